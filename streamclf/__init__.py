@@ -1,0 +1,1 @@
+"""A classifier service that learns as events arrive."""

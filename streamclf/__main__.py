@@ -1,0 +1,5 @@
+import sys
+
+from streamclf.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,96 @@
+"""Where settings come from: a file, then the environment, then the command line."""
+
+import argparse
+import difflib
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from streamclf.config import Config
+from streamclf.errors import UserError
+
+_PREFIX = "STREAMCLF_"
+
+
+def from_command_line(args: argparse.Namespace) -> Config:
+    settings: dict[str, Any] = {}
+    if args.config:
+        try:
+            settings = tomllib.loads(args.config.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise UserError(f"{args.config} is not valid TOML: {error}") from None
+    for key, value in _environment():
+        put(settings, key, _parse(value))
+    for pair in args.set:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"--set {pair} has no value; write --set {pair}=VALUE")
+        put(settings, key.strip(), _parse(value))
+    for key, value in {
+        "model": args.model,
+        "fields.label": args.label,
+        "fields.id": args.id,
+    }.items():
+        if value is not None:
+            put(settings, key, value)
+    if args.ignore:
+        ignored = validate(settings).fields.ignore
+        put(settings, "fields.ignore", list(dict.fromkeys([*ignored, *args.ignore])))
+    return validate(settings)
+
+
+def validate(settings: Mapping[str, Any]) -> Config:
+    """A `Config`, or a `UserError` that names the first key at fault."""
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+    key = ".".join(map(str, first["loc"]))
+    if first["type"] == "extra_forbidden":
+        if isinstance(first["input"], dict) and first["input"]:
+            key += f".{next(iter(first['input']))}"
+        close = difflib.get_close_matches(key, list(keys()), n=1)
+        cure = f"did you mean {close[0]}?" if close else "docs/configuration.md lists them all"
+        raise UserError(f"unknown setting {key}; {cure}")
+    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    raise UserError(f"{key}: {reason}" if key else reason)
+
+
+def keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
+    """Every dotted key."""
+    for name, info in section.model_fields.items():
+        if isinstance(info.default, BaseModel):
+            yield from keys(type(info.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def put(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. What follows the second dot is a field's name, dots and all."""
+    *sections, last = key.split(".", 2)
+    for section in sections:
+        if not isinstance(settings.get(section), dict):
+            settings[section] = {}
+        settings = settings[section]
+    settings[last] = value
+
+
+def _environment() -> Iterator[tuple[str, str]]:
+    for variable, value in sorted(os.environ.items()):
+        key = variable.removeprefix(_PREFIX).lower().replace("__", ".")
+        # Kubernetes sets STREAMCLF_PORT and the like for a Service of that name.
+        if variable.startswith(_PREFIX) and value and ("." in key or key in Config.model_fields):
+            yield key, value
+
+
+def _parse(value: str) -> Any:
+    """A TOML list or table if it is one; otherwise text, which pydantic reads by the key's type."""
+    if value.startswith(("[", "{", '"')):
+        try:
+            return tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            pass
+    return value

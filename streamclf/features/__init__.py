@@ -1,0 +1,1 @@
+"""Cells to what models read: numbers, category codes and token hashes."""

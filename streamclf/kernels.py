@@ -1,0 +1,97 @@
+"""How this package compiles its hot loops.
+
+Kernels run without the GIL and without numba's reference counting, so they cannot allocate or
+return arrays: the caller owns every array.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Table = NDArray[Any]
+"""An array of `layout` records."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_ROOT = Path(__file__).parent
+_IMPORT = re.compile(r"^from streamclf\.([\w.]+) import (\w*)", re.MULTILINE)
+
+
+def layout(**fields: Any) -> np.dtype[Any]:
+    """A struct whose fields are attributes, both in kernels and in Python."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, and keep the machine code for later runs."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No writable directory: compile in every run.
+        compiled._cache = _Cache(function)
+    return cast(_Function, compiled)
+
+
+def routine(function: _Function) -> _Function:
+    """Compile a function that only kernels call, which takes half the time."""
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: _Function) -> _Function:
+    """A small `routine` that is always inlined into its callers."""
+    compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(_Function, compile_(function))
+
+
+@cache
+def _imports(path: Path) -> list[Path]:
+    """The package's files that `path` imports, less the settings, which kernels cannot read."""
+    found = []
+    for module, name in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        stem = _ROOT.joinpath(*module.split("."))
+        if not module.startswith("config"):
+            found += [stem.with_suffix(".py"), stem / "__init__.py", stem / f"{name}.py"]
+    return [file for file in found if file.is_file()]
+
+
+@cache
+def _stamp(path: Path) -> str:
+    """A digest of a file and all it imports; numba alone misses edits to a callee elsewhere."""
+    files = [path]
+    for file in files:
+        files += [other for other in dict.fromkeys(_imports(file)) if other not in files]
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for file in files:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:24]
+
+
+class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
+    """Files the machine code under the digest of its sources."""
+
+    def get_source_stamp(self) -> str:
+        return _stamp(Path(self._py_file))
+
+    def get_cache_path(self) -> str:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        root = numba.config.CACHE_DIR or os.path.join(home, "streamclf")
+        return os.path.join(root, self.get_source_stamp())
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheImpl

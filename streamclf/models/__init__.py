@@ -1,0 +1,1 @@
+"""The classifiers, each beside its kernels."""

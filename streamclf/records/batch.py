@@ -1,0 +1,69 @@
+"""The form in which every edge hands records to the engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.hashing import SEED, digest
+from streamclf.kernels import Bytes, Ints, Table, kernel, layout
+
+GENERATED = "_generated_id"
+"""A record that has this field did not come with its id, so it is never a re-send."""
+
+CELL = layout(key=np.uint64, number=np.float64, name=np.int32, name_end=np.int32,
+              begin=np.int32, end=np.int32)  # fmt: skip
+"""One value of one record. A null has no cell.
+
+`text[name:name_end]` is the field's dotted name and `key` its `field_key`. A number is in
+`number`; a string has NaN there and is `text[begin:end]`. A number may have a spelling there too,
+which ids, labels and texts then use. Booleans are the strings "true" and "false".
+"""
+
+
+class Cells(NamedTuple):
+    """Record `r` is `cells[starts[r]:starts[r + 1]]`."""
+
+    starts: Ints
+    cells: Table
+    text: Bytes
+
+
+@dataclass
+class Batch:
+    """Records in processing order, and what their edge knows of them.
+
+    A record without an id is called `sources[source[r]]` followed by `positions[r]`.
+    """
+
+    records: Cells
+    errors: dict[int, str] = field(default_factory=dict)
+    """Why a record could not be read, by row."""
+    positions: Ints | None = None
+    """By default, the number of records that the engine has taken, this one included."""
+    sources: Sequence[str] = ("",)
+    source: Ints | None = None
+    times_ms: Ints | None = None
+    feedback: np.ndarray | None = None
+    """True for each record that can only be feedback, as on the labels topic."""
+    anonymous: bool = False
+    """No later record can name one that came with a label and no id, so none is remembered."""
+
+    def __len__(self) -> int:
+        return len(self.records.starts) - 1
+
+
+def as_bytes(data: bytes) -> Bytes:
+    """A writable copy, since a read-only array would compile each kernel a second time."""
+    return np.frombuffer(bytearray(data), np.uint8)
+
+
+def field_key(name: str) -> np.uint64:
+    """The hash that stands for a dotted field name."""
+    return np.uint64(_key(as_bytes(name.encode())))
+
+
+@kernel
+def _key(name: Bytes) -> np.uint64:
+    return digest(SEED, name, 0, len(name))

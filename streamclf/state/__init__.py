@@ -1,0 +1,1 @@
+"""What outlives a batch: remembered events, snapshots and the journal."""
