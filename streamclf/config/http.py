@@ -1,14 +1,57 @@
-"""The settings of the HTTP server and of the service that has no broker."""
+"""The settings of the HTTP server, its logs, and the service that has no broker."""
 
+import re
 from pathlib import Path
+from typing import Literal, Self
 
-from streamclf.config.section import Section
+from pydantic import Field, PositiveInt, SecretStr, model_validator
+
+from streamclf.config.section import Section, StringList
+from streamclf.errors import UserError
 
 
 class HttpConfig(Section):
-    host: str = "127.0.0.1"
-    port: int = 8000
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8000, ge=0, le=65_535)
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    allowed_hosts: StringList = ()
+    max_body_mb: int = Field(16, ge=1, le=256)
+    max_pending: PositiveInt = 100_000
+
+    @property
+    def url(self) -> str:
+        """Where a client on this machine finds the service."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    def secret(self) -> str | None:
+        """The token, from wherever it was given."""
+        if self.token_file:
+            token = self.token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        elif self.token is not None:
+            token = self.token.get_secret_value().strip()
+        else:
+            return None
+        if not re.fullmatch(r"[!-~]+", token):
+            raise UserError(
+                "http.token is empty, or is not printable ASCII without spaces; "
+                "`openssl rand -hex 32` makes a good one"
+            )
+        return token
+
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if self.token is not None and self.token_file:
+            raise ValueError("http.token and http.token_file are both set; keep one")
+        return self
 
 
 class StateConfig(Section):
     dir: Path | None = None
+    journal_mb: PositiveInt = 64
+
+
+class LogConfig(Section):
+    format: Literal["auto", "json", "text"] = "auto"
+    level: Literal["debug", "info", "warning", "error"] = "info"

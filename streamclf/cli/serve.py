@@ -1,0 +1,36 @@
+"""Run the service: HTTP, and Kafka when kafka.bootstrap_servers is set."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamclf.config import Config
+
+if TYPE_CHECKING:
+    from streamclf.service import Service
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--load", type=Path, metavar="MODEL", help="seed a new service with a saved model"
+    )
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    from streamclf.cli import logs
+    from streamclf.config.http import LogConfig
+    from streamclf.web.server import serve
+
+    logs.configure(LogConfig())
+    serve(_service(config, args.load))
+    return 0
+
+
+def _service(config: Config, seed: Path | None) -> "Service":
+    if config.kafka.bootstrap_servers:
+        from streamclf.kafka.service import KafkaService
+
+        return KafkaService(config, seed)
+    from streamclf.web.standalone import StandaloneService
+
+    return StandaloneService(config, seed)

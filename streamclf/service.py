@@ -1,0 +1,90 @@
+"""What the HTTP layer needs of a running service, and what the two services share."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
+
+from streamclf.config import Config
+from streamclf.history import History
+
+if TYPE_CHECKING:
+    from streamclf.engine import Engine
+    from streamclf.results import Outcome
+
+Status = Literal["restoring", "active", "standby"]
+_Result = TypeVar("_Result")
+
+
+class UnavailableError(Exception):
+    """The service cannot do this now, and the caller should try again. The message says why."""
+
+
+class Rejected(NamedTuple):
+    reason: str
+
+
+Answer = bytes | str | Rejected | None
+"""What became of one record: its prediction as JSON; the id under which it was queued; why it was
+refused; or None for feedback, which has no prediction."""
+
+
+class Service(ABC):
+    """An engine with a durable home. Its methods are called on the event loop."""
+
+    queues: ClassVar[bool] = False
+    """Whether `submit` only queues records, and so answers with ids rather than predictions."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.status: Status = "restoring"
+        self.engine: Engine | None = None
+        """The engine that answers questions, while there is one. Touch it only through `call`."""
+        self.lag = 0
+        """Records that are waiting to be processed."""
+        self.history = History()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
+
+    @abstractmethod
+    async def run(self, stop: asyncio.Event) -> None:
+        """Restore, then work until `stop` is set. Raises `UserError` if it cannot go on."""
+
+    @abstractmethod
+    async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
+        """Take JSON records, and give one answer for each once all are durable."""
+
+    async def predict(self, payloads: Sequence[bytes], explain: bool) -> list[Answer]:
+        """One answer for each JSON record. Changes nothing."""
+        from streamclf.records.decode import from_json
+
+        engine = self._answering()
+
+        def work() -> list[Answer]:
+            return answers(engine.predict(from_json(payloads), explain, live=True), len(payloads))
+
+        return await self.call(work)
+
+    async def stats(self) -> dict[str, Any]:
+        """The metrics record."""
+        return await self.call(self._answering().metrics)
+
+    async def call(self, work: Callable[..., _Result], *args: Any) -> _Result:
+        """Run `work` on the one thread that may touch an engine, so the event loop stays free."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
+
+    def _answering(self) -> "Engine":
+        if self.engine is None:
+            raise UnavailableError(f"this worker has no model yet: its status is {self.status}")
+        return self.engine
+
+
+def answers(outcomes: Sequence["Outcome"], records: int) -> list[Answer]:
+    """The outcomes of a batch, as one answer for each of its records."""
+    found: list[Answer] = [None] * records
+    for outcome in outcomes:
+        for row, line in zip(outcome.rows.tolist(), outcome.lines().tolist(), strict=True):
+            found[row] = line
+        for row, reason in outcome.rejected:
+            found[row] = Rejected(reason)
+    return found
