@@ -1,0 +1,133 @@
+"""UTF-8 to folded characters: one spelling for every way of writing the same thing.
+
+A folded character is a code point with its kind in the top byte. The table behind them is filled
+a block at a time, as scripts turn up, since all of Unicode would take seconds.
+"""
+
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.kernels import Bytes, inline, routine
+
+Chars = NDArray[np.uint32]
+
+GAP, SYMBOL, CURRENCY, GLYPH, LETTER, DIGIT, MARK = range(7)
+"""Kinds. A glyph is a letter of a script whose words are not set apart by spaces."""
+
+GROWTH = 2
+"""The most folded characters that a byte can become."""
+
+_WIDTH = 4
+_BLOCK = 256
+_CODES = 0x110000
+_UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "HANGUL", "YI ", "THAI",
+             "LAO ", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE", "BALINESE")  # fmt: skip
+_INVISIBLE = ("VARIATION SELECTOR", "GRAPHEME JOINER", "FILLER", "VOWEL INHERENT", "TATWEEL")
+
+
+class Alphabet(NamedTuple):
+    folds: Chars  # [code point, up to _WIDTH folded characters, then zeros]
+    loaded: NDArray[np.bool_]  # by block
+    wanted: NDArray[np.bool_]  # blocks that `fold` has met
+
+
+def _kind(char: str) -> int:
+    category, name = unicodedata.category(char), unicodedata.name(char, "")
+    # Decomposed, a Hangul syllable is a first consonant and the parts that hang on it.
+    if category[0] == "M" or name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG")):
+        return MARK
+    if category == "Nd":
+        return DIGIT
+    if category[0] in "LN" or char == "_":
+        return GLYPH if name.startswith(_UNSPACED) else LETTER
+    if category == "Sc":
+        return CURRENCY
+    return SYMBOL if category[0] in "PS" else GAP
+
+
+def _folded(char: str) -> list[int]:
+    name = unicodedata.name(char, "")
+    if unicodedata.category(char) == "Cf" or any(part in name for part in _INVISIBLE):
+        return []
+    if char.isdecimal():
+        char = str(int(char))
+    parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", char).casefold())
+    if len(parts) > _WIDTH:  # A whole word or phrase in one sign.
+        parts = char
+    return [_kind(part) << 24 | (ord(part) or ord(" ")) for part in parts]
+
+
+def load_wanted(alphabet: Alphabet) -> None:
+    """Fill in the blocks that `fold` has asked for."""
+    for block in np.flatnonzero(alphabet.wanted & ~alphabet.loaded).tolist():
+        for point in range(block * _BLOCK, (block + 1) * _BLOCK):
+            parts = _folded(chr(point))
+            alphabet.folds[point, : len(parts)] = parts
+        alphabet.loaded[block] = True
+
+
+ALPHABET = Alphabet(
+    np.zeros((_CODES, _WIDTH), np.uint32),
+    np.zeros(_CODES // _BLOCK, np.bool_),
+    np.arange(_CODES // _BLOCK) == 0,
+)
+load_wanted(ALPHABET)
+
+
+def readable(chars: Chars) -> str:
+    text = "".join(chr(char & 0xFFFFFF) for char in chars.tolist())
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+@inline
+def kind(char: int) -> int:
+    return char >> 24
+
+
+@inline
+def code(char: int) -> int:
+    return char & 0xFFFFFF
+
+
+@inline
+def _decode(text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """A code point and its length. A byte that is not UTF-8 stands for itself."""
+    lead = int(text[at])
+    length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+    if lead < 0xC2 or lead > 0xF4 or at + length > end:
+        return lead, 1
+    point = lead & (0x7F >> length)
+    for offset in range(1, length):
+        if text[at + offset] & 0xC0 != 0x80:
+            return lead, 1
+        point = point << 6 | text[at + offset] & 0x3F
+    return (point, length) if point < _CODES else (lead, 1)
+
+
+@routine
+def fold(alphabet: Alphabet, text: Bytes, begin: int, end: int, chars: Chars) -> int:
+    """Write `text[begin:end]` to `chars`, then a gap; returns the count, or -1 for a new script."""
+    folds = alphabet.folds
+    count, at, complete = 0, begin, True
+    while at < end:
+        byte = text[np.uint64(at)]  # Unsigned, to spare the test for a negative index.
+        if byte < 0x80:
+            chars[np.uint64(count)] = folds[byte, 0]
+            count += 1
+            at += 1
+            continue
+        point, length = _decode(text, at, end)
+        at += length
+        if not alphabet.loaded[point // _BLOCK]:
+            alphabet.wanted[point // _BLOCK] = True
+            complete = False
+        for part in range(_WIDTH):
+            if folds[point, part] == 0:
+                break
+            chars[count] = folds[point, part]
+            count += 1
+    chars[count] = 0
+    return count if complete else -1

@@ -1,0 +1,152 @@
+"""Folded characters to hashed tokens."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf import limits
+from streamclf.features.text.letters import (
+    CURRENCY,
+    DIGIT,
+    GAP,
+    GLYPH,
+    LETTER,
+    MARK,
+    Alphabet,
+    Chars,
+    code,
+    fold,
+    kind,
+)
+from streamclf.hashing import extend, mix
+from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
+
+PIECE = layout(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, headers=np.bool_)
+"""A text, or with `headers` lines of "name:value", whose words count apart for each name."""
+
+WORD, SIGN, BIGRAM, SHAPE, PREFIX, DOMAIN, PRICE = range(7)
+"""The forms of token. Plain text has words, and bigrams where there are no spaces."""
+
+PLACE = layout(form=np.int32, begin=np.int32, end=np.int32, line=np.int32)
+"""The folded characters that a token came from, and where its header's line starts."""
+
+_TOKENS = limits.TOKENS
+_DOT, _COLON, _NEWLINE, _HYPHEN = map(ord, ".:\n-")
+
+
+class Sheet(NamedTuple):
+    """What `scan` writes. `chars` and `places` describe the last piece only."""
+
+    starts: Ints
+    tokens: NDArray[np.uint32]
+    chars: Chars
+    places: Table
+
+
+@inline
+def _hash(seed: np.uint64, chars: Chars, begin: int, end: int) -> np.uint64:
+    for at in range(begin, end):
+        seed = extend(seed, chars[np.uint64(at)])
+    return seed
+
+
+@inline
+def _emit(sheet: Sheet, count: int, state: np.uint64, form: int, begin: int, end: int) -> int:
+    sheet.tokens[np.uint64(count)] = mix(state + np.uint64(form)) >> np.uint64(32)
+    if len(sheet.places):
+        place = sheet.places[count]
+        place.form, place.begin, place.end = form, begin, end
+    return count + 1
+
+
+@inline
+def _cluster_end(chars: Chars, at: int) -> int:
+    at += 1
+    while kind(chars[at]) == MARK:
+        at += 1
+    return at
+
+
+@routine
+def _number(sheet: Sheet, count: int, seed: np.uint64, begin: int, end: int) -> int:
+    """Numbers seldom recur, but their lengths and dialling prefixes do."""
+    chars = sheet.chars
+    shape = extend(seed, min(end - begin, 20))
+    count = _emit(sheet, count, shape, SHAPE, begin, end)
+    if end - begin >= 5:
+        count = _emit(sheet, count, _hash(shape, chars, begin, begin + 2), PREFIX, begin, end)
+    if begin > 0 and kind(chars[begin - 1]) == CURRENCY:
+        count = _emit(sheet, count, extend(shape, chars[begin - 1]), PRICE, begin - 1, end)
+    return count
+
+
+@routine
+def _words(
+    sheet: Sheet, count: int, limit: int, seed: np.uint64, at: int, end: int, rich: bool
+) -> int:
+    chars = sheet.chars
+    last_begin = last_end = -2
+    while at < end and count < limit:
+        begin, first = at, kind(chars[np.uint64(at)])
+        if first == GAP:
+            at += 1
+        elif first >= LETTER:
+            state, digits = seed, 0
+            while kind(chars[np.uint64(at)]) >= LETTER:
+                state = extend(state, chars[np.uint64(at)])
+                digits += kind(chars[np.uint64(at)]) == DIGIT
+                at += 1
+            count = _emit(sheet, count, state, WORD, begin, at)
+            if rich and digits == at - begin:
+                count = _number(sheet, count, seed, begin, at)
+            if rich and last_end == begin - 1 and code(chars[last_end]) == _DOT:
+                count = _emit(
+                    sheet, count, _hash(seed, chars, last_begin, at), DOMAIN, last_begin, at
+                )
+            last_begin, last_end = begin, at
+        elif first == GLYPH:
+            at = _cluster_end(chars, at)
+            count = _emit(sheet, count, _hash(seed, chars, begin, at), WORD, begin, at)
+            if kind(chars[at]) == GLYPH:
+                stop = _cluster_end(chars, at)
+                count = _emit(sheet, count, _hash(seed, chars, begin, stop), BIGRAM, begin, stop)
+        else:
+            at += 1
+            if rich:
+                count = _emit(sheet, count, extend(seed, chars[begin]), SIGN, begin, at)
+    return min(count, limit)
+
+
+@inline
+def _find(chars: Chars, at: int, end: int, wanted: int) -> int:
+    while at < end and code(chars[np.uint64(at)]) != wanted:
+        at += 1
+    return at
+
+
+@kernel
+def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Sheet) -> int:
+    """Fill `sheet`; returns the folded length of the last piece, or -1 if a script is not loaded."""
+    count, row, length, complete = 0, 0, 0, True
+    sheet.starts[0] = 0
+    for piece in pieces:
+        while row < piece.row:
+            row += 1
+            sheet.starts[row] = count
+        length = fold(alphabet, text, piece.begin, piece.end, sheet.chars)
+        complete &= length >= 0
+        limit, at = sheet.starts[row] + _TOKENS, 0
+        while at < length:
+            seed, begin, end, before = piece.key, at, length, count
+            if piece.headers:
+                end = _find(sheet.chars, at, length, _NEWLINE)
+                begin = _find(sheet.chars, at, end, _COLON)
+                seed = _hash(seed, sheet.chars, at, begin + 1)
+            count = _words(sheet, count, limit, mix(seed), begin, end, rich)
+            for token in range(before, min(count, len(sheet.places))):
+                sheet.places[token].line = at
+            at = end + 1
+    for later in range(row + 1, len(sheet.starts)):
+        sheet.starts[later] = count
+    return length if complete else -1
