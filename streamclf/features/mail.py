@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from fast_mail_parser import ParseError, PyLazyMail, parse_many
 from selectolax.lexbor import LexborHTMLParser
 
-from streamclf.features.headers import as_sent
+from streamclf.features.headers import as_sent, from_json
 
 
 def read_all(messages: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
     """Each message's lines of "name:value" and its text, in UTF-8."""
-    sent = [as_sent(message) for message in messages]
+    sent = [as_sent(from_json(message)) for message in messages]
     return [
         (b"", raw) if isinstance(mail, ParseError) else (_headers(mail), _body(mail))
         for raw, mail in zip(sent, parse_many(sent, mode="lazy"), strict=True)
