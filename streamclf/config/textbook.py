@@ -1,21 +1,60 @@
 """The settings of the two textbook models."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, field_validator, model_validator
 
 from streamclf.config.section import Section
 
+Metric = Literal["euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming"]
+Vote = Literal["majority", "inverse", "inverse_square"]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+
 
 class NbConfig(Section):
-    alpha: NonNegativeFloat = 1.0
+    alpha: float = Field(1.0, ge=0, le=1e9)
+    text: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
+    priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = {}
+    uniform_priors: bool = False
+    fading: float = Field(0.0, ge=0, le=0.5)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(self.priors.values()) > 1.001:
+            raise ValueError("the priors add up to more than 1; give each class's probability")
+        if self.priors and self.uniform_priors:
+            raise ValueError("nb.priors and nb.uniform_priors contradict each other; set one")
+        if self.fading and self.text == "bernoulli":
+            raise ValueError("Bernoulli text cannot fade; remove nb.fading or change nb.text")
+        return self
 
 
 class KnnConfig(Section):
-    k: PositiveInt = 5
-    window: PositiveInt = 1000
-    metric: Literal["euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming"] = (
-        "euclidean"
-    )
-    vote: Literal["majority", "inverse", "inverse_square"] = "majority"
+    k: int = Field(5, ge=1, le=10_000)
+    window: int = Field(1000, ge=1, le=100_000_000)
+    metric: Metric = "euclidean"
+    p: float = Field(2.0, ge=1, le=100)
+    vote: Vote = "majority"
     scale: Literal["standard", "minmax", "none"] = "standard"
+    weights: dict[str, Weight] = {}
+    text_weight: Weight = 1.0
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _dotted(cls, weights: Any) -> Any:
+        """TOML reads the unquoted name of a nested field as a table in a table."""
+        while isinstance(weights, dict) and any(isinstance(w, dict) for w in weights.values()):
+            flat = {}
+            for name, weight in weights.items():
+                nested = isinstance(weight, dict)
+                flat |= {f"{name}.{k}": w for k, w in weight.items()} if nested else {name: weight}
+            weights = flat
+        return weights
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.p != 2 and self.metric != "minkowski":
+            raise ValueError("knn.p needs knn.metric=minkowski; set that or remove knn.p")
+        if self.k > self.window:
+            raise ValueError(f"a window of {self.window} has no {self.k} neighbours; lower knn.k")
+        return self

@@ -1,0 +1,163 @@
+"""Naive Bayes as the engine sees it: this class owns the arrays and makes room in them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf import limits
+from streamclf.arrays import State, adopt, grown, named
+from streamclf.config import Config
+from streamclf.dispatch import prepared
+from streamclf.models.base import Answers, Names, Steps
+from streamclf.models.bayes import counts, insight
+from streamclf.models.bayes.numbers import COLUMN, WIDTH
+from streamclf.models.bayes.scores import LEAST_ALPHA, ROWS
+from streamclf.models.bayes.steps import HEAVIEST, KIND, Bayes, Rules, take_steps
+from streamclf.models.bayes.words import BERNOULLI, STYLES, Words, words_of
+from streamclf.models.token_sets import without_repeats
+
+_FLOOR = 1e-12
+_FADING_FLOOR = 1e-4  # A fading variance shrinks without end while its class stays constant.
+
+
+class NaiveBayes:
+    """`fading` overrides the setting; no class's variance is less than `floor` of its column's."""
+
+    memo_width = 0
+    reach = 0
+
+    def __init__(
+        self, config: Config, fading: float | None = None, floor: float | None = None
+    ) -> None:
+        self._settings = config.nb
+        self._style = STYLES.index(config.nb.text)
+        fading = config.nb.fading if fading is None else fading
+        self._rules = Rules(
+            alpha=max(config.nb.alpha, LEAST_ALPHA),
+            fading=float(fading),
+            sharpest=1 / (floor or (_FADING_FLOOR if fading else _FLOOR)),
+            fixed=np.zeros(0),
+            unfixed=max(1.0 - sum(config.nb.priors.values()), 1e-9),
+            scores=np.zeros((ROWS, 0)),
+        )
+        self._model = Bayes(np.zeros(0, KIND), np.zeros(0, COLUMN), np.zeros((0, 3, 0)))
+        self._categories = counts.empty(0, 0)
+        self._words: Words | None = None
+        self._kernel: Callable[..., int] | None = None
+        self._unknown_classes = list(config.nb.priors)
+
+    def resize(self, columns: int, classes: int) -> None:
+        old = self._model
+        columns = max(columns, len(old.columns))
+        classes = max(-(-classes // WIDTH) * WIDTH, len(old.kinds))
+        self._model = Bayes(
+            kinds=grown(old.kinds, (classes,)),
+            columns=grown(old.columns, (columns,)),
+            cells=grown(old.cells, (columns, 3, classes)),
+        )
+        self._model.kinds["weight"][len(old.kinds) :] = 1.0
+        fixed = grown(self._rules.fixed, (classes,), float(self._settings.uniform_priors))
+        self._rules = self._rules._replace(fixed=fixed, scores=np.zeros((ROWS, classes)))
+        self._categories = counts.resized(self._categories, columns, classes)
+        if self._words and classes > len(old.kinds):
+            self._set_words(counts.resized(self._words.counts, 1, classes))
+
+    def rename(self, names: Names) -> None:
+        if self._settings.priors:
+            self._rules.fixed[:] = 0
+            self._unknown_classes = []
+        for label, prior in self._settings.priors.items():
+            if (slot := names.slot(label)) is None:
+                self._unknown_classes.append(label)
+            elif slot < len(self._rules.fixed):
+                self._rules.fixed[slot] = prior
+
+    def run(self, steps: Steps, answers: Answers) -> None:
+        if self._style == BERNOULLI and len(steps.tokens):
+            sets = without_repeats(steps, limits.TOKENS)
+            self._take(sets, answers.proba)
+            steps.head["choice"] = sets.head["choice"]
+        else:
+            self._take(steps, answers.proba)
+
+    def _take(self, steps: Steps, proba: NDArray[np.float64]) -> None:
+        head, values, tokens = steps
+        done = 0
+        while True:
+            arguments = (head, values, tokens, proba, done, self._model, self._rules,
+                         self._categories, self._words)  # fmt: skip
+            if self._kernel is None:
+                self._kernel = prepared(take_steps, *arguments)
+            done = self._kernel(*arguments)
+            if done == len(head):
+                return
+            self._make_room(head[done])
+
+    def _make_room(self, step: Any) -> None:
+        weights = self._model.kinds["weight"]
+        if weights[step.label] >= HEAVIEST:
+            return self._lighten(step.label)
+        self._categories = counts.with_room(self._categories, int(step.last - step.first), weights)
+        tokens = int(step.last_token - step.first_token)
+        if tokens or self._words:
+            table = self._words.counts if self._words else counts.empty(1, len(weights))
+            self._set_words(counts.with_room(table, tokens, weights))
+
+    def _lighten(self, label: int) -> None:
+        """Count a fading class in units of its newest example again."""
+        weights = self._model.kinds["weight"]
+        for table in [self._categories, *([self._words.counts] if self._words else [])]:
+            entries = counts.filled(table)
+            entries["count"][entries["label"] == label] /= weights[label]
+            table.totals[:, label] /= weights[label]
+        weights[label] = 1.0
+
+    def _set_words(self, table: counts.Counts) -> None:
+        if self._words is None:
+            self._kernel = None  # The code for text is compiled only once there is some.
+        self._words = words_of(table, self._style)
+
+    def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
+        model = self._model
+        model.columns[list(columns)] = 0
+        model.cells[list(columns)] = 0
+        model.cells[:, :, list(classes)] = 0
+        model.kinds[list(classes)] = 0
+        model.kinds["weight"][list(classes)] = 1.0
+        self._categories = counts.without(self._categories, columns, classes)
+        if self._words and len(classes):
+            self._set_words(counts.without(self._words.counts, [], classes))
+
+    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+        step = steps._replace(head=steps.head[index : index + 1])
+        if self._style == BERNOULLI:
+            step = without_repeats(step, limits.TOKENS)
+        return insight.explain(step, self._take, names)
+
+    def describe(self, names: Names) -> dict[str, Any]:
+        described = {"fields": insight.fields(self._model, self._categories, self._rules, names)}
+        if self._words:
+            described["text"] = insight.text(self._words, self._model.kinds, names)
+        if self._settings.priors or self._settings.uniform_priors:
+            described["fixed_priors"] = insight.priors(self._model, self._take, names)
+        return described
+
+    def report(self) -> dict[str, Any]:
+        kinds = self._model.kinds["examples"]
+        if not self._unknown_classes or kinds.sum() < 100:
+            return {}
+        label = self._unknown_classes[0]
+        return {"warnings": [f"nb.priors names the class {label!r}, which no label has spelled"]}
+
+    def state(self) -> State:
+        state = named("bayes", self._model) | counts.saved("categories", self._categories)
+        return state | (counts.saved("words", self._words.counts) if self._words else {})
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        self._model = adopt("bayes", self._model, state)
+        self._categories = counts.restored("categories", self._categories, dict(state))
+        if "words.entries" in state:
+            like = counts.empty(1, len(self._model.kinds))
+            self._set_words(counts.restored("words", like, dict(state)))

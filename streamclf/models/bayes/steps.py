@@ -1,0 +1,232 @@
+"""The kernel that takes naive Bayes through a run of steps."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.kernels import Floats, Table, inline, kernel, layout
+from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.bayes.counts import Counts, add, find, has_room
+from streamclf.models.bayes.numbers import learn_number, move_number, score_number
+from streamclf.models.bayes.scores import (
+    FACTOR,
+    LEAST_ALPHA,
+    LOG,
+    SCRATCH,
+    SMALL,
+    SQUARE,
+    clear,
+    multiply,
+    settle,
+)
+from streamclf.models.bayes.words import (
+    BERNOULLI,
+    COMPLEMENT,
+    Words,
+    can_learn,
+    count_words,
+    score_silence,
+    score_words,
+)
+
+WEIGH = 8
+"""An action of this model's own: answer with the log-likelihoods of what is present."""
+
+HEAVIEST = 1e200
+KIND = layout(
+    examples=np.float64,
+    recent=np.float64,  # the examples, faded
+    texts=np.float64,
+    weight=np.float64,  # what the newest example counts; it grows, so that the older ones fade
+)
+"""A class."""
+
+
+class Bayes(NamedTuple):
+    kinds: Table  # [class]
+    columns: Table
+    cells: Floats  # [column, moment, class]
+
+
+class Rules(NamedTuple):
+    alpha: float
+    fading: float
+    sharpest: float  # the inverse of the variance floor
+    fixed: Floats  # [class]: its fixed prior, or zero
+    unfixed: float  # the probability that the other classes share
+    scores: Floats  # scratch
+
+
+@kernel
+def take_steps(
+    head: Table,
+    values: Table,
+    tokens: NDArray[np.uint32],
+    proba: Floats,
+    start: int,
+    model: Bayes,
+    rules: Rules,
+    categories: Counts,
+    words: Words | None,
+) -> int:
+    """Take the steps from `start` on. Stops at, and returns, one that the tables need more room for."""
+    for index in range(start, len(head)):
+        step = head[index]
+        label = np.int64(step.label)
+        previous = np.int64(step.previous) if step.action & CORRECT else label
+        if step.action & (LEARN | CORRECT) and not (
+            model.kinds[label].weight < HEAVIEST
+            and has_room(categories, step.last - step.first)
+            and can_learn(words, step, previous)
+        ):
+            return index
+        if step.action & (PREDICT | WEIGH):
+            _score(step, values, model, rules, categories)
+            _score_text(step, tokens, model.kinds, rules, words)
+            if step.action & PREDICT:
+                _add_priors(step, model.kinds, rules, words)
+                step.choice = _answer(model.kinds, rules, step.classes, proba, index)
+            else:
+                for slot in range(step.classes):
+                    settle(rules.scores, slot)
+                    proba[index, slot] = rules.scores[LOG, slot]
+        if step.action & (LEARN | CORRECT):
+            _count_example(step, model.kinds, rules.fading, label, previous)
+            _learn(step, values, model, 1.0 - rules.fading, categories, label, previous)
+            _learn_text(step, tokens, model.kinds, words, label, previous)
+    return len(head)
+
+
+@inline
+def _score(step: Any, values: Table, model: Bayes, rules: Rules, categories: Counts) -> None:
+    scores = rules.scores
+    clear(scores)
+    for at in range(step.first, step.last):
+        entry = values[np.uint64(at)]
+        if entry.categorical:
+            _score_category(entry, step.classes, model.kinds, rules, categories)
+        else:
+            column = model.columns[np.uint64(entry.column)]
+            score_number(column, model.cells, entry, rules.sharpest, scores, step.classes)
+
+
+@inline
+def _score_category(entry: Any, classes: int, kinds: Table, rules: Rules, counts: Counts) -> None:
+    at = find(counts, np.uint64(entry.value))
+    if at < 0:
+        return
+    scores = rules.scores
+    for label in range(classes):
+        scores[SCRATCH, label] = 0.0
+    while at >= 0:
+        scores[SCRATCH, counts.entries[at].label] = counts.entries[at].count
+        at = counts.entries[at].next
+    for label in range(classes):
+        alpha = rules.alpha * kinds[label].weight
+        total = counts.totals[entry.column, label] + alpha * counts.keys[entry.column]
+        multiply(scores, label, (scores[SCRATCH, label] + alpha) / total)
+
+
+@inline
+def _score_text(
+    step: Any, tokens: NDArray[np.uint32], kinds: Table, rules: Rules, words: Words | None
+) -> None:
+    if words is not None and step.first_token < step.last_token:
+        text = tokens[step.first_token : step.last_token]
+        score_words(words, kinds[: step.classes], text, rules.alpha, rules.scores)
+        if words.style == BERNOULLI and step.action & PREDICT:
+            score_silence(words, kinds[: step.classes], rules.alpha, rules.scores)
+
+
+@inline
+def _add_priors(step: Any, kinds: Table, rules: Rules, words: Words | None) -> None:
+    # Complement naive Bayes exists to undo the pull of the larger classes.
+    even = False
+    if words is not None:
+        even = words.style == COMPLEMENT and step.first_token < step.last_token
+    total = 0.0
+    for label in range(step.classes):
+        share = 1.0 if even else max(kinds[label].recent, 1.0)
+        rules.scores[SCRATCH, label] = share
+        if kinds[label].examples > 0 and rules.fixed[label] == 0:
+            total += share
+    each = rules.unfixed / max(total, 1.0)
+    for label in range(step.classes):
+        fixed = rules.fixed[label]
+        multiply(rules.scores, label, fixed if fixed > 0 else each * rules.scores[SCRATCH, label])
+
+
+@inline
+def _answer(kinds: Table, rules: Rules, classes: int, proba: Floats, row: int) -> int:
+    """Turn the scores into probabilities, and return the likeliest class."""
+    scores = rules.scores
+    top = -np.inf
+    for label in range(classes):
+        if kinds[label].examples > 0:
+            top = max(top, scores[LOG, label])
+    choice, best, total = -1, 0.0, 0.0
+    for label in range(classes):
+        odds = 0.0
+        below = scores[LOG, label] - top
+        if kinds[label].examples > 0 and below > -700:
+            odds = math.exp(below) * scores[FACTOR, label] * math.sqrt(scores[SQUARE, label])
+        if odds > best:
+            choice, best = label, odds
+        scores[SCRATCH, label] = odds
+        total += odds
+    impossible = SMALL * total if rules.alpha == LEAST_ALPHA else 0.0
+    for label in range(classes):
+        odds = scores[SCRATCH, label]
+        proba[row, label] = odds / total if odds > impossible else 0.0
+    return choice
+
+
+@inline
+def _count_example(step: Any, kinds: Table, fading: float, label: int, previous: int) -> None:
+    if step.action & CORRECT:
+        kinds[previous].examples = max(kinds[previous].examples - 1.0, 0.0)
+        kinds[previous].recent = max(kinds[previous].recent - 1.0, 0.0)
+    if fading > 0:
+        kinds[label].weight /= 1.0 - fading
+        # At this rate the priors remember as far back as classes of equal size do.
+        keep = 1.0 - fading / max(step.classes, 1)
+        for slot in range(step.classes):
+            kinds[slot].recent *= keep
+    kinds[label].examples += 1.0
+    kinds[label].recent += 1.0
+
+
+@inline
+def _learn(
+    step: Any, values: Table, model: Bayes, keep: float, counts: Counts, label: int, previous: int
+) -> None:
+    correcting = step.action & CORRECT
+    for at in range(step.first, step.last):
+        entry = values[np.uint64(at)]
+        if entry.categorical:
+            key, column = np.uint64(entry.value), np.int64(entry.column)
+            if correcting:
+                add(counts, key, column, previous, -model.kinds[previous].weight)
+            add(counts, key, column, label, model.kinds[label].weight)
+        elif correcting:
+            move_number(model.cells, entry, previous, label, keep)
+        else:
+            learn_number(model.columns[np.uint64(entry.column)], model.cells, entry, label, keep)
+
+
+@inline
+def _learn_text(
+    step: Any,
+    tokens: NDArray[np.uint32],
+    kinds: Table,
+    words: Words | None,
+    label: int,
+    previous: int,
+) -> None:
+    if words is not None and step.first_token < step.last_token:
+        text = tokens[step.first_token : step.last_token]
+        if step.action & CORRECT:
+            count_words(words, kinds, text, previous, -1.0)
+        count_words(words, kinds, text, label, 1.0)

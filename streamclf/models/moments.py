@@ -1,0 +1,49 @@
+"""The running mean and variance of a column, guarded against wild values.
+
+One value of 1e30 would otherwise swamp the variance, and so silence the column, for good.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamclf.kernels import inline
+
+MOMENTS = {
+    "count": np.float64,
+    "mean": np.float64,
+    "spread": np.float64,  # the sum of squared gaps from the mean
+    "variance": np.float64,  # of the sample; zero while the column is constant
+    "doubt": np.float64,
+}
+"""Fields for a `layout`."""
+
+_NEGLIGIBLE = 1e-200  # Dividing by less could overflow.
+_DOUBT_EACH = 20.0
+_DOUBT_LIMIT = 100.0
+
+
+@inline
+def admit(column: Any, gap: float) -> bool:
+    """Whether to learn a value that lies `gap` from where it was expected; updates `doubt`.
+
+    A value a thousand standard deviations out is passed over, unless more than one in twenty have
+    lately been: then the column has really moved.
+    """
+    # The deviation of a handful of values can be very small by chance.
+    limit = 1e6 if column.count >= 8 else 1e12
+    if column.variance > 0 and gap * gap > limit * column.variance:
+        column.doubt = min(column.doubt + _DOUBT_EACH, 2 * _DOUBT_LIMIT)
+        return bool(column.doubt > _DOUBT_LIMIT)
+    column.doubt = max(column.doubt - 1.0, 0.0)
+    return True
+
+
+@inline
+def absorb(column: Any, value: float) -> None:
+    """One Welford step."""
+    column.count += 1.0
+    gap = value - column.mean
+    column.mean += gap / column.count
+    column.spread += gap * (value - column.mean)
+    column.variance = column.spread / (column.count - 1.0) if column.spread > _NEGLIGIBLE else 0.0
