@@ -1,6 +1,7 @@
 """What the HTTP layer needs of a running service, and what the two services share."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Status = Literal["restoring", "active", "standby"]
 _Result = TypeVar("_Result")
+_RESTORE_SECONDS = 2
 
 
 class UnavailableError(Exception):
@@ -58,7 +60,7 @@ class Service(ABC):
         """One answer for each JSON record. Changes nothing."""
         from streamclf.records.decode import from_json
 
-        engine = self._answering()
+        engine = await self.answering()
 
         def work() -> list[Answer]:
             return answers(engine.predict(from_json(payloads), explain, live=True), len(payloads))
@@ -67,15 +69,19 @@ class Service(ABC):
 
     async def stats(self) -> dict[str, Any]:
         """The metrics record."""
-        return await self.call(self._answering().metrics)
+        return await self.call((await self.answering()).metrics)
 
     async def call(self, work: Callable[..., _Result], *args: Any) -> _Result:
         """Run `work` on the one thread that may touch an engine, so the event loop stays free."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
 
-    def _answering(self) -> "Engine":
-        if self.engine is None:
-            raise UnavailableError(f"this worker has no model yet: its status is {self.status}")
+    async def answering(self) -> "Engine":
+        """The engine, after a short wait if it is being restored."""
+        deadline = time.monotonic() + _RESTORE_SECONDS
+        while self.engine is None:
+            if self.status != "restoring" or time.monotonic() > deadline:
+                raise UnavailableError(f"this worker has no model: its status is {self.status}")
+            await asyncio.sleep(0.05)
         return self.engine
 
 

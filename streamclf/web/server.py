@@ -1,19 +1,103 @@
-"""Runs a service until a signal stops it."""
+"""Runs a service and its HTTP server until a signal stops them."""
 
 import asyncio
+import errno
+import logging
 import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import uvicorn
 import uvloop
 
+from streamclf.config import Config
+from streamclf.errors import UserError
 from streamclf.service import Service
+from streamclf.web.app import App
+from streamclf.web.guard import is_loopback
+
+_DRAIN_SECONDS = 3
+_BACKLOG = 2048
+_log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Leaves signals to `_serve`, which has the service to stop too."""
+        yield
 
 
 def serve(service: Service) -> None:
-    uvloop.run(_serve(service))
+    app = App(service)
+    with listen(service.config) as listener:
+        uvloop.run(_serve(service, app, listener))
 
 
-async def _serve(service: Service) -> None:
-    stop = asyncio.Event()
+def listen(config: Config) -> socket.socket:
+    http = config.http
+    try:
+        found = socket.getaddrinfo(http.host, http.port, type=socket.SOCK_STREAM)
+        family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4, if it has both.
+        if not is_loopback(str(address[0])) and http.secret() is None:
+            raise UserError(
+                f"http.host {http.host} is open to other machines and needs a token; "
+                "set http.token_file or STREAMCLF_HTTP__TOKEN"
+            )
+        # Workers on Kafka are often started side by side, with the same settings.
+        may_move = bool(config.kafka.bootstrap_servers) and "port" not in http.model_fields_set
+        try:
+            return socket.create_server(address, family=family, backlog=_BACKLOG)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or not may_move:
+                raise
+        _log.warning("port %d is busy, so this worker takes a free one", http.port)
+        return socket.create_server((address[0], 0), family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise UserError(
+            f"cannot listen on {http.host} port {http.port}: {cause}; change http.port or http.host"
+        ) from None
+
+
+async def _serve(service: Service, app: App, listener: socket.socket) -> None:
+    """Requests in progress are answered before the service is told to stop."""
+    server, stop = _Server(_settings(app)), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await service.run(stop)
+        asyncio.get_running_loop().add_signal_handler(number, setattr, server, "should_exit", True)
+    port = listener.getsockname()[1]
+    url = service.config.http.model_copy(update={"port": port}).url
+    _log.info("listening", extra={"url": url})
+
+    serving = asyncio.create_task(server.serve([listener]))
+    working = asyncio.create_task(service.run(stop))
+    watching = asyncio.create_task(app.monitor.run())
+    await asyncio.wait([serving, working, watching], return_when=asyncio.FIRST_COMPLETED)
+    server.should_exit = True
+    watching.cancel()
+    try:
+        await serving
+    finally:
+        stop.set()
+        await working
+    if watching.done() and not watching.cancelled():
+        watching.result()
+    _log.info("stopped")
+
+
+def _settings(app: App) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,  # Longer than the usual load balancer keeps a connection idle.
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )

@@ -1,0 +1,75 @@
+"""Who may ask: holders of the token, or programs on this machine, but never another site's page."""
+
+import base64
+import hmac
+import ipaddress
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from streamclf.web.replies import Headers, RefusalError
+
+_PROBES = ("/healthz", "/readyz")
+_PAGES = ("/", "/docs")
+
+
+class Guard:
+    def __init__(self, token: str | None, allowed_hosts: Iterable[str]) -> None:
+        self._token = token.encode() if token else None
+        self._sites = {host.lower().encode() for host in allowed_hosts}
+        self._names = {"localhost", *filter(None, map(_name, self._sites))}
+
+    def check(self, path: str, headers: Headers) -> None:
+        """Raises `RefusalError` unless the request may go on."""
+        if self._is_from_another_site(path, headers):
+            raise RefusalError(403, "another site's page may not use this service")
+        if self._token is None:
+            # A page can point its own name at 127.0.0.1, and is then of the same origin.
+            name = _name(headers.get(b"host", b"localhost"))
+            if name not in self._names and not is_loopback(name):
+                raise RefusalError(403, "unknown Host; use localhost, or set http.allowed_hosts")
+        elif path not in _PROBES and not hmac.compare_digest(_offered(headers), self._token):
+            raise RefusalError(
+                401,
+                "the token is missing or wrong; set http.token, send `Authorization: Bearer TOKEN`"
+                " or, in a browser, give it as the password",
+            )
+
+    def _is_from_another_site(self, path: str, headers: Headers) -> bool:
+        if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
+            followed_a_link = headers.get(b"sec-fetch-dest") == b"document" and path in _PAGES
+            return not followed_a_link
+        if (origin := headers.get(b"origin")) is None:
+            return False
+        site = origin.partition(b"://")[2].lower()
+        return not site or (site != headers.get(b"host", b"").lower() and site not in self._sites)
+
+
+@lru_cache(64)
+def is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+@lru_cache(64)
+def _name(host: bytes) -> str:
+    """A Host header without its port."""
+    try:
+        return urlsplit("//" + host.decode("ascii")).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _offered(headers: Headers) -> bytes:
+    """The bearer token, or the password of Basic authentication."""
+    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return credentials.strip()
+    if scheme.lower() == b"basic":
+        try:
+            return base64.b64decode(credentials).partition(b":")[2]
+        except ValueError:
+            pass
+    return b""

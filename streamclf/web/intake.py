@@ -1,0 +1,147 @@
+"""POST /events, /labels and /predict: from a request's body to its answer.
+
+This is the path that every event takes, so records stay raw JSON until the engine's decoder.
+"""
+
+import asyncio
+import codecs
+from collections.abc import Sequence
+from functools import partial
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.types import Receive, Scope
+
+from streamclf.service import Answer, Rejected, Service, UnavailableError
+from streamclf.web.batcher import Batcher
+from streamclf.web.replies import Headers, RefusalError
+
+PATHS = ("/events", "/labels", "/predict")
+_BODY_SECONDS = 60
+_BODIES = 8  # The requests in progress may hold this many of the largest body.
+_FEEDBACK = b'{"type":"feedback"}'
+# What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
+_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
+_ONE = msgspec.json.Decoder(msgspec.Raw)
+_MANY = msgspec.json.Decoder(list[msgspec.Raw])
+
+
+class Intake:
+    def __init__(self, service: Service) -> None:
+        self._queues = service.queues
+        self._limits = service.config.http
+        self._max_bytes = self._limits.max_body_mb << 20
+        self._held_bytes = 0
+        self.pending = 0
+        """Records that have arrived and are not yet answered."""
+        self._batchers = {
+            ("/events", False): Batcher(partial(service.submit, feedback=False)),
+            ("/labels", False): Batcher(partial(service.submit, feedback=True)),
+            ("/predict", False): Batcher(partial(service.predict, explain=False)),
+            ("/predict", True): Batcher(partial(service.predict, explain=True)),
+        }
+
+    async def answer(self, scope: Scope, headers: Headers, receive: Receive) -> tuple[int, bytes]:
+        """The status and body of the reply. Raises `RefusalError`."""
+        path = scope["path"]
+        batcher = self._batchers[path, path == "/predict" and _explains(scope["query_string"])]
+        _check_type(headers)
+        self._check_size(int(headers.get(b"content-length", 0)))
+        body = bytearray()
+        try:
+            if await self._read_some(receive, body):
+                await self._read_rest(receive, body)
+            payloads, is_list = _split(body)
+            answers = await self._ask(batcher, payloads) if payloads else []
+        finally:
+            self._held_bytes -= len(body)
+        if not is_list and isinstance(answers[0], Rejected):
+            raise RefusalError(422, answers[0].reason)
+        if self._queues and path != "/predict":
+            return 202, _receipt(answers)
+        records = [answer if type(answer) is bytes else _other(answer) for answer in answers]
+        return 200, b"[%b]" % b",".join(records) if is_list else records[0]
+
+    async def _read_some(self, receive: Receive, body: bytearray) -> bool:
+        """Extends `body`, and says whether more is to come."""
+        message = await receive()
+        if message["type"] != "http.request":
+            raise RefusalError(400, "the request was cut short")
+        body += message["body"]
+        self._held_bytes += len(message["body"])
+        self._check_size(len(body))
+        if self._held_bytes > _BODIES * self._max_bytes:
+            raise RefusalError(429, "too many large requests at once; try again")
+        return bool(message.get("more_body"))
+
+    async def _read_rest(self, receive: Receive, body: bytearray) -> None:
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                while await self._read_some(receive, body):
+                    pass
+        except TimeoutError:
+            raise RefusalError(408, f"the body took more than {_BODY_SECONDS} s") from None
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            limit = self._limits.max_body_mb
+            raise RefusalError(413, f"over {limit} MB; split the body, or raise http.max_body_mb")
+
+    async def _ask(self, batcher: Batcher, payloads: Sequence[bytes]) -> list[Answer]:
+        count, limit = len(payloads), self._limits.max_pending
+        if count > limit:
+            raise RefusalError(413, f"over {limit} records; split them, or raise http.max_pending")
+        if self.pending + count > limit:
+            raise RefusalError(429, "too many records are waiting; try again")
+        self.pending += count
+        try:
+            return await batcher.ask(payloads)
+        except UnavailableError as error:
+            raise RefusalError(503, str(error)) from None
+        finally:
+            self.pending -= count
+
+
+def _explains(query: bytes) -> bool:
+    if not query:
+        return False
+    options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    return options.get("explain", "false").lower() not in ("false", "0", "no")
+
+
+def _check_type(headers: Headers) -> None:
+    kind = headers.get(b"content-type", b"")
+    if kind not in _TYPES and kind.partition(b";")[0].strip().lower() not in _TYPES:
+        raise RefusalError(415, "send JSON, with `Content-Type: application/json`")
+    if headers.get(b"content-encoding", b"identity") != b"identity":
+        raise RefusalError(415, "send the body uncompressed")
+
+
+def _split(body: bytearray) -> tuple[list[bytes], bool]:
+    """Each record's JSON, and whether they came as a list."""
+    text = bytes(body).removeprefix(codecs.BOM_UTF8).lstrip()
+    try:
+        if text.startswith(b"["):
+            return list(map(bytes, _MANY.decode(text))), True
+        _ONE.decode(text)
+    except msgspec.DecodeError as error:
+        raise RefusalError(400, f"send one JSON object or a list of them ({error})") from None
+    except RecursionError:
+        raise RefusalError(400, "the JSON is nested too deeply") from None
+    return [text], False
+
+
+def _other(answer: Answer) -> bytes:
+    if isinstance(answer, Rejected):
+        return msgspec.json.encode({"type": "rejected", "reason": answer.reason})
+    return _FEEDBACK
+
+
+def _receipt(answers: list[Answer]) -> bytes:
+    ids = [answer if isinstance(answer, str) else None for answer in answers]
+    rejected = [
+        {"index": index, "reason": answer.reason}
+        for index, answer in enumerate(answers)
+        if isinstance(answer, Rejected)
+    ]
+    return msgspec.json.encode({"ids": ids, "rejected": rejected})

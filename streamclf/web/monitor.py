@@ -1,0 +1,58 @@
+"""Samples a service once a second, so that the dashboard and scrapes never wait for the engine."""
+
+import asyncio
+import time
+from collections import deque
+from typing import Any, NamedTuple
+
+from streamclf.service import Service, UnavailableError
+from streamclf.web.intake import Intake
+
+SAMPLES = 300
+
+
+class Sample(NamedTuple):
+    time: float
+    events_per_second: float | None
+    lag: int
+
+
+class Monitor:
+    def __init__(self, service: Service, intake: Intake) -> None:
+        self._service, self._intake = service, intake
+        self.metrics: dict[str, Any] | None = None
+        """The latest metrics record, if this worker has one."""
+        self.samples: deque[Sample] = deque(maxlen=SAMPLES)
+
+    @property
+    def lag(self) -> int:
+        """Records that wait, on a topic or in requests."""
+        return self._service.lag + self._intake.pending
+
+    async def run(self) -> None:
+        events, then = None, 0.0
+        while True:
+            await self.refresh()
+            count, now = self.metrics["events"] if self.metrics else None, time.monotonic()
+            rate = None if count is None or events is None else (count - events) / (now - then)
+            self.samples.append(Sample(time.time(), rate and max(rate, 0), self.lag))
+            events, then = count, now
+            await asyncio.sleep(1)
+
+    async def refresh(self) -> None:
+        try:
+            restoring = self._service.status == "restoring"
+            self.metrics = None if restoring else await self._service.stats()
+        except UnavailableError:
+            self.metrics = None
+        if self.metrics:
+            self._service.history.add(self.metrics)
+
+    def view(self) -> dict[str, Any]:
+        """Everything that the dashboard draws."""
+        return {
+            "status": self._service.status,
+            "metrics": self.metrics,
+            "history": self._service.history.points,
+            "samples": list(self.samples),
+        }

@@ -1,0 +1,112 @@
+"""The OpenAPI document of a service, as it is configured."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from streamclf.config import Config
+from streamclf.web import schemas
+
+_Node = dict[str, Any]
+_REFERENCE = "#/components/schemas/{model}"
+_ERRORS = {
+    400: "The body is not JSON.",
+    401: "The token is missing or wrong.",
+    403: "The request came from another site's page, or by an unknown host name.",
+    413: "The body is too large.",
+    415: "The body is not declared as JSON.",
+    422: "The one record sent is bad.",
+    429: "Too many records are waiting. Try again.",
+    503: "The service is restoring, has no model, or cannot store the records. Try again.",
+}
+
+
+def document(config: Config, queues: bool) -> _Node:
+    records = schemas.models(config.fields)
+    answers = [schemas.Taken, schemas.Rejection, schemas.Receipt, schemas.Health, schemas.Error]
+    _, definitions = models_json_schema(
+        [(model, "validation") for model in [*records.values(), *answers]], ref_template=_REFERENCE
+    )
+    about = "JSON Schemas: " + ", ".join(f"[{name}](schemas/{name}.json)" for name in records)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": config.name, "version": "1", "description": about},
+        "servers": [{"url": "."}],
+        "security": [{"token": []}, {}],
+        "paths": _posts(config, queues) | _gets(),
+        "components": {
+            "schemas": definitions["$defs"],
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _posts(config: Config, queues: bool) -> _Node:
+    def stored(*answers: str) -> _Node:
+        if queues:
+            return {"202": _response("The records are on the topic.", _ref("Receipt"))}
+        return {"200": _response("The records are durable.", _one_or_many(*answers, "Rejection"))}
+
+    features = {"amount": 12.5, "country": "DE", "text": "claim your prize"}
+    feedback = {config.fields.id: "e17", config.fields.label: "spam"}
+    predicted = {"200": _response("An answer a record.", _one_or_many("Prediction", "Rejection"))}
+    explain = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
+    events = _post(
+        "Predict events, and learn those that have a label",
+        "Event",
+        feedback | features,
+        stored("Prediction", "Taken"),
+    )
+    labels = _post("Give earlier events their labels", "Feedback", feedback, stored("Taken"))
+    predict = _post("Predict events and change nothing", "Event", features, predicted)
+    return {
+        "/events": {"post": events},
+        "/labels": {"post": labels},
+        "/predict": {"post": predict | {"parameters": [explain]}},
+    }
+
+
+def _post(summary: str, record: str, example: _Node, success: _Node) -> _Node:
+    content = {"application/json": {"schema": _one_or_many(record), "example": example}}
+    return {
+        "tags": ["Records"],
+        "summary": summary,
+        "requestBody": {"required": True, "content": content},
+        "responses": success | _errors(*_ERRORS),
+    }
+
+
+def _gets() -> _Node:
+    def get(summary: str, responses: _Node, **more: Any) -> _Node:
+        return {"get": {"tags": ["Watching"], "summary": summary, "responses": responses, **more}}
+
+    stats = {"200": _response("The scores so far.", _ref("Metrics"))} | _errors(401, 403, 503)
+    text = {"200": {"description": "The text format.", "content": {"text/plain": {}}}}
+    alive = {"200": _response("The process answers.", _ref("Health"))}
+    ready = {
+        "200": _response("Active, or a standby.", _ref("Health")),
+        "503": _response("Restoring; with `?active`, also a standby.", _ref("Health")),
+    }
+    return {
+        "/stats": get("The metrics record", stats),
+        "/metrics": get("Metrics for Prometheus", text | _errors(401, 403)),
+        "/healthz": get("Liveness", alive, security=[]),
+        "/readyz": get("Readiness", ready, security=[]),
+    }
+
+
+def _errors(*statuses: int) -> _Node:
+    return {str(status): _response(_ERRORS[status], _ref("Error")) for status in statuses}
+
+
+def _response(description: str, schema: _Node) -> _Node:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _ref(model: str) -> _Node:
+    return {"$ref": _REFERENCE.format(model=model)}
+
+
+def _one_or_many(*models: str) -> _Node:
+    kinds = [_ref(model) for model in models]
+    return {"anyOf": [*kinds, {"type": "array", "items": {"anyOf": kinds}}]}

@@ -1,0 +1,113 @@
+"""GET /metrics: the metrics record, the worker's status and its requests, for Prometheus."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from streamclf.service import Service, Status
+from streamclf.web.monitor import Monitor
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
+
+# Name, place in the metrics record, and help.
+_COUNTERS = [
+    ("events", "events", "Events predicted."),
+    ("scored", "scored", "Predictions scored against their label."),
+    ("learned", "learned", "Labelled events learned."),
+    ("abstained", "abstained", "Events that got no prediction."),
+    ("rejected", "rejected", "Records refused as malformed."),
+    ("duplicates", "duplicates", "Events that were sent again."),
+    ("reused_ids", "reused_ids", "New events that took over a remembered id."),
+    ("corrections", "corrections", "Labels that replaced an earlier one."),
+    ("unmatched_labels", "labels.unmatched", "Labels whose event never came."),
+    ("defaulted_labels", "labels.defaulted", "Events that were given labels.default."),
+    ("expired_events", "labels.expired", "Events forgotten before a label came."),
+    ("drifts", "drift.count", "Changes detected in the error rate."),
+]
+_GAUGES = [
+    ("waiting_events", "labels.waiting", "Events that wait for a label."),
+    ("early_labels", "labels.early", "Labels that wait for their event."),
+    ("labelled_ratio", "labels.labelled_share", "Share of events that got a label."),
+    ("label_reach_seconds", "labels.reach_seconds", "Age of the oldest remembered event."),
+]
+_SCORES = ["accuracy", "kappa", "kappa_temporal", "macro_f1", "log_loss", "roc_auc",
+           "average_precision"]  # fmt: skip
+
+
+class Exporter:
+    def __init__(self, service: Service, monitor: Monitor) -> None:
+        self._service, self._monitor = service, monitor
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        requests = Histogram(
+            "streamclf_http_request_duration_seconds",
+            "Time to answer a POST.",
+            ["path", "code"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self.timer = cache(requests.labels)
+        """The histogram for a path and a status."""
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        states = {(state,): state == self._service.status for state in get_args(Status)}
+        yield _gauge("status", "1 for this worker's status.", ["status"], states)
+        yield _gauge("lag_records", "Records not yet processed.", [], {(): self._monitor.lag})
+        if metrics := self._monitor.metrics:
+            yield from _counts(metrics)
+            yield from _scores(metrics)
+            yield from _parts(metrics)
+
+
+def _counts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
+    for name, place, about in _COUNTERS:
+        yield CounterMetricFamily(f"streamclf_{name}", about, _at(metrics, place) or 0)
+    for name, place, about in _GAUGES:
+        yield _gauge(name, about, [], {(): _at(metrics, place)})
+    warnings = len(metrics.get("warnings", ()))
+    yield _gauge("warnings", "Warnings in the metrics record.", [], {(): warnings})
+
+
+def _scores(metrics: Mapping[str, Any]) -> Iterator[Metric]:
+    windows = {"lifetime": metrics, "recent": metrics["recent"]}
+    for score in _SCORES:
+        values = {(window,): scores.get(score) for window, scores in windows.items()}
+        yield _gauge(score, f"Prequential {score.replace('_', ' ')}.", ["window"], values)
+    baselines = {
+        (window, baseline): accuracy
+        for window, scores in windows.items()
+        for baseline, accuracy in scores.get("baselines", {}).items()
+    }
+    yield _gauge("baseline_accuracy", "Accuracy with no model.", ["window", "baseline"], baselines)
+
+
+def _parts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
+    for part, key, scores in (
+        ("class", "classes", ("precision", "recall")),
+        ("member", "members", ("accuracy", "weight")),
+    ):
+        for score in scores:
+            values = {(name,): entry.get(score) for name, entry in metrics.get(key, {}).items()}
+            yield _gauge(f"{part}_{score}", f"The {score} of each {part}.", [part], values)
+
+
+def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float | None]) -> Metric:
+    """A score that is undefined has no sample."""
+    family = GaugeMetricFamily(f"streamclf_{name}", about, labels=labels)
+    for label_values, value in values.items():
+        if value is not None:
+            family.add_metric(label_values, value)
+    return family
+
+
+def _at(metrics: Mapping[str, Any], place: str) -> Any:
+    section, _, key = place.rpartition(".")
+    return (metrics.get(section, {}) if section else metrics).get(key)

@@ -1,0 +1,127 @@
+"""The published shapes of records. They describe; on the hot path, the engine validates."""
+
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from streamclf.config.stream import FieldsConfig
+
+_Name = str | int | float | bool
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class Neighbor(_Record):
+    id: str
+    distance: float | None
+    label: str
+
+
+class Explanation(_Record):
+    """The nearest events, and whatever else the model found telling."""
+
+    neighbors: list[Neighbor] = Field([], description="Nearest first.")
+
+
+class Prediction(_Record):
+    """What the model said of an event before it knew the label."""
+
+    type: Literal["prediction"]
+    id: str
+    prediction: str | None = Field(description="Null until two classes have been learned.")
+    proba: dict[str, float]
+    verdict: str | None = Field(None, description="A class, or `unsure`.")
+    explain: Explanation | None = None
+
+
+class Taken(_Record):
+    """The answer to a label, which has no prediction."""
+
+    type: Literal["feedback"]
+
+
+class Rejection(_Record):
+    """The answer to a bad record in a list. The other records are taken."""
+
+    type: Literal["rejected"]
+    reason: str
+
+
+class RejectionAt(_Record):
+    index: int
+    reason: str
+
+
+class Receipt(_Record):
+    """The records are on the topic. Their predictions follow on the results topic."""
+
+    ids: list[str | None] = Field(description="In the order sent; null for one that was rejected.")
+    rejected: list[RejectionAt]
+
+
+class Baselines(_Record):
+    """The accuracy of always saying the commonest label, and of repeating the last one."""
+
+    majority: float | None
+    no_change: float | None
+
+
+class Scores(_Record):
+    """A score that is undefined is null."""
+
+    accuracy: float | None
+    kappa: float | None
+    kappa_temporal: float | None
+    macro_f1: float | None
+    log_loss: float | None
+    baselines: Baselines
+
+
+class Metrics(Scores):
+    """Prequential scores and counts over the life of the stream."""
+
+    type: Literal["metrics"]
+    events: int
+    scored: int
+    abstained: int
+    rejected: int
+    duplicates: int
+    confusion: dict[str, dict[str, int]] = Field(description="By true label, then by prediction.")
+    recent: Scores
+    warnings: list[str]
+
+
+class Health(_Record):
+    status: Literal["restoring", "active", "standby"]
+
+
+class Error(_Record):
+    error: str = Field(description="The cause and the cure.")
+
+
+@cache
+def models(fields: FieldsConfig) -> dict[str, type[BaseModel]]:
+    """The records by name. Events and feedback use the configured names of the id and label."""
+    event = create_model(
+        "Event",
+        __base__=_Record,
+        __doc__="An object of your own shape. Every field but the id and the label is a feature.",
+        id=(_Name | None, Field(None, alias=fields.id)),
+        label=(_Name | None, Field(None, alias=fields.label)),
+    )
+    feedback = create_model(
+        "Feedback",
+        __base__=_Record,
+        __doc__="The label of an earlier event. Other fields are dropped.",
+        id=(_Name, Field(alias=fields.id)),
+        label=(_Name, Field(alias=fields.label)),
+    )
+    return {"event": event, "feedback": feedback, "prediction": Prediction, "metrics": Metrics}
+
+
+def json_schemas(fields: FieldsConfig) -> dict[str, dict[str, Any]]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {name: dialect | model.model_json_schema() for name, model in models(fields).items()}

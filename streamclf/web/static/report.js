@@ -1,0 +1,2 @@
+"use strict";
+show(JSON.parse(byId("data").textContent));
