@@ -38,6 +38,7 @@ class KnnConfig(Section):
     scale: Literal["standard", "minmax", "none"] = "standard"
     weights: dict[str, Weight] = {}
     text_weight: Weight = 1.0
+    search: Literal["auto", "scan"] = "auto"
 
     @field_validator("weights", mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamclf.kernels import Floats, inline, layout
-from streamclf.lanes import bits, load, minimum, store, where
+from streamclf.lanes import bits, filled, load, minimum, store, where
 from streamclf.models.bayes.scores import LARGE, LOG, SMALL, SQUARE, settle
 from streamclf.models.moments import MOMENTS, absorb, admit
 
@@ -19,7 +19,8 @@ COLUMN = layout(**MOMENTS, precision=np.float64)
 COUNT, MEAN, SPREAD = range(3)
 """The middle axis of `cells[column, :, class]`."""
 
-_LONE_SHARPNESS = 4.0  # A class with one value borrows half the column's standard deviation.
+_BORROWED = 4.0
+"""The sharpness of a class with no variance of its own: half the column's standard deviation."""
 
 
 @inline
@@ -27,22 +28,26 @@ def score_number(
     column: Any, cells: Floats, entry: Any, sharpest: float, scores: Floats, classes: int
 ) -> None:
     """Multiply each class's density at a value into `scores`."""
-    if column.variance == 0:
+    at, value = np.uint64(entry.column), entry.value
+    variance, middle, half_precision = column.variance, column.mean, 0.5 * column.precision
+    if variance == 0:
         return
-    # A class that has never varied is the more surely constant, the more has been seen.
     constant = min(2.0 * column.count, sharpest)
     for first in range(0, classes, WIDTH):
-        count = load(cells, (entry.column, COUNT, first), WIDTH)
-        spread = load(cells, (entry.column, SPREAD, first), WIDTH)
-        sharpness = minimum((count - 1.0) * column.variance / spread, sharpest)
-        sharpness = where(count > 1.25, where(spread > 0.0, sharpness, constant), _LONE_SHARPNESS)
-        # A class that never had this field is taken to be like the rest.
-        sharpness = where(count > 0.0, sharpness, 1.0)
-        mean = where(count > 0.0, load(cells, (entry.column, MEAN, first), WIDTH), column.mean)
-        gap = entry.value - mean
-        penalty = gap * gap * (0.5 * column.precision) * sharpness
+        count = load(cells, (at, COUNT, first), WIDTH)
+        own = abs(count - 1.0) * variance / load(cells, (at, SPREAD, first), WIDTH)
+        # A class that never had this field is taken to be like the column as a whole.
+        gap = value - where(count > 0.0, load(cells, (at, MEAN, first), WIDTH), middle)
+        borrowed = where(count > 0.0, filled(_BORROWED, WIDTH), 1.0)
+        # A class that never varies rules out other values, the more surely the more has been seen.
+        # Its peak stays low, or the class with the most such columns would win every event.
+        height = where(own < sharpest, own, borrowed)
+        narrowness = where(
+            count > 1.25, where(own < np.inf, minimum(own, sharpest), constant), borrowed
+        )
+        penalty = gap * gap * half_precision * narrowness
         store(scores, (LOG, first), load(scores, (LOG, first), WIDTH) - penalty)
-        square = load(scores, (SQUARE, first), WIDTH) * sharpness
+        square = load(scores, (SQUARE, first), WIDTH) * height
         store(scores, (SQUARE, first), square)
         if bits(square > LARGE) | bits(square < SMALL):
             for label in range(first, first + WIDTH):
@@ -72,7 +77,7 @@ def move_number(cells: Floats, entry: Any, previous: int, label: int, keep: floa
         spread = before - gap * (entry.value - mean)
         if spread < -0.01 * before:  # The class does not hold it: it was wild, or has faded.
             return
-        if spread < 1e-12 * before:
+        if spread < 1e-12 * before or count < 1.25:
             spread = 0.0
     cells[entry.column, COUNT, previous] = count if count > 0.25 else 0.0
     cells[entry.column, MEAN, previous] = mean

@@ -1,0 +1,64 @@
+"""The distance from the event to one example. This is the definition of each metric."""
+
+import math
+from typing import Any
+
+from streamclf.kernels import Floats, Table, inline
+from streamclf.models.knn.query import (
+    CHEBYSHEV,
+    COSINE,
+    EUCLIDEAN,
+    MATCH,
+    MINKOWSKI,
+    PATCHY,
+    TEXT,
+)
+
+
+@inline
+def distance(query: Any, terms: Table, row: Floats, text_gap: float) -> float:
+    if query.metric == COSINE:
+        return _cosine(query, terms, row, text_gap)
+    total = 0.0
+    for at in range(query.terms):
+        gap = abs(_gap(terms[at], row, text_gap))
+        if query.metric == EUCLIDEAN:
+            total += gap * gap
+        elif query.metric in (CHEBYSHEV, MINKOWSKI):
+            total = max(total, gap)
+        else:
+            total += gap
+    if query.metric == MINKOWSKI and total > 0:
+        return _minkowski(query, terms, row, text_gap, total)
+    return math.sqrt(total) if query.metric == EUCLIDEAN else total
+
+
+@inline
+def _gap(term: Any, row: Floats, text_gap: float) -> Any:
+    value = row[term.column]
+    if term.kind <= PATCHY:
+        return term.missing if math.isnan(value) else (value - term.value) * term.scale
+    return term.scale * (text_gap if term.kind == TEXT else value != term.value)
+
+
+@inline
+def _minkowski(query: Any, terms: Table, row: Floats, text_gap: float, widest: float) -> float:
+    """In units of the widest gap, so that no power overflows."""
+    total, whole = 0.0, int(query.p)
+    for at in range(query.terms):
+        gap = abs(_gap(terms[at], row, text_gap)) / widest
+        total += gap**whole if whole == query.p else gap**query.p
+    return float(widest * total ** (1.0 / query.p))
+
+
+@inline
+def _cosine(query: Any, terms: Table, row: Floats, text_gap: float) -> float:
+    """A category or a text is a unit vector at right angles to all the other fields."""
+    dot = length = 0.0
+    for at in range(query.terms):
+        term = terms[at]
+        gap = _gap(term, row, text_gap)
+        dot += term.along * (term.scale - gap if term.kind >= MATCH else gap)
+        length += term.scale**2 if term.kind >= MATCH else gap * gap
+    lengths = math.sqrt(length) * math.sqrt(query.length)
+    return max(1.0 - dot / lengths, 0.0) if lengths > 0 else 1.0

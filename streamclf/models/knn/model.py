@@ -1,0 +1,217 @@
+"""Nearest neighbours as the engine sees them: this class owns the arrays and makes room in them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.arrays import State, adopt, grown, named
+from streamclf.config import Config
+from streamclf.config.textbook import KnnConfig
+from streamclf.dispatch import prepared
+from streamclf.kernels import Floats, Ints, Table
+from streamclf.models.base import PREDICT, Answers, Names, Steps
+from streamclf.models.knn import texts
+from streamclf.models.knn.query import METRICS, NEIGHBOUR, QUERY, TERM, Search
+from streamclf.models.knn.steps import take_steps
+from streamclf.models.knn.upkeep import Upkeep
+from streamclf.models.knn.votes import VOTES
+from streamclf.models.knn.window import BLOCK, COLUMN, GAUGE, GONE, SCALES, Window, in_blocks
+from streamclf.models.token_sets import without_repeats
+
+_NO_LISTS = np.zeros((0, 0), NEIGHBOUR)
+_FIRST_SLOTS = 1024
+
+
+class _Saved(NamedTuple):
+    learned: Ints
+    columns: Table
+    labels: NDArray[np.int32]
+    keys: NDArray[np.uint64]
+    values: Floats
+    postings: Table
+
+
+class Knn:
+    memo_width = 0
+
+    def __init__(self, config: Config) -> None:
+        self._settings = config.knn
+        self.reach = config.knn.window
+        self._classes = 0
+        self._weights: dict[int, float] = {}
+        self._unknown_fields = list(config.knn.weights)
+        self._texts: texts.Texts | None = None
+        self._arrange(_blank(0, 1, 0), 1)
+
+    def _arrange(self, saved: _Saved, columns: int) -> None:
+        """Lay out the examples for searching, with room for as many again."""
+        size, held = self._settings.window, len(saved.labels)
+        slots = -(-min(max(2 * held, _FIRST_SLOTS), size) // BLOCK) * BLOCK
+        values = grown(saved.values, (slots, columns), np.nan)
+        present = ~np.isnan(values[: max(held, 1)])
+        gauges = np.zeros(columns, GAUGE)
+        gauges["present"] = present.sum(axis=0)
+        gauges["origin"] = np.nan_to_num(values[present.argmax(axis=0), np.arange(columns)])
+        self._window = Window(
+            size=size,
+            learned=saved.learned,
+            columns=grown(saved.columns, (columns,)),
+            labels=grown(saved.labels, (slots,)),
+            keys=grown(saved.keys, (slots,)),
+            values=values,
+            gauges=gauges,
+            rough=in_blocks(values - gauges["origin"]),
+        )
+        self._weigh()
+        self._search = _scratch(self._settings, slots, columns)
+        self._upkeep = Upkeep(self._settings, self._window)
+        self._texts = texts.index(saved.postings, slots) if len(saved.postings) else None
+        self._kernel: Callable[..., int] | None = None
+
+    def _saved(self) -> _Saved:
+        window = self._window
+        held = min(int(window.learned[0]), window.size)
+        examples = (array[:held] for array in (window.labels, window.keys, window.values))
+        return _Saved(window.learned, window.columns, *examples, texts.in_use(self._texts))
+
+    def _weigh(self) -> None:
+        weights = self._window.gauges["weight"]
+        weights[:] = 1.0
+        weights[list(self._weights)] = list(self._weights.values())
+
+    def resize(self, columns: int, classes: int) -> None:
+        self._classes = max(self._classes, classes)
+        if columns > len(self._window.columns):
+            self._arrange(self._saved(), columns)
+
+    def rename(self, names: Names) -> None:
+        weights = self._settings.weights
+        if weights:
+            self._weights = {at: weights[name] for name in weights for at in names.columns(name)}
+            self._unknown_fields = [name for name in weights if not names.columns(name)]
+            self._weigh()
+
+    def run(self, steps: Steps, answers: Answers) -> None:
+        self._take(steps, answers.proba, _NO_LISTS)
+
+    def neighbours(self, steps: Steps) -> Table:
+        """Take the steps, and return the k nearest of each. A list that is short ends in `GONE`."""
+        lists = np.zeros((len(steps.head), self._settings.k), NEIGHBOUR)
+        lists["label"] = GONE
+        self._take(steps, np.empty((len(steps.head), self._classes)), lists)
+        return lists
+
+    def _take(self, steps: Steps, proba: Floats, lists: Table) -> None:
+        head, values, tokens = without_repeats(steps, texts.TOKENS) if len(steps.tokens) else steps
+        done = 0
+        while True:
+            arguments = (head, values, tokens, proba, lists, done, self._upkeep.due, self._window,
+                         self._search, self._texts, self._upkeep.forest)  # fmt: skip
+            if self._kernel is None:
+                self._kernel = prepared(take_steps, *arguments)
+            done = self._kernel(*arguments)
+            if done == len(head):
+                break
+            self._make_room(head[done])
+        if head is not steps.head:
+            steps.head["choice"] = head["choice"]
+
+    def _make_room(self, step: Any) -> None:
+        window = self._window
+        if window.learned[0] == len(window.labels) < window.size:
+            self._arrange(self._saved(), len(window.columns))
+        elif step.action & PREDICT and window.learned[0] >= self._upkeep.due:
+            self._upkeep.run(window, self._search.query)
+        else:
+            self._texts = texts.index(texts.in_use(self._texts), len(window.labels))
+            self._kernel = None  # The code for text is compiled only once there is some.
+
+    def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
+        window = self._window
+        window.labels[np.isin(window.labels, classes)] = GONE
+        window.columns[list(columns)] = 0
+        window.gauges["present"][list(columns)] = 0
+        window.values[:, list(columns)] = window.rough[:, list(columns)] = np.nan
+        if len(columns):
+            self._upkeep = Upkeep(self._settings, window)
+
+    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+        head = steps.head[index : index + 1].copy()
+        head["action"] = PREDICT
+        nearest = self.neighbours(steps._replace(head=head))[0].tolist()
+        keys, classes = self._window.keys, names.classes
+        neighbours = [
+            {"id": names.event(int(keys[slot])), "distance": distance, "label": classes[label]}
+            for distance, _, slot, label in nearest
+            if label != GONE
+        ]
+        return {"neighbors": neighbours}
+
+    def describe(self, names: Names) -> dict[str, Any]:
+        saved = self._saved()
+        fields: dict[str, Any] = {}
+        for at in np.flatnonzero(saved.columns["count"]).tolist():
+            column = saved.columns[at]
+            kind = "categorical" if column.categorical else "numeric"
+            field = fields.setdefault(names.field(at), {"kind": kind})
+            field["kind"] = kind if field["kind"] == kind else "mixed"
+            field["weight"] = self._weights.get(at, 1.0)
+            if not column.categorical:
+                field |= {"mean": float(column.mean), "std": math.sqrt(column.variance)}
+        labels, counts = np.unique(saved.labels[saved.labels != GONE], return_counts=True)
+        held = {names.classes[label]: int(n) for label, n in zip(labels, counts, strict=True)}
+        return {"fields": fields, "window": held}
+
+    def report(self) -> dict[str, Any]:
+        if not self._unknown_fields or self._window.learned[0] == 0:
+            return {}
+        name = self._unknown_fields[0]
+        return {"warnings": [f"knn.weights names {name!r}, which is no number or category so far"]}
+
+    def state(self) -> State:
+        return named("knn", self._saved())
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        columns = len(self._window.columns)
+        held = min(int(state["knn.learned"].sum()), self._settings.window)
+        if held != state["knn.labels"].size:
+            raise ValueError("the window has the wrong length")
+        saved = adopt("knn", _blank(held, columns, state["knn.postings"].size), state)
+        slots = saved.postings["slot"]
+        if ((saved.labels < GONE) | (saved.labels >= self._classes)).any():
+            raise ValueError("the window has a label out of range")
+        if ((slots < 0) | (slots >= held)).any():
+            raise ValueError("a text has no example")
+        self._arrange(saved, columns)
+
+
+def _blank(held: int, columns: int, postings: int) -> _Saved:
+    return _Saved(
+        learned=np.zeros(1, np.int64),
+        columns=np.zeros(columns, COLUMN),
+        labels=np.zeros(held, np.int32),
+        keys=np.zeros(held, np.uint64),
+        values=np.zeros((held, columns)),
+        postings=np.zeros(postings, texts.POSTING),
+    )
+
+
+def _scratch(settings: KnnConfig, slots: int, columns: int) -> Search:
+    metric = settings.metric
+    if metric == "minkowski":
+        metric = {1.0: "manhattan", 2.0: "euclidean"}.get(settings.p, metric)
+    queries = np.zeros(1, QUERY)
+    query = queries[0]
+    query.metric, query.p, query.k = METRICS.index(metric), settings.p, settings.k
+    query.scale, query.vote = SCALES.index(settings.scale), VOTES.index(settings.vote)
+    query.text_weight = settings.text_weight
+    return Search(
+        query=queries,
+        terms=np.zeros(columns + 1, TERM),
+        nearest=np.zeros(settings.k, NEIGHBOUR),
+        distances=np.zeros(slots, np.float32),
+        text_gaps=np.zeros(slots, np.float32),
+    )

@@ -1,0 +1,126 @@
+"""Finding the nearest of the newest examples by looking at each."""
+
+import numpy as np
+
+from streamclf.kernels import inline, routine
+from streamclf.lanes import (
+    Lanes,
+    bits,
+    count_bits,
+    filled,
+    last_bit,
+    load,
+    lowest,
+    minimum,
+    store,
+    where,
+)
+from streamclf.models.knn.exact import distance
+from streamclf.models.knn.query import EUCLIDEAN, MANHATTAN, Search
+from streamclf.models.knn.rough import ceiling, likely_distance, to_examples
+from streamclf.models.knn.window import BLOCK, GONE, Window
+
+
+@routine
+def scan(search: Search, window: Window, count: int) -> None:
+    """Fill `search.nearest` from the newest `count` examples, and set the query's `limit`."""
+    query = search.query[0]
+    newest = (window.learned[0] - 1) % window.size + 1
+    spans = ((max(newest - count, 0), newest), (window.size - max(count - newest, 0), window.size))
+    least = filled(np.float32(np.inf), BLOCK)
+    for begin, end in spans:
+        least = _measure(search, window, begin, end, least)
+    # The k-th least of the lanes' minima is seldom far beyond the k-th neighbour.
+    reach = likely_distance(query, _kth(least, query.k))
+    while True:
+        query.found = 0
+        query.limit = ceiling(query, reach)
+        for begin, end in spans:
+            _sweep(search, window, begin, end, newest)
+        farthest = search.nearest[query.k - 1].distance if query.found == query.k else np.inf
+        if farthest <= reach:
+            query.limit = ceiling(query, farthest)
+            return
+        reach = farthest
+
+
+@inline
+def _measure(search: Search, window: Window, begin: int, end: int, least: Lanes) -> Lanes:
+    """Fill `search.distances` for a span of slots, and lower `least` by its whole blocks."""
+    metric = search.query[0].metric
+    for block in range(begin // BLOCK, (end + BLOCK - 1) // BLOCK if begin < end else 0):
+        # A constant metric gives the common ones an inner loop of their own.
+        if metric == EUCLIDEAN:
+            rough = to_examples(search, np.int64(EUCLIDEAN), window.rough, block)
+        elif metric == MANHATTAN:
+            rough = to_examples(search, np.int64(MANHATTAN), window.rough, block)
+        else:
+            rough = to_examples(search, metric, window.rough, block)
+        store(search.distances, (block * BLOCK,), rough)
+        if begin <= block * BLOCK <= end - BLOCK:
+            least = minimum(rough, least)
+    return least
+
+
+@inline
+def _kth(lanes: Lanes, k: int) -> float:
+    least = np.float32(np.inf)
+    left = k if k <= BLOCK else 0
+    while left > 0:
+        least = lowest(lanes)
+        left -= count_bits(bits(lanes == least))
+        lanes = where(lanes == least, np.inf, lanes)
+    return float(least)
+
+
+@inline
+def _sweep(search: Search, window: Window, begin: int, end: int, newest: int) -> None:
+    """Offer each example of a span that is roughly near enough, newest first."""
+    query = search.query[0]
+    for block in range((end - 1) // BLOCK, begin // BLOCK - 1, -1):
+        rough = load(search.distances, (block * BLOCK,), BLOCK)
+        lanes = bits(rough <= query.limit)
+        while lanes:
+            lane = last_bit(lanes)
+            slot = block * BLOCK + lane
+            age = newest - 1 - slot + (window.size if slot >= newest else 0)
+            if begin <= slot < end and offer(search, window, slot, age):
+                _drop_ties(search)
+            lanes &= bits(rough <= query.limit) & ((1 << lane) - 1)
+
+
+@inline
+def _drop_ties(search: Search) -> None:
+    """All that is left to sweep is older, and loses a tie; so skip those that can at best tie."""
+    query = search.query[0]
+    farthest = search.nearest[query.k - 1].distance
+    if farthest == 0:
+        query.limit = -1.0
+    elif query.whole:
+        query.limit = min(query.limit, ceiling(query, farthest) - 0.5)
+
+
+@routine
+def offer(search: Search, window: Window, slot: int, age: int) -> bool:
+    """Measure an example and list it if it is among the nearest. True if that lowered `limit`."""
+    query, nearest = search.query[0], search.nearest
+    query.effort += 1
+    if window.labels[slot] == GONE:
+        return False
+    away = distance(query, search.terms, window.values[slot], np.float64(search.text_gaps[slot]))
+    place = query.found
+    while place > 0:
+        other = nearest[place - 1]
+        if other.distance < away or (other.distance == away and other.age < age):
+            break
+        if place < query.k:
+            nearest[place] = other
+        place -= 1
+    if place == query.k:
+        return False
+    new = nearest[place]
+    new.distance, new.age, new.slot, new.label = away, age, slot, window.labels[slot]
+    query.found = min(query.found + 1, query.k)
+    if query.found == query.k:
+        query.limit = min(query.limit, ceiling(query, nearest[query.k - 1].distance))
+    return bool(query.found == query.k)

@@ -1,0 +1,60 @@
+"""The kernel that takes the nearest-neighbour model through a run of steps."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.kernels import Floats, Table, kernel
+from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.knn.forest import Forest, find_nearest
+from streamclf.models.knn.query import Search, add_text, begin
+from streamclf.models.knn.texts import Texts, fits, measure_text, replace_text
+from streamclf.models.knn.votes import vote
+from streamclf.models.knn.window import Window, insert, relabel
+
+
+@kernel
+def take_steps(
+    head: Table,
+    values: Table,
+    tokens: NDArray[np.uint32],
+    proba: Floats,
+    lists: Table,
+    start: int,
+    due: int,
+    window: Window,
+    search: Search,
+    texts: Texts | None,
+    forest: Forest | None,
+) -> int:
+    """Take the steps from `start` on, and keep their neighbours if `lists` has a row for each.
+
+    Stops at, and returns, a step that needs more room, or a search once `due` have been learned.
+    """
+    query = search.query[0]
+    for index in range(start, len(head)):
+        step = head[index]
+        text = tokens[step.first_token : step.last_token]
+        slot = window.learned[0] % window.size
+        if step.action & LEARN and (slot == len(window.labels) or not fits(texts, len(text))):
+            return index
+        if step.action & PREDICT:
+            if window.learned[0] >= due:
+                return index
+            query.found = 0
+            if window.learned[0] > 0:
+                begin(search, window, step, values)
+                has_text = query.text_weight > 0 and measure_text(texts, text, search.text_gaps)
+                if has_text:
+                    add_text(search)
+                find_nearest(search, window, forest, has_text)
+            step.choice = vote(
+                search.nearest[: query.found], query.vote, proba[index, : step.classes]
+            )
+            for place in range(query.found if len(lists) else 0):
+                lists[index, place] = search.nearest[place]
+        if step.action & LEARN:
+            replace_text(texts, slot, text)
+            insert(window, slot, step, values)
+        elif step.action & CORRECT:
+            relabel(window, step)
+    return len(head)

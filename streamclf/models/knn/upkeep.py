@@ -1,0 +1,71 @@
+"""What keeps the search fast as the window changes. None of it affects which neighbours are found."""
+
+import numpy as np
+
+from streamclf.config.textbook import KnnConfig
+from streamclf.kernels import Table
+from streamclf.models.knn.planting import Tree, bare, plant
+from streamclf.models.knn.window import BLOCK, Window, in_blocks
+
+FOREST_FROM = 16_384
+"""With fewer examples than this a scan is as fast."""
+TAIL = 1024
+"""So many new examples are scanned before they are planted."""
+_SAMPLE = 31
+
+
+class Upkeep:
+    """`run` wants calling before a search, once `due` examples have been learned."""
+
+    def __init__(self, settings: KnnConfig, window: Window) -> None:
+        large = settings.window >= FOREST_FROM and settings.search == "auto"
+        self.forest = bare(len(window.columns)) if large and settings.metric != "cosine" else None
+        self.due = _SAMPLE
+        self._trees: list[Tree] = []
+        self._centre_at = _SAMPLE
+        self._plant_at = FOREST_FROM
+
+    def run(self, window: Window, query: Table) -> None:
+        learned = int(window.learned[0])
+        if learned >= self._centre_at:
+            self._centre_at = 2 * learned
+            if _recentre(window):
+                self._fell(window)
+        self.due = self._centre_at
+        if self.forest is not None:
+            if learned >= self._plant_at:
+                self._tend_forest(window, query)
+            self.due = min(self.due, self._plant_at)
+
+    def _tend_forest(self, window: Window, query: Table) -> None:
+        assert self.forest is not None
+        learned = int(window.learned[0])
+        held = min(learned, window.size)
+        effort, searches = int(query[0].effort), int(query[0].searches)
+        query["effort"] = query["searches"] = 0
+        # With many independent features boxes rule out little, and a plain scan is faster.
+        if self._trees and 2 * effort * BLOCK > searches * held:
+            self._fell(window)
+            self._plant_at = learned + held // 2
+        else:
+            self.forest = plant(self.forest, self._trees, window, query)
+            self._plant_at = learned + TAIL
+
+    def _fell(self, window: Window) -> None:
+        if self._trees:
+            self.forest, self._trees = bare(len(window.columns)), []
+
+
+def _recentre(window: Window) -> bool:
+    """Move the origins that recent values are far from, such as a timestamp's, if there are any."""
+    recent = window.values[
+        (window.learned[0] - 1 - np.arange(min(_SAMPLE, window.size))) % window.size
+    ]
+    ranked = np.sort(recent, axis=0)  # NaN goes last.
+    counts, columns = (~np.isnan(recent)).sum(axis=0), np.arange(recent.shape[1])
+    low, middle, high = (ranked[counts * quarter // 4, columns] for quarter in (1, 2, 3))
+    far = (np.abs(middle - window.gauges["origin"]) > 1000 * (high - low)) & (high > low)
+    if far.any():
+        window.gauges["origin"][far] = middle[far]
+        window.rough[:, far] = in_blocks(window.values[:, far] - middle[far])
+    return bool(far.any())
