@@ -30,7 +30,7 @@ class History:
     def add(self, metrics: Mapping[str, Any]) -> None:
         """Note a metrics record. It replaces any that a restore has rolled back."""
         scored, recent = metrics["scored"], metrics["recent"]
-        baselines = recent.get("baselines", metrics["baselines"])
+        baselines = recent["baselines"]
         points = [point for point in self.points if point.scored < scored]
         if scored:
             scores = recent["accuracy"], baselines["majority"], baselines["no_change"]

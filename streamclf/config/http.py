@@ -13,7 +13,7 @@ from streamclf.errors import UserError
 class HttpConfig(Section):
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8000, ge=0, le=65_535)
-    token: SecretStr | None = None
+    token: SecretStr | None = Field(None, exclude=True)
     token_file: Path | None = None
     allowed_hosts: StringList = ()
     max_body_mb: int = Field(16, ge=1, le=256)
