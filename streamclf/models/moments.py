@@ -11,6 +11,7 @@ from streamclf.kernels import inline
 
 MOMENTS = {
     "count": np.float64,
+    "share": np.float64,  # 1 / count
     "mean": np.float64,
     "spread": np.float64,  # the sum of squared gaps from the mean
     "variance": np.float64,  # of the sample; zero while the column is constant
@@ -42,8 +43,10 @@ def admit(column: Any, gap: float) -> bool:
 @inline
 def absorb(column: Any, value: float) -> None:
     """One Welford step."""
-    column.count += 1.0
-    gap = value - column.mean
-    column.mean += gap / column.count
-    column.spread += gap * (value - column.mean)
-    column.variance = column.spread / (column.count - 1.0) if column.spread > _NEGLIGIBLE else 0.0
+    count, gap = column.count + 1.0, value - column.mean
+    share = 1.0 / count
+    mean = column.mean + gap * share
+    spread = column.spread + gap * (value - mean)
+    # The last step's share is this one's 1 / (count - 1), which saves a division.
+    column.variance = spread * column.share if spread > _NEGLIGIBLE else 0.0
+    column.count, column.share, column.mean, column.spread = count, share, mean, spread

@@ -155,4 +155,6 @@ def restored(prefix: str, like: Counts, state: State) -> Counts:
     for field, limit in zip(("column", "label"), totals.shape, strict=True):
         if not ((entries[field] >= 0) & (entries[field] < limit)).all():
             raise ValueError(f"{prefix} has a {field} out of range")
+    if not (entries["count"] >= 0).all():
+        raise ValueError(f"{prefix} has a count out of range")
     return build(entries, totals)

@@ -97,7 +97,7 @@ class NaiveBayes:
 
     def _make_room(self, step: Any) -> None:
         weights = self._model.kinds["weight"]
-        if weights[step.label] >= HEAVIEST:
+        if not weights[step.label] < HEAVIEST:
             return self._lighten(step.label)
         self._categories = counts.with_room(self._categories, int(step.last - step.first), weights)
         tokens = int(step.last_token - step.first_token)

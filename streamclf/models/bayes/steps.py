@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from streamclf.kernels import Floats, Table, inline, kernel, layout
 from streamclf.models.base import CORRECT, LEARN, PREDICT
-from streamclf.models.bayes.counts import Counts, add, find, has_room
-from streamclf.models.bayes.numbers import learn_number, move_number, score_number
+from streamclf.models.bayes.categories import count_categories, score_categories
+from streamclf.models.bayes.counts import Counts, has_room
+from streamclf.models.bayes.numbers import learn_numbers, move_numbers, score_numbers
 from streamclf.models.bayes.scores import (
     FACTOR,
     LEAST_ALPHA,
@@ -101,32 +102,11 @@ def take_steps(
 
 @inline
 def _score(step: Any, values: Table, model: Bayes, rules: Rules, categories: Counts) -> None:
-    scores = rules.scores
-    clear(scores)
-    for at in range(step.first, step.last):
-        entry = values[np.uint64(at)]
-        if entry.categorical:
-            _score_category(entry, step.classes, model.kinds, rules, categories)
-        else:
-            column = model.columns[np.uint64(entry.column)]
-            score_number(column, model.cells, entry, rules.sharpest, scores, step.classes)
-
-
-@inline
-def _score_category(entry: Any, classes: int, kinds: Table, rules: Rules, counts: Counts) -> None:
-    at = find(counts, np.uint64(entry.value))
-    if at < 0:
-        return
-    scores = rules.scores
-    for label in range(classes):
-        scores[SCRATCH, label] = 0.0
-    while at >= 0:
-        scores[SCRATCH, counts.entries[at].label] = counts.entries[at].count
-        at = counts.entries[at].next
-    for label in range(classes):
-        alpha = rules.alpha * kinds[label].weight
-        total = counts.totals[entry.column, label] + alpha * counts.keys[entry.column]
-        multiply(scores, label, (scores[SCRATCH, label] + alpha) / total)
+    own, classes = values[step.first : step.last], np.int64(step.classes)
+    clear(rules.scores)
+    score_numbers(model.columns, model.cells, own, rules.sharpest, rules.scores, classes)
+    if categories.used[0]:
+        score_categories(categories, model.kinds[:classes], own, rules.alpha, rules.scores)
 
 
 @inline
@@ -191,7 +171,10 @@ def _count_example(step: Any, kinds: Table, fading: float, label: int, previous:
     if fading > 0:
         kinds[label].weight /= 1.0 - fading
         # At this rate the priors remember as far back as classes of equal size do.
-        keep = 1.0 - fading / max(step.classes, 1)
+        known = 0
+        for slot in range(step.classes):
+            known += kinds[slot].examples > 0
+        keep = 1.0 - fading / max(known, 1)
         for slot in range(step.classes):
             kinds[slot].recent *= keep
     kinds[label].examples += 1.0
@@ -202,18 +185,13 @@ def _count_example(step: Any, kinds: Table, fading: float, label: int, previous:
 def _learn(
     step: Any, values: Table, model: Bayes, keep: float, counts: Counts, label: int, previous: int
 ) -> None:
-    correcting = step.action & CORRECT
-    for at in range(step.first, step.last):
-        entry = values[np.uint64(at)]
-        if entry.categorical:
-            key, column = np.uint64(entry.value), np.int64(entry.column)
-            if correcting:
-                add(counts, key, column, previous, -model.kinds[previous].weight)
-            add(counts, key, column, label, model.kinds[label].weight)
-        elif correcting:
-            move_number(model.cells, entry, previous, label, keep)
-        else:
-            learn_number(model.columns[np.uint64(entry.column)], model.cells, entry, label, keep)
+    own = values[step.first : step.last]
+    if step.action & CORRECT:
+        move_numbers(model.cells, own, previous, label, keep)
+        count_categories(counts, own, previous, -model.kinds[previous].weight)
+    else:
+        learn_numbers(model.columns, model.cells, own, label, keep)
+    count_categories(counts, own, label, model.kinds[label].weight)
 
 
 @inline

@@ -67,11 +67,12 @@ def count_words(
     """Add a text to a class or, with a `sign` of -1, take it away."""
     kinds[label].texts = max(kinds[label].texts + sign, 0.0)
     words.summary[label].silence = np.nan
+    amount = sign * kinds[label].weight
     for at in range(len(tokens)):
         key = np.uint64(tokens[at])
-        before = add(words.counts, key, np.int64(0), label, sign * kinds[label].weight)
+        before = add(words.counts, key, np.int64(0), label, amount)
         if words.style == BERNOULLI:
-            _tally(words, label, before + sign, np.int64(1))
+            _tally(words, label, before + amount, np.int64(1))
             _tally(words, label, before, np.int64(-1))
 
 

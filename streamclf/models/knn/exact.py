@@ -20,6 +20,11 @@ def distance(query: Any, terms: Table, row: Floats, text_gap: float) -> float:
     if query.metric == COSINE:
         return _cosine(query, terms, row, text_gap)
     total = 0.0
+    if query.plain and query.metric == EUCLIDEAN:
+        for at in range(query.terms):
+            gap = (row[terms[at].column] - terms[at].value) * terms[at].scale
+            total += gap * gap
+        return math.sqrt(total)
     for at in range(query.terms):
         gap = abs(_gap(terms[at], row, text_gap))
         if query.metric == EUCLIDEAN:

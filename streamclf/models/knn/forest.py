@@ -84,7 +84,7 @@ def _descend(search: Search, window: Window, forest: Forest, root: int) -> None:
 def _visit_leaf(search: Search, window: Window, forest: Forest, leaf: int) -> None:
     query = search.query[0]
     query.effort += 1
-    rough = to_examples(search, query.metric, forest.leaves, leaf)
+    rough = to_examples(search, forest.leaves, leaf)
     lanes = bits(rough <= query.limit)
     while lanes:
         lane = last_bit(lanes)

@@ -11,7 +11,7 @@ from streamclf.arrays import grown
 from streamclf.kernels import Ints, Table, inline, kernel
 from streamclf.models.knn.forest import DEPTH, NODE, VISIT, Forest
 from streamclf.models.knn.query import HAMMING
-from streamclf.models.knn.window import BLOCK, Singles, Window, in_blocks, scale_of
+from streamclf.models.knn.window import BLOCK, Singles, Window, empty_blocks, in_blocks, scale_of
 
 _RATIO = 4
 _SAMPLE = 32
@@ -27,14 +27,13 @@ class Tree(NamedTuple):
 
 
 def bare(columns: int) -> Forest:
-    lows, highs, leaves = (np.zeros((0, columns, BLOCK), np.float32) for _ in range(3))
     return Forest(
         sealed=0,
         roots=np.zeros(0, np.int64),
         nodes=np.zeros(0, NODE),
-        lows=lows,
-        highs=highs,
-        leaves=leaves,
+        lows=empty_blocks(0, columns),
+        highs=empty_blocks(0, columns),
+        leaves=empty_blocks(0, columns),
         numbers=np.zeros((0, BLOCK), np.int64),
         path=np.zeros(DEPTH, VISIT),
         bounds=np.zeros((DEPTH, BLOCK), np.float32),

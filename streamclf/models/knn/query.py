@@ -21,6 +21,7 @@ TERM = layout(
     along=np.float64,  # for the cosine metric, the event's own coordinate
     rough_value=np.float32,
     rough_scale=np.float32,
+    rough_along=np.float32,  # of an event of length 1
     column=np.uint32,
     kind=np.uint8,
 )
@@ -37,6 +38,7 @@ QUERY = layout(
     terms=np.int64,
     length=np.float64,  # for the cosine metric
     slack=np.float64,  # how far rounding can move a rough point
+    plain=np.bool_,  # every term is a NUMBER
     whole=np.bool_,  # rough distances are counts, with no rounding at all
     found=np.int64,
     limit=np.float32,  # no example that is roughly farther can be among the nearest
@@ -64,6 +66,7 @@ def begin(search: Search, window: Window, step: Any, values: Table) -> None:
     query = search.query[0]
     query.searches += 1
     query.terms, query.length, query.slack = 0, 0.0, 0.0
+    query.plain = True
     query.whole = query.metric != COSINE and query.metric != MINKOWSKI
     held = min(window.learned[0], window.size)
     for at in range(step.first, step.last):
@@ -92,6 +95,15 @@ def add_text(search: Search) -> None:
 
 
 @inline
+def finish(search: Search) -> None:
+    query = search.query[0]
+    if query.metric == COSINE:
+        unit = 1.0 / max(math.sqrt(query.length), 1e-300)
+        for at in range(query.terms):
+            search.terms[at].rough_along = search.terms[at].along * unit
+
+
+@inline
 def _scale_number(query: Any, term: Any, column: Any) -> None:
     term.scale *= scale_of(column, query.scale)
     if query.metric == COSINE:
@@ -109,6 +121,7 @@ def _scale_number(query: Any, term: Any, column: Any) -> None:
 def _accept(query: Any, term: Any, origin: float) -> None:
     query.terms += 1
     query.length += term.along * term.along
+    query.plain &= term.kind == NUMBER
     query.whole &= term.kind == MATCH and term.scale == 1.0
     term.rough_value = term.value - origin
     term.rough_scale = term.scale

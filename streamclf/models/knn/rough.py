@@ -27,6 +27,7 @@ from streamclf.models.knn.query import (
     CHEBYSHEV,
     COSINE,
     EUCLIDEAN,
+    MANHATTAN,
     MATCH,
     MINKOWSKI,
     NUMBER,
@@ -41,15 +42,27 @@ _ONE = float(1 << 23)  # A doubling, in the bits of a float32.
 
 
 @inline
-def to_examples(search: Search, metric: int, blocks: Singles, block: int) -> Lanes:
-    if metric == COSINE:
+def to_examples(search: Search, blocks: Singles, block: int) -> Lanes:
+    query = search.query[0]
+    if query.metric == COSINE:
         return _cosine(search, blocks, block)
+    # Constant arguments give the commonest cases an inner loop with no branch in it.
+    if query.plain and query.metric == EUCLIDEAN:
+        return _sum(search, np.int64(EUCLIDEAN), np.bool_(True), blocks, block)
+    if query.plain and query.metric == MANHATTAN:
+        return _sum(search, np.int64(MANHATTAN), np.bool_(True), blocks, block)
+    return _sum(search, query.metric, np.bool_(False), blocks, block)
+
+
+@inline
+def _sum(search: Search, metric: int, plain: bool, blocks: Singles, block: int) -> Lanes:
     query = search.query[0]
     total = filled(np.float32(0), BLOCK)
     for at in range(query.terms):
         term = search.terms[at]
         values = load(blocks, (block, term.column, 0), BLOCK)
-        total = _combine(metric, query.p, total, _gap(term, values, search.text_gaps, block))
+        gap = _scaled(term, values) if plain else _gap(term, values, search.text_gaps, block)
+        total = _combine(metric, query.p, total, gap)
     return total
 
 
@@ -67,11 +80,16 @@ def to_boxes(search: Search, lows: Singles, highs: Singles, block: int) -> Lanes
 
 
 @inline
+def _scaled(term: Any, values: Lanes) -> Lanes:
+    return (values - term.rough_value) * term.rough_scale
+
+
+@inline
 def _gap(term: Any, values: Lanes, text_gaps: Singles, block: int) -> Lanes:
     if term.kind == NUMBER:
-        return (values - term.rough_value) * term.rough_scale
+        return _scaled(term, values)
     if term.kind == PATCHY:
-        return where(values == values, (values - term.rough_value) * term.rough_scale, term.missing)
+        return where(values == values, _scaled(term, values), term.missing)
     if term.kind == MATCH:
         return where(values == term.rough_value, 0.0, filled(term.rough_scale, BLOCK))
     return load(text_gaps, (block * BLOCK,), BLOCK) * term.rough_scale
@@ -105,16 +123,15 @@ def _bend(log: Lanes, height: float) -> Lanes:
 @inline
 def _cosine(search: Search, blocks: Singles, block: int) -> Lanes:
     query = search.query[0]
-    unit = 1.0 / max(math.sqrt(query.length), 1e-300)
     dot = length = filled(np.float32(0), BLOCK)
     for at in range(query.terms):
         term = search.terms[at]
         gap = _gap(term, load(blocks, (block, term.column, 0), BLOCK), search.text_gaps, block)
         if term.kind >= MATCH:
-            dot = multiply_add(term.scale - gap, term.along * unit, dot)
+            dot = multiply_add(term.scale - gap, term.rough_along, dot)
             length = length + term.scale**2
         else:
-            dot = multiply_add(gap, term.along * unit, dot)
+            dot = multiply_add(gap, term.rough_along, dot)
             length = multiply_add(gap, gap, length)
     least = maximum(1.0 - (dot + 2 * query.slack) / root(length), 0.0)
     return where(length > 1e-30, where(length < 1e37, least, 0.0), 0.0)

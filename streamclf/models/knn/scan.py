@@ -16,7 +16,7 @@ from streamclf.lanes import (
     where,
 )
 from streamclf.models.knn.exact import distance
-from streamclf.models.knn.query import EUCLIDEAN, MANHATTAN, Search
+from streamclf.models.knn.query import Search
 from streamclf.models.knn.rough import ceiling, likely_distance, to_examples
 from streamclf.models.knn.window import BLOCK, GONE, Window
 
@@ -47,15 +47,8 @@ def scan(search: Search, window: Window, count: int) -> None:
 @inline
 def _measure(search: Search, window: Window, begin: int, end: int, least: Lanes) -> Lanes:
     """Fill `search.distances` for a span of slots, and lower `least` by its whole blocks."""
-    metric = search.query[0].metric
     for block in range(begin // BLOCK, (end + BLOCK - 1) // BLOCK if begin < end else 0):
-        # A constant metric gives the common ones an inner loop of their own.
-        if metric == EUCLIDEAN:
-            rough = to_examples(search, np.int64(EUCLIDEAN), window.rough, block)
-        elif metric == MANHATTAN:
-            rough = to_examples(search, np.int64(MANHATTAN), window.rough, block)
-        else:
-            rough = to_examples(search, metric, window.rough, block)
+        rough = to_examples(search, window.rough, block)
         store(search.distances, (block * BLOCK,), rough)
         if begin <= block * BLOCK <= end - BLOCK:
             least = minimum(rough, least)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from streamclf.kernels import Floats, Table, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.knn.forest import Forest, find_nearest
-from streamclf.models.knn.query import Search, add_text, begin
+from streamclf.models.knn.query import Search, add_text, begin, finish
 from streamclf.models.knn.texts import Texts, fits, measure_text, replace_text
 from streamclf.models.knn.votes import vote
 from streamclf.models.knn.window import Window, insert, relabel
@@ -46,6 +46,7 @@ def take_steps(
                 has_text = query.text_weight > 0 and measure_text(texts, text, search.text_gaps)
                 if has_text:
                     add_text(search)
+                finish(search)
                 find_nearest(search, window, forest, has_text)
             step.choice = vote(
                 search.nearest[: query.found], query.vote, proba[index, : step.classes]

@@ -97,5 +97,14 @@ def relabel(window: Window, step: Any) -> None:
 
 def in_blocks(rows: NDArray[Any]) -> Singles:
     """Turn [row, column] into [block, column, row in the block]."""
-    blocks = rows.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1)
-    return np.ascontiguousarray(blocks, np.float32)
+    blocks = empty_blocks(len(rows) // BLOCK, rows.shape[1])
+    blocks[:] = rows.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1)
+    return blocks
+
+
+def empty_blocks(blocks: int, columns: int) -> Singles:
+    """They start on a cache line, or every other load would straddle two."""
+    size = blocks * columns * BLOCK
+    memory = np.empty(size + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + size].reshape(blocks, columns, BLOCK)
