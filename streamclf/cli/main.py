@@ -1,27 +1,32 @@
 """The `streamclf` command.
 
-Each command module has a one-line docstring, `add_arguments(parser)` and `run(args, config)`. It
-imports its machinery inside `run`, so that `--help` and a mistyped setting answer at once.
+Each command module has a docstring, `add_arguments(parser)` and `run(args, config)`. It imports its
+machinery inside `run`, so that `--help` and a mistyped setting answer at once. A command whose exit
+status has a meaning of its own sets the default `error_status`, and may have `on_failure(argv)`.
 """
 
 import argparse
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from streamclf.errors import UserError
+from streamclf.errors import UserError, printable
 
 COMMANDS = ["demo", "replay", "publish", "serve", "export", "train", "predict", "tune", "inspect",
             "filter"]  # fmt: skip
 
 
+class _UsageError(UserError):
+    pass
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        status = self.get_default("error_status") or 2
-        self.exit(status, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+        raise _UsageError(f"{message}; see `{self.prog} --help`")
 
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
@@ -38,29 +43,32 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="streamclf", description="A classifier that learns as events arrive.")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+def _parsers() -> dict[str | None, argparse.ArgumentParser]:
+    """Each command's parser, and under None the one that lists them."""
+    top = _Parser(prog="streamclf", description="A classifier that learns as events arrive.")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parsers: dict[str | None, argparse.ArgumentParser] = {None: top}
     for name in COMMANDS:
         if not Path(__file__).with_name(f"{name}.py").exists():
             continue
         module = importlib.import_module(f"streamclf.cli.{name}")
         summary = (module.__doc__ or "").splitlines()[0]
-        command = commands.add_parser(name, help=summary, description=module.__doc__)
-        command.set_defaults(run=module.run, parser=command, error_status=None)
-        module.add_arguments(command)
-        _add_settings(command)
-    return parser
+        parser = parsers[name] = commands.add_parser(name, help=summary, description=module.__doc__)
+        parser.set_defaults(run=module.run, on_failure=getattr(module, "on_failure", None))
+        module.add_arguments(parser)
+        _add_settings(parser)
+    return parsers
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. One that sets the default `error_status` exits so on any failure."""
-    args, unknown = _parser().parse_known_args(argv)
-    if unknown:
-        args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    from streamclf.config.sources import from_command_line
-
+    argv = (sys.argv[1:] if argv is None else list(argv)) or ["--help"]
+    parsers = _parsers()
+    parser = parsers.get(argv[0], parsers[None])
     try:
+        known = argv[0] in parsers
+        args = parser.parse_intermixed_args(argv[1:]) if known else parser.parse_args(argv)
+        from streamclf.config.sources import from_command_line
+
         status: int = args.run(args, from_command_line(args))
         sys.stdout.flush()
         return status
@@ -69,8 +77,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (UserError, OSError) as error:
-        filename = getattr(error, "filename", None)
-        cause = f"{filename}: {error.strerror}" if filename else error  # type: ignore[union-attr]
-        print(f"streamclf: {cause}", file=sys.stderr)
-        return args.error_status or 1
+    except Exception as error:
+        print(_describe(error), file=sys.stderr)
+        if on_failure := parser.get_default("on_failure"):
+            on_failure(argv)
+        return parser.get_default("error_status") or (2 if isinstance(error, _UsageError) else 1)
+
+
+def _describe(error: Exception) -> str:
+    if not isinstance(error, UserError | OSError):
+        return traceback.format_exc().rstrip()
+    named = isinstance(error, OSError) and error.filename
+    cause = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+    return f"streamclf: {printable(cause)}"

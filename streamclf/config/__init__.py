@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from streamclf.config.files import FilesConfig
-from streamclf.config.http import HttpConfig, StateConfig
+from streamclf.config.http import HttpConfig, LogConfig, StateConfig
 from streamclf.config.kafka import KafkaConfig
 from streamclf.config.section import Section
 from streamclf.config.stream import FieldsConfig, LabelsConfig, MetricsConfig
@@ -27,6 +27,7 @@ class Config(Section):
     kafka: KafkaConfig = KafkaConfig()
     http: HttpConfig = HttpConfig()
     state: StateConfig = StateConfig()
+    log: LogConfig = LogConfig()
 
     @model_validator(mode="after")
     def _nothing_ignored(self) -> Self:

@@ -36,7 +36,7 @@ class LabelsConfig(Section):
     default: str | None = None
     after: CountOrDuration | None = None
     patience: Duration = "1h"
-    memory_mb: int = Field(512, ge=1, le=65_536)
+    memory_mb: int = Field(640, ge=1, le=4096)
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:

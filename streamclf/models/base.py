@@ -25,17 +25,17 @@ NO_LABELS = 1 << 30
 
 STEP = layout(
     key=np.uint64,  # the hash of the event's id; the newest example with a key is the one meant
-    first=np.int32,  # its numbers and categories are values[first:last], in no set order
+    first=np.int32,  # its numbers and categories are values[first:last], by rising column
     last=np.int32,
     first_token=np.int32,  # its tokens, in order and with repeats
     last_token=np.int32,
     label=np.int32,
     previous=np.int32,
-    classes=np.int32,  # the class slots in use before this step; `label` may be the next one
+    classes=np.int32,  # the class slots in use
     origin=np.int32,  # for LEARN, the row of the answers that this event got, or -1 for none
     quiet=np.int32,  # how many events have been predicted since a label was last learned
     choice=np.int32,  # set by the model for PREDICT: the class it picks, or -1 if it knows none
-    action=np.uint8,
+    action=np.uint8,  # zero for a step that is no concern of the model's
 )
 
 VALUE = layout(value=np.float64, column=np.int32, categorical=np.bool_)
@@ -71,6 +71,12 @@ class Names(Protocol):
 
     def field(self, column: int) -> str: ...
 
+    def columns(self, field: str) -> Sequence[int]:
+        """A field's columns: one for its numbers and one for its categories, if it has any."""
+
+    def slot(self, label: str) -> int | None:
+        """The class slot of a label, however it is spelled."""
+
     def categories(self, column: int) -> Mapping[float, str]:
         """The column's categories by code, as far as their names are remembered."""
 
@@ -92,6 +98,9 @@ class Model(Protocol):
 
     def resize(self, columns: int, classes: int) -> None:
         """Make room for at least so many columns and class slots; neither ever shrinks."""
+
+    def rename(self, names: Names) -> None:
+        """Called before `run` whenever a class or a column has got a name."""
 
     def run(self, steps: Steps, answers: Answers) -> None:
         """Take every step in order."""

@@ -50,6 +50,9 @@ class Batch:
     anonymous: bool = False
     """No later record can name one that came with a label and no id, so none is remembered."""
 
+    distinct: bool = False
+    """Every record with features is a new event, even if its id is remembered."""
+
     def __len__(self) -> int:
         return len(self.records.starts) - 1
 

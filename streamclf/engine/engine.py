@@ -1,0 +1,282 @@
+"""The engine takes a batch a stretch at a time: plan the steps, run the model, judge, tidy up.
+
+A stretch ends where it must, at a new class, a full memory or a metrics record, and otherwise
+wherever is convenient. Only the first kind changes anything, so batching never shows in a result.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, Self
+
+import numpy as np
+
+from streamclf import limits
+from streamclf.config import Config
+from streamclf.config.section import milliseconds
+from streamclf.engine import labels, lessons, routing, settings
+from streamclf.engine.learner import Learner
+from streamclf.engine.plan import COUNTS, CURSOR, Plan, plan_plainly
+from streamclf.engine.planner import Planner
+from streamclf.engine.scorer import Scorer
+from streamclf.engine.waiting import Waiting
+from streamclf.errors import UserError
+from streamclf.features import events
+from streamclf.features.classes import Classes
+from streamclf.features.encoder import Encoded
+from streamclf.kernels import Ints
+from streamclf.metrics import tally
+from streamclf.metrics.record import Reading
+from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
+from streamclf.records.batch import Batch
+from streamclf.records.decode import from_json
+from streamclf.results.outcome import Answered, Outcome
+from streamclf.state.snapshot import Snapshot
+
+_TOO_MANY_CLASSES = f"more than {limits.CLASSES} classes; is the right field the label?"
+
+
+class Engine:
+    """Not thread-safe. Its kernels release the GIL."""
+
+    def __init__(self, config: Config, shard: int = 0, model: Model | None = None) -> None:
+        self.config, self.shard = config, shard
+        self.learner = Learner(config, model)
+        self.scorer = Scorer(config)
+        self.counts = np.zeros(1, COUNTS)
+        self._waiting = Waiting(self.learner.model.memo_width, config.labels.memory_mb, self.counts)
+        self._planner = Planner(self.learner)
+        self._cursor = _cursor(config)
+        self.taken = 0
+        """How many records have come, good or bad."""
+
+    @property
+    def classes(self) -> list[str]:
+        """Those that have been learned."""
+        counts = self.scorer.tally.learned
+        return [name for name, n in zip(self.learner.classes.names, counts, strict=False) if n]
+
+    @property
+    def fields(self) -> list[str]:
+        return list(self.learner.fields)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly what a snapshot would hold, before compression."""
+        return self._waiting.nbytes + sum(a.nbytes for a in self.learner.model.state().values())
+
+    def process(self, batch: Batch) -> list[Outcome]:
+        """Predict, score and learn each record in turn."""
+        encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
+        self.taken += len(batch)
+        if self.config.labels.default is not None:
+            self._cursor["default"] = self._slot(self.config.labels.default)
+        kinds = encoded.events.head["kind"]
+        plain = batch.anonymous and ((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all()
+        if plain and self._cursor[0].default < 0 and self._cursor[0].shards == 1:
+            return self._take(encoded, None, self.config.explain)
+        return self._take(encoded, routing.plan_records, self.config.explain)
+
+    def absorb(self, data: bytes) -> list[Outcome]:
+        """Take another shard's `Outcome.lessons`."""
+        return self._take(lessons.decode(data), lessons.plan_lessons, False) if data else []
+
+    def predict(self, batch: Batch, explain: bool = False, live: bool = False) -> list[Outcome]:
+        """Predict, and change nothing. Unless `live`, answer as if labels had stopped coming."""
+        encoded = self.learner.encoder.encode(batch, 0, learn=False)
+        cursor, counts = self._cursor.copy(), np.zeros(1, COUNTS)
+        quiet = min(cursor[0].quiet, NO_LABELS) if live else NO_LABELS
+        outcomes, row, no_labels = [], 0, np.full(1, -1)
+        while row < len(batch):
+            plan = self._planner.begin(cursor, counts, row, len(batch))
+            plan_plainly(plan, encoded.events, no_labels)
+            plan.steps.head["quiet"] = quiet
+            outcomes.append(self._run(plan, encoded, row, explain, counted=False))
+            row = int(cursor[0].row)
+        return outcomes
+
+    def finish(self) -> Outcome:
+        """The stream has ended, so the labels that wait for their events are unmatched."""
+        return Outcome(unmatched=self._waiting.give_up(self.learner.classes.names))
+
+    def _take(
+        self, encoded: Encoded, kernel: Callable[..., None] | None, explain: bool
+    ) -> list[Outcome]:
+        source, cursor, every = encoded.events, self._cursor[0], self.config.metrics.every
+        slots = np.array([*map(self.learner.classes.find, encoded.labels), -1])
+        outcomes, row = [], 0
+        while row < len(source.head):
+            # An explanation needs the model as it is just before its step.
+            end = row + 1 if explain else len(source.head)
+            plan = self._planner.begin(self._cursor, self.counts, row, end, single=explain)
+            cursor.last_event = (self.counts[0].events // every + 1) * every
+            if kernel:
+                self._waiting.make_room(source, row, cursor.stop, int(cursor.classes))
+                cursor.first_entry = len(self._waiting)
+                kernel(plan, self._waiting.memory, source, slots)
+            else:
+                plan_plainly(plan, source, slots)
+            outcome = self._run(plan, encoded, row, explain, counted=True)
+            self._settle(plan, outcome)
+            outcomes.append(outcome)
+            row = int(cursor.row)
+            if cursor.wanted >= 0:
+                self._admit(encoded, row, slots, int(cursor.wanted))
+        return outcomes
+
+    def _run(self, plan: Plan, encoded: Encoded, row: int, explain: bool, counted: bool) -> Outcome:
+        """Run and judge a plan that began at `row`."""
+        count, model = plan.cursor[0].steps, self.learner.model
+        outcome = Outcome(self.learner.classes.names)
+        if encoded.errors:
+            bad = np.flatnonzero(encoded.events.head["kind"][row : plan.cursor[0].row] == events.BAD)
+            outcome.rejected = [(at, encoded.errors[at]) for at in (bad + row).tolist()]
+        if not count:
+            return outcome
+        self.learner.fit()
+        steps, routes = plan.steps._replace(head=plan.steps.head[:count]), plan.routes[:count]
+        answers = Answers(plan.answers.proba[:count], plan.answers.memo[:count])
+        for step in np.flatnonzero(steps.head["action"] & PREDICT).tolist() if explain else ():
+            names = self.learner.names((encoded, routes[step].row))
+            outcome.explanations[step] = model.explain(steps, step, names)
+        model.run(steps, answers)
+        self.scorer.judge(steps.head, routes, answers.proba, counted)
+        outcome.answered = Answered(encoded.events, steps.head, routes, answers.proba)
+        return outcome
+
+    def _settle(self, plan: Plan, outcome: Outcome) -> None:
+        """Do what a plan that has run leaves to be done."""
+        cursor, names = plan.cursor[0], self.learner.classes.names
+        if len(self._waiting) > cursor.first_entry:
+            labels.keep_answers(plan, self._waiting.memory)
+        if cursor.unmatched:
+            outcome.unmatched = self._waiting.report(plan.unmatched[: cursor.unmatched], names)
+        outcome.unmatched += self._waiting.sweep(names)
+        outcome.lessons = lessons.encode(plan.lessons, names)
+        self.learner.tidy()
+        if self.counts[0].events == cursor.last_event:
+            outcome.make_metrics = partial(self._reading().record, self.config)
+
+    def _admit(self, encoded: Encoded, row: int, slots: Ints, wanted: int) -> None:
+        """Find a slot for the label of a row, or else refuse the row."""
+        classes, label = self.learner.classes, encoded.labels[wanted]
+        if classes.full and classes.find(label) < 0:
+            dropped = classes.drop_strays(self.scorer.tally.learned, self._cursor[0].default)
+            if dropped:
+                self.learner.fit()
+                self.learner.model.forget([], dropped)
+                tally.forget(self.scorer.tally, dropped)
+                self._waiting.forget_classes(dropped)
+                slots[np.isin(slots, dropped)] = -1
+        slots[wanted] = self._slot(label)
+        if slots[wanted] < 0:
+            encoded.events.head[row].kind, encoded.errors[row] = events.BAD, _TOO_MANY_CLASSES
+
+    def _slot(self, label: str) -> int:
+        classes = self.learner.classes
+        if classes.find(label) < 0 and not classes.full:
+            classes.add(label)
+            self.scorer.fit(classes)
+        return classes.find(label)
+
+    def metrics(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
+        """The metrics record. `others` are the other shards' latest `tally()`."""
+        whole = reduce(Reading.joined, map(Reading.decode, others), self._reading())
+        return whole.record(self.config)
+
+    def tally(self) -> bytes:
+        return self._reading().encode()
+
+    def _reading(self) -> Reading:
+        return Reading(
+            self.learner.classes.names,
+            self.scorer.copy(),
+            dict(zip(COUNTS.names or (), self.counts.item(), strict=True)),
+            self._waiting.reach(self._cursor[0].now_ms),
+            self.scorer.drift,
+            self.learner.model.report(),
+        )
+
+    def warm_up(self) -> None:
+        """Compile or load the kernels that a service needs, on an engine that is thrown away."""
+        small = {"labels": self.config.labels.model_copy(update={"memory_mb": 1})}
+        engine, fields = Engine(self.config.model_copy(update=small)), self.config.fields
+        record = f'{{"{fields.id}":%d,"{fields.label}":%d,"\\u0000":1.5,"\\u0001":"a b c d e f"}}'
+        batch = from_json([record.encode() % (n, n % 2) for n in range(8)])
+        for outcome in engine.process(batch) + engine.predict(batch):
+            outcome.lines()
+            engine.absorb(outcome.lessons)
+        engine._waiting.memory.marks["sweep_at"] = 0
+        engine._waiting.sweep(engine.learner.classes.names)
+
+    def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
+        """A copy of everything; without the `remembered` events if they are of no further use."""
+        state, counts = self.learner.state() | self.scorer.state(), self.counts.copy()
+        if remembered:
+            state |= self._waiting.state()
+        else:
+            counts["waiting"] = counts["early"] = 0
+        facts = {
+            "classes": self.learner.classes.names,
+            "classes_by_age": self.learner.classes.by_age,
+            "counts": dict(zip(COUNTS.names or (), counts.item(), strict=True)),
+            "now_ms": int(self._cursor[0].now_ms),
+            "quiet": int(self._cursor[0].quiet),
+            "taken": self.taken,
+        }
+        arrays = {name: array.copy() for name, array in state.items()}
+        return Snapshot(settings.saved(self.config), facts, arrays, extra or {})
+
+    @classmethod
+    def restore(
+        cls,
+        snapshot: Snapshot,
+        config: Config,
+        shard: int = 0,
+        adopt: bool = False,
+        scores: bool = True,
+    ) -> Self:
+        """The engine takes the snapshot's arrays over, so a snapshot serves once.
+
+        With `adopt`, the settings that `config` leaves unset are the snapshot's. Without `scores`
+        only the model is kept: no remembered events, scores or counts.
+        """
+        try:
+            config = settings.adopted(snapshot.settings, config) if adopt else config
+            settings.check(snapshot.settings, config, from_file=adopt)
+            engine, facts, state = cls(config, shard), snapshot.facts, snapshot.arrays
+            engine.learner.restore(Classes(facts["classes"], facts["classes_by_age"]), state)
+            engine.scorer.fit(engine.learner.classes)
+            engine.scorer.restore(state, scores)
+            engine._cursor["now_ms"], engine._cursor["quiet"] = facts["now_ms"], facts["quiet"]
+            if scores:
+                engine.taken = facts["taken"]
+                for name, count in facts["counts"].items():
+                    engine.counts[name] = count
+                if "memory.marks" in state:
+                    engine._waiting.restore(state)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise UserError(f"the saved model is damaged ({error}); restore it from a copy") from None
+        return engine
+
+    def merge(self, other: Self) -> None:
+        """Take over another shard's waiting events and scores. That shard is of no use after."""
+        classes = self.learner.classes
+        slots = classes.slots_for(other.learner.classes.names)
+        self.scorer.fit(classes)
+        self.scorer.merge(other.scorer, slots)
+        self._waiting.merge(other._waiting, slots, len(classes.names))
+        for name in COUNTS.names or ():
+            self.counts[name] += other.counts[name]
+        self._cursor["now_ms"] = max(self._cursor[0].now_ms, other._cursor[0].now_ms)
+        self.taken += other.taken
+
+
+def _cursor(config: Config) -> np.ndarray:
+    cursor, after = np.zeros(1, CURSOR), config.labels.after
+    cursor["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
+    cursor["after_events"] = after if isinstance(after, int) else -1
+    cursor["default"] = -1
+    cursor["patience_ms"] = milliseconds(config.labels.patience)
+    cursor["shards"] = config.kafka.shards if config.kafka.bootstrap_servers else 1
+    cursor["teach"] = cursor["shards"] > 1
+    return cursor

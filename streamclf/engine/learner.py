@@ -1,0 +1,69 @@
+"""A model, with the names of what it has learned. It knows nothing of ids or scores."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf import models
+from streamclf.arrays import State, adopt, named
+from streamclf.config import Config
+from streamclf.engine.names import Names
+from streamclf.features import columns, glossary
+from streamclf.features.classes import Classes
+from streamclf.features.encoder import Encoded, Encoder
+from streamclf.models.base import Model
+from streamclf.state import recent_ids
+
+
+class Learner:
+    def __init__(self, config: Config, model: Model | None = None) -> None:
+        self.model = model or models.build(config)
+        self.encoder = Encoder(config)
+        self.classes = Classes()
+        self.columns = columns.create()
+        self.ids = recent_ids.create(self.model.reach)
+        self._fitted: tuple[object, ...] = ()
+
+    def names(self, subject: tuple[Encoded, int] | None = None) -> Names:
+        return Names(self.encoder, self.classes, self.columns, self.ids, subject)
+
+    def fit(self) -> None:
+        """Tell the model of the columns and classes that have appeared since the last call."""
+        count = self.columns.count.item()
+        if self._fitted != (count, self.classes.names):
+            self._fitted = (count, self.classes.names)
+            self.model.resize(count[1], len(self.classes.names))
+            self.model.rename(self.names())
+
+    def tidy(self) -> None:
+        """Forget the rarest fields, if there are too many."""
+        if freed := columns.thin_out(self.columns):
+            self.model.forget(freed, [])
+
+    @property
+    def fields(self) -> dict[str, bool]:
+        """Each field that has been read, and whether it usually holds text."""
+        known = self.encoder.words.fields
+        slots = np.flatnonzero(known.terms["uses"]).tolist()
+        return {glossary.name_at(known, slot): self.encoder.holds_text(slot) for slot in slots}
+
+    def state(self) -> State:
+        self.fit()
+        return {
+            **self.encoder.state(),
+            **named("columns", self.columns),
+            **named("ids", self.ids),
+            **{f"model.{name}": array for name, array in self.model.state().items()},
+        }
+
+    def restore(self, classes: Classes, state: Mapping[str, NDArray[Any]]) -> None:
+        self.classes = classes
+        self.encoder.restore(state)
+        self.columns = adopt("columns", self.columns, state)
+        self.ids = adopt("ids", self.ids, state)
+        self.model.resize(int(self.columns.count[0].width), len(classes.names))
+        own = {name[6:]: array for name, array in state.items() if name.startswith("model.")}
+        self.model.restore(own)
+        self.fit()

@@ -1,0 +1,79 @@
+"""What a string is: missing, a category or a text."""
+
+import numpy as np
+
+from streamclf.hashing import SEED, extend
+from streamclf.kernels import Bytes, inline, routine
+
+MISSING = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)",
+           "none", "\\n", "?", ".", "-", "--", "\u2013", "\u2014", "#null!", "#div/0!", "#value!",
+           "#num!", "#ref!")  # fmt: skip
+CATEGORY_BYTES = 80
+
+SHORT, PHRASE, PROSE = 0, 1, 2
+_LONGEST_MISSING = max(len(word.encode()) for word in MISSING)
+_PACKED = np.array([int.from_bytes(word.encode()) for word in MISSING])
+
+
+@inline
+def _lower(byte: int) -> int:
+    return byte + 32 if 65 <= byte <= 90 else byte
+
+
+@routine
+def trim(text: Bytes, begin: int, end: int) -> tuple[int, int]:
+    """Drop white space, no-break spaces included, from both ends."""
+    while begin < end:
+        if text[begin] <= 32:
+            begin += 1
+        elif text[end - 1] <= 32:
+            end -= 1
+        elif end - begin > 1 and text[begin] == 0xC2 and text[begin + 1] == 0xA0:
+            begin += 2
+        elif end - begin > 1 and text[end - 2] == 0xC2 and text[end - 1] == 0xA0:
+            end -= 2
+        else:
+            break
+    return begin, end
+
+
+@routine
+def is_missing(text: Bytes, begin: int, end: int) -> bool:
+    if end - begin > _LONGEST_MISSING:
+        return False
+    packed, found = 0, False
+    for at in range(begin, end):
+        packed = packed << 8 | _lower(text[at])
+    for spelling in _PACKED:
+        found |= spelling == packed
+    return found
+
+
+@routine
+def folded_hash(text: Bytes, begin: int, end: int) -> np.uint64:
+    """A hash that ignores the case of ASCII letters."""
+    state = SEED
+    for at in range(begin, end):
+        state = extend(state, _lower(text[at]))
+    return state
+
+
+@routine
+def wordiness(text: Bytes, begin: int, end: int) -> int:
+    """`PROSE` is always a text; a `PHRASE` or a `SHORT` string is whatever its field usually holds.
+
+    Only words that start with a letter count, so that a date is short however it is spelled. In
+    the scripts written without spaces, two characters make a word.
+    """
+    if end - begin > CATEGORY_BYTES:
+        return PROSE
+    halves, after_space = 0, True
+    for at in range(begin, end):
+        byte = _lower(text[at])
+        thai_to_khmer = at + 1 < end and 0xE0B8 <= byte << 8 | text[at + 1] <= 0xE19F
+        if 0xE3 <= byte <= 0xE9 or thai_to_khmer:
+            halves += 1
+        elif after_space and (97 <= byte <= 122 or byte >= 0xC3):
+            halves += 2
+        after_space = byte <= 32
+    return PROSE if halves >= 12 else PHRASE if halves >= 6 else SHORT

@@ -1,0 +1,112 @@
+"""The metrics record, for one shard or for all."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from streamclf.arrays import named
+from streamclf.config import Config
+from streamclf.features.classes import Classes
+from streamclf.metrics import scores, tally
+from streamclf.metrics.tally import Tally
+from streamclf.state.snapshot import Snapshot
+
+_ENOUGH = 100  # Events or labels, before their pattern is worth a warning.
+
+
+@dataclass
+class Reading:
+    """A shard's counts at one moment. Taking one is cheap; making a record of it is not."""
+
+    names: tuple[str, ...]
+    tally: Tally
+    counts: dict[str, int]
+    reach: dict[str, float | None]
+    drift: dict[str, Any] | None
+    report: dict[str, Any]
+
+    def encode(self) -> bytes:
+        facts = {"names": self.names, "counts": self.counts, "reach": self.reach}
+        return Snapshot({}, facts, named("tally", self.tally)).encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        saved = Snapshot.decode(data, "another shard's scores")
+        like = tally.create(0)._asdict()
+        arrays = (saved.arrays[f"tally.{name}"].view(like[name].dtype) for name in like)
+        facts = saved.facts
+        return cls(tuple(facts["names"]), Tally(*arrays), facts["counts"], facts["reach"], None, {})
+
+    def joined(self, other: Self) -> Self:
+        """With another shard's scores. Every shard learns every label, so `learned` is our own."""
+        classes = self._classes()
+        slots = classes.slots_for(other.names)
+        reach = {
+            name: min((x for x in (ours, other.reach[name]) if x is not None), default=None)
+            for name, ours in self.reach.items()
+        }
+        return replace(
+            self,
+            names=classes.names,
+            tally=tally.joined(self.tally, other.tally, slots, len(classes.names)),
+            counts={name: count + other.counts[name] for name, count in self.counts.items()},
+            reach=reach,
+        )
+
+    def _classes(self) -> Classes:
+        return Classes(self.names, [slot for slot, name in enumerate(self.names) if name])
+
+    def record(self, config: Config) -> dict[str, Any]:
+        counts, totals = self.counts, self.tally.totals[0]
+        positive = self._classes().find(config.verdicts.positive)
+        lifetime = scores.lifetime(self.tally, self.names, positive)
+        unscored = {"precision": 0.0, "recall": 0.0, "f1": 0.0, "support": 0}
+        for name, learned in zip(self.names, self.tally.learned.tolist(), strict=False):
+            if learned or name in lifetime["classes"]:
+                lifetime["classes"][name] = lifetime["classes"].get(name, unscored) | {
+                    "learned": learned
+                }
+        labels = ("waiting", "early", "expired", "unmatched", "repeated", "defaulted")
+        share = counts["labelled"] / counts["events"] if counts["events"] else None
+        return {
+            "type": "metrics",
+            "events": counts["events"],
+            "scored": int(totals.scored),
+            "abstained": int(totals.abstained),
+            "learned": int(self.tally.learned.sum()),
+            **{key: counts[key] for key in ("rejected", "duplicates", "reused_ids", "corrections")},
+            **lifetime,
+            "recent": scores.recent(self.tally, self.names, positive),
+            "labels": {key: counts[key] for key in labels} | {"labelled_share": share} | self.reach,
+            "drift": self.drift,
+            **self.report,
+            "warnings": [*self._warnings(config), *self.report.get("warnings", ())],
+        }
+
+    def _warnings(self, config: Config) -> list[str]:
+        counts, fields, learned = self.counts, config.fields, self.tally.learned
+        stray = counts["early"] + counts["unmatched"]
+        warnings = []
+        if stray >= _ENOUGH // 5 and counts["events"] and not counts["matched"]:
+            warnings.append(
+                f"none of {stray:,} labels has matched an event; events and their feedback need "
+                f"the same id in {fields.id!r} (fields.id)"
+            )
+        elif counts["events"] >= _ENOUGH and not counts["labelled"] + stray + learned.sum():
+            warnings.append(
+                f"no label has come in {counts['events']:,} events; labels are read from "
+                f"{fields.label!r} (fields.label), or from the topic in kafka.labels_topic"
+            )
+        seen = learned.sum() >= _ENOUGH or counts["matched"] >= 5 and counts["events"] >= 1000
+        if np.count_nonzero(learned) == 1 and seen and config.labels.default is None:
+            warnings.append(
+                "every label so far is of one class, so nothing is predicted; if only that class "
+                "is ever reported, set labels.default and labels.after"
+            )
+        if counts["expired"] and (stray or config.labels.default is not None):
+            warnings.append(
+                f"{counts['expired']:,} events were dropped for room while they waited for a "
+                "label; raise labels.memory_mb"
+            )
+        return warnings

@@ -1,0 +1,95 @@
+"""Scores from counts. One that is undefined is None."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamclf.kernels import Ints, Table
+from streamclf.metrics.tally import Tally
+
+
+def lifetime(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
+    totals = dict(zip(tally.totals.dtype.names or (), tally.totals[0].item(), strict=True))
+    support = tally.support[: len(names)]
+    return _scores(totals, support, tally.confusion, names) | _ranking(tally, tally.odds, positive)
+
+
+def recent(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
+    window: Table = tally.recent[: tally.marks[0].written]
+    label, choice, size = window["label"].astype(int), window["choice"], len(names)
+    answered = (choice >= 0) & (label >= 0)
+    totals = {
+        "scored": len(window),
+        "right": int((label == choice)[answered].sum()),
+        "answered": int(answered.sum()),
+        **{name: window[name].sum().item() for name in ("loss", "majority", "no_change")},
+    }
+    support = np.bincount(label[label >= 0], minlength=size)
+    pairs = np.bincount((label * size + choice)[answered], minlength=size * size)
+    levels, level = np.unique(window["odds"][answered], return_inverse=True)
+    cells = window["is_reference"][answered] * len(levels) + level
+    odds = np.bincount(cells, minlength=2 * len(levels)).reshape(2, -1)
+    scores = _scores(totals, support, pairs.reshape(size, size), names)
+    return {"scored": len(window)} | scores | _ranking(tally, odds, positive)
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _scores(
+    totals: dict[str, Any], support: Ints, confusion: Ints, names: Sequence[str]
+) -> dict[str, Any]:
+    scored, right = totals["scored"], totals["right"]
+    chosen = confusion.sum(axis=0)
+    chance = float(support.astype(float) @ chosen) / max(scored, 1)
+    classes = {
+        names[slot]: {
+            "precision": hits / max(picks, 1),
+            "recall": hits / max(total, 1),
+            "f1": 2 * hits / (picks + total),
+            "support": total,
+        }
+        for slot, (hits, picks, total) in enumerate(
+            zip(confusion.diagonal().tolist(), chosen.tolist(), support.tolist(), strict=True)
+        )
+        if picks + total
+    }
+    return {
+        "accuracy": _ratio(right, scored),
+        "kappa": _ratio(right - chance, scored - chance),
+        "kappa_temporal": _ratio(right - totals["no_change"], scored - totals["no_change"]),
+        "macro_f1": _ratio(sum(scores["f1"] for scores in classes.values()), len(classes)),
+        "log_loss": _ratio(totals["loss"], totals["answered"]),
+        "baselines": {name: _ratio(totals[name], scored) for name in ("majority", "no_change")},
+        "classes": classes,
+        "confusion": _confusion(confusion, np.flatnonzero(chosen + support), names),
+    }
+
+
+def _confusion(confusion: Ints, slots: Ints, names: Sequence[str]) -> dict[str, dict[str, int]]:
+    """A matrix of more than 20 classes leaves out its zeros, or it would dwarf the stream."""
+    kept = [names[slot] for slot in slots]
+    matrix = confusion[np.ix_(slots, slots)]
+    rows: dict[str, dict[str, int]] = {name: {} for name in kept}
+    labels, choices = np.nonzero(matrix > (0 if len(kept) > 20 else -1))
+    counts = matrix[labels, choices].tolist()
+    for label, choice, count in zip(labels.tolist(), choices.tolist(), counts, strict=True):
+        rows[kept[label]][kept[choice]] = count
+    return rows
+
+
+def _ranking(tally: Tally, odds: Ints, positive: int) -> dict[str, float | None]:
+    """For two classes. `odds` counts the other class and the reference, by rising odds."""
+    if np.count_nonzero(tally.support) != 2 or not odds.any(axis=1).all():
+        return {"roc_auc": None, "average_precision": None}
+    odds = odds[:, odds.any(axis=0)].astype(float)
+    # By falling probability of the positive class.
+    misses, hits = odds[:, ::-1] if positive == tally.marks[0].reference else odds[::-1]
+    found = hits.cumsum()
+    precision = hits @ (found / (found + misses.cumsum())) / found[-1]
+    return {
+        "roc_auc": float(misses @ (found - hits / 2) / (found[-1] * misses.sum())),
+        "average_precision": float(precision) if positive >= 0 and tally.support[positive] else None,
+    }

@@ -1,0 +1,109 @@
+"""JSON and Python objects to batches."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamclf import limits
+from streamclf.records import flatten
+from streamclf.records.batch import CELL, Batch, Cells
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.msgpack.Encoder(decimal_format="number").encode
+_NOTHING = _encode(None)
+_TOO_LARGE = f"larger than {limits.RECORD_BYTES >> 20} MiB"
+_FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
+
+
+def from_json(payloads: Sequence[bytes | None]) -> Batch:
+    """One record a payload. A payload that cannot be read is in the batch's `errors`."""
+    present: Sequence[Any] = payloads
+    try:
+        if max(map(len, present), default=0) <= limits.RECORD_BYTES:
+            return _batch(list(map(_encode, map(_decode, present))), {})
+    except _FAILURES:
+        pass
+    return _one_by_one(payloads, _pack_json)
+
+
+def from_objects(records: Sequence[Mapping[Any, Any]]) -> Batch:
+    """One record a dictionary."""
+    try:
+        batch = _batch(list(map(_encode, records)), {})
+        if not batch.errors:
+            return batch
+    except _FAILURES:
+        pass
+    return _one_by_one(records, pack)
+
+
+def pack(record: Any) -> bytes:
+    """A record as MessagePack, whatever Python types it holds."""
+    return _encode(_plain(record))
+
+
+def _pack_json(payload: bytes | None) -> bytes:
+    if not payload:
+        raise ValueError("the record is empty")
+    if len(payload) > limits.RECORD_BYTES:
+        raise ValueError(_TOO_LARGE)
+    try:
+        return _encode(_decode(payload))
+    except _FAILURES:
+        pass
+    # Python's own parser takes what Python programs write: NaN, and half a surrogate pair.
+    try:
+        return pack(json.loads(payload))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON: {error.msg} at character {error.pos + 1}") from None
+    except UnicodeDecodeError:
+        raise ValueError("not valid JSON: the text is not UTF-8") from None
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, bool | bytes):
+        return value
+    if isinstance(value, Mapping):
+        return {str(_plain(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic | np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, float | Decimal):
+        return float(value)
+    if isinstance(value, int) and abs(value) < 2**63:
+        return int(value)
+    return str(value).encode(errors="replace").decode()
+
+
+def _one_by_one(records: Sequence[Any], packer: Callable[[Any], bytes]) -> Batch:
+    packed, errors = [], {}
+    for row, record in enumerate(records):
+        try:
+            packed.append(packer(record))
+        except _FAILURES as error:
+            too_deep = isinstance(error, RecursionError)
+            errors[row] = flatten.REASONS[flatten.TOO_DEEP] if too_deep else str(error)
+            packed.append(_NOTHING)
+    return _batch(packed, errors)
+
+
+def _batch(packed: list[bytes], errors: dict[int, str]) -> Batch:
+    bounds = np.cumsum([0, *map(len, packed)])
+    data = np.frombuffer(b"".join(packed), np.uint8)
+    faults = np.empty(len(packed), np.uint8)
+    frames = np.empty(limits.NESTING, flatten.FRAME)
+    room, faulty = min(len(data) // 8, 64 * len(packed)) + 256, flatten.NO_ROOM
+    while faulty == flatten.NO_ROOM:
+        text = np.empty(len(data) + 16 * room, np.uint8)
+        text[: len(data)] = data
+        out = Cells(np.empty_like(bounds), np.empty(room, CELL), text)
+        faulty = flatten.flatten(out, bounds, frames, faults)
+        room *= 4
+    for row in np.flatnonzero(faults).tolist() if faulty else ():
+        errors.setdefault(row, flatten.REASONS[faults[row]])
+    return Batch(out._replace(cells=out.cells[: out.starts[-1]]), errors)

@@ -1,0 +1,170 @@
+"""Nested objects to cells.
+
+msgspec validates the records and repacks them as MessagePack, which a kernel can walk without
+touching a Python object.
+"""
+
+import math
+
+import numpy as np
+
+from streamclf import limits
+from streamclf.hashing import SEED, digest
+from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
+from streamclf.records.batch import Cells
+from streamclf.records.digits import EXACT, ROOM, write_whole
+
+FRAME = layout(left=np.int64, index=np.int64, name=np.int64, name_end=np.int64, is_list=np.bool_)
+"""An object or list that the walk is inside."""
+
+NOT_AN_OBJECT, TOO_DEEP, TOO_WIDE, LONG_NAME, NOT_PLAIN = range(1, 6)
+REASONS = {
+    NOT_AN_OBJECT: "not a JSON object with at least one field",
+    TOO_DEEP: f"nested more than {limits.NESTING} deep",
+    TOO_WIDE: f"more than {limits.RECORD_FIELDS} fields",
+    LONG_NAME: f"a field's name is longer than {limits.NAME_BYTES} bytes",
+    NOT_PLAIN: "holds something other than strings, numbers, lists and objects",
+}
+NO_ROOM = -1
+
+_NULL, _BOOLEAN, _WHOLE, _NEGATIVE, _FLOAT, _STRING, _LIST, _MAP, _EXTENSION = range(9)
+_DOT, _OPEN, _CLOSE = b".[]"
+_WORDS = np.frombuffer(b"falsetrue", np.uint8)
+
+
+def _tags() -> Ints:
+    """For each first byte: the type, the size of the number after it, or else that number."""
+    tags = np.zeros((256, 3), np.int64)
+    for first, count, kind in [(0, 128, _WHOLE), (128, 16, _MAP), (144, 16, _LIST),
+                               (160, 32, _STRING), (0xC2, 2, _BOOLEAN)]:  # fmt: skip
+        tags[first : first + count] = [(kind, 0, value) for value in range(count)]
+    tags[224:] = [(_NEGATIVE, 0, value) for value in range(-32, 0)]
+    for first, kind, sizes in [
+        (0xC4, _STRING, (1, 2, 4)), (0xC7, _EXTENSION, (1, 2, 4)), (0xCB, _FLOAT, (8,)),
+        (0xCC, _WHOLE, (1, 2, 4, 8)), (0xD0, _NEGATIVE, (1, 2, 4, 8)), (0xD9, _STRING, (1, 2, 4)),
+        (0xD4, _EXTENSION, (0,) * 5), (0xDC, _LIST, (2, 4)), (0xDE, _MAP, (2, 4)),
+    ]:  # fmt: skip
+        tags[first : first + len(sizes)] = [(kind, size, 0) for size in sizes]
+    return tags
+
+
+_TAGS = _tags()
+
+
+@inline
+def _next(text: Bytes, at: int) -> tuple[int, int, int]:
+    """The type of the item at `at`, its value or length, and where its content starts."""
+    tag = text[at]
+    kind, size, value = _TAGS[tag, 0], _TAGS[tag, 1], _TAGS[tag, 2]
+    if size:
+        value = -1 if kind == _NEGATIVE else 0
+        for place in range(at + 1, at + 1 + size):
+            value = value << 8 | text[np.uint64(place)]
+    return kind, value, at + 1 + size
+
+
+@routine
+def _copy(text: Bytes, free: int, source: Bytes, begin: int, end: int) -> int:
+    for at in range(begin, end):
+        text[free + at - begin] = source[at]
+    return free + end - begin
+
+
+@routine
+def _dotted(text: Bytes, free: int, frame: Table, begin: int, end: int, kind: int) -> int:
+    """Write `parent.key`, `parent.3` or, for the strings of a list, `parent[]`."""
+    free = _copy(text, free, text, frame.name, frame.name_end)
+    if frame.is_list and kind == _STRING:
+        text[free], text[free + 1] = _OPEN, _CLOSE
+        return free + 2
+    text[free] = _DOT
+    if frame.is_list:
+        return write_whole(text, free + 1, np.uint64(frame.index), False, np.int64(0))
+    return _copy(text, free + 1, text, begin, end)
+
+
+@inline
+def _fill(cell: Table, text: Bytes, free: int, kind: int, value: int, at: int) -> int:
+    """Give a cell its value; returns the new end of the used text."""
+    cell.number, cell.begin, cell.end = math.nan, free, free
+    if kind == _FLOAT:
+        cell.number = np.int64(value).view(np.float64)
+    elif kind == _STRING:
+        cell.begin, cell.end = at, at + value
+    elif kind == _BOOLEAN:
+        cell.end = free = _copy(text, free, _WORDS, 5 * value, 5 + 4 * value)
+    elif -EXACT <= value <= EXACT and (value < 0) == (kind == _NEGATIVE):
+        cell.number = value
+    else:
+        size = np.uint64(-value if kind == _NEGATIVE else value)
+        cell.end = free = write_whole(text, free, size, kind == _NEGATIVE, np.int64(0))
+    return free
+
+
+@inline
+def _walk(out: Cells, frames: Table, at: int, count: int, free: int) -> tuple[int, int, int]:
+    """Flatten the record at `at`; returns its fault, the count of cells and the end of the text."""
+    text, first = out.text, count
+    kind, size, at = _next(text, at)
+    if kind != _MAP or size == 0:
+        return NOT_AN_OBJECT, count, free
+    frames[0].left, frames[0].is_list, depth = size, False, 0
+    while depth >= 0:
+        frame = frames[depth]
+        if frame.left == 0:
+            depth -= 1
+            continue
+        name = name_end = at
+        if not frame.is_list:
+            kind, size, name = _next(text, at)
+            if kind != _STRING:
+                return NOT_PLAIN, count, free
+            at = name_end = name + size
+        kind, value, at = _next(text, at)
+        if count == len(out.cells) or free + 2 * (limits.NAME_BYTES + ROOM) > len(text):
+            return NO_ROOM, count, free
+        if depth and kind != _NULL and name_end - name <= limits.NAME_BYTES:
+            name, name_end = free, _dotted(text, free, frame, name, name_end, kind)
+            free = name_end
+        if name_end - name > limits.NAME_BYTES:
+            return LONG_NAME, count, free
+        frame.left, frame.index = frame.left - 1, frame.index + 1
+        if kind == _EXTENSION:
+            return NOT_PLAIN, count, free
+        if kind >= _LIST:
+            depth += 1
+            if depth == limits.NESTING:
+                return TOO_DEEP, count, free
+            frame = frames[depth]
+            frame.left, frame.index, frame.is_list = value, 0, kind == _LIST
+            frame.name, frame.name_end = name, name_end
+            free = free if value or depth == 1 else name
+        elif kind != _NULL:
+            if count - first == limits.RECORD_FIELDS:
+                return TOO_WIDE, count, free
+            cell = out.cells[count]
+            cell.key, cell.name, cell.name_end = digest(SEED, text, name, name_end), name, name_end
+            free = _fill(cell, text, free, kind, value, at)
+            at += value if kind == _STRING else 0
+            count += 1
+    return 0, count, free
+
+
+@kernel
+def flatten(out: Cells, bounds: Ints, frames: Table, faults: Bytes) -> int:
+    """Fill `out` and `faults`; record `r` is packed in `out.text[bounds[r]:bounds[r + 1]]`.
+
+    Names and spellings go after the last record. Returns the number of faults, or `NO_ROOM`.
+    """
+    count, free, faulty = 0, bounds[-1], 0
+    out.starts[0] = 0
+    for row in range(len(bounds) - 1):
+        fault, new_count, new_free = _walk(out, frames, bounds[row], count, free)
+        if fault == NO_ROOM:
+            return NO_ROOM
+        if fault:
+            faulty += 1
+        else:
+            count, free = new_count, new_free
+        faults[row], out.starts[row + 1] = fault, count
+    return faulty

@@ -1,0 +1,5 @@
+"""What the engine gives back, and its spelling as JSON."""
+
+from streamclf.results.outcome import Outcome, Strings
+
+__all__ = ["Outcome", "Strings"]

@@ -1,0 +1,95 @@
+"""The kernels that assemble prediction records from pieces of JSON."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.features.events import Events, extend
+from streamclf.kernels import Bytes, Floats, Ints, Table, inline, kernel
+from streamclf.metrics.tally import NO_VERDICT, UNSURE
+
+PIECES = [b'{"type":"prediction","id":"', b'","prediction":', b',"proba":{', b'},"verdict":', b"}",
+          b"null", b'"unsure"']  # fmt: skip
+"""These, then the end of a record, then the classes as JSON strings."""
+_START, _CHOICE, _PROBA, _VERDICT, _CLOSE, _NULL, _UNSURE, _END, _CLASSES = range(9)
+
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _BRACKET = b'"\\,:]'
+_ESCAPE = np.frombuffer(b"\\u00", np.uint8)
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+class Strings(NamedTuple):
+    """String `i` is `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: Bytes
+    offsets: Ints
+
+    def tolist(self) -> list[bytes]:
+        data, offsets = self.data.tobytes(), self.offsets.tolist()
+        return [data[begin:end] for begin, end in zip(offsets, offsets[1:], strict=False)]
+
+
+@inline
+def _put(out: Bytes, at: int, pieces: Strings, piece: int) -> int:
+    return extend(out, at, pieces.data, pieces.offsets[piece], pieces.offsets[piece + 1])
+
+
+@inline
+def _put_escaped(out: Bytes, at: int, text: Bytes) -> int:
+    for byte in text:
+        if byte < 32 or byte == _QUOTE or byte == _BACKSLASH:
+            for offset in range(len(_ESCAPE)):
+                out[at + offset] = _ESCAPE[offset]
+            out[at + 4], out[at + 5] = _HEX[byte >> 4], _HEX[byte & 15]
+            at += 6
+        else:
+            out[at] = byte
+            at += 1
+    return at
+
+
+@kernel
+def spell_ids(source: Events, rows: Ints, out: Strings) -> None:
+    out.offsets[0] = 0
+    for index, row in enumerate(rows):
+        event = source.head[row]
+        out.offsets[index + 1] = extend(
+            out.data, out.offsets[index], source.text, event.id, event.id_end
+        )
+
+
+@kernel
+def spell_predictions(
+    ids: Strings,
+    choices: Ints,
+    verdicts: Table,
+    proba: Floats,
+    numbers: Bytes,
+    pieces: Strings,
+    out: Strings,
+) -> None:
+    """`numbers` is `proba` as one flat JSON array."""
+    data, at, number = out.data, 0, 1
+    out.offsets[0] = 0
+    for index, choice in enumerate(choices):
+        at = _put(data, at, pieces, _START)
+        at = _put_escaped(data, at, ids.data[ids.offsets[index] : ids.offsets[index + 1]])
+        at = _put(data, at, pieces, _CHOICE)
+        at = _put(data, at, pieces, _CLASSES + choice if choice >= 0 else _NULL)
+        at = opened = _put(data, at, pieces, _PROBA)
+        for slot in range(proba.shape[1]):
+            end = number
+            while numbers[end] != _COMMA and numbers[end] != _BRACKET:
+                end += 1
+            if choice >= 0 and math.copysign(1.0, proba[index, slot]) > 0:
+                data[at] = _COMMA
+                at = _put(data, at + (at > opened), pieces, _CLASSES + slot)
+                data[at] = _COLON
+                at = extend(data, at + 1, numbers, number, end)
+            number = end + 1
+        verdict = verdicts[index]
+        at = _put(data, at, pieces, _CLOSE if verdict == NO_VERDICT else _VERDICT)
+        if verdict != NO_VERDICT:
+            at = _put(data, at, pieces, _UNSURE if verdict == UNSURE else _CLASSES + verdict)
+        at = out.offsets[index + 1] = _put(data, at, pieces, _END)
