@@ -1,0 +1,178 @@
+"""The last stage: the members' evidence becomes an answer, and labels teach the stackers."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.kernels import Floats, Table, inline, kernel, layout, routine
+from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.blend.members import (
+    FADING,
+    FIELDS,
+    KNN,
+    LASTING,
+    MEMBERS,
+    PRIOR,
+    TEXT,
+    hedged,
+)
+from streamclf.models.blend.screen import Screened
+from streamclf.models.stacker import Evidence, Stacker, adjust, judge, mix, new_stacker, quantise
+
+LIVE, SETTLED, SORTED = range(3)
+"""The lanes: labels are coming; they have stopped; they have stopped, and came in class order."""
+
+ORDER = layout(labels=np.int64, latest=np.int64, changes=np.float64)
+"""`changes` is the recent share of labels that differ from the one before."""
+
+_RATE = 0.07
+_LASTING = {"knn_all_near": 0.3, "knn_all_wide": 0.4, "bayes_lasting": 0.3}
+_LEARNED = {"network": 0.2, "additive": 0.2, "linear": 0.2}
+
+
+class Census(NamedTuple):
+    counts: Floats  # [class]
+    recent: Floats  # [class]: its share of the latest labels
+    order: Table  # [1]
+
+
+class Opinions(NamedTuple):
+    """Scratch arrays of probabilities."""
+
+    lasting: Floats  # [step, class]
+    fading: Floats
+    again: Floats  # [class]
+
+
+def new_stackers() -> tuple[Stacker, Stacker]:
+    """One over the members, and one over the sources of an event that has fields and text."""
+    live = {name: 0.08 for name in MEMBERS} | _LEARNED | {"bayes_lasting": 0.2}
+    lanes = live, _LASTING | _LEARNED, _LASTING
+    weights = np.array([[lane.get(name, 0.0) for name in MEMBERS] for lane in lanes])
+    rates = (weights > 0) * np.array([[_RATE], [_RATE / 2], [0.0]])
+    # Fields and text each count the prior, so the second stacker starts by taking one back.
+    return new_stacker(weights, rates, KNN), new_stacker(
+        [0.5, 1.0, -0.5], 0.03, FIELDS, 0.9999, 1.0
+    )
+
+
+@kernel
+def decide(
+    head: Table,
+    screened: Screened,
+    proba: Floats,
+    memo: NDArray[np.int16],
+    has_text: bool,
+    census: Census,
+    stackers: tuple[Stacker, Stacker],
+    opinions: Opinions,
+) -> None:
+    """Answer and learn. If `has_text`, the text model's answers are already in `proba`."""
+    for index in range(len(head)):
+        step = head[index]
+        classes = np.int64(step.classes)
+        if step.first < step.last:
+            action = screened.head[index].action
+            both = has_text and step.first_token < step.last_token
+            if action & PREDICT:
+                evidence = memo[index]
+                for label in range(classes):
+                    evidence[label, LASTING] = hedged(opinions.lasting[index, label])
+                    evidence[label, FADING] = hedged(opinions.fading[index, label])
+                if both and screened.whole[index].choice >= 0:
+                    _note(proba[index], classes, evidence, np.int64(TEXT))
+                lane = _lane(census, classes) if screened.head[index].quiet else LIVE
+                choice = mix(stackers[0], lane, evidence, census.counts, classes, proba[index])
+                if both:
+                    choice = _join(stackers[1], census, evidence, classes, proba[index])
+                if step.action & PREDICT:
+                    step.choice = choice
+            row = index if action & PREDICT else step.origin
+            if action & LEARN and row >= 0:
+                _teach(stackers, census, memo[row], proba[row], both, step, opinions.again)
+        elif step.action & PREDICT:
+            step.choice = screened.whole[index].choice if has_text else -1
+            if step.choice < 0:
+                step.choice = _priors(census.counts, classes, proba[index])
+        if step.action & (LEARN | CORRECT):
+            _count(census, step)
+
+
+@routine
+def _note(proba: Floats, classes: int, evidence: Evidence, member: int) -> None:
+    for label in range(classes):
+        evidence[label, member] = quantise(math.log(proba[label] + 1e-12))
+
+
+@inline
+def _join(stacker: Stacker, census: Census, evidence: Evidence, classes: int, proba: Floats) -> int:
+    _note(proba, classes, evidence, np.int64(FIELDS))
+    _priors(census.counts, classes, proba)
+    _note(proba, classes, evidence, np.int64(PRIOR))
+    return mix(stacker, np.int64(0), evidence, census.counts, classes, proba)
+
+
+@routine
+def _priors(counts: Floats, classes: int, proba: Floats) -> int:
+    choice, total = -1, 1e-300
+    for label in range(classes):
+        total += counts[label]
+        if counts[label] > (counts[choice] if choice >= 0 else 0):
+            choice = label
+    for label in range(classes):
+        proba[label] = counts[label] / total
+    return choice
+
+
+@routine
+def _lane(census: Census, classes: int) -> int:
+    """SETTLED if the latest labels were a fair mix of them all.
+
+    If not, whatever learns by gradient descent leans to the last classes, and is left out.
+    """
+    order = census.order[0]
+    repeat = skew = 0.0
+    for label in range(classes):
+        share = census.counts[label] / max(order.labels, 1)
+        repeat += share * share
+        skew += abs(share - census.recent[label])
+    return SETTLED if order.changes > 0.5 * (1.0 - repeat) and skew < 0.4 else SORTED
+
+
+@inline
+def _teach(
+    stackers: tuple[Stacker, Stacker],
+    census: Census,
+    evidence: Evidence,
+    given: Floats,
+    both: bool,
+    step: Any,
+    again: Floats,
+) -> None:
+    """Weights move by what they would answer now, to the evidence that there was at the time."""
+    classes, label = np.int64(step.classes), np.int64(step.label)
+    lanes = 1 + (_lane(census, classes) == SETTLED)
+    for turn in range(lanes + both):
+        stacker, lane = (stackers[0], turn) if turn < lanes else (stackers[1], 0)
+        mix(stacker, lane, evidence, given, classes, again)
+        adjust(stacker, lane, evidence, again, classes, label)
+        if lane == 0:
+            judge(stacker, evidence, given, classes, label)
+
+
+@inline
+def _count(census: Census, step: Any) -> None:
+    census.counts[step.label] += 1.0
+    if step.action & CORRECT:
+        census.counts[step.previous] = max(census.counts[step.previous] - 1.0, 0.0)
+        return
+    order = census.order[0]
+    order.labels += 1
+    order.changes += ((step.label != order.latest) - order.changes) / min(order.labels, 200)
+    order.latest = step.label
+    rate = 1.0 / min(order.labels, 1000)
+    for label in range(step.classes):
+        census.recent[label] = max(census.recent[label] * (1.0 - rate) - 1e-30, 0.0)
+    census.recent[step.label] += rate

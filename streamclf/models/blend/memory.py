@@ -1,0 +1,164 @@
+"""The examples that the neighbour search looks through.
+
+The newest are in a *window*. From there they pass to an *archive*, which makes room at the expense
+of its larger classes, so a class that is rare, or that ended long ago, keeps its examples.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.arrays import grown
+from streamclf.kernels import Floats, Ints, Table, inline, layout, routine
+from streamclf.models.blend.cells import NUMBER
+from streamclf.models.blend.scales import SAMPLE, SCALE, falls_due, level, refit
+
+ARCHIVE, WINDOW = 3072, 1024
+SLOTS = ARCHIVE + WINDOW
+MISSING = -32768
+VACANT = -1
+
+HOLDING = layout(learned=np.int64, windowed=np.int64, archived=np.int64)
+CURSOR = layout(stored=np.int64, hand=np.int64)
+
+_PADDING = 32  # Rows a power of two apart would compete for the same cache lines.
+
+
+class Memory(NamedTuple):
+    """The archive's slots come first. The window's are a ring that is written backwards."""
+
+    codes: NDArray[np.int16]  # [column, slot]
+    values: Floats  # [slot, column], or NaN: kept so that codes can follow their scale
+    labels: NDArray[np.int16]  # [slot]
+    keys: NDArray[np.uint64]  # [slot]
+    serials: NDArray[np.int64]  # [slot]: how many examples came before
+    scales: Table  # [column]
+    classes: Table  # [class]
+    cursor: Table  # [1]
+
+
+def empty_memory() -> Memory:
+    return Memory(
+        codes=np.zeros((0, SLOTS + _PADDING), np.int16),
+        values=np.zeros((SLOTS, 0)),
+        labels=np.full(SLOTS, VACANT, np.int16),
+        keys=np.zeros(SLOTS, np.uint64),
+        serials=np.zeros(SLOTS, np.int64),
+        scales=np.zeros(0, SCALE),
+        classes=np.zeros(0, HOLDING),
+        cursor=np.zeros(1, CURSOR),
+    )
+
+
+def resized_memory(memory: Memory, columns: int, classes: int) -> Memory:
+    return memory._replace(
+        codes=grown(memory.codes, (columns, SLOTS + _PADDING), MISSING),
+        values=grown(memory.values, (SLOTS, columns), math.nan),
+        scales=grown(memory.scales, (columns,)),
+        classes=grown(memory.classes, (classes,)),
+    )
+
+
+def forget_examples(memory: Memory, columns: Ints, classes: Ints) -> None:
+    memory.codes[columns], memory.values[:, columns], memory.scales[columns] = MISSING, math.nan, 0
+    slots = np.flatnonzero(np.isin(memory.labels, classes))
+    memory.codes[:, slots], memory.values[slots], memory.labels[slots] = MISSING, math.nan, VACANT
+    memory.classes[classes] = 0
+
+
+@inline
+def window_slot(memory: Memory, age: int) -> int:
+    """Where the example is that has `age` newer ones."""
+    return int(ARCHIVE + ((age - memory.cursor[0].stored) & (WINDOW - 1)))
+
+
+@routine
+def remember(memory: Memory, step: Any, values: Table, cells: Table, sample: Floats) -> None:
+    """Store a labelled step as the newest example, and keep its fields' scales up to date."""
+    slot = window_slot(memory, WINDOW - 1)
+    if memory.labels[slot] != VACANT:
+        _archive(memory, slot, step.classes)
+    memory.labels[slot], memory.keys[slot] = step.label, step.key
+    memory.serials[slot] = memory.cursor[0].stored
+    memory.cursor[0].stored += 1
+    memory.classes[step.label].learned += 1
+    memory.classes[step.label].windowed += 1
+    for at in range(step.first, step.last):
+        cell = cells[at]
+        memory.codes[cell.column, slot] = cell.code
+        memory.values[slot, cell.column] = values[at].value
+        if cell.kind == NUMBER and falls_due(memory.scales[cell.column], cell.code):
+            _rescale(memory, cell.column, slot, sample)
+
+
+@inline
+def _archive(memory: Memory, old: int, classes: int) -> None:
+    """Move an example out of the window, and leave its slot blank."""
+    new = _room(memory, classes)
+    label = memory.labels[old]
+    if memory.labels[new] != VACANT:
+        memory.classes[memory.labels[new]].archived -= 1
+    memory.classes[label].windowed -= 1
+    memory.classes[label].archived += 1
+    memory.labels[new], memory.keys[new] = label, memory.keys[old]
+    memory.serials[new] = memory.serials[old]
+    values, codes = memory.values, memory.codes
+    for column in range(values.shape[1]):
+        if not (math.isnan(values[old, column]) and math.isnan(values[new, column])):
+            values[new, column], codes[column, new] = values[old, column], codes[column, old]
+            values[old, column], codes[column, old] = math.nan, MISSING
+
+
+@inline
+def _room(memory: Memory, classes: int) -> int:
+    """The archive's next slot that is vacant, or whose class has at least its share."""
+    present = 0
+    for label in range(classes):
+        present += memory.classes[label].archived > 0
+    cursor, slot = memory.cursor[0], 0
+    for _ in range(ARCHIVE):
+        slot = cursor.hand % ARCHIVE
+        cursor.hand = slot + 1
+        label = memory.labels[slot]
+        if label == VACANT or 5 * present * memory.classes[label].archived >= 4 * ARCHIVE:
+            break
+    return slot
+
+
+@inline
+def _rescale(memory: Memory, column: int, newest: int, sample: Floats) -> None:
+    values, scale = memory.values, memory.scales[column]
+    sample[0], size = values[newest, column], 1
+    for turn in range(SLOTS if scale.count else 0):
+        # An odd stride visits every slot, and spreads any few visits over the whole memory.
+        value = values[turn * 2531 % SLOTS, column]
+        if not math.isnan(value):
+            sample[size] = value
+            size += 1
+            if size == SAMPLE:
+                break
+    if refit(scale, sample, size) and size > 1:
+        for slot in range(SLOTS):
+            if not math.isnan(values[slot, column]):
+                memory.codes[column, slot] = level(scale, values[slot, column])
+
+
+@inline
+def relabel(memory: Memory, step: Any) -> None:
+    """Apply a correction to the class counts and, if it is still here, to the example."""
+    before, after = memory.classes[step.previous], memory.classes[step.label]
+    before.learned = max(before.learned - 1, 0)
+    after.learned += 1
+    found, newest = -1, -1
+    for slot in range(SLOTS):
+        if memory.keys[slot] == step.key and memory.labels[slot] != VACANT:  # noqa: SIM102
+            if memory.serials[slot] > newest:
+                found, newest = slot, memory.serials[slot]
+    if found >= 0 and memory.labels[found] == step.previous:
+        memory.labels[found] = step.label
+        archived = found < ARCHIVE
+        before.archived, after.archived = before.archived - archived, after.archived + archived
+        before.windowed -= not archived
+        after.windowed += not archived

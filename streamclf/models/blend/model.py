@@ -1,0 +1,212 @@
+"""The default model as the engine sees it: this class owns the arrays and runs the stages."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.arrays import State, adopt, grown, named
+from streamclf.config import Config
+from streamclf.kernels import Table
+from streamclf.models.base import LEARN, PREDICT, STEP, VALUE, Answers, Model, Names, Steps
+from streamclf.models.bayes import NaiveBayes
+from streamclf.models.blend import insight
+from streamclf.models.blend.cells import CELL, ENTRY, VOCABULARY
+from streamclf.models.blend.decision import ORDER, Census, Opinions, decide, new_stackers
+from streamclf.models.blend.members import MEMBERS, MEMO_WIDTH, SOURCES
+from streamclf.models.blend.memory import VACANT, empty_memory, forget_examples, resized_memory
+from streamclf.models.blend.neighbours import RELEVANCE, Metric, consult_neighbours
+from streamclf.models.blend.network import (
+    consult_network,
+    empty_network,
+    forget_weights,
+    resized_network,
+)
+from streamclf.models.blend.screen import HABIT, PACE, Screen, Screened, screen_steps
+from streamclf.models.blend.search import new_search
+from streamclf.models.stacker import standings
+
+_FADING = 0.05
+_VARIANCE_FLOOR = 1e-3
+_PARTS = ("screen", "memory", "metric", "network", "census")
+
+
+class _Scratch(NamedTuple):
+    """What one stage hands to the next."""
+
+    screened: Screened
+    cells: Table
+    opinions: Opinions
+
+
+def _new_scratch(steps: int, values: int, classes: int) -> _Scratch:
+    whole, head, plain = (np.zeros(steps, STEP) for _ in range(3))
+    return _Scratch(
+        Screened(whole, head, plain, np.zeros(values, VALUE)),
+        np.zeros(values, CELL),
+        Opinions(np.zeros((steps, classes)), np.zeros((steps, classes)), np.zeros(classes)),
+    )
+
+
+class Blend:
+    """Each member takes a whole run of steps and leaves its evidence in the memos; the stacker,
+    last, turns that into answers. Text has a model of its own, made when text is first learned.
+    """
+
+    memo_width = MEMO_WIDTH
+    reach = 1 << 16
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._screen = Screen(np.zeros(0, HABIT), np.zeros(1, PACE))
+        self._memory = empty_memory()
+        self._metric = Metric(
+            np.ones(0, RELEVANCE), np.array([(1.0, 0.0)], RELEVANCE), np.zeros(VOCABULARY, ENTRY)
+        )
+        self._network = empty_network()
+        self._census = Census(np.zeros(0), np.zeros(0), np.zeros(1, ORDER))
+        self._stackers = new_stackers()
+        self._lasting = NaiveBayes(config, floor=_VARIANCE_FLOOR)
+        self._fading = NaiveBayes(config, fading=_FADING, floor=_VARIANCE_FLOOR)
+        self._text: Model | None = None
+        self.resize(0, 0)
+
+    def resize(self, columns: int, classes: int) -> None:
+        before = len(self._metric.fields)
+        columns, classes = max(columns, before), max(classes, len(self._census.counts))
+        self._screen = self._screen._replace(habits=grown(self._screen.habits, (columns,)))
+        self._memory = resized_memory(self._memory, columns, classes)
+        self._metric = self._metric._replace(fields=grown(self._metric.fields, (columns,)))
+        self._metric.fields["weight"][before:] = 1.0
+        self._network, self._passes = resized_network(self._network, columns, classes)
+        counts, recent, order = self._census
+        self._census = Census(grown(counts, (classes,)), grown(recent, (classes,)), order)
+        self._search = new_search(columns, classes)
+        self._scratch = _new_scratch(1, columns, classes)
+        for model in self._models().values():
+            model.resize(columns, classes)
+
+    def _models(self) -> dict[str, Model]:
+        models: dict[str, Model] = {"lasting": self._lasting, "fading": self._fading}
+        return models | ({"text": self._text} if self._text else {})
+
+    def run(self, steps: Steps, answers: Answers) -> None:
+        head = steps.head
+        if self._text is None and len(steps.tokens):
+            texts = (head["action"] & LEARN > 0) & (head["first_token"] < head["last_token"])
+            if texts.any():
+                start = int(texts.argmax())
+                self._take_part(steps, answers, slice(start))
+                self._start_text()
+                return self._take_part(steps, answers, slice(start, None))
+        self._take(steps, answers)
+
+    def _take_part(self, steps: Steps, answers: Answers, part: slice) -> None:
+        head = np.zeros_like(steps.head)  # Rows keep their numbers, which `origin` refers to.
+        head[part] = steps.head[part]
+        self._take(steps._replace(head=head), answers)
+        steps.head[part] = head[part]
+
+    def _start_text(self) -> None:
+        from streamclf.models.text import TextModel
+
+        self._text = TextModel(self._config)
+        self._text.resize(len(self._metric.fields), len(self._census.counts))
+
+    def _take(self, steps: Steps, answers: Answers) -> None:
+        screened, cells, opinions = self._room_for(steps.head)
+        if screen_steps(steps.head, steps.values, answers.memo, self._screen, screened):
+            head, values, memo = screened.head, screened.values, answers.memo
+            consult_neighbours(head, values, cells, memo, self._memory, self._metric, self._search)
+            consult_network(head, cells, memo, self._network, self._passes)
+            plain = Steps(screened.plain, values, steps.tokens)
+            self._lasting.run(plain, Answers(opinions.lasting, memo))
+            self._fading.run(plain, Answers(opinions.fading, memo))
+        if self._text:
+            self._text.run(steps._replace(head=screened.whole), answers)
+        has_text = self._text is not None
+        decide(steps.head, screened, *answers, has_text, self._census, self._stackers, opinions)
+
+    def _room_for(self, head: Table) -> _Scratch:
+        values = int((head["last"] - head["first"]).sum())
+        room = self._scratch
+        if len(head) > len(room.screened.head) or values > len(room.cells):
+            sizes = max(len(head), len(room.screened.head)), max(values, len(room.cells))
+            room = self._scratch = _new_scratch(*sizes, len(self._census.counts))
+        whole, active, plain, kept = room.screened
+        screened = Screened(whole[: len(head)], active[: len(head)], plain[: len(head)], kept)
+        return _Scratch(screened, room.cells, room.opinions)
+
+    def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
+        fields, labels = np.array(columns, np.int64), np.array(classes, np.int64)
+        self._screen.habits[fields] = 0
+        forget_examples(self._memory, fields, labels)
+        self._metric.fields[fields] = (1.0, 0.0)
+        self._metric.vocabulary[np.isin(self._metric.vocabulary["column"], fields)] = 0
+        forget_weights(self._network, fields, labels)
+        self._census.counts[labels] = self._census.recent[labels] = 0
+        self._census.order["labels"] = self._census.counts.sum()
+        for model in self._models().values():
+            model.forget(columns, classes)
+
+    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+        head = steps.head[index : index + 1].copy()
+        head["action"] = PREDICT
+        step, explanation = head[0], {"neighbors": [], "features": [], "words": []}
+        if step["first"] < step["last"]:
+            screened, cells, _ = self._room_for(head)
+            memo = np.zeros((1, len(self._census.counts), MEMO_WIDTH), np.int16)
+            screen_steps(head, steps.values, memo, self._screen, screened)
+            arguments = cells, memo, self._memory, self._metric, self._search
+            consult_neighbours(screened.head, screened.values, *arguments)
+            explanation["neighbors"] = insight.neighbours(self._memory, self._search, names)
+            screened.plain["last"] = screened.head["last"]
+            explanation |= self._lasting.explain(
+                Steps(screened.plain, screened.values, steps.tokens), 0, names
+            )
+        if self._text and step["first_token"] < step["last_token"]:
+            return insight.with_words(explanation, self._text.explain(steps, index, names))
+        return explanation
+
+    def describe(self, names: Names) -> dict[str, Any]:
+        described = self._lasting.describe(names)
+        weights = insight.field_weights(self._screen, self._metric, names)
+        for name, field in described["fields"].items():
+            field |= weights.get(name, {})
+        text = self._text.describe(names) if self._text else {}
+        fields = text.get("fields", {}) | described["fields"]
+        return text | described | {"fields": fields} | self.report()
+
+    def report(self) -> dict[str, Any]:
+        members, sources = self._stackers
+        text = self._text.report().get("members", {}) if self._text else {}
+        if text and not self._memory.cursor["stored"][0]:
+            return {"members": text}
+        table = standings(members, MEMBERS)
+        if text:
+            table |= standings(sources, SOURCES) | {f"text_{name}": text[name] for name in text}
+        return {"members": table}
+
+    def state(self) -> State:
+        state: State = {}
+        for part in _PARTS:
+            state |= named(part, getattr(self, f"_{part}"))
+        state |= named("members", self._stackers[0]) | named("sources", self._stackers[1])
+        for prefix, model in self._models().items():
+            state |= {f"{prefix}.{name}": array for name, array in model.state().items()}
+        return state
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for part in _PARTS:
+            setattr(self, f"_{part}", adopt(part, getattr(self, f"_{part}"), state))
+        labels = self._memory.labels
+        if labels.min() < VACANT or labels.max() >= len(self._memory.classes):
+            raise ValueError("memory.labels has a class out of range")
+        members, sources = self._stackers
+        self._stackers = adopt("members", members, state), adopt("sources", sources, state)
+        if any(name.startswith("text.") for name in state):
+            self._start_text()
+        for prefix, model in self._models().items():
+            own = (name for name in state if name.startswith(f"{prefix}."))
+            model.restore({name.removeprefix(f"{prefix}."): state[name] for name in own})

@@ -1,0 +1,242 @@
+"""Three members learned by gradient descent from one table of weights.
+
+An event picks a few rows and adds them up: one for a category, and for a number one times its
+level and the two bins around it. A row holds a share of the *network's* hidden layer, which finds
+interactions, and then two scores a class: the *additive* member's, and the *linear* one's, which
+leaves out the bins and so learns a straight boundary soonest.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.arrays import grown
+from streamclf.hashing import mix
+from streamclf.kernels import Ints, Table, inline, kernel, layout, routine
+from streamclf.lanes import filled, load, maximum, multiply_add, store, where
+from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.blend.cells import KNOWN, NUMBER, VOCABULARY
+from streamclf.models.blend.members import NETWORK
+from streamclf.models.blend.scales import HALF
+from streamclf.models.stacker import quantise
+
+Singles = NDArray[np.float32]
+
+HIDDEN = 32
+INPUT = layout(row=np.int32, amount=np.float32, binned=np.bool_)
+
+_BINS = 20
+_BINNED = 1.25 * HALF  # Levels beyond this fall in the outermost bins.
+_BIAS = VOCABULARY  # Categories' rows come before it, and columns' after.
+_COLUMN_ROWS = _BINS + 2
+_CHUNK = 8
+_SLOPE = 1.5
+_KEEP = np.float32(0.9995)
+_HIDDEN_RATE, _DIRECT_RATE, _OUTPUT_RATE = np.float32(0.45), np.float32(0.6), np.float32(0.05)
+_LEAST_LOG = -8.0
+
+
+class Network(NamedTuple):
+    rows: Singles  # [row, hidden unit and then (class, additive or linear)]
+    energy: Singles  # [row, hidden or direct]: AdaGrad's, and zero for a row that is not in use
+    output: Singles  # [class, hidden unit and then bias and energy], likewise
+
+
+class Passes(NamedTuple):
+    """Scratch arrays for an event's way forward and back."""
+
+    inputs: Table
+    sums: Singles  # like a row
+    errors: Singles  # [for a bin or not, like a row]
+    scores: Singles  # [member, class]
+
+
+def empty_network() -> Network:
+    shapes = (0, 0), (0, 2), (0, HIDDEN + 2)
+    return Network(*(np.zeros(shape, np.float32) for shape in shapes))
+
+
+def resized_network(network: Network, columns: int, classes: int) -> tuple[Network, Passes]:
+    rows = _BIAS + 1 + columns * _COLUMN_ROWS if columns else 0
+    width = HIDDEN + -(-2 * classes // _CHUNK) * _CHUNK
+    larger = Network(
+        rows=grown(network.rows, (rows, width)),
+        energy=grown(network.energy, (rows, 2)),
+        output=grown(network.output, (classes, HIDDEN + 2)),
+    )
+    shapes = (width,), (2, width), (3, classes)
+    scratch = (np.zeros(shape, np.float32) for shape in shapes)
+    return larger, Passes(np.zeros(3 * columns + 1, INPUT), *scratch)
+
+
+def forget_weights(network: Network, columns: Ints, classes: Ints) -> None:
+    rows = (_BIAS + 1 + columns[:, None] * _COLUMN_ROWS + np.arange(_COLUMN_ROWS)).ravel()
+    network.rows[rows] = network.energy[rows] = network.output[classes] = 0
+    network.rows[:, HIDDEN + 2 * classes] = network.rows[:, HIDDEN + 2 * classes + 1] = 0
+
+
+@kernel
+def consult_network(
+    head: Table, cells: Table, memo: NDArray[np.int16], network: Network, passes: Passes
+) -> None:
+    """Take screened steps, whose `cells` are filled: write their evidence, and learn."""
+    for index in range(len(head)):
+        step = head[index]
+        if not step.action:
+            continue
+        teaching = step.action & (LEARN | CORRECT)
+        classes = max(np.int64(step.classes), step.label + 1 if teaching else 0)
+        event = cells[step.first : step.last]
+        count = _pick_rows(event, passes.inputs)
+        _forward(network, passes, count, classes)
+        if step.action & PREDICT:
+            for label in range(step.classes):
+                for member in range(3):
+                    log = max(passes.scores[member, label], _LEAST_LOG)
+                    memo[index, label, NETWORK + member] = quantise(0.5 * log)
+        if teaching:
+            count = _add_newcomers(event, network, passes.inputs, count)
+            _blame(network, passes, classes, step.label)
+            _descend(network, passes, count, classes)
+
+
+@inline
+def _put(inputs: Table, at: int, row: int, amount: float, binned: bool) -> int:
+    inputs[at].row, inputs[at].amount, inputs[at].binned = row, amount, binned
+    return at + 1
+
+
+@inline
+def _pick_rows(event: Table, inputs: Table) -> int:
+    count = _put(inputs, np.int64(0), np.int64(_BIAS), 1.0, np.bool_(False))
+    for at in range(len(event)):
+        cell = event[at]
+        if cell.kind == NUMBER:
+            first = _BIAS + 1 + cell.column * _COLUMN_ROWS
+            count = _put(inputs, count, first, cell.code * (_SLOPE / HALF), np.bool_(False))
+            place = min(max(cell.code * (0.5 / _BINNED) + 0.5, 0.0), 0.9999) * _BINS
+            below = int(place)
+            count = _put(inputs, count, first + below + 1, below + 1 - place, np.bool_(True))
+            count = _put(inputs, count, first + below + 2, place - below, np.bool_(True))
+        elif cell.kind == KNOWN:
+            count = _put(inputs, count, np.int64(cell.entry), 1.0, np.bool_(False))
+    return count
+
+
+@inline
+def _add_newcomers(event: Table, network: Network, inputs: Table, count: int) -> int:
+    """Hand the rows of the categories that were just admitted over to them."""
+    for at in range(len(event)):
+        if event[at].kind > KNOWN and event[at].entry >= 0:
+            network.energy[event[at].entry, 0] = 0.0
+            count = _put(inputs, count, np.int64(event[at].entry), 1.0, np.bool_(False))
+    return count
+
+
+@inline
+def _forward(network: Network, passes: Passes, count: int, classes: int) -> None:
+    """Fill `sums`, and `scores` with each member's log-odds against its favourite."""
+    inputs, sums, scores, output = passes.inputs, passes.sums, passes.scores, network.output
+    shrink = np.float32(math.sqrt(3.0 / (count + 2)))
+    hidden = filled(np.float32(0), HIDDEN)
+    for at in range(count):
+        row = load(network.rows, (inputs[at].row, 0), HIDDEN)
+        hidden = multiply_add(row, inputs[at].amount, hidden)
+    store(sums, (0,), maximum(hidden * shrink, 0))
+    for start in range(HIDDEN, HIDDEN + 2 * classes, _CHUNK):
+        direct = filled(np.float32(0), _CHUNK)
+        for at in range(count):
+            row = load(network.rows, (inputs[at].row, start), _CHUNK)
+            direct = multiply_add(row, inputs[at].amount, direct)
+        store(sums, (start,), direct * shrink)
+    for label in range(classes):
+        scores[0, label] = output[label, HIDDEN] + _dot(output[label], sums, passes.errors[0])
+        scores[1, label], scores[2, label] = sums[HIDDEN + 2 * label], sums[HIDDEN + 2 * label + 1]
+    for member in range(3):
+        best = np.float32(-1e30)
+        for label in range(classes):
+            if output[label, HIDDEN + 1] > 0:
+                best = max(best, scores[member, label])
+        for label in range(classes):
+            known = output[label, HIDDEN + 1] > 0
+            scores[member, label] = scores[member, label] - best if known else -1e30
+
+
+@routine
+def _dot(left: Singles, right: Singles, scratch: Singles) -> np.float32:
+    """Over the hidden units."""
+    partial = filled(np.float32(0), _CHUNK)
+    for at in range(0, HIDDEN, _CHUNK):
+        partial = multiply_add(load(left, (at,), _CHUNK), load(right, (at,), _CHUNK), partial)
+    store(scratch, (0,), partial)
+    total = np.float32(0)
+    for at in range(_CHUNK):
+        total += scratch[at]
+    return total
+
+
+@inline
+def _blame(network: Network, passes: Passes, classes: int, truth: int) -> None:
+    """Fill `errors`, and move the output layer."""
+    scores, errors, output = passes.scores, passes.errors, network.output
+    for member in range(3):
+        total = np.float32(1e-30)
+        for label in range(classes):
+            log = scores[member, label]
+            scores[member, label] = math.exp(log) if log > -12 else 0.0
+            total += scores[member, label]
+        for label in range(classes):
+            scores[member, label] = scores[member, label] / total - np.float32(label == truth)
+    for at in range(HIDDEN, errors.shape[1]):
+        errors[0, at] = errors[1, at] = 0.0
+    hidden, blame = load(passes.sums, (0,), HIDDEN), filled(np.float32(0), HIDDEN)
+    activity = (_dot(passes.sums, passes.sums, errors[0]) + np.float32(1)) / np.float32(HIDDEN)
+    for label in range(classes):
+        errors[0, HIDDEN + 2 * label] = errors[1, HIDDEN + 2 * label] = scores[1, label]
+        errors[0, HIDDEN + 2 * label + 1] = scores[2, label]
+        error = scores[0, label]
+        if error != 0:
+            energy = _KEEP * output[label, HIDDEN + 1] + error * error * activity
+            output[label, HIDDEN + 1] = max(energy, np.float32(1e-9))
+            move = -_OUTPUT_RATE * error / math.sqrt(energy + np.float32(1))
+            weights = load(output, (label, 0), HIDDEN)
+            blame = multiply_add(weights, error, blame)
+            store(output, (label, 0), multiply_add(hidden, move, weights))
+            output[label, HIDDEN] += move
+    store(errors, (0, 0), where(hidden > 0, blame, 0))
+
+
+@inline
+def _descend(network: Network, passes: Passes, count: int, classes: int) -> None:
+    rows, energy, errors = network.rows, network.energy, passes.errors
+    hidden_size = _dot(errors[0], errors[0], passes.sums) / np.float32(HIDDEN) + np.float32(1e-12)
+    direct_size = np.float32(1e-12)
+    for at in range(HIDDEN, HIDDEN + 2 * classes):
+        direct_size += np.float32(0.5) * errors[0, at] * errors[0, at]
+    blame = load(errors, (0, 0), HIDDEN)
+    for at in range(count):
+        entry = passes.inputs[at]
+        row, amount = np.uint64(entry.row), entry.amount
+        if energy[row, 0] == 0:
+            _start_row(network, entry)
+        square = amount * amount + np.float32(1e-12)
+        energy[row, 0] = _KEEP * energy[row, 0] + hidden_size * square
+        energy[row, 1] = _KEEP * energy[row, 1] + direct_size * square
+        move = -_HIDDEN_RATE * amount / math.sqrt(energy[row, 0] + np.float32(0.1))
+        store(rows, (row, 0), multiply_add(blame, move, load(rows, (row, 0), HIDDEN)))
+        move = -_DIRECT_RATE * amount / math.sqrt(energy[row, 1] + np.float32(1))
+        for start in range(HIDDEN, HIDDEN + 2 * classes, _CHUNK):
+            error = load(errors, (np.int64(entry.binned), start), _CHUNK)
+            store(rows, (row, start), multiply_add(error, move, load(rows, (row, start), _CHUNK)))
+
+
+@routine
+def _start_row(network: Network, entry: Any) -> None:
+    """Hidden units must start unlike each other, so they get noise: a hash of their place."""
+    spread = 0.0 if entry.binned else 3.5 if entry.row > _BIAS else 1.75
+    network.energy[entry.row, 1] = 0.0
+    for at in range(network.rows.shape[1]):
+        noise = (mix(np.uint64(entry.row * HIDDEN + at + 1)) >> np.uint64(40)) / (1 << 24) - 0.5
+        network.rows[entry.row, at] = spread * noise if at < HIDDEN else 0.0

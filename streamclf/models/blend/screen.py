@@ -1,0 +1,157 @@
+"""Decides what the members get to see of a run of steps.
+
+Ids, row numbers and timestamps say when an event came or where it was filed, not what it is. In a
+file sorted by class they predict perfectly and teach nothing, so they are set aside.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.kernels import Table, inline, kernel, layout
+from streamclf.models.base import LEARN, PREDICT
+from streamclf.models.blend.members import MEMO_WIDTH
+
+_WATCHED = 4096
+HABIT = layout(
+    count=np.int64,
+    rises=np.int64,
+    falls=np.int64,
+    latest=np.float64,
+    # An id is told by its lack of repeats among the whole numbers around its first value.
+    base=np.float64,
+    low=np.int64,
+    high=np.int64,
+    distinct=np.int64,
+    repeats=np.int64,
+    taken=(np.uint8, _WATCHED // 8),
+    fractional=np.bool_,
+    serial=np.bool_,  # an id, a row number or a timestamp
+    direction=np.int8,  # 1 or -1 if it only ever moves that way
+)
+"""How a numeric field behaves from one example to the next."""
+
+PACE = layout(gap=np.float64, credit=np.int64)
+"""The longest recent wait for a label, and how many more may be learned without a rehearsal."""
+
+_EPOCH = 1e8  # No smaller number is a plausible Unix time.
+_LEAST_PAUSE, _LONGEST_PAUSE = 32, 2000
+_CREDIT, _MOST_CREDIT = 64, 1 << 17
+
+
+class Screen(NamedTuple):
+    habits: Table  # [column]
+    pace: Table  # [1]
+
+
+class Screened(NamedTuple):
+    """Copies of the steps. In `head` and `plain`, one that has no values has no action."""
+
+    whole: Table  # for the text model: as given, but for rehearsals
+    head: Table  # only the values that count; `quiet` is 1 if labels have stopped, else 0
+    plain: Table  # for naive Bayes, which describes every field: no text, and idle values too
+    values: Table  # a range of its own for each step, with the idle ones last
+
+
+@kernel
+def screen_steps(
+    head: Table, values: Table, memo: NDArray[np.int16], screen: Screen, screened: Screened
+) -> int:
+    """Fill `screened`, blank the memos to be written, and note the habits of the fields learned.
+
+    Returns how many values there are.
+    """
+    pace, end = screen.pace[0], 0
+    for index in range(len(head)):
+        step = head[index]
+        screened.whole[index] = screened.head[index] = step
+        kept = screened.head[index]
+        kept.quiet = step.quiet >= min(_LEAST_PAUSE + 2.0 * pace.gap, _LONGEST_PAUSE)
+        if step.first == step.last:
+            kept.action = 0
+        kept.first = kept.last = end
+        if kept.action:
+            end = _sift(values[step.first : step.last], screen.habits, kept, screened.values)
+        if kept.action & LEARN:
+            pace.gap = max(0.9995 * pace.gap, step.quiet)
+            if _needs_rehearsal(step, pace):
+                whole = screened.whole[index]
+                kept.action = whole.action = PREDICT | LEARN
+                whole.origin = index
+            for at in range(step.first, step.last):
+                if not values[at].categorical:
+                    _note(screen.habits[values[at].column], values[at].value)
+        screened.plain[index] = kept
+        plain = screened.plain[index]
+        plain.last = kept.last if kept.quiet and step.action & PREDICT else end
+        plain.last_token = plain.first_token
+        if screened.whole[index].action & PREDICT:
+            for label in range(step.classes):
+                for member in range(MEMO_WIDTH):
+                    memo[index, label, member] = 0
+    return end
+
+
+@inline
+def _sift(given: Table, habits: Table, kept: Any, values: Table) -> int:
+    """Copy a step's values, the idle ones last unless there is no other. Returns their end."""
+    front = kept.first
+    back = end = front + len(given)
+    for at in range(len(given)):
+        habit = habits[given[at].column]
+        # Once labels stop, a field that runs on past all that was learned is a clock too.
+        ahead = kept.quiet and habit.direction * (given[at].value - habit.latest) > 0
+        if habit.serial or ahead:
+            back -= 1
+            values[back] = given[at]
+        else:
+            values[front] = given[at]
+            front += 1
+    kept.last = front if front > kept.first else end
+    return int(end)
+
+
+@inline
+def _needs_rehearsal(step: Any, pace: Any) -> bool:
+    """Whether to answer an event that was never predicted, for the blend to learn from.
+
+    That costs a prediction, so it is skipped while real answers are getting labels, as in a shard.
+    """
+    if step.action & PREDICT or step.origin >= 0:
+        pace.credit = min(pace.credit + _CREDIT, _MOST_CREDIT)
+    elif pace.credit > 0:
+        pace.credit -= 1
+    else:
+        return True
+    return False
+
+
+@inline
+def _note(habit: Any, value: float) -> None:
+    if habit.count:
+        habit.rises += value > habit.latest
+        habit.falls += value < habit.latest
+    else:
+        habit.base, habit.low, habit.high = value - _WATCHED // 2, _WATCHED, 0
+    habit.count += 1
+    habit.latest = value
+    habit.direction = np.int8(habit.rises >= 16 + 20 * habit.falls) - np.int8(
+        habit.falls >= 16 + 20 * habit.rises
+    )
+    habit.fractional |= value != np.floor(value)
+    if not habit.fractional and 0 <= value - habit.base < _WATCHED:
+        _watch(habit, int(value - habit.base))
+    # The repeats that so many independent draws would have had, at the least.
+    expected = habit.distinct * habit.distinct / (2.0 * (habit.high - habit.low + 1))
+    unique = not habit.fractional and expected >= 6 + 20 * habit.repeats
+    habit.serial = unique or (habit.direction != 0 and abs(value) >= _EPOCH)
+
+
+@inline
+def _watch(habit: Any, place: int) -> None:
+    seen = (habit.taken[place >> 3] >> (place & 7)) & 1
+    habit.taken[place >> 3] |= 1 << (place & 7)
+    habit.repeats += seen
+    habit.distinct += 1 - seen
+    habit.low, habit.high = min(habit.low, place), max(habit.high, place)
