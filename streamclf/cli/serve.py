@@ -18,10 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.cli import logs
-    from streamclf.config.http import LogConfig
     from streamclf.web.server import serve
 
-    logs.configure(LogConfig())
+    logs.configure(config.log)
     serve(_service(config, args.load))
     return 0
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from streamclf.errors import UserError
 from streamclf.state.journal import DamagedEntryError, Entry
-from streamclf.state.local_log import DamagedLogError, Log, read_frames, sync_directory
-from streamclf.state.snapshot import Snapshot
+from streamclf.state.local_log import DamagedLogError, Log, read_frames
+from streamclf.state.snapshot import Snapshot, sync_directory
 
 _ENTRY_BYTES = 2048  # Running an entry costs about as much as running this many bytes of records.
 _DEAD_LETTER_BYTES = 16 << 20
@@ -89,6 +89,8 @@ class Directory:
 
     def resume(self) -> None:
         """Get ready to append after the last whole entry."""
+        for draft in self.path.glob(".snapshot.*"):  # Left by a crash in a checkpoint.
+            draft.unlink()
         path, end = self._tail
         if path.exists() and (torn := path.stat().st_size - end):
             _log.warning("dropped a torn last write", extra={"file": path.name, "bytes": torn})

@@ -6,6 +6,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from streamclf.state.snapshot import sync_directory
+
 _MARK = b"\0SCF"
 _HEADER = struct.Struct("<4sII")  # Mark, length, CRC-32.
 
@@ -80,11 +82,3 @@ class Log:
 
     def close(self) -> None:
         os.close(self._file)
-
-
-def sync_directory(path: Path) -> None:
-    directory = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)

@@ -5,7 +5,9 @@ This is the path that every event takes, so records stay raw JSON until the engi
 
 import asyncio
 import codecs
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -120,15 +122,15 @@ def _check_type(headers: Headers) -> None:
 def _split(body: bytearray) -> tuple[list[bytes], bool]:
     """Each record's JSON, and whether they came as a list."""
     text = bytes(body).removeprefix(codecs.BOM_UTF8).lstrip()
-    try:
-        if text.startswith(b"["):
-            return list(map(bytes, _MANY.decode(text))), True
-        _ONE.decode(text)
-    except msgspec.DecodeError as error:
-        raise RefusalError(400, f"send one JSON object or a list of them ({error})") from None
-    except RecursionError:
-        raise RefusalError(400, "the JSON is nested too deeply") from None
-    return [text], False
+    is_list = text.startswith(b"[")
+    with suppress(msgspec.DecodeError, RecursionError):
+        return list(map(bytes, _MANY.decode(text) if is_list else [_ONE.decode(text)])), is_list
+    try:  # As on the topic, the NaN that Python programs write is taken.
+        value = json.loads(text)
+        return [json.dumps(record).encode() for record in (value if is_list else [value])], is_list
+    except (ValueError, RecursionError) as error:
+        cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
+        raise RefusalError(400, f"send one JSON object or a list of them{cause}") from None
 
 
 def _other(answer: Answer) -> bytes:
