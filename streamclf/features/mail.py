@@ -1,11 +1,14 @@
 """What a raw message shows its reader: headers, visible text, link targets and attachments."""
 
+import re
 from collections.abc import Sequence
 
 from fast_mail_parser import ParseError, PyLazyMail, parse_many
 from selectolax.lexbor import LexborHTMLParser
 
 from streamclf.features.headers import as_sent, from_json
+
+_ECHO = re.compile("list-(?!id)|errors-to|x-beenthere|x-mailman-v", re.I)
 
 
 def read_all(messages: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
@@ -18,13 +21,17 @@ def read_all(messages: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
 
 
 def _headers(mail: PyLazyMail) -> bytes:
-    lines = [f"{name}:{' '.join(values)}" for name, values in mail.headers.items()]
+    lines = [
+        f"{name}:{' '.join(values)}"
+        for name, values in mail.headers.items()
+        if not _ECHO.match(name)
+    ]
     lines += [f"attachment:{part.mimetype} {part.filename}" for part in mail.attachments]
     return "\n".join(lines).encode()
 
 
 def _body(mail: PyLazyMail) -> bytes:
-    return "\n".join([*mail.text_plain, *map(_visible, mail.text_html)]).encode()
+    return "\n".join([mail.subject, *mail.text_plain, *map(_visible, mail.text_html)]).encode()
 
 
 def _visible(html: str) -> str:

@@ -83,7 +83,14 @@ def _number(sheet: Sheet, count: int, seed: np.uint64, begin: int, end: int) -> 
 
 @routine
 def _words(
-    sheet: Sheet, count: int, limit: int, seed: np.uint64, at: int, end: int, rich: bool
+    sheet: Sheet,
+    count: int,
+    limit: int,
+    seed: np.uint64,
+    at: int,
+    end: int,
+    rich: bool,
+    signs: bool,
 ) -> int:
     chars = sheet.chars
     last_begin = last_end = -2
@@ -113,7 +120,7 @@ def _words(
                 count = _emit(sheet, count, _hash(seed, chars, begin, stop), BIGRAM, begin, stop)
         else:
             at += 1
-            if rich:
+            if signs:
                 count = _emit(sheet, count, extend(seed, chars[begin]), SIGN, begin, at)
     return min(count, limit)
 
@@ -143,7 +150,12 @@ def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Shee
                 end = _find(sheet.chars, at, length, _NEWLINE)
                 begin = _find(sheet.chars, at, end, _COLON)
                 seed = _hash(seed, sheet.chars, at, begin + 1)
-            count = _words(sheet, count, limit, mix(seed), begin, end, rich)
+            count = _words(
+                sheet, count, limit, mix(seed), begin, end, rich, rich and not piece.headers
+            )
+            if rich:
+                for token in range(before, count):
+                    sheet.tokens[token] = sheet.tokens[token] & ~1 | piece.headers
             for token in range(before, min(count, len(sheet.places))):
                 sheet.places[token].line = at
             at = end + 1

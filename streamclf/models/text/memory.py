@@ -1,0 +1,68 @@
+"""The arrays of the text model, and the members whose evidence it blends."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf import limits
+from streamclf.kernels import Floats, Table, layout
+
+MEMBERS = ("prior", "word counts", "hard words", "linear words", "hard headers", "linear headers",
+           "similar text", "near copy")  # fmt: skip
+PRIOR, COUNTS, HARD, LINEAR, _, _, SIMILAR, COPY = range(len(MEMBERS))
+"""A mail's headers and its text are two *parts*, and each has its own hard and linear member, at
+`HARD + 2 * part`. Otherwise a mailing list's many headers would drown out a short spam."""
+
+WINDOW = 4096
+"""How many of the latest examples can be found as near copies."""
+
+EXAMPLE = layout(key=np.uint64, mass=np.float32, label=np.int32)
+"""`mass` is the sum of its features' rarities; zero marks an empty place."""
+
+CLOCK = layout(
+    learned=np.int64,
+    label=np.int64,  # the latest
+    streak=np.float64,  # in nats, how unlikely its present run would be in a shuffled stream
+)
+FEATURE = layout(slot=np.uint32, key=np.uint32, known=np.bool_)
+
+
+class Memory(NamedTuple):
+    """All that is learned, beside the lexicon and the stacker."""
+
+    examples: Floats  # [class]
+    bias: Floats  # [class], of the linear member
+    words: Floats  # [class, part]: the sum of the words' counts
+    hard: Floats  # [class, part]: the sum of the features' hard counts
+    window: Table  # [example's number % WINDOW]
+    clock: Table  # [1]
+
+
+class Desk(NamedTuple):
+    """Scratch for the step in hand."""
+
+    features: Table
+    met: NDArray[np.int32]  # a hash set of places in `features`
+    sizes: Floats  # [known or not, kind]: how many features
+    sums: Floats  # [part, class, sum]
+    votes: Floats  # [place in the window]; zero between steps
+    evidence: Floats  # [class, member], in nats
+    errors: Floats  # [class]
+
+
+def new_memory() -> Memory:
+    by_class = np.zeros(0), np.zeros(0), np.zeros((0, 2)), np.zeros((0, 2))
+    return Memory(*by_class, np.zeros(WINDOW, EXAMPLE), np.zeros(1, CLOCK))
+
+
+def new_desk(classes: int) -> Desk:
+    return Desk(
+        np.zeros(2 * limits.TOKENS, FEATURE),
+        np.zeros(8 * limits.TOKENS, np.int32),
+        np.zeros((2, 4)),
+        np.zeros((2, classes, 5)),
+        np.zeros(WINDOW),
+        np.zeros((classes, len(MEMBERS))),
+        np.zeros(classes),
+    )
