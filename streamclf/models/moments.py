@@ -16,10 +16,13 @@ MOMENTS = {
     "spread": np.float64,  # the sum of squared gaps from the mean
     "variance": np.float64,  # of the sample; zero while the column is constant
     "doubt": np.float64,
+    "opening": (np.float64, (2,)),  # the first two different values
+    "different": np.int64,  # how many there have been, up to three
 }
 """Fields for a `layout`."""
 
 _NEGLIGIBLE = 1e-200  # Dividing by less could overflow.
+_YOUNG = 32
 _DOUBT_EACH = 20.0
 _DOUBT_LIMIT = 100.0
 
@@ -37,6 +40,28 @@ def admit(column: Any, gap: float) -> bool:
         column.doubt = min(column.doubt + _DOUBT_EACH, 2 * _DOUBT_LIMIT)
         return bool(column.doubt > _DOUBT_LIMIT)
     column.doubt = max(column.doubt - 1.0, 0.0)
+    return True
+
+
+@inline
+def restart_if_misled(column: Any, value: float) -> bool:
+    """Empty a young column if this value shows that one of its first two was wild.
+
+    Those two had nothing to be judged against. This can happen only once.
+    """
+    if column.count >= _YOUNG or not 0 <= column.different < 3:
+        return False
+    opening = column.opening
+    for at in range(column.different):
+        if opening[at] == value:
+            return False
+    column.different += 1
+    if column.different < 3:
+        opening[column.different - 1] = value
+        return False
+    if abs(opening[0] - opening[1]) < 1e6 * min(abs(value - opening[0]), abs(value - opening[1])):
+        return False
+    column.count = column.mean = column.spread = column.variance = 0.0
     return True
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from streamclf.kernels import Floats, Table, inline, layout, routine
 from streamclf.lanes import Lanes, filled, load, minimum, store, where
 from streamclf.models.bayes.scores import LARGE, LOG, SMALL, SQUARE, settle
-from streamclf.models.moments import MOMENTS, absorb, admit
+from streamclf.models.moments import MOMENTS, absorb, admit, restart_if_misled
 
 WIDTH = 4
 """Classes are scored so many at a time, and their slots padded to a multiple."""
@@ -71,9 +71,13 @@ def learn_numbers(columns: Table, cells: Floats, values: Table, label: int, keep
     for index in range(len(values)):
         entry = values[index]
         at, value = np.uint64(entry.column), entry.value
-        gap = value - cells[at, MEAN, slot] if cells[at, COUNT, slot] > 0 else 0.0
         column = columns[at]
-        if not entry.categorical and admit(column, gap):
+        if entry.categorical:
+            continue
+        if restart_if_misled(column, value):
+            for other in range(cells.shape[2]):
+                cells[at, COUNT, other] = cells[at, MEAN, other] = cells[at, SPREAD, other] = 0.0
+        if admit(column, value - cells[at, MEAN, slot] if cells[at, COUNT, slot] > 0 else 0.0):
             absorb(column, value)
             column.half_precision = 0.5 / max(column.variance, 1e-300)
             _add(cells, at, value, slot, keep)

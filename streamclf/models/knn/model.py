@@ -160,7 +160,7 @@ class Knn:
             field["kind"] = kind if field["kind"] == kind else "mixed"
             field["weight"] = self._weights.get(at, 1.0)
             if not column.categorical:
-                field |= {"mean": float(column.mean), "std": math.sqrt(column.variance)}
+                field |= {"mean": float(column["mean"]), "std": math.sqrt(column.variance)}
         labels, counts = np.unique(saved.labels[saved.labels != GONE], return_counts=True)
         held = {names.classes[label]: int(n) for label, n in zip(labels, counts, strict=True)}
         return {"fields": fields, "window": held}

@@ -11,6 +11,8 @@ FOREST_FROM = 16_384
 """With fewer examples than this a scan is as fast."""
 TAIL = 1024
 """So many new examples are scanned before they are planted."""
+WORTHWHILE = 0.5
+"""The largest share of a scan's blocks that a forest may visit."""
 _SAMPLE = 31
 
 
@@ -44,7 +46,7 @@ class Upkeep:
         effort, searches = int(query[0].effort), int(query[0].searches)
         query["effort"] = query["searches"] = 0
         # With many independent features boxes rule out little, and a plain scan is faster.
-        if self._trees and 2 * effort * BLOCK > searches * held:
+        if self._trees and effort * BLOCK > WORTHWHILE * searches * held:
             self._fell(window)
             self._plant_at = learned + held // 2
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.kernels import Floats, Ints, Table, inline, layout
-from streamclf.models.moments import MOMENTS, absorb, admit
+from streamclf.models.moments import MOMENTS, absorb, admit, restart_if_misled
 
 BLOCK = 32
 SCALES = ("standard", "minmax", "none")
@@ -78,7 +78,9 @@ def _observe(column: Any, value: float, categorical: bool) -> None:
     column.categorical = categorical
     if categorical:
         column.count += 1.0
-    elif admit(column, value - column.mean):
+        return
+    restart_if_misled(column, value)
+    if admit(column, value - column.mean):
         column.low = min(column.low, value) if column.count else value
         column.high = max(column.high, value) if column.count else value
         absorb(column, value)
