@@ -17,19 +17,18 @@ from streamclf.models.blend.scales import SAMPLE, SCALE, falls_due, level, refit
 
 ARCHIVE, WINDOW = 3072, 1024
 SLOTS = ARCHIVE + WINDOW
-MISSING = -32768
+BLOCK = 64  # slots whose codes lie together, field after field, in the order of a scan
+MISSING = -32768  # Its difference from any level wraps round to a large one.
 VACANT = -1
 
 HOLDING = layout(learned=np.int64, windowed=np.int64, archived=np.int64)
 CURSOR = layout(stored=np.int64, hand=np.int64)
 
-_PADDING = 32  # Rows a power of two apart would compete for the same cache lines.
-
 
 class Memory(NamedTuple):
     """The archive's slots come first. The window's are a ring that is written backwards."""
 
-    codes: NDArray[np.int16]  # [column, slot]
+    codes: NDArray[np.int16]  # [slot // BLOCK, column, slot % BLOCK]
     values: Floats  # [slot, column], or NaN: kept so that codes can follow their scale
     labels: NDArray[np.int16]  # [slot]
     keys: NDArray[np.uint64]  # [slot]
@@ -41,7 +40,7 @@ class Memory(NamedTuple):
 
 def empty_memory() -> Memory:
     return Memory(
-        codes=np.zeros((0, SLOTS + _PADDING), np.int16),
+        codes=np.zeros((SLOTS // BLOCK, 0, BLOCK), np.int16),
         values=np.zeros((SLOTS, 0)),
         labels=np.full(SLOTS, VACANT, np.int16),
         keys=np.zeros(SLOTS, np.uint64),
@@ -54,7 +53,7 @@ def empty_memory() -> Memory:
 
 def resized_memory(memory: Memory, columns: int, classes: int) -> Memory:
     return memory._replace(
-        codes=grown(memory.codes, (columns, SLOTS + _PADDING), MISSING),
+        codes=grown(memory.codes, (SLOTS // BLOCK, columns, BLOCK), MISSING),
         values=grown(memory.values, (SLOTS, columns), math.nan),
         scales=grown(memory.scales, (columns,)),
         classes=grown(memory.classes, (classes,)),
@@ -62,9 +61,11 @@ def resized_memory(memory: Memory, columns: int, classes: int) -> Memory:
 
 
 def forget_examples(memory: Memory, columns: Ints, classes: Ints) -> None:
-    memory.codes[columns], memory.values[:, columns], memory.scales[columns] = MISSING, math.nan, 0
+    memory.codes[:, columns], memory.values[:, columns] = MISSING, math.nan
+    memory.scales[columns] = 0
     slots = np.flatnonzero(np.isin(memory.labels, classes))
-    memory.codes[:, slots], memory.values[slots], memory.labels[slots] = MISSING, math.nan, VACANT
+    memory.codes[slots // BLOCK, :, slots % BLOCK] = MISSING
+    memory.values[slots], memory.labels[slots] = math.nan, VACANT
     memory.classes[classes] = 0
 
 
@@ -87,7 +88,7 @@ def remember(memory: Memory, step: Any, values: Table, cells: Table, sample: Flo
     memory.classes[step.label].windowed += 1
     for at in range(step.first, step.last):
         cell = cells[at]
-        memory.codes[cell.column, slot] = cell.code
+        memory.codes[slot // BLOCK, cell.column, slot % BLOCK] = cell.code
         memory.values[slot, cell.column] = values[at].value
         if cell.kind == NUMBER and falls_due(memory.scales[cell.column], cell.code):
             _rescale(memory, cell.column, slot, sample)
@@ -104,11 +105,15 @@ def _archive(memory: Memory, old: int, classes: int) -> None:
     memory.classes[label].archived += 1
     memory.labels[new], memory.keys[new] = label, memory.keys[old]
     memory.serials[new] = memory.serials[old]
-    values, codes = memory.values, memory.codes
+    values = memory.values
+    leaving, arriving = (
+        memory.codes[old // BLOCK, :, old % BLOCK],
+        memory.codes[new // BLOCK, :, new % BLOCK],
+    )
     for column in range(values.shape[1]):
         if not (math.isnan(values[old, column]) and math.isnan(values[new, column])):
-            values[new, column], codes[column, new] = values[old, column], codes[column, old]
-            values[old, column], codes[column, old] = math.nan, MISSING
+            values[new, column], arriving[column] = values[old, column], leaving[column]
+            values[old, column], leaving[column] = math.nan, MISSING
 
 
 @inline
@@ -142,7 +147,8 @@ def _rescale(memory: Memory, column: int, newest: int, sample: Floats) -> None:
     if refit(scale, sample, size) and size > 1:
         for slot in range(SLOTS):
             if not math.isnan(values[slot, column]):
-                memory.codes[column, slot] = level(scale, values[slot, column])
+                code = level(scale, values[slot, column])
+                memory.codes[slot // BLOCK, column, slot % BLOCK] = code
 
 
 @inline

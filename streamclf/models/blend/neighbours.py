@@ -10,7 +10,7 @@ from streamclf.kernels import Table, inline, kernel, layout
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.blend.cells import KNOWN, NUMBER, admit, encode
 from streamclf.models.blend.members import HORIZONS, KNN, hedged
-from streamclf.models.blend.memory import VACANT, Memory, relabel, remember, window_slot
+from streamclf.models.blend.memory import BLOCK, VACANT, Memory, relabel, remember, window_slot
 from streamclf.models.blend.search import (
     CAP,
     LANES,
@@ -60,7 +60,7 @@ def consult_neighbours(
         if predicting or (learning and step.origin >= 0):
             unit = scan(memory.codes, event, metric.fields, search)
             ageing = unit * _AGE * metric.age[0].weight
-            choose(search, window_slot(memory, 0), ageing, _ALL + (predicting != 0))
+            choose(search, window_slot(memory, 0), ageing)
             if predicting:
                 for member in range(2 * _ALL + 2):
                     _vote(memory, search, member, memo[index], step.classes)
@@ -129,7 +129,7 @@ def _reweigh(
         age_pull += share * _AGE * place_of(keys[rank])
         for at in range(len(event)):
             cell = event[at]
-            gap = abs(np.int64(memory.codes[cell.column, slot]) - cell.code)
+            gap = abs(np.int64(memory.codes[slot // BLOCK, cell.column, slot % BLOCK]) - cell.code)
             pull[at] += share * min(gap if cell.kind == NUMBER else gap * CAP, CAP)
     _nudge(metric.age[0], age_pull)
     for at in range(len(event)):

@@ -11,33 +11,39 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Table, inline, routine
-from streamclf.lanes import bits, count_bits, load, minimum, store
+from streamclf.kernels import Floats, Table, inline, layout, routine
+from streamclf.lanes import bits, count_bits, filled, load, store
 from streamclf.models.blend.cells import KNOWN, NUMBER
 from streamclf.models.blend.members import HORIZONS
-from streamclf.models.blend.memory import ARCHIVE, SLOTS, WINDOW, Memory, window_slot
+from streamclf.models.blend.memory import ARCHIVE, BLOCK, SLOTS, WINDOW, Memory, window_slot
 from streamclf.models.blend.scales import HALF, SAMPLE
+from streamclf.models.blend.shorts import (
+    NORMAL,
+    PLACE_BITS,
+    add_scaled,
+    category_gap,
+    keyed,
+    least,
+    number_gap,
+)
 
 LANES = 32
 CAP = HALF * 3 // 2
 """The most that a field can differ by. Other categories and missing values differ by this."""
 
-Distances = NDArray[np.uint16]
 _FULL = 65535
-_PLACE_BITS = 12
-_FARTHEST = (1 << 18) - 1
-_NORMAL = 1 << 28  # Added to a key, so that its bits are an ordinary float32 of the same order.
-_GROUP = 4
+_TERM = layout(column=np.uint32, code=np.int16, gain=np.uint16)
 
 
 class Search(NamedTuple):
     """Scratch arrays, which hold the result of the latest search."""
 
-    distances: Distances  # [slot], and then the window once more
-    terms: NDArray[np.int64]  # [number in the event, (column, code, gain)]
-    keys: NDArray[np.int32]  # a distance, above an example's place: its age, or WINDOW + its slot
+    distances: NDArray[np.uint16]  # [slot], and then the window once more
+    terms: Table  # [numbers or categories, field in the event]
+    places: NDArray[np.int32]  # 0, 1, 2...: an example's age, or WINDOW + its slot in the archive
+    keys: NDArray[np.int32]  # [horizon, lane]: a distance, and below it a place
     floats: NDArray[np.float32]  # the same bits
-    nearest: NDArray[np.int32]  # [horizon, rank]: keys
+    nearest: NDArray[np.int32]  # [horizon, rank]: the same, sorted
     total_gain: Floats  # [1]: the distance if every field differed by one level
     votes: Floats  # [class]
     pull: Floats  # [field in the event]
@@ -45,13 +51,14 @@ class Search(NamedTuple):
 
 
 def new_search(columns: int, classes: int) -> Search:
-    keys = np.zeros(SLOTS + LANES, np.int32)
+    keys = np.zeros((len(HORIZONS) + 1, LANES), np.int32)
     return Search(
         distances=np.zeros(SLOTS + WINDOW, np.uint16),
-        terms=np.zeros((columns + _GROUP, 3), np.int64),
+        terms=np.zeros((2, columns), _TERM),
+        places=np.arange(SLOTS, dtype=np.int32),
         keys=keys,
         floats=keys.view(np.float32),
-        nearest=np.zeros((len(HORIZONS) + 1, LANES), np.int32),
+        nearest=np.zeros_like(keys),
         total_gain=np.ones(1),
         votes=np.zeros(classes),
         pull=np.zeros(columns),
@@ -61,7 +68,7 @@ def new_search(columns: int, classes: int) -> Search:
 
 @inline
 def distance_of(key: int) -> int:
-    return (key - _NORMAL) >> _PLACE_BITS
+    return (key - NORMAL) >> PLACE_BITS
 
 
 @inline
@@ -85,84 +92,58 @@ def scan(codes: NDArray[np.int16], cells: Table, weights: Table, search: Search)
             heaviest = max(heaviest, weights[cells[at].column].weight)
     unit = min(1.0 / heaviest, _FULL / CAP / total)
     search.total_gain[0] = unit * total
-    distances, terms, numbers = search.distances, search.terms, 0
-    for slot in range(SLOTS):
-        distances[slot] = 0
-    for at in range(len(cells)):
-        cell = cells[at]
-        gain = int(unit * weights[cell.column].weight * _FULL)
-        if cell.kind == NUMBER:
-            terms[numbers, 0], terms[numbers, 1], terms[numbers, 2] = cell.column, cell.code, gain
-            numbers += 1
-        elif cell.kind == KNOWN:
-            _add_category(codes[cell.column], cell.code, np.uint16(gain * CAP >> 16), distances)
-    for at in range(numbers, numbers + _GROUP):
-        terms[at, 0] = terms[at, 2] = 0
-    for at in range(0, numbers, _GROUP):
-        _add_numbers(codes, terms[at : at + _GROUP], distances)
+    numbers = _list_terms(cells, np.int64(NUMBER), weights, unit, search.terms[0])
+    categories = _list_terms(cells, np.int64(KNOWN), weights, unit, search.terms[1])
+    cap = filled(np.int16(CAP), BLOCK)
+    for block in range(SLOTS // BLOCK):
+        sums, stored = filled(np.uint16(0), BLOCK), codes[block]
+        for at in range(numbers):
+            term = search.terms[0, at]
+            gap = number_gap(load(stored, (term.column, 0), BLOCK), filled(term.code, BLOCK), cap)
+            sums = add_scaled(sums, gap, filled(term.gain, BLOCK))
+        for at in range(categories):
+            term = search.terms[1, at]
+            gap = category_gap(load(stored, (term.column, 0), BLOCK), filled(term.code, BLOCK), cap)
+            sums = add_scaled(sums, gap, filled(term.gain, BLOCK))
+        store(search.distances, (block * BLOCK,), sums)
+        if block * BLOCK >= ARCHIVE:
+            store(search.distances, (block * BLOCK + WINDOW,), sums)
     return unit
 
 
-@inline
-def _add_category(codes: NDArray[np.int16], code: int, gap: int, distances: Distances) -> None:
-    for slot in range(SLOTS):
-        distances[slot] += gap * (codes[slot] != code)
-
-
-@inline
-def _add_numbers(codes: NDArray[np.int16], terms: NDArray[np.int64], distances: Distances) -> None:
-    a, b, c, d = codes[terms[0, 0]], codes[terms[1, 0]], codes[terms[2, 0]], codes[terms[3, 0]]
-    code = terms[0, 1], terms[1, 1], terms[2, 1], terms[3, 1]
-    gain = terms[0, 2], terms[1, 2], terms[2, 2], terms[3, 2]
-    for slot in range(SLOTS):
-        distances[slot] += (
-            _term(a[slot], code[0], gain[0])
-            + _term(b[slot], code[1], gain[1])
-            + _term(c[slot], code[2], gain[2])
-            + _term(d[slot], code[3], gain[3])
-        )
-
-
-@inline
-def _term(stored: int, code: int, gain: int) -> np.uint16:
-    # The casts keep each step in 16 bits. MISSING wraps round to more than CAP from any level.
-    gap = min(np.uint16(abs(np.int16(stored - code))), np.uint16(CAP))
-    return np.uint16(np.uint32(np.uint32(gap) * np.uint32(np.uint16(gain))) >> np.uint32(16))
+@routine
+def _list_terms(cells: Table, kind: int, weights: Table, unit: float, terms: Table) -> int:
+    count = 0
+    for at in range(len(cells)):
+        cell, term = cells[at], terms[count]
+        term.column, term.code = cell.column, cell.code
+        term.gain = int(unit * weights[cell.column].weight * _FULL)
+        count += cell.kind == kind and term.gain > 0
+    return count
 
 
 @routine
-def choose(search: Search, newest: int, ageing: float, horizons: int) -> None:
-    """Fill `nearest` for the first so many horizons; `newest` is the slot of that example.
-
-    In the short ones, each step of age adds `ageing` to a distance.
+def choose(search: Search, newest: int, ageing: float) -> None:
+    """Fill `nearest`. `newest` is that example's slot, and in the short horizons each step of age
+    adds `ageing` to a distance.
     """
-    distances, keys = search.distances, search.keys
-    for slot in range(np.uint64(ARCHIVE), np.uint64(newest)):
-        distances[slot + np.uint64(WINDOW)] = distances[slot]
-    window = distances[newest : newest + WINDOW]
-    _make_keys(window, np.int32(0), np.int32(min(ageing * 256, 1 << 20)), keys)
+    distances, places = search.distances, search.places
+    aged = ageless = filled(np.int32(2**31 - 1), LANES)
+    rate, zero = filled(np.int32(min(ageing, 128.0) * 256), LANES), filled(np.int32(0), LANES)
+    start = 0
     for horizon in range(len(HORIZONS)):
-        _rank(search, HORIZONS[horizon], horizon)
-    if horizons > len(HORIZONS):
-        _make_keys(window, np.int32(0), np.int32(0), keys)
-        _make_keys(distances[:ARCHIVE], np.int32(WINDOW), np.int32(0), keys[WINDOW:])
-        _rank(search, np.int64(SLOTS), np.int64(len(HORIZONS)))
-
-
-@routine
-def _make_keys(distances: Distances, first: int, ageing: int, keys: NDArray[np.int32]) -> None:
-    for at in range(len(distances)):
-        aged = np.int32(distances[at] + (np.int32(np.int32(at) * ageing) >> 8))
-        keys[at] = (min(aged, np.int32(_FARTHEST)) << _PLACE_BITS) + at + first + _NORMAL
-
-
-@routine
-def _rank(search: Search, size: int, horizon: int) -> None:
-    """Sort the best key of each lane, by counting the better ones."""
-    floats = search.floats
-    best = load(floats, (0,), LANES)
-    for at in range(LANES, size, LANES):
-        best = minimum(best, load(floats, (at,), LANES))
-    store(floats, (SLOTS,), best)
-    for at in range(SLOTS, SLOTS + LANES):
-        search.nearest[horizon, count_bits(bits(best < floats[at]))] = search.keys[at]
+        for age in range(start, HORIZONS[horizon], LANES):
+            key = keyed(load(places, (age,), LANES), load(distances, (newest + age,), LANES), rate)
+            aged = least(aged, key)
+        start = HORIZONS[horizon]
+        store(search.keys, (horizon, 0), aged)
+    for place in range(0, SLOTS, LANES):
+        slot = newest + place if place < WINDOW else place - WINDOW
+        key = keyed(load(places, (place,), LANES), load(distances, (slot,), LANES), zero)
+        ageless = least(ageless, key)
+    store(search.keys, (len(HORIZONS), 0), ageless)
+    for horizon in range(len(HORIZONS) + 1):
+        best = load(search.floats, (horizon, 0), LANES)
+        for lane in range(LANES):
+            rank = count_bits(bits(best < search.floats[horizon, lane]))
+            search.nearest[horizon, np.uint64(rank)] = search.keys[horizon, lane]
