@@ -1,0 +1,39 @@
+"""Print a saved model's prediction for each record; nothing is learned."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamclf.cli.inputs import add_input_arguments, tell
+
+if TYPE_CHECKING:
+    from streamclf.config import Config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model_file", type=Path, metavar="MODEL", help="from train or --save")
+    add_input_arguments(parser)
+    parser.add_argument("--explain", action="store_true", help="say why, in each record")
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    from streamclf.cli.feeding import engine_for, feed
+    from streamclf.files.stream import Stream
+
+    engine = engine_for(args.files, config, args.model_file, fresh=True)
+    stream = Stream(
+        args.files,
+        engine.config,
+        order=args.order,
+        need_label=False,
+        known=engine.fields,
+        note=tell,
+    )
+    predict = partial(engine.predict, explain=args.explain or config.explain, live=False)
+    if not feed(stream, predict, sys.stdout.buffer).records:
+        tell(f"there are no records in {', '.join(args.files)}")
+    return 0

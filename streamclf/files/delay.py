@@ -1,0 +1,90 @@
+"""Labels that come late: each leaves its event and follows as a feedback record."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamclf.config.stream import FieldsConfig
+from streamclf.features.classes import is_blank
+from streamclf.files.cells import column_cells, compact, find, keep
+from streamclf.files.chunk import Chunk, joined
+from streamclf.hashing import SEED, digest
+from streamclf.kernels import Bytes, Ints, Table, kernel
+from streamclf.records.batch import CELL, Cells, as_bytes
+
+
+def delayed(chunks: Iterable[Chunk], delay: int, fields: FieldsConfig) -> Iterator[Chunk]:
+    """Each label comes after `delay` more readable records, or else at the end."""
+    waiting: deque[tuple[Chunk, Ints]] = deque()
+    passed = 0
+    for chunk in chunks:
+        clock = passed + np.cumsum(chunk.readable())
+        passed = int(clock[-1])
+        events, labels, rows = _part(chunk, fields)
+        if len(rows):
+            waiting.append((labels, clock[rows] + delay))
+        parts, times = [events], [clock]
+        while waiting and waiting[0][1][0] <= passed:
+            labels, due = waiting.popleft()
+            count = int(np.searchsorted(due, passed, "right"))
+            parts.append(labels.take(np.arange(count)))
+            times.append(due[:count])
+            if count < len(due):
+                waiting.appendleft((labels.take(np.arange(count, len(due))), due[count:]))
+        yield joined(parts).take(np.argsort(np.concatenate(times), kind="stable"))
+    for labels, _ in waiting:
+        yield labels
+
+
+def _part(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk, Ints]:
+    """The events without their labels, the feedback, and the row that each feedback is for."""
+    records = chunk.records
+    ids, labels = find(records, fields.id), find(records, fields.label)
+    # An id and a label alone are feedback already.
+    is_event = (ids < 0) | (np.diff(records.starts) > 2)
+    rows = np.flatnonzero((labels >= 0) & is_event & chunk.readable())
+    rows = rows[~_blank(records.cells.take(labels[rows]), records.text)]
+    wanted = np.ones(len(records.cells), bool)
+    wanted[labels[rows]] = False
+    origins = chunk.origins.take(rows)
+    origins["feedback"] = chunk.origins["label_delayed"][rows] = True
+    feedback = _feedback(records, ids[rows], labels[rows], origins["position"], fields)
+    return (
+        replace(chunk, records=keep(records, wanted)),
+        replace(chunk, records=feedback, origins=origins, errors={}, documents=None),
+        rows,
+    )
+
+
+def _feedback(
+    records: Cells, ids: Ints, labels: Ints, positions: Ints, fields: FieldsConfig
+) -> Cells:
+    template, name = column_cells([fields.id], fields)
+    template["name"] += len(records.text)
+    template["name_end"] += len(records.text)
+    pairs = records.cells.take(np.column_stack([ids, labels]))
+    generated = pairs[:, 0]
+    for part in CELL.names or ():
+        generated[part][ids < 0] = positions[ids < 0] if part == "number" else template[part]
+    text = np.concatenate([records.text, as_bytes(name)])
+    return compact(Cells(np.arange(len(ids) + 1) * 2, pairs.ravel(), text))
+
+
+def _blank(labels: Table, text: Bytes) -> np.ndarray:
+    """Which labels only spell that there is none, such as "NA"."""
+    hashes = np.empty(len(labels), np.int64)
+    _hash(labels, text, hashes)
+    distinct, first = np.unique(hashes, return_index=True)
+    spellings = (
+        text[cell.begin : cell.end].tobytes().decode(errors="replace") for cell in labels[first]
+    )
+    blank = distinct[[is_blank(spelling.strip()) for spelling in spellings]]
+    return np.isin(hashes, blank) & np.isnan(labels["number"])
+
+
+@kernel
+def _hash(cells: Table, text: Bytes, hashes: Ints) -> None:
+    for at in range(len(cells)):
+        hashes[at] = digest(SEED, text, cells[at].begin, cells[at].end)

@@ -1,0 +1,98 @@
+"""A table's column names: which fields they mean."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from streamclf import limits
+from streamclf.config.stream import FieldsConfig
+from streamclf.errors import UserError
+
+_NO_HEADER = "if it has no header, name its columns with --set files.columns=a,b,label"
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+
+
+def fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names for a one-line message."""
+    shown = ", ".join(repr(name[:40]) for name in names[:40])
+    return shown + (f" and {len(names) - 40} more" if len(names) > 40 else "")
+
+
+class Names:
+    """The engine's field names are exact; headers are not. This spells each field one way."""
+
+    def __init__(self, fields: FieldsConfig, learned: Iterable[str], need_label: bool) -> None:
+        self.fields = fields
+        self.need_label = need_label
+        self.learned = set(learned)
+        self._exact = {*fields.declared, *self.learned}
+        self._spelling = {fold(name): name for name in [*sorted(self.learned), *fields.declared]}
+
+    def recognised(self, header: Iterable[str]) -> int:
+        """How many of these are known. The id does not count: titles often have one."""
+        return len({fold(name) for name in header} & self._spelling.keys() - {fold(self.fields.id)})
+
+    def adopt(self, file: str, header: Sequence[str]) -> list[str]:
+        """Each column's field; "" for one with no name."""
+        if len(header) > limits.RECORD_FIELDS:
+            raise UserError(
+                f"{file} has {len(header)} columns; the limit is {limits.RECORD_FIELDS}"
+            )
+        written = [name if name in self._exact else name.strip() for name in header]
+        taken = self._exact.intersection(written)
+        names = []
+        for name in written:
+            known = self._spelling.get(fold(name), name)
+            if name not in self._exact and known not in taken:
+                taken.add(name := known)
+            names.append("" if _UNNAMED.fullmatch(name) else name)
+        self._check(file, names)
+        names = _distinct(names)
+        self._exact.update(names)
+        self._spelling = {fold(name): name for name in names if name} | self._spelling
+        return names
+
+    def _check(self, file: str, names: list[str]) -> None:
+        label, named = self.fields.label, [name for name in names if name]
+        if names.count(label) > 1:
+            raise UserError(f"{file} has two columns called {label!r}; rename or remove one")
+        if any(len(name.encode()) > limits.NAME_BYTES for name in names):
+            raise UserError(
+                f"{file} has a column name over {limits.NAME_BYTES} bytes; {_NO_HEADER}"
+            )
+        if label in names or self.learned.intersection(names):
+            return
+        if 2 * sum(bool(_NUMBER.fullmatch(name)) for name in named) > len(named) or (
+            self.need_label and any("." in name and _NUMBER.fullmatch(name) for name in named)
+        ):
+            raise UserError(f"{file} starts with values ({listed(named[:6])}); {_NO_HEADER}")
+        if self.need_label:
+            raise missing_label(file, label, named, f" ({_NO_HEADER})")
+        if self.learned:
+            raise UserError(
+                f"{file} has none of the model's fields ({listed(sorted(self.learned)[:8])}); "
+                f"its columns are {listed(named)} ({_NO_HEADER})"
+            )
+
+
+def missing_label(file: str, label: str, names: Sequence[str], more: str = "") -> UserError:
+    return UserError(
+        f"{file} has no label column {label!r}; its columns are {listed(names)}; "
+        f"choose one with --label{more}"
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A repeated name gets a number, as pandas would give it."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        distinct.append(f"{name}.{seen[name]}" if name and seen[name] else name)
+        seen[name] += 1
+    return distinct

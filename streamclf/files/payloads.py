@@ -1,0 +1,103 @@
+"""Records as the JSON that `publish` sends."""
+
+import json
+from collections.abc import Container, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.config.stream import FieldsConfig
+from streamclf.features.classes import spell_number
+from streamclf.features.headers import as_json
+from streamclf.files.cells import find
+from streamclf.kernels import Table
+from streamclf.records.batch import GENERATED, Cells, field_key
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(
+    records: Cells,
+    documents: NDArray[Any] | None,
+    origins: Table,
+    skipped: Container[int],
+    fields: FieldsConfig,
+) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each record's row, id and JSON. One with a document keeps that shape."""
+    ids = _ids(records, fields)
+    positions, unlabelled = origins["position"].tolist(), origins["label_delayed"].tolist()
+    originals = [None] * len(positions) if documents is None else documents.tolist()
+    objects = _Objects(records, fields) if None in originals else None
+    stamp = _encode(fields.id).replace(b"%", b"%%") + b':"%s",' + _encode(GENERATED) + b":true}"
+    for row, (key, document) in enumerate(zip(ids, originals, strict=True)):
+        if row in skipped:
+            continue
+        if objects and document is None:
+            document = _encode(objects[row])
+        elif unlabelled[row]:
+            document = json.dumps(_without(json.loads(document), fields.label)).encode()
+        if not key:
+            key = b"%d" % positions[row]
+            body = document.rstrip()[:-1].rstrip()
+            # Coming last, the stamp also overrides an id that is null.
+            document = body + (b"" if body.endswith(b"{") else b",") + stamp % key
+        yield row, key, document
+
+
+def _ids(records: Cells, fields: FieldsConfig) -> list[bytes]:
+    """Empty for a record that has none."""
+    at = find(records, fields.id)
+    ids = [b""] * len(at)
+    rows, text = np.flatnonzero(at >= 0), records.text.tobytes()
+    for row, (_, number, _, _, begin, end) in zip(
+        rows.tolist(), records.cells[at[rows]].tolist(), strict=True
+    ):
+        ids[row] = text[begin:end].strip() or spell_number(number).encode()
+    return ids
+
+
+def _without(record: dict[str, Any], name: str) -> dict[str, Any]:
+    """Remove a dotted name, however it is nested."""
+    record.pop(name, None)
+    for key, value in record.items():
+        if isinstance(value, dict) and name.startswith(f"{key}."):
+            _without(value, name[len(key) + 1 :])
+    return record
+
+
+class _Objects:
+    """Flat dictionaries, by row."""
+
+    def __init__(self, records: Cells, fields: FieldsConfig) -> None:
+        cells, text = records.cells, records.text.tobytes()
+        self._starts = records.starts.tolist()
+        self._names = _names(cells, text)
+        numbers = cells["number"]
+        values = numbers.astype(object)
+        whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
+        values[whole] = numbers[whole].astype(np.int64)
+        mail = np.isin(cells["key"], np.array([field_key(name) for name in fields.mail], np.uint64))
+        for wanted, decode in (
+            (np.isnan(numbers) & ~mail, _decode),
+            (np.isnan(numbers) & mail, as_json),
+        ):
+            spans = zip(cells["begin"][wanted].tolist(), cells["end"][wanted].tolist(), strict=True)
+            values[wanted] = np.array([decode(text[begin:end]) for begin, end in spans], object)
+        self._values = values.tolist()
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        span = slice(self._starts[row], self._starts[row + 1])
+        return dict(zip(self._names[span], self._values[span], strict=True))
+
+
+def _names(cells: Table, text: bytes) -> list[str]:
+    _, first, which = np.unique(cells["key"], return_index=True, return_inverse=True)
+    names = [_decode(text[cell.name : cell.name_end]) for cell in cells[first]]
+    spelled: list[str] = np.array(names, object)[which].tolist()
+    return spelled
+
+
+def _decode(value: bytes) -> str:
+    return value.decode(errors="replace")
