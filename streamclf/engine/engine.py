@@ -128,7 +128,9 @@ class Engine:
         count, model = plan.cursor[0].steps, self.learner.model
         outcome = Outcome(self.learner.classes.names)
         if encoded.errors:
-            bad = np.flatnonzero(encoded.events.head["kind"][row : plan.cursor[0].row] == events.BAD)
+            bad = np.flatnonzero(
+                encoded.events.head["kind"][row : plan.cursor[0].row] == events.BAD
+            )
             outcome.rejected = [(at, encoded.errors[at]) for at in (bad + row).tolist()]
         if not count:
             return outcome
@@ -255,7 +257,9 @@ class Engine:
                 if "memory.marks" in state:
                     engine._waiting.restore(state)
         except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise UserError(f"the saved model is damaged ({error}); restore it from a copy") from None
+            raise UserError(
+                f"the saved model is damaged ({error}); restore it from a copy"
+            ) from None
         return engine
 
     def merge(self, other: Self) -> None:

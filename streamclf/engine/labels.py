@@ -171,12 +171,15 @@ def next_overdue(plan: Plan, memory: Memory) -> int:
 @inline
 def expire_one(plan: Plan, memory: Memory) -> bool:
     """Deal with one event or label whose time has come; False if there is none."""
-    if (entry := next_due(plan, memory)) >= 0:
+    entry = next_due(plan, memory)
+    if entry >= 0:
         label = np.int64(memory.events.head[entry].label)
         plan.counts[0].defaulted += label < 0
         label = plan.cursor[0].default if label < 0 else label
         give_label(plan, memory, entry, label, np.bool_(True))
-    elif (entry := next_overdue(plan, memory)) >= 0:
+        return True
+    entry = next_overdue(plan, memory)
+    if entry >= 0:
         tell(plan, memory.events, entry, events.RELEASE, -1, -1)
         if memory.events.head[entry].kind == entries.FOREIGN:
             memory.events.head[entry].kind = entries.GONE

@@ -15,7 +15,7 @@ from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.encoder import Encoded
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, kernel
+from streamclf.kernels import Ints, inline, kernel
 from streamclf.models.base import CORRECT, LEARN
 from streamclf.state import memory as entries
 from streamclf.state.memory import Memory
@@ -48,6 +48,18 @@ def decode(data: bytes) -> Encoded:
     return Encoded(lessons, classes, {})
 
 
+@inline
+def _take_news(plan: Plan, memory: Memory, entry: int, kind: int, label: int) -> None:
+    """Another shard has claimed an early label, or stopped looking for its event."""
+    if entry < 0:
+        return
+    early = memory.events.head[entry]
+    if kind == events.RELEASE and early.kind == entries.EARLY:
+        labels.stop_looking(plan, memory, entry)
+    elif kind == events.CLAIM and early.kind >= entries.EARLY and early.label == label:
+        labels.drop_early(plan, early)
+
+
 @kernel
 def plan_lessons(plan: Plan, memory: Memory, source: Events, slots: Ints) -> None:
     """Like `plan_records`, for another shard's lessons."""
@@ -65,10 +77,6 @@ def plan_lessons(plan: Plan, memory: Memory, source: Events, slots: Ints) -> Non
             cursor.quiet = 0
         elif lesson.kind == events.FORWARDED:
             labels.take_feedback(plan, memory, source, cursor.row, label)
-        elif (entry := entries.find(memory, lesson.key)) >= 0:
-            early = memory.events.head[entry]
-            if lesson.kind == events.RELEASE and early.kind == entries.EARLY:
-                labels.stop_looking(plan, memory, np.int64(entry))
-            elif lesson.kind == events.CLAIM and early.kind >= entries.EARLY and early.label == label:
-                labels.drop_early(plan, early)
+        else:
+            _take_news(plan, memory, entries.find(memory, lesson.key), lesson.kind, label)
         cursor.row += 1

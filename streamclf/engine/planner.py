@@ -25,7 +25,9 @@ class Planner:
         lessons = _TURNS * _LESSONS_A_TURN
         self._lessons = events.allocate(lessons, VALUES, TOKENS, lessons * 2 * limits.ID_BYTES)
 
-    def begin(self, cursors: Table, counts: Table, row: int, end: int, single: bool = False) -> Plan:
+    def begin(
+        self, cursors: Table, counts: Table, row: int, end: int, single: bool = False
+    ) -> Plan:
         """An empty plan for some of the rows from `row` to `end`, or for a `single` turn."""
         learner, cursor = self._learner, cursors[0]
         classes = len(learner.classes.names)

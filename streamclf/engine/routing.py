@@ -44,7 +44,9 @@ def _is_resent(memory: Memory, entry: int, event: Table) -> bool:
     """A record with an id and nothing else is one too: it must not displace its event."""
     if entry < 0 or event.kind != events.NAMED or memory.events.head[entry].kind >= entries.EARLY:
         return False
-    return bool(memory.events.head[entry].fingerprint == event.fingerprint or event.first == event.last)
+    return bool(
+        memory.events.head[entry].fingerprint == event.fingerprint or event.first == event.last
+    )
 
 
 @inline

@@ -32,7 +32,11 @@ class Waiting:
     def make_room(self, source: Events, begin: int, end: int, classes: int) -> None:
         """Make room for the events `source[begin:end]`."""
         first, last = source.head[begin], source.head[end - 1]
-        more = (last.last - first.first, last.last_token - first.first_token, last.id_end - first.id)
+        more = (
+            last.last - first.first,
+            last.last_token - first.first_token,
+            last.id_end - first.id,
+        )
         self.memory = entries.with_room(self.memory, (end - begin, *map(int, more)), classes)
 
     def report(self, gave_up: Ints, names: Sequence[str]) -> Unmatched:

@@ -236,7 +236,9 @@ def _note(records: Cells, row: int, words: Vocabulary, scratch: Scratch, out: Ev
 def _enter_field(words: Vocabulary, text: Bytes, cell: Table) -> int:
     slot = glossary.find(words.fields.terms, cell.key)
     if slot < 0:
-        slot = glossary.enter(words.fields, cell.key, text, np.int64(cell.name), np.int64(cell.name_end))
+        slot = glossary.enter(
+            words.fields, cell.key, text, np.int64(cell.name), np.int64(cell.name_end)
+        )
     words.fields.terms[slot].role = roles.resolve(words.declared, text, cell.name, cell.name_end)
     return slot
 

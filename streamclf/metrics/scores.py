@@ -91,5 +91,7 @@ def _ranking(tally: Tally, odds: Ints, positive: int) -> dict[str, float | None]
     precision = hits @ (found / (found + misses.cumsum())) / found[-1]
     return {
         "roc_auc": float(misses @ (found - hits / 2) / (found[-1] * misses.sum())),
-        "average_precision": float(precision) if positive >= 0 and tally.support[positive] else None,
+        "average_precision": float(precision)
+        if positive >= 0 and tally.support[positive]
+        else None,
     }

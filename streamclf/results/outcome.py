@@ -61,7 +61,9 @@ class Outcome:
     @property
     def choice(self) -> Ints:
         """Indexes `classes`; -1 where the engine abstained."""
-        return self.answered.steps["choice"][self._steps].astype(int) if self.answered else _NO_STEPS
+        return (
+            self.answered.steps["choice"][self._steps].astype(int) if self.answered else _NO_STEPS
+        )
 
     @property
     def proba(self) -> Floats:

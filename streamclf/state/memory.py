@@ -219,7 +219,11 @@ def _renumber(target: Memory, source: Memory, slots: Ints, classes: int) -> None
         if old.kind == GONE or old.kind == FOREIGN:
             continue
         new = target.events.head[remember(target, source.events, entry, old.kind, classes)]
-        new.label, new.previous, new.choice = slots[old.label], slots[old.previous], slots[old.choice]
+        new.label, new.previous, new.choice = (
+            slots[old.label],
+            slots[old.previous],
+            slots[old.choice],
+        )
         new.verdict = slots[old.verdict] if old.verdict >= 0 else old.verdict
         for slot in range(classes):
             target.proba[new.proba + slot] = -0.0

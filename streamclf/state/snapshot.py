@@ -114,7 +114,9 @@ def _raw(array: np.ndarray) -> Any:
 def _read(body: memoryview) -> tuple[dict[str, Any], dict[str, Any], State, dict[str, Any]]:
     at = _LENGTH.size + _LENGTH.unpack_from(body)[0]
     shape_of_header = tuple[dict, dict, dict, list[tuple[str, str, list[int], int]]]  # type: ignore[type-arg]
-    settings, facts, extra, table = msgspec.json.decode(body[_LENGTH.size : at], type=shape_of_header)
+    settings, facts, extra, table = msgspec.json.decode(
+        body[_LENGTH.size : at], type=shape_of_header
+    )
     arrays = {}
     for name, description, shape, length in table:
         dtype = descr_to_dtype(ast.literal_eval(description))
