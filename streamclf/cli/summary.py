@@ -47,7 +47,7 @@ def _counts(metrics: Metrics, work: Work) -> Iterator[str]:
         "corrected": metrics["corrections"],
         "with an id used before": metrics["reused_ids"],
         "labels unmatched": metrics["labels"]["unmatched"],
-        "drifts": metrics["drift"]["count"],
+        "drifts": metrics["drift"] and metrics["drift"]["count"],
     }
     yield from (f"{count:,} {name}" for name, count in counts.items() if count)
 
