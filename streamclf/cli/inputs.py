@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamclf.errors import UserError
+from streamclf.errors import UserError, printable
 
 if TYPE_CHECKING:
     from streamclf.config import Config
@@ -58,11 +58,6 @@ def with_mail(config: Config, files: Sequence[str]) -> Config:
         return config
     fields = config.fields.model_copy(update={"mail": (mail_field(config.fields),)})
     return config.model_copy(update={"fields": fields})
-
-
-def printable(text: str) -> str:
-    """Text from a file must not drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def tell(message: str) -> None:

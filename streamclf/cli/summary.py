@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamclf.cli.feeding import Work
-from streamclf.cli.inputs import printable
+from streamclf.errors import printable
 
 Metrics = Mapping[str, Any]
 _MOST_CLASSES = 12

@@ -15,7 +15,7 @@ from streamclf.features.glossary import Glossary
 from streamclf.hashing import SEED, digest, mix
 from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
 from streamclf.records.batch import Cells
-from streamclf.records.digits import ROOM, read_number, write_number, write_whole
+from streamclf.records.digits import POINT, ROOM, read_number, write_number, write_whole
 
 ROW = layout(
     position=np.int64,  # a generated id is origins[origin:origin_end], then this number
@@ -83,7 +83,7 @@ def _read_string(
         return events.NUMBER, math.nan
     if role == roles.TEXT or role == roles.MAIL:
         return events.TEXT, 0.0
-    number = read_number(text, begin, end, role != roles.NUMERIC)
+    number = read_number(text, begin, end, role != roles.NUMERIC, POINT)
     if not math.isnan(number):
         return events.NUMBER, number
     if role != roles.CATEGORICAL and strings.is_missing(text, begin, end):

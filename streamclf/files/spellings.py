@@ -26,6 +26,7 @@ _UNDRESS = [
     (r"^\((.+)\)$|^(.+)-$|^\x{2212}(.+)$", r"-\1\2\3"),
     (r"\x{2019}", "'"),
 ]
+_CODE = r"^-?(?:\d{16,}|\d+[eE].*)$"
 _WITH_UNIT = r"^-?\d+[.,]\d+ ?[\pL°/]{1,5}$"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAYS = [
@@ -97,7 +98,7 @@ class Spellings:
             comma &= ~point & has_comma
         numbers = np.full(len(values), np.nan)
         for mask, other in ((point, ","), (comma, ".")):
-            mask &= ~_matches(values, r"^-?\d{16,}$")  # A code: a double would lose digits.
+            mask &= ~_matches(values, _CODE)
             plain = pc.replace_substring_regex(values.filter(mask), f"[{other}' ]", "")
             numbers[mask] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
         return numbers

@@ -20,7 +20,7 @@ def column(saved):
 @pytest.mark.parametrize("form", ["{!r}", "{:.4f}", "{:.15g}", "{:.18e}"])
 def test_numbers_are_read_to_the_last_bit(column, form):
     rng = random.Random(0)
-    spellings = [form.format(rng.uniform(-9, 9) * 10 ** rng.randint(-3, 9)) for _ in range(5000)]
+    spellings = [form.format(rng.uniform(-9, 9) * 10 ** rng.randint(-40, 14)) for _ in range(5000)]
     assert column(*spellings) == [float(spelling) for spelling in spellings]
 
 
@@ -33,6 +33,7 @@ def test_codes_keep_their_spelling(column):
         "1.2.3",
         "5-7",
         "1e",
+        "12e45",
         "2024-01-31",
     ]
     assert column(*codes) == codes
