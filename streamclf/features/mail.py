@@ -6,36 +6,77 @@ from collections.abc import Sequence
 from fast_mail_parser import ParseError, PyLazyMail, parse_many
 from selectolax.lexbor import LexborHTMLParser
 
-from streamclf.features.headers import as_sent, from_json
+from streamclf.features.headers import as_sent, from_json, split
 
-_ECHO = re.compile("list-(?!id)|errors-to|x-beenthere|x-mailman-v", re.I)
+PARTS = 1000
+"""A message with more lines that could start a part is read as plain text."""
+HTML_CHARACTERS = 256 << 10
+HTML_TAGS = 8000
+"""The rest of a message's HTML is not read: a parser's time grows with the square of either."""
+
+_SEARCH_BYTES = 500_000_000
+_ECHOES = frozenset(("list-help", "list-post", "list-subscribe", "list-unsubscribe", "list-archive",
+                     "errors-to", "x-beenthere", "x-mailman-version"))  # fmt: skip
+"""These only repeat what List-Id says."""
+
+_HEADER = re.compile(rb"[!-9;-~]+[ \t]*:")
+_BREAK = re.compile(r"<(?=/?(?:br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article|header|footer)\b)", re.I)
+_FORMATTING = r"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
+_OPENED, _CLOSED = (re.compile(start + _FORMATTING, re.I) for start in ("<", "</"))
+_UNSEEN = """script, style, [hidden], [style*="display:none" i], [style*="display: none" i],
+    [style*="visibility:hidden" i], [style*="visibility: hidden" i]"""
 
 
 def read_all(messages: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
-    """Each message's lines of "name:value" and its text, in UTF-8."""
+    """Each message's lines of "name:value" and its text. What cannot be parsed is plain text."""
     sent = [as_sent(from_json(message)) for message in messages]
+    parsed = parse_many([raw if _parsable(raw) else b"" for raw in sent], mode="lazy")
     return [
-        (b"", raw) if isinstance(mail, ParseError) else (_headers(mail), _body(mail))
-        for raw, mail in zip(sent, parse_many(sent, mode="lazy"), strict=True)
+        _plain(raw) if isinstance(mail, ParseError) or not mail.headers else _read(raw, mail)
+        for raw, mail in zip(sent, parsed, strict=True)
     ]
 
 
-def _headers(mail: PyLazyMail) -> bytes:
-    lines = [
-        f"{name}:{' '.join(values)}"
-        for name, values in mail.headers.items()
-        if not _ECHO.match(name)
-    ]
+def _parsable(raw: bytes) -> bool:
+    """The parser recurses into every part before it checks their depth, which can overflow the
+    stack. And from each start of an encoded word it may search all the rest for its end."""
+    if len(raw) > 20_000 and (
+        raw.count(b"\n--") > PARTS or raw.count(b"=?") * len(raw) > _SEARCH_BYTES
+    ):
+        return False
+    return _HEADER.match(raw) is not None
+
+
+def _plain(raw: bytes) -> tuple[bytes, bytes]:
+    if not _HEADER.match(raw):
+        return b"", raw
+    _, headers, rest = split(raw)
+    return re.sub(rb"\n[ \t]", b" ", headers), rest
+
+
+def _read(raw: bytes, mail: PyLazyMail) -> tuple[bytes, bytes]:
+    headers = {name.lower(): values for name, values in mail.headers.items()}
+    lines = [f"{name}:{' '.join(headers[name])}" for name in headers if name not in _ECHOES]
     lines += [f"attachment:{part.mimetype} {part.filename}" for part in mail.attachments]
-    return "\n".join(lines).encode()
+    texts = mail.text_plain
+    if html := mail.text_html:
+        texts = texts + _visible("\n".join(html)[:HTML_CHARACTERS])
+    # Without MIME, or without the parts that it promises, a reader is shown the body as it is.
+    is_mime = "content-type" in headers or "content-transfer-encoding" in headers
+    body = "\n".join(texts).encode() if is_mime and (texts or mail.attachments) else split(raw)[2]
+    return "\n".join(lines).encode(), mail.subject.encode() + b"\n" + body
 
 
-def _body(mail: PyLazyMail) -> bytes:
-    return "\n".join([mail.subject, *mail.text_plain, *map(_visible, mail.text_html)]).encode()
-
-
-def _visible(html: str) -> str:
-    page = LexborHTMLParser(html)
-    page.strip_tags(["script", "style"])
-    links = [link.attrs.sget("href") for link in page.css("a[href]")]
-    return " ".join([page.text(separator=" "), *links])
+def _visible(html: str) -> list[str]:
+    """The text that a reader sees, in which only block tags part words; then the links' targets."""
+    if html.count("<") > HTML_TAGS:
+        html = "<".join(html.split("<", HTML_TAGS)[:-1])
+    # A parser reopens unclosed formatting tags in every paragraph, which lets 40 kB of them grow
+    # into millions of elements. Spans are left alone.
+    html = _CLOSED.sub("</span", _OPENED.sub("<span", html))
+    page = LexborHTMLParser(_BREAK.sub(" <", html))
+    for node in reversed(page.css(_UNSEEN)):
+        if node.tag != "html":
+            node.decompose()
+    links = [node.attrs.sget("href") for node in page.css("[href]")]
+    return [page.text(), *links]
