@@ -5,6 +5,7 @@ wherever is convenient. Only the first kind changes anything, so batching never 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -32,7 +33,7 @@ from streamclf.records.decode import from_json
 from streamclf.results.outcome import Answered, Outcome
 from streamclf.state.snapshot import Snapshot
 
-_TOO_MANY_CLASSES = f"more than {limits.CLASSES} classes; is the right field the label?"
+TOO_MANY_CLASSES = f"more than {limits.CLASSES} classes; is the right field the label?"
 
 
 class Engine:
@@ -43,9 +44,9 @@ class Engine:
         self.learner = Learner(config, model)
         self.scorer = Scorer(config)
         self.counts = np.zeros(1, COUNTS)
-        self._waiting = Waiting(self.learner.model.memo_width, config.labels.memory_mb, self.counts)
-        self._planner = Planner(self.learner)
-        self._cursor = _cursor(config)
+        self.waiting = Waiting(self.learner.model.memo_width, config.labels.memory_mb, self.counts)
+        self.planner = Planner(self.learner)
+        self.cursor = _cursor(config)
         self.taken = 0
         """How many records have come, good or bad."""
 
@@ -62,19 +63,26 @@ class Engine:
     @property
     def nbytes(self) -> int:
         """Roughly what a snapshot would hold, before compression."""
-        return self._waiting.nbytes + sum(a.nbytes for a in self.learner.model.state().values())
+        return self.waiting.nbytes + sum(a.nbytes for a in self.learner.model.state().values())
 
     def process(self, batch: Batch) -> list[Outcome]:
         """Predict, score and learn each record in turn."""
         encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
         self.taken += len(batch)
         if self.config.labels.default is not None:
-            self._cursor["default"] = self._slot(self.config.labels.default)
+            self.cursor["default"] = self.slot_for(self.config.labels.default)
         kinds = encoded.events.head["kind"]
         plain = batch.anonymous and ((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all()
-        if plain and self._cursor[0].default < 0 and self._cursor[0].shards == 1:
+        if plain and self.cursor[0].default < 0 and self.cursor[0].shards == 1:
             return self._take(encoded, None, self.config.explain)
         return self._take(encoded, routing.plan_records, self.config.explain)
+
+    def learn(self, batch: Batch) -> list[Outcome]:
+        """Learn each record at once, whatever its id, and remember none."""
+        batch = replace(batch, anonymous=True, distinct=True)
+        encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
+        self.taken += len(batch)
+        return self._take(encoded, None, False)
 
     def absorb(self, data: bytes) -> list[Outcome]:
         """Take another shard's `Outcome.lessons`."""
@@ -83,11 +91,11 @@ class Engine:
     def predict(self, batch: Batch, explain: bool = False, live: bool = False) -> list[Outcome]:
         """Predict, and change nothing. Unless `live`, answer as if labels had stopped coming."""
         encoded = self.learner.encoder.encode(batch, 0, learn=False)
-        cursor, counts = self._cursor.copy(), np.zeros(1, COUNTS)
+        cursor, counts = self.cursor.copy(), np.zeros(1, COUNTS)
         quiet = min(cursor[0].quiet, NO_LABELS) if live else NO_LABELS
         outcomes, row, no_labels = [], 0, np.full(1, -1)
         while row < len(batch):
-            plan = self._planner.begin(cursor, counts, row, len(batch))
+            plan = self.planner.begin(cursor, counts, row, len(batch))
             plan_plainly(plan, encoded.events, no_labels)
             plan.steps.head["quiet"] = quiet
             outcomes.append(self._run(plan, encoded, row, explain, counted=False))
@@ -96,23 +104,23 @@ class Engine:
 
     def finish(self) -> Outcome:
         """The stream has ended, so the labels that wait for their events are unmatched."""
-        return Outcome(unmatched=self._waiting.give_up(self.learner.classes.names))
+        return Outcome(unmatched=self.waiting.give_up(self.learner.classes.names))
 
     def _take(
         self, encoded: Encoded, kernel: Callable[..., None] | None, explain: bool
     ) -> list[Outcome]:
-        source, cursor, every = encoded.events, self._cursor[0], self.config.metrics.every
+        source, cursor, every = encoded.events, self.cursor[0], self.config.metrics.every
         slots = np.array([*map(self.learner.classes.find, encoded.labels), -1])
         outcomes, row = [], 0
         while row < len(source.head):
             # An explanation needs the model as it is just before its step.
             end = row + 1 if explain else len(source.head)
-            plan = self._planner.begin(self._cursor, self.counts, row, end, single=explain)
+            plan = self.planner.begin(self.cursor, self.counts, row, end, single=explain)
             cursor.last_event = (self.counts[0].events // every + 1) * every
             if kernel:
-                self._waiting.make_room(source, row, cursor.stop, int(cursor.classes))
-                cursor.first_entry = len(self._waiting)
-                kernel(plan, self._waiting.memory, source, slots)
+                self.waiting.make_room(source, row, cursor.stop, int(cursor.classes))
+                cursor.first_entry = len(self.waiting)
+                kernel(plan, self.waiting.memory, source, slots)
             else:
                 plan_plainly(plan, source, slots)
             outcome = self._run(plan, encoded, row, explain, counted=True)
@@ -148,11 +156,11 @@ class Engine:
     def _settle(self, plan: Plan, outcome: Outcome) -> None:
         """Do what a plan that has run leaves to be done."""
         cursor, names = plan.cursor[0], self.learner.classes.names
-        if len(self._waiting) > cursor.first_entry:
-            labels.keep_answers(plan, self._waiting.memory)
+        if len(self.waiting) > cursor.first_entry:
+            labels.keep_answers(plan, self.waiting.memory)
         if cursor.unmatched:
-            outcome.unmatched = self._waiting.report(plan.unmatched[: cursor.unmatched], names)
-        outcome.unmatched += self._waiting.sweep(names)
+            outcome.unmatched = self.waiting.report(plan.unmatched[: cursor.unmatched], names)
+        outcome.unmatched += self.waiting.sweep(names)
         outcome.lessons = lessons.encode(plan.lessons, names)
         self.learner.tidy()
         if self.counts[0].events == cursor.last_event:
@@ -160,25 +168,29 @@ class Engine:
 
     def _admit(self, encoded: Encoded, row: int, slots: Ints, wanted: int) -> None:
         """Find a slot for the label of a row, or else refuse the row."""
-        classes, label = self.learner.classes, encoded.labels[wanted]
-        if classes.full and classes.find(label) < 0:
-            dropped = classes.drop_strays(self.scorer.tally.learned, self._cursor[0].default)
-            if dropped:
-                self.learner.fit()
-                self.learner.model.forget([], dropped)
-                tally.forget(self.scorer.tally, dropped)
-                self._waiting.forget_classes(dropped)
-                slots[np.isin(slots, dropped)] = -1
-        slots[wanted] = self._slot(label)
+        was_full = self.learner.classes.full
+        slots[wanted] = self.slot_for(encoded.labels[wanted])
         if slots[wanted] < 0:
-            encoded.events.head[row].kind, encoded.errors[row] = events.BAD, _TOO_MANY_CLASSES
+            encoded.events.head[row].kind, encoded.errors[row] = events.BAD, TOO_MANY_CLASSES
+        elif was_full:
+            slots[:-1] = list(map(self.learner.classes.find, encoded.labels))
 
-    def _slot(self, label: str) -> int:
+    def slot_for(self, label: str) -> int:
+        """The slot of a class, new if need be, for which stray ones may be dropped; or -1."""
         classes = self.learner.classes
-        if classes.find(label) < 0 and not classes.full:
-            classes.add(label)
-            self.scorer.fit(classes)
-        return classes.find(label)
+        if classes.find(label) >= 0:
+            return classes.find(label)
+        if classes.full:
+            dropped = classes.drop_strays(self.scorer.tally.learned, self.cursor[0].default)
+            if not dropped:
+                return -1
+            self.learner.fit()
+            self.learner.model.forget([], dropped)
+            tally.forget(self.scorer.tally, dropped)
+            self.waiting.forget_classes(dropped)
+        slot = classes.add(label)
+        self.scorer.fit(classes)
+        return slot
 
     def metrics(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
         """The metrics record. `others` are the other shards' latest `tally()`."""
@@ -193,7 +205,7 @@ class Engine:
             self.learner.classes.names,
             self.scorer.copy(),
             dict(zip(COUNTS.names or (), self.counts.item(), strict=True)),
-            self._waiting.reach(self._cursor[0].now_ms),
+            self.waiting.reach(self.cursor[0].now_ms),
             self.scorer.drift,
             self.learner.model.report(),
         )
@@ -207,22 +219,22 @@ class Engine:
         for outcome in engine.process(batch) + engine.predict(batch):
             outcome.lines()
             engine.absorb(outcome.lessons)
-        engine._waiting.memory.marks["sweep_at"] = 0
-        engine._waiting.sweep(engine.learner.classes.names)
+        engine.waiting.memory.marks["sweep_at"] = 0
+        engine.waiting.sweep(engine.learner.classes.names)
 
     def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
         """A copy of everything; without the `remembered` events if they are of no further use."""
         state, counts = self.learner.state() | self.scorer.state(), self.counts.copy()
         if remembered:
-            state |= self._waiting.state()
+            state |= self.waiting.state()
         else:
             counts["waiting"] = counts["early"] = 0
         facts = {
             "classes": self.learner.classes.names,
             "classes_by_age": self.learner.classes.by_age,
             "counts": dict(zip(COUNTS.names or (), counts.item(), strict=True)),
-            "now_ms": int(self._cursor[0].now_ms),
-            "quiet": int(self._cursor[0].quiet),
+            "now_ms": int(self.cursor[0].now_ms),
+            "quiet": int(self.cursor[0].quiet),
             "taken": self.taken,
         }
         arrays = {name: array.copy() for name, array in state.items()}
@@ -249,13 +261,13 @@ class Engine:
             engine.learner.restore(Classes(facts["classes"], facts["classes_by_age"]), state)
             engine.scorer.fit(engine.learner.classes)
             engine.scorer.restore(state, scores)
-            engine._cursor["now_ms"], engine._cursor["quiet"] = facts["now_ms"], facts["quiet"]
+            engine.cursor["now_ms"], engine.cursor["quiet"] = facts["now_ms"], facts["quiet"]
             if scores:
                 engine.taken = facts["taken"]
                 for name, count in facts["counts"].items():
                     engine.counts[name] = count
                 if "memory.marks" in state:
-                    engine._waiting.restore(state)
+                    engine.waiting.restore(state)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"the saved model is damaged ({error}); restore it from a copy"
@@ -268,10 +280,10 @@ class Engine:
         slots = classes.slots_for(other.learner.classes.names)
         self.scorer.fit(classes)
         self.scorer.merge(other.scorer, slots)
-        self._waiting.merge(other._waiting, slots, len(classes.names))
+        self.waiting.merge(other.waiting, slots, len(classes.names))
         for name in COUNTS.names or ():
             self.counts[name] += other.counts[name]
-        self._cursor["now_ms"] = max(self._cursor[0].now_ms, other._cursor[0].now_ms)
+        self.cursor["now_ms"] = max(self.cursor[0].now_ms, other.cursor[0].now_ms)
         self.taken += other.taken
 
 

@@ -44,16 +44,17 @@ class Learner:
 
     @property
     def fields(self) -> dict[str, bool]:
-        """Each field that has been read, and whether it usually holds text."""
+        """Each field that has been read, in order of appearance, and whether it usually holds text."""
         known = self.encoder.words.fields
-        slots = np.flatnonzero(known.terms["uses"]).tolist()
+        used = np.flatnonzero(known.terms["uses"])
+        slots = used[known.terms["rank"][used].argsort(kind="stable")].tolist()
         return {glossary.name_at(known, slot): self.encoder.holds_text(slot) for slot in slots}
 
     def state(self) -> State:
         self.fit()
         return {
             **self.encoder.state(),
-            **named("columns", self.columns),
+            **columns.lasting(self.columns),
             **named("ids", self.ids),
             **{f"model.{name}": array for name, array in self.model.state().items()},
         }
@@ -61,7 +62,7 @@ class Learner:
     def restore(self, classes: Classes, state: Mapping[str, NDArray[Any]]) -> None:
         self.classes = classes
         self.encoder.restore(state)
-        self.columns = adopt("columns", self.columns, state)
+        self.columns = adopt("columns", self.columns, named("columns", self.columns) | dict(state))
         self.ids = adopt("ids", self.ids, state)
         self.model.resize(int(self.columns.count[0].width), len(classes.names))
         own = {name[6:]: array for name, array in state.items() if name.startswith("model.")}

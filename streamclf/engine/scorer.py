@@ -20,7 +20,7 @@ class Scorer:
         self._config = config
         self.tally = tally.create(config.metrics.recent)
         self._drift = Drift() if config.model == "auto" else None
-        self._cutoffs = np.zeros(1, tally.CUTOFFS)
+        self.cutoffs = np.zeros(1, tally.CUTOFFS)
         self.fit(Classes())
 
     def fit(self, classes: Classes) -> None:
@@ -28,14 +28,14 @@ class Scorer:
         verdicts = self._config.verdicts
         positive = classes.find(verdicts.positive)
         expected = positive >= 0 or "positive" in verdicts.model_fields_set
-        self._cutoffs[0] = verdicts.above, verdicts.below, verdicts.min_examples, positive, expected
+        self.cutoffs[0] = verdicts.above, verdicts.below, verdicts.min_examples, positive, expected
         self.tally = tally.resized(self.tally, len(classes.names))
 
     def judge(self, steps: Table, routes: Table, proba: Floats, counted: bool) -> None:
         """Unless `counted`, the steps only predict, and leave no trace."""
         counts = self.tally if counted else self.tally._replace(totals=np.zeros(1, tally.TOTALS))
         errors = np.empty(len(steps), np.uint8)
-        scored = tally.judge(counts, self._cutoffs, steps, routes, proba, errors)
+        scored = tally.judge(counts, self.cutoffs, steps, routes, proba, errors)
         if scored and self._drift:
             self._drift.update(errors[:scored], int(self.tally.totals[0].scored))
 

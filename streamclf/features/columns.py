@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
 from streamclf import limits
+from streamclf.arrays import State
 from streamclf.features import events
-from streamclf.kernels import Table, inline, kernel, layout
+from streamclf.kernels import Floats, Table, inline, kernel, layout, routine
 
 COLUMN = layout(key=np.uint64, uses=np.int64)
 SLOT = layout(key=np.uint64, column=np.int64)  # column + 1, so that zero is empty
@@ -15,16 +18,28 @@ COUNT = layout(live=np.int64, width=np.int64, free=np.int64)
 _CAPACITY = limits.FIELDS + limits.RECORD_FIELDS
 _SLOTS = 1 << 14
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
 class Columns(NamedTuple):
     columns: Table  # one with no uses is free
     count: Table  # `width` is past the last column ever used; none before `free` is free
     slots: Table  # a hash table over `columns`
+    # Room for `bind` to work in.
+    spread: Floats  # by column
+    present: NDArray[np.uint64]  # a bit for each column
+    keys: NDArray[np.uint64]
 
 
 def create() -> Columns:
-    return Columns(np.zeros(_CAPACITY, COLUMN), np.zeros(1, COUNT), np.zeros(_SLOTS, SLOT))
+    tables = np.zeros(_CAPACITY, COLUMN), np.zeros(1, COUNT), np.zeros(_SLOTS, SLOT)
+    present, keys = np.zeros(_CAPACITY // 64, np.uint64), np.zeros(limits.RECORD_FIELDS, np.uint64)
+    return Columns(*tables, np.zeros(_CAPACITY), present, keys)
+
+
+def lasting(table: Columns) -> State:
+    """The arrays that a snapshot holds."""
+    return {f"columns.{name}": getattr(table, name) for name in ("columns", "count", "slots")}
 
 
 @inline
@@ -40,40 +55,56 @@ def _slot(table: Columns, key: np.uint64) -> Table:
     return table.slots[at]  # type: ignore[no-any-return]
 
 
+@routine
+def _enter(table: Columns, features: Table) -> None:
+    """Give columns to the new fields by rising key, so that the order of an event's never matters."""
+    count, keys, new = table.count[0], table.keys, 0
+    for feature in features:
+        if feature.key & events.SORT != events.TEXT and not _slot(table, feature.key).column:
+            place = new
+            while place and keys[place - 1] > feature.key:
+                keys[place] = keys[place - 1]
+                place -= 1
+            keys[place] = feature.key
+            new += 1
+    for key in keys[:new]:
+        slot = _slot(table, key)
+        if not slot.column:
+            while table.columns[count.free].uses:
+                count.free += 1
+            slot.key, slot.column = key, count.free + 1
+            table.columns[count.free].key, table.columns[count.free].uses = key, 1
+            count.live, count.width = count.live + 1, max(count.width, count.free + 1)
+
+
 @inline
 def bind(table: Columns, features: Table, event: Table, learn: bool, values: Table, at: int) -> int:
     """Write an event's numbers and categories to `values[at:]`, by rising column; returns the end.
 
-    Unless `learn`, a field that has no column is left out and `table` does not change.
+    Unless `learn`, a field that has no column is left out and none is entered.
     """
-    count, end = table.count[0], at
     for index in range(event.first, event.last):
         feature = features[index]
-        sort = feature.key & events.SORT
-        if sort == events.TEXT:
-            continue
         slot = _slot(table, feature.key)
         if not slot.column:
-            if not learn:
+            if not learn or feature.key & events.SORT == events.TEXT:
                 continue
-            while table.columns[count.free].uses:
-                count.free += 1
-            slot.key, slot.column = feature.key, count.free + 1
-            table.columns[count.free].key = feature.key
-            count.live, count.width = count.live + 1, max(count.width, count.free + 1)
-        column, place = slot.column - 1, end
-        if learn:
-            table.columns[np.uint64(column)].uses += 1
-        while place > at and values[np.uint64(place - 1)].column > column:
-            place -= 1
-        if place > at and values[np.uint64(place - 1)].column == column:
-            continue  # As in {"a.b": 1, "a": {"b": 2}}.
-        for later in range(end, place, -1):
-            values[later] = values[later - 1]
-        value = values[np.uint64(place)]
-        value.value, value.column, value.categorical = feature.value, column, sort != events.NUMBER
-        end += 1
-    return end
+            _enter(table, features[event.first : event.last])
+            slot = _slot(table, feature.key)
+        column = np.uint64(slot.column - 1)
+        table.spread[column] = feature.value
+        table.present[column >> _SIX] |= _ONE << (column & _LOW)
+    for word in range((table.count[0].width + 63) // 64):
+        bits, table.present[word] = table.present[word], 0
+        while bits:
+            column = np.uint64(word) << _SIX | trailing_zeros(bits)
+            bits &= bits - _ONE
+            value, known = values[np.uint64(at)], table.columns[column]
+            value.value, value.column = table.spread[column], column
+            value.categorical = known.key & events.SORT != events.NUMBER
+            known.uses += learn
+            at += 1
+    return at
 
 
 @kernel

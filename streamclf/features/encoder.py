@@ -58,7 +58,7 @@ class Encoder:
         records, errors = batch.records, dict(batch.errors)
         scratch = self.scratch(len(batch), int(records.starts[-1]))
         scratch = _describe_rows(batch, taken, scratch)
-        scratch.run[0] = (0, 0, 0, batch.anonymous, batch.distinct, learn)
+        scratch.run[0] = (0, 0, 0, batch.anonymous, batch.distinct, learn, learn)
         id_bytes = len(batch) * (max(map(len, batch.sources)) * 4 + ROOM) + len(records.text)
         out = events.allocate(len(batch), len(scratch.spans), 0, id_bytes + ROOM)
         if batch.times_ms is not None:

@@ -36,6 +36,7 @@ RUN = layout(
     faults=np.int64,
     anonymous=np.bool_,
     distinct=np.bool_,
+    labelled=np.bool_,  # the label field is read
     learn=np.bool_,
 )
 
@@ -222,7 +223,8 @@ def _note(records: Cells, row: int, words: Vocabulary, scratch: Scratch, out: Ev
             continue
         slot = seen.slot
         if slot < 0 or terms[np.uint64(slot)].key != cell.key or not terms[np.uint64(slot)].role:
-            slot = _enter_field(words, text, cell)
+            rank = scratch.rows[row].position * limits.RECORD_FIELDS + (index - event.first)
+            slot = _enter_field(words, text, cell, rank)
         term = terms[np.uint64(slot)]
         term.uses += 1
         if seen.vote:
@@ -233,12 +235,13 @@ def _note(records: Cells, row: int, words: Vocabulary, scratch: Scratch, out: Ev
 
 
 @routine
-def _enter_field(words: Vocabulary, text: Bytes, cell: Table) -> int:
+def _enter_field(words: Vocabulary, text: Bytes, cell: Table, rank: int) -> int:
     slot = glossary.find(words.fields.terms, cell.key)
     if slot < 0:
         slot = glossary.enter(
             words.fields, cell.key, text, np.int64(cell.name), np.int64(cell.name_end)
         )
+        words.fields.terms[slot].rank = rank
     words.fields.terms[slot].role = roles.resolve(words.declared, text, cell.name, cell.name_end)
     return slot
 
@@ -255,7 +258,7 @@ def _encode_row(records: Cells, row: int, words: Vocabulary, scratch: Scratch, o
         return LONG_ID
     event.id_end = out.used[0].text
     event.key = mix(digest(SEED, out.text, event.id, event.id_end))
-    if label_cell >= 0 and run.learn:
+    if label_cell >= 0 and run.labelled:
         event.label = _spelling(records, label_cell, scratch)
     if event.label < -1:
         return LONG_LABEL
@@ -276,11 +279,14 @@ def encode(records: Cells, words: Vocabulary, scratch: Scratch, out: Events) -> 
     """Fill `out`, all but its tokens, and `scratch`. With `run.learn`, also updates `words`."""
     used = out.used[0]
     used.head, used.features, used.text = len(scratch.rows), 0, 0
+    run = scratch.run[0]
+    run.spans = run.labels = run.faults = 0
     for row in range(len(scratch.rows)):
         event, info = out.head[row], scratch.rows[row]
         event.first = event.last = used.features
         event.id = event.id_end = used.text
+        event.first_token = event.last_token = 0
         event.kind, event.label, event.previous = events.BAD, -1, -1
         info.fault = info.fault or _encode_row(records, row, words, scratch, out)
-        scratch.run[0].faults += info.fault != 0
+        run.faults += info.fault != 0
         used.features = event.last

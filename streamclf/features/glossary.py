@@ -19,6 +19,7 @@ TERM = layout(
     key=np.uint64,
     field=np.uint64,  # of a category
     uses=np.int64,
+    rank=np.int64,  # of a field: rises in order of appearance
     length=np.int16,
     role=np.int8,  # of a field
     wordy=np.int8,  # of a field: above zero when its recent strings were mostly texts

@@ -13,8 +13,8 @@ from streamclf.records import flatten
 from streamclf.records.batch import CELL, Batch, Cells
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.msgpack.Encoder(decimal_format="number").encode
-_NOTHING = _encode(None)
+quick_pack = msgspec.msgpack.Encoder(decimal_format="number", enc_hook=lambda x: _plain(x)).encode
+_NOTHING = quick_pack(None)
 _TOO_LARGE = f"larger than {limits.RECORD_BYTES >> 20} MiB"
 _FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
 
@@ -24,7 +24,7 @@ def from_json(payloads: Sequence[bytes | None]) -> Batch:
     present: Sequence[Any] = payloads
     try:
         if max(map(len, present), default=0) <= limits.RECORD_BYTES:
-            return _batch(list(map(_encode, map(_decode, present))), {})
+            return _batch(list(map(quick_pack, map(_decode, present))), {})
     except _FAILURES:
         pass
     return _one_by_one(payloads, _pack_json)
@@ -33,7 +33,7 @@ def from_json(payloads: Sequence[bytes | None]) -> Batch:
 def from_objects(records: Sequence[Mapping[Any, Any]]) -> Batch:
     """One record a dictionary."""
     try:
-        batch = _batch(list(map(_encode, records)), {})
+        batch = _batch(list(map(quick_pack, records)), {})
         if not batch.errors:
             return batch
     except _FAILURES:
@@ -43,7 +43,7 @@ def from_objects(records: Sequence[Mapping[Any, Any]]) -> Batch:
 
 def pack(record: Any) -> bytes:
     """A record as MessagePack, whatever Python types it holds."""
-    return _encode(_plain(record))
+    return quick_pack(_plain(record))
 
 
 def _pack_json(payload: bytes | None) -> bytes:
@@ -52,7 +52,7 @@ def _pack_json(payload: bytes | None) -> bytes:
     if len(payload) > limits.RECORD_BYTES:
         raise ValueError(_TOO_LARGE)
     try:
-        return _encode(_decode(payload))
+        return quick_pack(_decode(payload))
     except _FAILURES:
         pass
     # Python's own parser takes what Python programs write: NaN, and half a surrogate pair.

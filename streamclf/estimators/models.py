@@ -1,0 +1,118 @@
+"""The three classifiers, and opening a saved one."""
+
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from streamclf.config import Config
+from streamclf.engine import Engine
+from streamclf.estimators.classifier import Classifier
+from streamclf.state.snapshot import Snapshot
+
+_FIELDS = {kind: f"fields.{kind}" for kind in ("numeric", "categorical", "text", "mail", "ignore")}
+
+
+class Blend(Classifier):
+    """The default model: nearest neighbours, naive Bayes and others, weighted as they do well.
+
+    Each parameter lists fields; the kind of any other field is inferred from its values.
+
+    >>> model = Blend()
+    >>> for size in range(40):
+    ...     model.learn_one({"size": size % 20}, "large" if size % 20 > 9 else "small")
+    >>> model.predict_one({"size": 17})
+    'large'
+    """
+
+    _MODEL = "auto"
+    _KEYS = _FIELDS
+
+    def __init__(
+        self,
+        *,
+        numeric: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        text: Sequence[str] = (),
+        mail: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> None:
+        self._start(locals())
+
+
+class NaiveBayes(Classifier):
+    """Naive Bayes over numbers, categories and text. The parameters are the `nb.*` settings.
+
+    >>> model = NaiveBayes()
+    >>> model.learn_one({"text": "claim your free prize now"}, "spam")
+    >>> model.learn_one({"text": "see you at lunch tomorrow"}, "ham")
+    >>> model.predict_one({"text": "a free prize"})
+    'spam'
+    """
+
+    _MODEL = "nb"
+    _KEYS = {name: f"nb.{name}" for name in ("alpha", "priors", "uniform_priors", "fading")}
+    _KEYS |= {"text_model": "nb.text", **_FIELDS}
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        text_model: str = "multinomial",
+        priors: Mapping[Any, float] | None = None,
+        uniform_priors: bool = False,
+        fading: float = 0.0,
+        numeric: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        text: Sequence[str] = (),
+        mail: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> None:
+        self._start(locals())
+
+
+class WindowKNN(Classifier):
+    """The nearest neighbours among the latest examples. The parameters are the `knn.*` settings.
+
+    >>> model = WindowKNN(k=1, window=100)
+    >>> model.learn_one({"height": 158, "weight": 58}, "M")
+    >>> model.learn_one({"height": 170, "weight": 68}, "L")
+    >>> model.predict_proba_one({"height": 161, "weight": 61})
+    {'M': 1.0, 'L': 0.0}
+    """
+
+    _MODEL = "knn"
+    _KEYS = {
+        name: f"knn.{name}"
+        for name in ("k", "window", "metric", "p", "vote", "scale", "weights", "text_weight")
+    } | _FIELDS
+
+    def __init__(
+        self,
+        k: int = 5,
+        window: int = 1000,
+        *,
+        metric: str = "euclidean",
+        p: float = 2.0,
+        vote: str = "majority",
+        scale: str = "standard",
+        weights: Mapping[str, float] | None = None,
+        text_weight: float = 1.0,
+        numeric: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        text: Sequence[str] = (),
+        mail: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> None:
+        self._start(locals())
+
+
+def load(path: Path | str) -> Classifier:
+    """Open a model file that `save`, `train`, `replay --save` or `export` wrote."""
+    snapshot = Snapshot.load(path)
+    engine = Engine.restore(snapshot, Config(), adopt=True)
+    kind = next(c for c in (Blend, NaiveBayes, WindowKNN) if engine.config.model == c._MODEL)
+    model = kind.__new__(kind)
+    vars(model).update({name: attrgetter(key)(engine.config) for name, key in kind._KEYS.items()})
+    model._adopt(engine, snapshot.extra.get("python", {}))
+    return model
