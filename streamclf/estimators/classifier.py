@@ -174,7 +174,7 @@ class Classifier(base.MiniBatchClassifier):
                 raise ValueError(TOO_MANY_CLASSES)
             self._single = None
         slot = classes.find(name)
-        if slot not in self._slots.values() and (self._single is None or type(y) is not str):
+        if slot not in self._slots.values():
             self._labels[slot : slot + 1] = [y]
         self._slots[y] = slot
         return slot

@@ -10,6 +10,7 @@ from streamclf.engine import Engine
 from streamclf.estimators.classifier import Classifier
 from streamclf.state.snapshot import Snapshot
 
+Fields = Sequence[str] | None
 _FIELDS = {kind: f"fields.{kind}" for kind in ("numeric", "categorical", "text", "mail", "ignore")}
 
 
@@ -31,11 +32,11 @@ class Blend(Classifier):
     def __init__(
         self,
         *,
-        numeric: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        text: Sequence[str] = (),
-        mail: Sequence[str] = (),
-        ignore: Sequence[str] = (),
+        numeric: Fields = None,
+        categorical: Fields = None,
+        text: Fields = None,
+        mail: Fields = None,
+        ignore: Fields = None,
     ) -> None:
         self._start(locals())
 
@@ -62,11 +63,11 @@ class NaiveBayes(Classifier):
         priors: Mapping[Any, float] | None = None,
         uniform_priors: bool = False,
         fading: float = 0.0,
-        numeric: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        text: Sequence[str] = (),
-        mail: Sequence[str] = (),
-        ignore: Sequence[str] = (),
+        numeric: Fields = None,
+        categorical: Fields = None,
+        text: Fields = None,
+        mail: Fields = None,
+        ignore: Fields = None,
     ) -> None:
         self._start(locals())
 
@@ -98,11 +99,11 @@ class WindowKNN(Classifier):
         scale: str = "standard",
         weights: Mapping[str, float] | None = None,
         text_weight: float = 1.0,
-        numeric: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        text: Sequence[str] = (),
-        mail: Sequence[str] = (),
-        ignore: Sequence[str] = (),
+        numeric: Fields = None,
+        categorical: Fields = None,
+        text: Fields = None,
+        mail: Fields = None,
+        ignore: Fields = None,
     ) -> None:
         self._start(locals())
 
@@ -113,6 +114,8 @@ def load(path: Path | str) -> Classifier:
     engine = Engine.restore(snapshot, Config(), adopt=True)
     kind = next(c for c in (Blend, NaiveBayes, WindowKNN) if engine.config.model == c._MODEL)
     model = kind.__new__(kind)
-    vars(model).update({name: attrgetter(key)(engine.config) for name, key in kind._KEYS.items()})
+    for name, key in kind._KEYS.items():
+        value = attrgetter(key)(engine.config)
+        setattr(model, name, list(value) or None if isinstance(value, tuple) else value)
     model._adopt(engine, snapshot.extra.get("python", {}))
     return model
