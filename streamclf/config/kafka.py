@@ -1,14 +1,89 @@
 """The settings of the Kafka service."""
 
-from pydantic import PositiveInt
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from streamclf.config.section import Section
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    SecretStr,
+    model_validator,
+)
+
+from streamclf.config.section import Duration, Section
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _upper(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
+
+
+_ADDRESS = r"\s*([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?\s*"
+Servers = Annotated[str, BeforeValidator(_joined)]
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 
 
 class KafkaConfig(Section):
-    bootstrap_servers: str | None = None
-    shards: PositiveInt = 1
-    events_topic: str = "events"
-    labels_topic: str | None = None
-    results_topic: str = "results"
-    dead_letter_topic: str | None = None
+    bootstrap_servers: Servers | None = None
+    shards: int = Field(1, ge=1, le=256)
+    events_topic: TopicName = "events"
+    labels_topic: TopicName | None = None
+    results_topic: TopicName = "results"
+    dead_letter_topic: TopicName | None = None
+    replication_factor: int | None = Field(None, ge=1, le=32)
+    startup_wait: Duration = "10s"
+    session_timeout_ms: int = Field(10_000, ge=1000, le=1_800_000)
+    warm_shards: NonNegativeInt = 4
+    snapshot_mb: PositiveFloat = 16
+    snapshot_every: Duration = "1h"
+    accept_offsets: bool = False
+
+    security_protocol: Annotated[Protocol, BeforeValidator(_upper)] = "PLAINTEXT"
+    ssl_cafile: Path | None = None
+    ssl_certfile: Path | None = None
+    ssl_keyfile: Path | None = None
+    ssl_password: SecretStr | None = Field(None, exclude=True)
+    ssl_password_file: Path | None = None
+    sasl_mechanism: Annotated[Mechanism, BeforeValidator(_upper)] = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = Field(None, exclude=True)
+    sasl_password_file: Path | None = None
+    sasl_token_file: Path | None = None
+    sasl_token_provider: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    @model_validator(mode="after")
+    def _addresses(self) -> Self:
+        for server in self.bootstrap_servers.split(",") if self.bootstrap_servers else ():
+            match = re.fullmatch(_ADDRESS, server)
+            if not match or int((match[2] or ":0")[1:]) > 65535:
+                raise ValueError("bootstrap_servers should be HOST:PORT, or several with commas")
+        return self
+
+    @model_validator(mode="after")
+    def _security_is_switched_on(self) -> Self:
+        """Otherwise a forgotten protocol would send everything in the clear."""
+        for prefix, used, protocols in (
+            ("ssl_", self.uses_tls, "SSL or SASL_SSL"),
+            ("sasl_", self.uses_sasl, "SASL_SSL or SASL_PLAINTEXT"),
+        ):
+            for key in sorted(self.model_fields_set):
+                changed = getattr(self, key) != KafkaConfig.model_fields[key].default
+                if key.startswith(prefix) and changed and not used:
+                    raise ValueError(f"{key} has no effect; set security_protocol to {protocols}")
+        return self

@@ -1,0 +1,240 @@
+"""Send events with late labels through a service while its workers and brokers fail.
+
+    python scripts/faults.py --events 1000000 --faults 50 --shards 3 --brokers 3 --seed 1
+
+It then checks that no prediction or dead letter is lost or doubled and that every shard has
+learned each label once. With one shard, the predictions must also equal those of `replay`.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from confluent_kafka import KafkaException, Producer
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from scripts import broker as kafka
+from scripts.rig import Process, Rig, until
+from streamclf.config.sources import put, validate
+from streamclf.kafka.export import read_shards
+
+SESSION_SECONDS = 2
+DELAY = 1000
+"""How many events late each label is."""
+PATIENCE_SECONDS = 300
+
+
+def stream(events: int, rng: random.Random) -> Iterator[tuple[str, str, str | None]]:
+    """Each record's key and value, and its label if it is feedback. Some labels come twice."""
+    classes = [rng.randrange(3) for _ in range(events)]
+    for n in range(events + DELAY):
+        if n < events:
+            x, y = rng.gauss(classes[n], 1), rng.gauss(-classes[n], 2)
+            yield f"e{n}", f'{{"id":"e{n}","x":{x:.3f},"y":{y:.3f}}}', None
+            if n % 1000 == 0:
+                yield f"broken{n}", "{broken", None
+        if n >= DELAY:
+            key, label = f"e{n - DELAY}", "abc"[classes[n - DELAY]]
+            for _ in range(2 if n % 100 == 0 else 1):
+                yield key, f'{{"id":"{key}","label":"{label}"}}', label
+
+
+class Chaos:
+    """The faults. Each public method without arguments is one kind."""
+
+    def __init__(self, rig: Rig, brokers: Sequence[kafka.Broker], rng: random.Random) -> None:
+        self.rig, self.brokers, self.rng = rig, brokers, rng
+        self.workers = [rig.start("serve") for _ in range(3)]
+
+    def kill(self) -> None:
+        self.workers.remove(worker := self._victim())
+        worker.kill()
+        self.workers.append(self.rig.start("serve"))
+
+    def freeze(self) -> None:
+        """For a time that may or may not outlast the worker's session."""
+        (worker := self._victim()).freeze()
+        time.sleep(self.rng.uniform(0.5, 2) * SESSION_SECONDS)
+        worker.thaw()
+
+    def join(self) -> None:
+        if len(self.workers) > 3:
+            self.leave()
+        self.workers.append(self.rig.start("serve"))
+
+    def leave(self) -> None:
+        self.workers.remove(worker := self._victim())
+        worker.stop()
+        if len(self.workers) < 2:
+            self.workers.append(self.rig.start("serve"))
+
+    def group_coordinator(self) -> None:
+        self._restart([self._leader("__consumer_offsets")], 0)
+
+    def transaction_coordinator(self) -> None:
+        self._restart([self._leader("__transaction_state")], 0)
+
+    def outage(self) -> None:
+        """Partitions have no leader for longer than a request may take."""
+        self._restart(self.rng.sample(self.brokers, len(self.brokers) // 2 + 1), 18)
+
+    def _restart(self, brokers: Sequence[kafka.Broker], seconds: float) -> None:
+        for broker in brokers:
+            broker.kill()
+        time.sleep(seconds)
+        for broker in brokers:
+            broker.launch()
+        for broker in brokers:
+            broker.wait_until_ready()
+
+    def _leader(self, topic: str) -> kafka.Broker:
+        def leaders() -> list[int]:
+            partition = self.rig.admin.list_topics(timeout=60).topics[topic].partitions[0]
+            return [partition.leader] if partition.leader >= 0 else []
+
+        return self.brokers[until(leaders, PATIENCE_SECONDS)[0]]
+
+    def _victim(self) -> Process:
+        """A worker that owns a shard, since nothing much happens to the others."""
+
+        def owners() -> list[Process]:
+            self.check_alive()
+            logs = [(worker, worker.logged("shards assigned")) for worker in self.workers]
+            return [worker for worker, lines in logs if lines and lines[-1]["shards"]]
+
+        return self.rng.choice(until(owners, PATIENCE_SECONDS))
+
+    def check_alive(self) -> None:
+        for worker in self.workers:
+            if worker.popen.poll() is not None:
+                raise AssertionError(f"a worker stopped by itself:\n{worker.output()[-3000:]}")
+
+
+def plan(faults: int, rng: random.Random) -> list[str]:
+    round_ = ["kill", "freeze", "join", "leave", "group_coordinator"]
+    round_ += ["kill", "freeze", "kill", "freeze", "join", "leave", "transaction_coordinator"]
+    kinds = (round_ * faults)[: faults - faults // 40] + ["outage"] * (faults // 40)
+    rng.shuffle(kinds)
+    return kinds
+
+
+class Trial:
+    def __init__(self, rig: Rig, events: int, shards: int, rng: random.Random) -> None:
+        self.rig, self.events, self.shards, self.rng = rig, events, shards, rng
+        self.records = list(stream(events, rng))
+        self.labels_topic = rig.labels if shards > 1 else rig.events
+        rig.settings |= {
+            "model": "nb",
+            "kafka.shards": shards,
+            "kafka.session_timeout_ms": 1000 * SESSION_SECONDS,
+            "kafka.startup_wait": "5m",
+            "kafka.snapshot_every": "3s",
+            "labels.memory_mb": 64,
+        }
+        rig.create(rig.events, 2 * shards - 1)
+        if shards > 1:
+            rig.settings["kafka.labels_topic"] = rig.labels
+            rig.create(rig.labels, shards + 1)
+        patient = {"message.timeout.ms": 0, "queue.buffering.max.messages": 0}
+        self.producer = Producer(rig.client | patient | {"enable.idempotence": True})
+
+    def run(self, chaos: Chaos, kinds: Sequence[str]) -> None:
+        chaos.workers[0].await_log("shards assigned")
+        share = -(-len(self.records) // len(kinds))
+        for n, kind in enumerate(kinds):
+            feeder = threading.Thread(target=self._feed, args=(n * share, (n + 1) * share))
+            feeder.start()
+            time.sleep(self.rng.uniform(0.1, 0.6))
+            print(f"fault {n + 1} of {len(kinds)}: {kind}", file=sys.stderr)
+            getattr(chaos, kind)()
+            feeder.join()
+            # One fault in four is followed by the next before the service has recovered.
+            if n % 4 or n == len(kinds) - 1:
+                self._await(chaos, min((n + 1) * share, len(self.records)))
+
+    def _feed(self, begin: int, end: int) -> None:
+        """Over about a second."""
+        for n, (key, value, label) in enumerate(self.records[begin:end]):
+            self.producer.produce(self.labels_topic if label else self.rig.events, value, key)
+            if n % ((end - begin) // 100 + 1) == 0:
+                self.producer.poll(0.01)
+
+    def _await(self, chaos: Chaos, count: int) -> None:
+        def done() -> bool:
+            chaos.check_alive()
+            with suppress(KafkaException):
+                return self.rig.committed() >= count
+            return False
+
+        until(done, PATIENCE_SECONDS, 0.2)
+
+    def check(self) -> None:
+        rig = self.rig
+        served = [m.value() for m in rig.messages(rig.results) if m.key() != b"metrics"]
+        ids = Counter(json.loads(line)["id"] for line in served)
+        _same("predictions by id", ids, Counter(f"e{n}" for n in range(self.events)))
+        letters = Counter(m.key() for m in rig.messages(f"{rig.name}-dead-letters"))
+        _same("dead letters", list(letters.values()), [1] * len(range(0, self.events, 1000)))
+        sent = Counter({key: label for key, _, label in self.records if label}.values())
+        settings = {}
+        for key, value in rig.settings.items():
+            put(settings, key, value)
+        for shard, replica in enumerate(asyncio.run(read_shards(validate(settings)))):
+            classes = replica.engine.metrics()["classes"]
+            learned = Counter({name: scores["learned"] for name, scores in classes.items()})
+            _same(f"class counts of shard {shard}", learned, sent)
+        if self.shards == 1:
+            _same("predictions against replay's", served, self._replayed())
+
+    def _replayed(self) -> list[bytes]:
+        source, out = self.rig.home / "events.jsonl", self.rig.home / "replay.jsonl"
+        source.write_text("".join(f"{value}\n" for _, value, _ in self.records))
+        self.rig.start("replay", source, "--out", out).finish()
+        return [line for line in out.read_bytes().splitlines() if b'"type":"prediction"' in line]
+
+
+def _same(what: str, found: Counter | list, expected: Counter | list) -> None:
+    if found != expected:
+        extra, lost = Counter(found) - Counter(expected), Counter(expected) - Counter(found)
+        raise AssertionError(f"{what}: {extra.total()} too many and {lost.total()} missing")
+    print(f"{what}: as expected ({Counter(found).total():,})")
+
+
+def run(
+    brokers: Sequence[kafka.Broker], home: Path, events: int, faults: int, shards: int, seed: int
+) -> None:
+    rng = random.Random(seed)
+    with closing(Rig(",".join(broker.address for broker in brokers), home)) as rig:
+        trial, kinds = Trial(rig, events, shards, rng), plan(faults, rng)
+        trial.run(Chaos(rig, brokers, rng), kinds)
+        print(f"faults: {dict(Counter(kinds))}")
+        trial.check()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--shards", type=int, default=1)
+    parser.add_argument("--brokers", type=int, default=1, choices=(1, 3))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs and topics here")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        home = args.keep or Path(scratch)
+        with kafka.running(home, args.brokers, jvm=kafka.SHORT_LIVED) as brokers:
+            run(brokers, home, args.events, args.faults, args.shards, args.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""Save a service's model and waiting events to a file, even while it runs.
+
+`serve --load MODEL` seeds a new service from the file. With Kafka the file also holds the input
+offsets, so the new service resumes the same topics where this one stood.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from streamclf.config import Config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="MODEL", help="the file to write")
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    if config.kafka.bootstrap_servers:
+        import asyncio
+
+        from streamclf.kafka.export import export
+
+        snapshot = asyncio.run(export(config)).snapshot()
+    else:
+        from streamclf.web.standalone import recover
+
+        snapshot = recover(config).snapshot()
+    snapshot.save(args.file)
+    events = snapshot.facts["counts"]["events"]
+    print(f"exported {config.name} to {args.file}, after {events:,} events", file=sys.stderr)
+    return 0

@@ -1,0 +1,215 @@
+"""Questions to the cluster about topics and offsets. Each waits out an outage."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+from aiokafka import TopicPartition, errors
+from aiokafka.client import AIOKafkaClient, ConnectionGroup, CoordinationType
+from aiokafka.protocol.admin import (
+    CreateTopicsRequest,
+    DeleteRecordsRequest,
+    DescribeConfigsRequest,
+)
+from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+
+from streamclf.config.kafka import KafkaConfig
+from streamclf.config.section import milliseconds
+from streamclf.errors import UserError
+from streamclf.kafka import workarounds
+from streamclf.kafka.security import client_options, probe
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.2
+DENIED = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+_TIMEOUT_MS = 10_000
+_TOPIC_RESOURCE = 2
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+
+
+class Committed(NamedTuple):
+    offset: int
+    note: str
+
+
+def check(code: int, subject: str) -> None:
+    """Raise what a reply's error code stands for."""
+    if code:
+        kind = errors.for_code(code)
+        raise denied(kind(subject)) if kind in DENIED else kind(subject)
+
+
+def denied(error: Exception) -> UserError:
+    return UserError(f"Kafka denies access ({error}); docs/kafka.md lists the rights to grant")
+
+
+def _patient(
+    ask: Callable[_Arguments, Awaitable[_Result]],
+) -> Callable[_Arguments, Awaitable[_Result]]:
+    @wraps(ask)
+    async def repeat(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        while True:
+            try:
+                return await ask(*args, **kwargs)
+            except errors.KafkaError as error:
+                # The client knows none of the newer codes, which are about changing leaders.
+                if not (error.retriable or isinstance(error, errors.UnknownError)):
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    return repeat
+
+
+class Cluster:
+    def __init__(self, client: AIOKafkaClient) -> None:
+        self.client = client
+
+    @_patient
+    async def describe(self, names: Iterable[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+        try:
+            reply = await self._ask(workarounds.TopicsRequest(list(names)))
+        except NotImplementedError:
+            raise UserError("the broker is too old; streamclf needs Kafka 2.8 or later") from None
+        found = {}
+        for code, name, topic_id, _, partitions, _ in reply.topics:
+            if code != errors.UnknownTopicOrPartitionError.errno:
+                check(code, name)
+                found[name] = Topic(topic_id, len(partitions))
+        return found
+
+    @_patient
+    async def create(
+        self, name: str, partitions: int, copies: int | None, settings: Mapping[str, str]
+    ) -> None:
+        """Create a topic unless it exists, and wait until it shows."""
+        if await self.describe([name]):
+            return
+        topic: Any = (name, partitions, copies or -1, [], list(settings.items()))
+        reply = await self._ask(CreateTopicsRequest([topic], _TIMEOUT_MS, False))
+        _, code, reason = reply.topic_errors[0]
+        if code and code != errors.TopicAlreadyExistsError.errno:
+            if not errors.for_code(code).retriable:
+                raise UserError(f"cannot create topic {name}: {reason}; create it yourself")
+            check(code, name)
+        while not await self.describe([name]):
+            await asyncio.sleep(0.02)
+
+    @_patient
+    async def settings(self, name: str) -> dict[str, str]:
+        reply = await self._ask(DescribeConfigsRequest([(_TOPIC_RESOURCE, name, None)], False))
+        code, *_, entries = reply.resources[0]
+        check(code, name)
+        return {key: value for key, value, *_ in entries}
+
+    async def start(self, partition: TopicPartition) -> int:
+        return await self._offset(partition, -2, committed=False)
+
+    async def end(self, partition: TopicPartition, committed: bool = False) -> int:
+        """Where the log ends or, if `committed`, where its first open transaction begins."""
+        return await self._offset(partition, -1, committed)
+
+    @_patient
+    async def committed(self, group: str) -> dict[TopicPartition, Committed]:
+        node = await self.client.coordinator_lookup(CoordinationType.GROUP, group)
+        reply = await self._ask(OffsetFetchRequest(group, None), node)
+        check(reply.error_code, group)  # The client skips this, and reads it as "no offsets".
+        found = {}
+        for name, partitions in reply.topics:
+            for index, offset, note, code in partitions:
+                check(code, name)
+                if offset >= 0:
+                    found[TopicPartition(name, index)] = Committed(offset, note or "")
+        return found
+
+    @_patient
+    async def trim(self, partition: TopicPartition, before: int) -> None:
+        request = DeleteRecordsRequest(
+            [(partition.topic, [(partition.partition, before)])], _TIMEOUT_MS
+        )
+        await self._ask_leader(partition, request, code_at=2)
+
+    @_patient
+    async def _offset(self, partition: TopicPartition, which: int, committed: bool) -> int:
+        request = OffsetRequest(-1, committed, [(partition.topic, [(partition.partition, which)])])
+        return int((await self._ask_leader(partition, request, code_at=1))[3])
+
+    async def _ask_leader(self, partition: TopicPartition, request: Any, code_at: int) -> Any:
+        await self.client.add_topic(partition.topic)
+        try:
+            leader = self.client.cluster.leader_for_partition(partition)
+            if leader in (None, -1):
+                raise errors.LeaderNotAvailableError(partition)
+            answer = (await self._ask(request, leader)).topics[0][1][0]
+            check(answer[code_at], partition.topic)
+        except errors.KafkaError:
+            await self.client.force_metadata_update()
+            raise
+        return answer
+
+    async def _ask(self, request: Any, node: int | None = None) -> Any:
+        node = self.client.get_random_node() if node is None else node
+        # The default connection may be held up by a fetch that is waiting for records.
+        return await self.client.send(node, request, group=ConnectionGroup.COORDINATION)
+
+
+@asynccontextmanager
+async def connect(kafka: KafkaConfig) -> AsyncIterator[Cluster]:
+    workarounds.install()
+    client = AIOKafkaClient(client_id="streamclf", **client_options(kafka))
+    try:
+        await client.bootstrap()
+        yield Cluster(client)
+    finally:
+        await client.close()
+
+
+async def wait_at_start(kafka: KafkaConfig, obstacle: Callable[[], Awaitable[str | None]]) -> None:
+    """Wait `kafka.startup_wait` for an obstacle to go away, and then report it."""
+    deadline = time.monotonic() + milliseconds(kafka.startup_wait) / 1000
+    logged = False
+    while cause := await obstacle():
+        if time.monotonic() >= deadline:
+            raise UserError(cause)
+        if not logged:
+            log.info("waiting up to %s: %s", kafka.startup_wait, cause)
+            logged = True
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+@asynccontextmanager
+async def reach(kafka: KafkaConfig) -> AsyncIterator[Cluster]:
+    """`connect` for the start of a command: whatever goes wrong is a `UserError`."""
+    client_options(kafka)
+    await wait_at_start(kafka, lambda: probe(kafka))
+    try:
+        async with connect(kafka) as cluster:
+            nodes = [broker.nodeId for broker in cluster.client.cluster.brokers()]
+            if not any([await cluster.client.ready(node) for node in nodes]):
+                broker = cluster.client.cluster.broker_metadata(nodes[0])
+                raise UserError(
+                    f"Kafka names its broker {broker.host}:{broker.port}, which cannot be reached "
+                    "from here; correct the broker's advertised.listeners"
+                )
+            yield cluster
+    except DENIED as error:
+        raise denied(error) from None
+    except errors.KafkaError as error:
+        raise UserError(f"Kafka failed with {error}; check the broker's log") from None

@@ -1,0 +1,139 @@
+"""The loop of a shard's owner: take a batch, run it, commit all that comes of it."""
+
+import asyncio
+import logging
+import time
+
+import msgspec
+from aiokafka import TopicPartition
+
+from streamclf.kafka.inputs import Inputs, Taken
+from streamclf.kafka.layout import DamagedStateError
+from streamclf.kafka.outbox import Outbox
+from streamclf.kafka.progress import Letter, Step, nested
+from streamclf.kafka.replica import Archive, Replica
+from streamclf.kafka.resume import noted
+from streamclf.kafka.snapshots import Snapshotter
+from streamclf.kafka.writer import Parcel, Writer
+from streamclf.state.journal import Entry
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.5
+_BATCH_SECONDS = 0.15
+"""The engine's time for one batch of a backlog, and so the longest that a request waits for it."""
+_LESSON_SECONDS = 0.1
+"""Lessons alone are gathered this long, or each would cost every other shard a transaction."""
+_BACKLOG = 256
+
+
+class Pipeline:
+    def __init__(
+        self,
+        archive: Archive,
+        replica: Replica,
+        inputs: Inputs,
+        outbox: Outbox,
+        writer: Writer,
+        snapshotter: Snapshotter,
+    ) -> None:
+        self.stopping = False
+        self.inputs = inputs
+        self._archive, self._replica, self._outbox = archive, replica, outbox
+        self._writer, self._snapshotter = writer, snapshotter
+        self._committing: asyncio.Task[None] | None = None
+        self._limit = 1024
+        self._state_bytes = 0
+        self._last_input = self._last_step = time.monotonic()
+
+    async def begin(self) -> None:
+        """Record where the inputs start, in which topics, and under which settings."""
+        positions, topics = self.inputs.positions(), self._archive.layout.topics
+        ids = {partition.topic: topics[partition.topic].id for partition in positions}
+        step = Step(nested(positions), ids, settings=self._replica.settings)
+        await self._run(Entry(0), step, idle=False)
+        await self._committed()
+
+    async def run(self) -> None:
+        """Until `stopping` is set. After an exception the engine may be ahead of the journal."""
+        while not self.stopping:
+            # A backlog is computed during the last commit. Otherwise waiting gives a fresher batch.
+            if self.inputs.lag() < _BACKLOG:
+                await self._committed()
+            await self._find_new_partitions()
+            hold = time.monotonic() - self._last_step < _LESSON_SECONDS
+            taken = await self.inputs.take(self._limit, hold)
+            idle = not taken and time.monotonic() - self._last_input > _IDLE_SECONDS
+            if taken or (idle and self._owes()):
+                await self._step(taken, idle)
+            if self._snapshotter.due(self._state_bytes, idle):
+                await self._committed()
+                await self._snapshotter.start()
+        if self._owes():
+            await self._step(None, idle=True)
+        await self._committed()
+
+    def close(self) -> None:
+        self._snapshotter.close()
+        if self._committing and not self._committing.cancel() and not self._committing.cancelled():
+            self._committing.exception()
+
+    def _owes(self) -> bool:
+        moved = self._replica.progress.moved(self.inputs.positions())
+        return self._outbox.owes or any(topic in moved for topic in self._archive.layout.inputs)
+
+    async def _find_new_partitions(self) -> None:
+        for partition in self._archive.layout.share(self._archive.shard):
+            if partition not in self.inputs:
+                log.info("reading new partition %s[%d]", *partition)
+                await self.inputs.add(partition, await self._archive.cluster.start(partition))
+
+    async def _step(self, taken: Taken | None, idle: bool) -> None:
+        entry, letters = taken or (Entry(0), [])
+        progress, topics = self._replica.progress, self._archive.layout.topics
+        step = Step(progress.moved(self.inputs.positions()), saved=self._snapshotter.saved)
+        step.topic_ids = {t: topics[t].id for t in step.offsets if t not in progress.topic_ids}
+        lessons = []
+        for letter in map(open_letter, letters):
+            lessons += letter.lessons
+            step.letters.append(msgspec.structs.replace(letter, lessons=[]))
+        entry.lessons = lessons
+        await self._run(entry, step, idle)
+        self._last_step = time.monotonic()
+        if len(entry) or lessons:
+            self._last_input = self._last_step
+
+    async def _run(self, entry: Entry, step: Step, idle: bool) -> None:
+        entry.sequence = self._replica.progress.sequence + 1
+        parcel = await self._archive.call(self._compute, entry, step, idle)
+        offsets = {
+            TopicPartition(topic, partition): noted(offset, entry.sequence)
+            for topic in self._archive.layout.inputs
+            for partition, offset in step.offsets.get(topic, {}).items()
+        }
+        await self._committed()
+        self._committing = asyncio.create_task(self._commit(parcel, offsets))
+
+    def _compute(self, entry: Entry, step: Step, idle: bool) -> Parcel:
+        began = time.monotonic()
+        parcel = self._outbox.process(entry, step, idle)
+        if len(entry) >= min(self._limit, _BACKLOG):
+            fitting = len(entry) * _BATCH_SECONDS / (time.monotonic() - began)
+            self._limit = int(min(max(fitting, 16), 4 * self._limit, 1 << 16))
+        self._state_bytes = self._replica.engine.nbytes
+        return parcel
+
+    async def _commit(self, parcel: Parcel, offsets: dict[TopicPartition, tuple[int, str]]) -> None:
+        written = await self._writer.commit(parcel, self._archive.layout.group, offsets)
+        self._replica.progress.journal_offset = written[self._archive.journal][-1].stop
+
+    async def _committed(self) -> None:
+        if self._committing:
+            await self._committing
+
+
+def open_letter(data: bytes) -> Letter:
+    try:
+        return msgspec.msgpack.decode(data, type=Letter)
+    except msgspec.DecodeError:
+        raise DamagedStateError("the lessons topic holds a record that no shard wrote") from None
