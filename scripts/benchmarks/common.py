@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,17 @@ PEERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stre
 STREAMCLF = [sys.executable, "-m", "streamclf"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 MOA = "nz.ac.waikato.cms.moa:moa:2024.07.0"
+
+# A child's peak memory starts at its parent's, so a small process has to start the command.
+_WATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+figures = time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+with open(sys.argv[1], "w") as file:
+    print(*figures, file=file)
+sys.exit(status != 0)
+"""
 
 
 @dataclass(frozen=True)
@@ -39,17 +49,14 @@ def timed(*command: object, repeat: int = 1) -> Timing:
 
 
 def _once(command: list[str]) -> Timing:
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=out, stderr=err, env=ENVIRONMENT) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        out.seek(0)
-        err.seek(0)
-        stdout, stderr = (file.read().decode(errors="replace") for file in (out, err))
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed:\n{stderr[-2000:]}")
-    return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, stdout, stderr)
+    with tempfile.NamedTemporaryFile("r") as usage:
+        watched = [sys.executable, "-S", "-c", _WATCH, usage.name, *command]
+        done = subprocess.run(
+            watched, capture_output=True, text=True, errors="replace", env=ENVIRONMENT
+        )
+        if done.returncode:
+            raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
+        return Timing(*map(float, usage.read().split()), done.stdout, done.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -109,3 +116,12 @@ def synthetic(rows: int, features: int, classes: int = 2, seed: int = 0) -> pl.D
     values = (centres[cluster] + rng.normal(0, 0.3, (rows, features))).round(4)
     table = pl.DataFrame(values, schema=[f"x{j}" for j in range(features)], orient="row")
     return table.with_columns(label="c" + pl.Series(cluster % classes).cast(pl.String))
+
+
+def write_repeated(path: Path, header: str, lines: Sequence[str], rows: int) -> Path:
+    """A file of `rows` lines, which go round `lines` as often as that takes."""
+    rounds, rest = divmod(rows, len(lines))
+    block = "".join(lines).encode() if rounds else b""
+    with path.open("wb") as file:
+        file.writelines([header.encode(), *[block] * rounds, "".join(lines[:rest]).encode()])
+    return path
