@@ -1,0 +1,104 @@
+"""Compare settings on a file, and print the best as configuration.
+
+Settings are scored as on a stream, each row predicted and then learned, or with --folds by
+cross-validation. A setting that you give is held fixed. The model is knn unless you choose nb.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from streamclf.cli.inputs import add_input_arguments, tell, with_mail
+from streamclf.errors import UserError
+
+if TYPE_CHECKING:
+    from streamclf.config import Config
+    from streamclf.models.base import Names, Steps
+    from streamclf.records.batch import Batch
+    from streamclf.results import Outcome
+
+_LISTS = {"k": "1,3,5", "metric": "euclidean,cosine", "vote": "majority", "window": "500,5000"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument(
+        "--folds", type=_two_or_more, metavar="N", help="cross-validate, if order means nothing"
+    )
+    parser.add_argument(
+        "--rows",
+        type=_two_or_more,
+        default=20_000,
+        metavar="N",
+        help="use at most so many labelled rows (default %(default)s)",
+    )
+    for key, example in _LISTS.items():
+        parser.add_argument(f"--{key}", metavar="LIST", help=f"values to try, such as {example}")
+    parser.add_argument("--json", action="store_true", help="print every result as one JSON object")
+    parser.set_defaults(model="knn")
+
+
+def _two_or_more(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9 or int(text) < 2:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 2")
+    return int(text)
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    from streamclf.cli.feeding import write_metrics
+    from streamclf.tuning.findings import as_toml, findings
+    from streamclf.tuning.grid import asked_for, grid_for
+    from streamclf.tuning.trials import Bench
+
+    lists = {key: getattr(args, key) for key in _LISTS if getattr(args, key)}
+    asked = asked_for(config, {key: text.replace(" ", "").split(",") for key, text in lists.items()})
+    examples, columns, names = _read(args, config)
+    _check(examples, args, config)
+    grid = grid_for(config, asked, examples, as_stream=not args.folds)
+    bench = Bench(config, examples, columns, names, args.folds)
+    found = findings(config, bench, grid, names.classes, args.folds)
+    if args.json:
+        write_metrics(sys.stdout.buffer, found)
+    else:
+        sys.stdout.buffer.write(as_toml(found, grid).encode())
+    return 0
+
+
+def _read(args: argparse.Namespace, config: Config) -> tuple[Steps, int, Names]:
+    """The examples as `replay` would learn them or, for cross-validation, as `train` would."""
+    from streamclf.cli.feeding import feed, need_records
+    from streamclf.engine import Engine
+    from streamclf.files.stream import Stream
+    from streamclf.tuning.sample import Sample
+
+    sample, config = Sample(), with_mail(config, args.files).model_copy(update={"explain": False})
+    engine = Engine(config, model=sample)  # type: ignore[arg-type]
+    stream = Stream(args.files, config, order=args.order, shuffle=bool(args.folds), note=tell)
+
+    def keep(batch: Batch) -> list[Outcome]:
+        batch.distinct = bool(args.folds)
+        return engine.process(batch)
+
+    chunks = takewhile(lambda _: sample.size <= args.rows, stream)
+    need_records(feed(stream, keep, chunks=chunks), args.files)
+    examples = sample.examples()
+    if len(examples.head) > args.rows:
+        tell(f"tuning on {args.rows:,} of the rows; --rows sets how many")
+    return examples._replace(head=examples.head[: args.rows]), sample.columns, engine.learner.names()
+
+
+def _check(examples: Steps, args: argparse.Namespace, config: Config) -> None:
+    labels = examples.head["label"]
+    classes = len(set(labels.tolist()))
+    if classes < 2:
+        raise UserError(
+            f"the rows have fewer than two classes in {config.fields.label!r}; choose another "
+            "field with --label, or add --folds 10 if a long file is sorted by class"
+        )
+    if args.folds and args.folds > len(labels):
+        raise UserError(f"{len(labels)} examples cannot fill {args.folds} folds; lower --folds")
+    if not args.folds and (labels[1:] != labels[:-1]).sum() < classes < len(labels):
+        tell("the rows are sorted by class, which misleads a stream's score; add --folds 10")

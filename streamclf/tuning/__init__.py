@@ -1,0 +1,1 @@
+"""Comparing settings of the textbook models on a sample of labelled events."""

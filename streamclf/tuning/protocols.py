@@ -1,0 +1,35 @@
+"""Ways to test a model. Each is a list of rounds, and a round is the steps for one new model."""
+
+import numpy as np
+
+from streamclf.kernels import Table
+from streamclf.models.base import LEARN, PREDICT
+
+Rounds = list[Table]
+
+
+def _as(head: Table, action: int) -> Table:
+    head = head.copy()
+    head["action"] = action
+    return head
+
+
+def prequential(head: Table) -> Rounds:
+    """Each example is predicted, then learned."""
+    return [_as(head, PREDICT | LEARN)]
+
+
+def cross_validation(head: Table, folds: int) -> Rounds:
+    """Each fold has its share of every class, and is predicted by a model of the others."""
+    shuffled = np.random.default_rng(0).permutation(len(head))
+    fold = np.empty(len(head), np.int64)
+    fold[shuffled[np.argsort(head["label"][shuffled], kind="stable")]] = np.arange(len(head)) % folds
+    return [
+        np.concatenate([_as(head[fold != held], LEARN), _as(head[fold == held], PREDICT)])
+        for held in range(folds)
+    ]
+
+
+def resubstitution(head: Table, window: int) -> Rounds:
+    """A model of every example predicts those that it still holds."""
+    return [np.concatenate([_as(head, LEARN), _as(head[-window:], PREDICT)])]
