@@ -54,7 +54,9 @@ def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.tuning.trials import Bench
 
     lists = {key: getattr(args, key) for key in _LISTS if getattr(args, key)}
-    asked = asked_for(config, {key: text.replace(" ", "").split(",") for key, text in lists.items()})
+    asked = asked_for(
+        config, {key: text.replace(" ", "").split(",") for key, text in lists.items()}
+    )
     examples, columns, names = _read(args, config)
     _check(examples, args, config)
     grid = grid_for(config, asked, examples, as_stream=not args.folds)
@@ -87,7 +89,11 @@ def _read(args: argparse.Namespace, config: Config) -> tuple[Steps, int, Names]:
     examples = sample.examples()
     if len(examples.head) > args.rows:
         tell(f"tuning on {args.rows:,} of the rows; --rows sets how many")
-    return examples._replace(head=examples.head[: args.rows]), sample.columns, engine.learner.names()
+    return (
+        examples._replace(head=examples.head[: args.rows]),
+        sample.columns,
+        engine.learner.names(),
+    )
 
 
 def _check(examples: Steps, args: argparse.Namespace, config: Config) -> None:

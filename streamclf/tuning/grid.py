@@ -33,7 +33,9 @@ def grid_for(
 ) -> dict[str, list[Any]]:
     """In order of preference, so that a tie goes to what is closest to the defaults."""
     usual = _for_knn if config.model == "knn" else _for_bayes
-    grid = {key: asked.get(key, values) for key, values in usual(asked, examples, as_stream).items()}
+    grid = {
+        key: asked.get(key, values) for key, values in usual(asked, examples, as_stream).items()
+    }
     if config.model == "knn" and min(grid["k"]) > max(grid["window"]):
         raise UserError("every k is larger than every window; lower --k or raise --window")
     return grid

@@ -23,7 +23,9 @@ def cross_validation(head: Table, folds: int) -> Rounds:
     """Each fold has its share of every class, and is predicted by a model of the others."""
     shuffled = np.random.default_rng(0).permutation(len(head))
     fold = np.empty(len(head), np.int64)
-    fold[shuffled[np.argsort(head["label"][shuffled], kind="stable")]] = np.arange(len(head)) % folds
+    fold[shuffled[np.argsort(head["label"][shuffled], kind="stable")]] = (
+        np.arange(len(head)) % folds
+    )
     return [
         np.concatenate([_as(head[fold != held], LEARN), _as(head[fold == held], PREDICT)])
         for held in range(folds)
