@@ -41,8 +41,8 @@ class Census(NamedTuple):
 class Opinions(NamedTuple):
     """Scratch arrays of probabilities."""
 
-    lasting: Floats  # [step, class]
-    fading: Floats
+    lasting: Floats  # [half of a step, class]
+    fading: Floats  # [step, class]
     again: Floats  # [class]
 
 
@@ -79,7 +79,7 @@ def decide(
             if action & PREDICT:
                 evidence = memo[index]
                 for label in range(classes):
-                    evidence[label, LASTING] = hedged(opinions.lasting[index, label])
+                    evidence[label, LASTING] = hedged(opinions.lasting[2 * index, label])
                     evidence[label, FADING] = hedged(opinions.fading[index, label])
                 if both and screened.whole[index].choice >= 0:
                     _note(proba[index], classes, evidence, np.int64(TEXT))

@@ -41,11 +41,11 @@ class _Scratch(NamedTuple):
 
 
 def _new_scratch(steps: int, values: int, classes: int) -> _Scratch:
-    whole, head, plain = (np.zeros(steps, STEP) for _ in range(3))
+    whole, head, halves = (np.zeros(size, STEP) for size in (steps, steps, 2 * steps))
     return _Scratch(
-        Screened(whole, head, plain, np.zeros(values, VALUE)),
+        Screened(whole, head, halves, np.zeros(values, VALUE)),
         np.zeros(values, CELL),
-        Opinions(np.zeros((steps, classes)), np.zeros((steps, classes)), np.zeros(classes)),
+        Opinions(np.zeros((2 * steps, classes)), np.zeros((steps, classes)), np.zeros(classes)),
     )
 
 
@@ -120,9 +120,9 @@ class Blend:
             head, values, memo = screened.head, screened.values, answers.memo
             consult_neighbours(head, values, cells, memo, self._memory, self._metric, self._search)
             consult_network(head, cells, memo, self._network, self._passes)
-            plain = Steps(screened.plain, values, steps.tokens)
-            self._lasting.run(plain, Answers(opinions.lasting, memo))
-            self._fading.run(plain, Answers(opinions.fading, memo))
+            tokens = steps.tokens
+            self._lasting.run(Steps(screened.halves, values, tokens), Answers(opinions.lasting, memo))
+            self._fading.run(Steps(head, values, tokens), Answers(opinions.fading, memo))
         if self._text:
             self._text.run(steps._replace(head=screened.whole), answers)
         has_text = self._text is not None
@@ -134,8 +134,8 @@ class Blend:
         if len(head) > len(room.screened.head) or values > len(room.cells):
             sizes = max(len(head), len(room.screened.head)), max(values, len(room.cells))
             room = self._scratch = _new_scratch(*sizes, len(self._census.counts))
-        whole, active, plain, kept = room.screened
-        screened = Screened(whole[: len(head)], active[: len(head)], plain[: len(head)], kept)
+        whole, active, halves, kept = room.screened
+        screened = Screened(whole[: len(head)], active[: len(head)], halves[: 2 * len(head)], kept)
         return _Scratch(screened, room.cells, room.opinions)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
@@ -161,9 +161,8 @@ class Blend:
             arguments = cells, memo, self._memory, self._metric, self._search
             consult_neighbours(screened.head, screened.values, *arguments)
             explanation["neighbors"] = insight.neighbours(self._memory, self._search, names)
-            screened.plain["last"] = screened.head["last"]
             explanation |= self._lasting.explain(
-                Steps(screened.plain, screened.values, steps.tokens), 0, names
+                Steps(screened.head, screened.values, steps.tokens), 0, names
             )
         if self._text and step["first_token"] < step["last_token"]:
             return insight.with_words(explanation, self._text.explain(steps, index, names))

@@ -28,7 +28,7 @@ RELEVANCE = layout(weight=np.float64, log=np.float64)
 _ALL = len(HORIZONS)
 _NEAR, _WIDE = 8, 20  # neighbours in a vote
 _PULLS = 3  # neighbours of the example's class, and of others, that move the weights
-_RATE = 0.04
+_FIRST_RATE, _LAST_RATE = 0.2, 0.025
 _KEEP = 1 - 3e-5
 _LIMIT = 6.0  # on the logarithm of a weight
 _AGE = 0.4  # the levels that a step of age counts for, at a weight of one
@@ -119,7 +119,8 @@ def _reweigh(
     if not (hits and misses):
         return
     margin = (to_misses * hits - to_hits * misses) / (to_misses * hits + to_hits * misses)
-    rate = unit * _RATE * math.sqrt(len(event)) / (1.0 + math.exp(4.0 * margin))
+    rate = _LAST_RATE + _FIRST_RATE / math.sqrt(1.0 + memory.cursor[0].stored / 100)
+    rate *= unit * math.sqrt(len(event)) / (1.0 + math.exp(4.0 * margin))
     pull, age_pull = search.pull, 0.0
     for at in range(len(event)):
         pull[at] = 0.0
@@ -131,14 +132,17 @@ def _reweigh(
             cell = event[at]
             gap = abs(np.int64(memory.codes[slot // BLOCK, cell.column, slot % BLOCK]) - cell.code)
             pull[at] += share * min(gap if cell.kind == NUMBER else gap * CAP, CAP)
-    _nudge(metric.age[0], age_pull)
+    _nudge(metric.age[0], age_pull * metric.age[0].weight)
+    mean = search.total_gain[0] / unit / len(event)
     for at in range(len(event)):
         if event[at].kind <= KNOWN:
-            _nudge(metric.fields[event[at].column], pull[at])
+            field = metric.fields[event[at].column]
+            # A light field moves a little more than its share, or noise would never quite go.
+            _nudge(field, pull[at] * math.sqrt(field.weight * math.sqrt(field.weight * mean)))
 
 
 @inline
 def _nudge(relevance: Any, pull: float) -> None:
-    log = _KEEP * relevance.log + min(max(pull * relevance.weight, -0.25), 0.25)
+    log = _KEEP * relevance.log + min(max(pull, -0.25), 0.25)
     relevance.log = min(max(log, -_LIMIT), _LIMIT)
     relevance.weight = math.exp(np.float32(relevance.log))

@@ -46,11 +46,11 @@ class Screen(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """Copies of the steps. In `head` and `plain`, one that has no values has no action."""
+    """Copies of the steps. In `head` and `halves`, one that has no values has no action."""
 
     whole: Table  # for the text model: as given, but for rehearsals
-    head: Table  # only the values that count; `quiet` is 1 if labels have stopped, else 0
-    plain: Table  # for naive Bayes, which describes every field: no text, and idle values too
+    head: Table  # no text, and no idle values; `quiet` is 1 if labels have stopped, else 0
+    halves: Table  # for lasting naive Bayes, two a step: it learns idle values, to describe them
     values: Table  # a range of its own for each step, with the idle ones last
 
 
@@ -71,6 +71,7 @@ def screen_steps(
         if step.first == step.last:
             kept.action = 0
         kept.first = kept.last = end
+        kept.last_token = kept.first_token
         if kept.action:
             end = _sift(values[step.first : step.last], screen.habits, kept, screened.values)
         if kept.action & LEARN:
@@ -82,10 +83,10 @@ def screen_steps(
             for at in range(step.first, step.last):
                 if not values[at].categorical:
                     _note(screen.habits[values[at].column], values[at].value)
-        screened.plain[index] = kept
-        plain = screened.plain[index]
-        plain.last = kept.last if kept.quiet and step.action & PREDICT else end
-        plain.last_token = plain.first_token
+        screened.halves[2 * index] = screened.halves[2 * index + 1] = kept
+        asking, teaching = screened.halves[2 * index], screened.halves[2 * index + 1]
+        asking.action, teaching.action = kept.action & PREDICT, kept.action & ~PREDICT
+        teaching.last = end
         if screened.whole[index].action & PREDICT:
             for label in range(step.classes):
                 for member in range(MEMO_WIDTH):
