@@ -1,19 +1,21 @@
-"""A raw message as its sender wrote it, whatever delivery has added, and as a JSON string.
+"""A raw message's headers: taking away those that delivery has added, and adding our own.
 
 Standard library only: `streamclf filter URL` uses this and must start quickly.
 """
 
 import base64
+import hashlib
 import re
 
 VERDICT = "X-Streamclf"
 MAIL_BYTES = 4 << 20
 """The rest of a longer message is not read."""
 
+_OURS = rf"{VERDICT}[\w-]*"
 _ADDED = (
     # Earlier verdicts.
-    rf"{VERDICT}[\w-]*", r"X-[\w-]{0,40}?(?:Spam|Bogosity|MailScanner|Junk|CRM114|Pyzor|Razor)[\w-]*",
-    r"X-Forefront-[\w-]*", r"X-MS-Exchange-Organization-[\w-]*", r"X-Microsoft-Antispam[\w-]*",
+    _OURS, r"X-[\w-]{0,40}?(?:Spam|Bogosity|MailScanner|Junk|CRM114|Pyzor|Razor)[\w-]*+",
+    r"X-Forefront-[\w-]*", r"X-MS-Exchange-Organization-[\w-]*",
     # What mail clients and stores note: flags, folders and lengths.
     r"(?:X-)?Status", r"X-Keywords", r"X-UIDL?", r"X-IMAP(?:base)?", r"X-Mozilla-[\w-]*",
     r"X-Evolution[\w-]*", r"X-Gmail-Labels", r"X-GM-[\w-]*", r"X-Labels?", r"X-Folder[\w-]*",
@@ -21,7 +23,8 @@ _ADDED = (
 )  # fmt: skip
 _DATA_URL = b"data:message/rfc822;base64,"
 _ENVELOPE = re.compile(rb"(?:>?From (?! *:).*\n)*")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+# Where lines end in a bare line feed, procmail reads on past a line that holds a carriage return.
+_BLANK_LINE = {b"\n": re.compile(rb"\n\n"), b"\r\n": re.compile(rb"\n\r?\n")}
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 
 
@@ -37,9 +40,20 @@ def split(message: bytes) -> tuple[bytes, bytes, bytes]:
     """The mbox line, the headers and the rest. Each header starts with a line feed."""
     begin = _ENVELOPE.match(message).end()  # type: ignore[union-attr]
     rest = b"\n" + message[begin:]
-    blank = _BLANK_LINE.search(rest)
+    blank = _BLANK_LINE[_line_end(message, begin)].search(rest)
     end = blank.start() if blank else len(rest)
     return message[:begin], rest[:end], rest[end:]
+
+
+def _line_end(message: bytes, begin: int) -> bytes:
+    return b"\r\n" if message.endswith(b"\r\n", begin, message.find(b"\n", begin) + 1) else b"\n"
+
+
+def stamped(message: bytes, verdict: str) -> bytes:
+    """The message with our header first and no other copy of it. Every other byte is kept."""
+    envelope, headers, rest = split(message)
+    ours = f"{VERDICT}: {verdict}".encode() + _line_end(message, len(envelope))
+    return envelope + ours + (fields(_OURS).sub(b"", headers) + rest)[1:]
 
 
 def as_sent(message: bytes) -> bytes:
@@ -50,6 +64,11 @@ def as_sent(message: bytes) -> bytes:
     _, headers, rest = split(message)
     sent = _ADDED_FIELD.sub(b"", headers) + _QUOTED_FROM.sub(b"\nFrom ", rest)
     return sent[1:MAIL_BYTES].rstrip(b"\n") + b"\n"
+
+
+def identity(sent: bytes) -> str:
+    """An id for a message `as_sent`. Its Message-ID would let a sender take over another's."""
+    return hashlib.sha256(sent).hexdigest()[:32]
 
 
 def as_json(message: bytes) -> str:

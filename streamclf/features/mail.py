@@ -20,7 +20,10 @@ _ECHOES = frozenset(("list-help", "list-post", "list-subscribe", "list-unsubscri
 """These only repeat what List-Id says."""
 
 _HEADER = re.compile(rb"[!-9;-~]+[ \t]*:")
-_BREAK = re.compile(r"<(?=/?(?:br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article|header|footer)\b)", re.I)
+_BREAK = re.compile(
+    r"<(?=/?(?:br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article|header|footer)\b)",
+    re.I,
+)
 _FORMATTING = r"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
 _OPENED, _CLOSED = (re.compile(start + _FORMATTING, re.I) for start in ("<", "</"))
 _UNSEEN = """script, style, [hidden], [style*="display:none" i], [style*="display: none" i],

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from streamclf import limits
 from streamclf.errors import UserError
-from streamclf.features.headers import MAIL_BYTES, fields, split
+from streamclf.features.headers import MAIL_BYTES, as_sent, fields, identity, split
 
 _MBOX = (".mbox", ".mbx")
 _INDEXES = (".msf", ".ibex", ".cmeta", ".index")  # Mail clients keep these beside the mail.
@@ -35,9 +35,14 @@ def is_mail(path: Path) -> bool:
 
 
 def read_mail(
-    sources: Sequence[tuple[str | None, Path]], order: Literal["date", "name"]
+    sources: Sequence[tuple[str | None, Path]],
+    order: Literal["date", "name"],
+    by_content: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """One event a message, from (label, path) pairs. Its id is its file, and in an mbox its number."""
+    """One event a message, from pairs of a label and a path.
+
+    Its id is its file and, in an mbox, its number; or `by_content` the id that `filter` gives it.
+    """
     with ExitStack() as stack:
         messages = []
         for label, path in sources:
@@ -51,8 +56,10 @@ def read_mail(
         if order == "date":
             messages.sort(key=lambda message: _date(message.read(_HEADER_BYTES)))
         for message in messages:
-            label_field = {} if message.label is None else {"label": message.label}
-            yield {"id": message.id, **label_field, "mail": message.read(2 * MAIL_BYTES)}
+            event = {"id": message.id, "mail": (raw := message.read(2 * MAIL_BYTES))}
+            if by_content:
+                event = {"id": identity(sent := as_sent(raw)), "mail": sent}
+            yield event if message.label is None else event | {"label": message.label}
 
 
 def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_Message]:
