@@ -91,6 +91,9 @@ class Blend:
         models: dict[str, Model] = {"lasting": self._lasting, "fading": self._fading}
         return models | ({"text": self._text} if self._text else {})
 
+    def rename(self, names: Names) -> None:
+        """No setting of this model names a field or a class."""
+
     def run(self, steps: Steps, answers: Answers) -> None:
         head = steps.head
         if self._text is None and len(steps.tokens):
