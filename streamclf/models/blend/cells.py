@@ -12,6 +12,7 @@ NUMBER, KNOWN, UNKNOWN = range(3)
 CELL = layout(
     column=np.int32,
     entry=np.int32,  # a category's place in the vocabulary, or -1
+    heed=np.float32,  # how much of it the network takes in, going by its weight in a distance
     code=np.int16,  # a number's level, or 15 bits of a category's hash
     kind=np.uint8,  # a category that was never learned is UNKNOWN, and is no evidence
 )

@@ -56,6 +56,7 @@ def consult_neighbours(
         for at in range(step.first, step.last):
             encode(values[at], memory.scales, metric.vocabulary, cells[at])
         event = cells[step.first : step.last]
+        _heed(event, metric.fields)
         predicting, learning = step.action & PREDICT, step.action & LEARN
         if predicting or (learning and step.origin >= 0):
             unit = scan(memory.codes, event, metric.fields, search)
@@ -73,6 +74,16 @@ def consult_neighbours(
             remember(memory, step, values, cells, search.sample)
         elif step.action & CORRECT:
             relabel(memory, step)
+
+
+@inline
+def _heed(event: Table, fields: Table) -> None:
+    total = 0.0
+    for at in range(len(event)):
+        total += fields[event[at].column].weight
+    for at in range(len(event)):
+        share = np.float32(fields[event[at].column].weight * (len(event) / total))
+        event[at].heed = min(0.2 + math.sqrt(share), 1.3)
 
 
 @inline

@@ -32,9 +32,9 @@ _BINNED = 1.25 * HALF  # Levels beyond this fall in the outermost bins.
 _BIAS = VOCABULARY  # Categories' rows come before it, and columns' after.
 _COLUMN_ROWS = _BINS + 2
 _CHUNK = 8
-_SLOPE = 1.5
+_SLOPE = 1.8
 _KEEP = np.float32(0.9995)
-_HIDDEN_RATE, _DIRECT_RATE, _OUTPUT_RATE = np.float32(0.45), np.float32(0.6), np.float32(0.05)
+_HIDDEN_RATE, _DIRECT_RATE, _OUTPUT_RATE = np.float32(0.45), np.float32(0.45), np.float32(0.05)
 _LEAST_LOG = -8.0
 
 
@@ -115,13 +115,14 @@ def _pick_rows(event: Table, inputs: Table) -> int:
         cell = event[at]
         if cell.kind == NUMBER:
             first = _BIAS + 1 + cell.column * _COLUMN_ROWS
-            count = _put(inputs, count, first, cell.code * (_SLOPE / HALF), np.bool_(False))
+            count = _put(inputs, count, first, cell.heed * cell.code * (_SLOPE / HALF), np.bool_(False))
             place = min(max(cell.code * (0.5 / _BINNED) + 0.5, 0.0), 0.9999) * _BINS
             below = int(place)
-            count = _put(inputs, count, first + below + 1, below + 1 - place, np.bool_(True))
-            count = _put(inputs, count, first + below + 2, place - below, np.bool_(True))
+            upper = cell.heed * (place - below)
+            count = _put(inputs, count, first + below + 1, cell.heed - upper, np.bool_(True))
+            count = _put(inputs, count, first + below + 2, upper, np.bool_(True))
         elif cell.kind == KNOWN:
-            count = _put(inputs, count, np.int64(cell.entry), 1.0, np.bool_(False))
+            count = _put(inputs, count, np.int64(cell.entry), np.float64(cell.heed), np.bool_(False))
     return count
 
 
