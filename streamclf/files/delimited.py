@@ -16,7 +16,7 @@ from streamclf.files.lines import FLAWS, TOO_LONG, flaw
 from streamclf.files.numbers import UNREAD, read_numbers
 from streamclf.files.reading import Reading
 from streamclf.files.source import BLOCK_BYTES
-from streamclf.files.split import ROW, Dialect, Found, split
+from streamclf.files.split import PADDING, ROW, Dialect, Found, split
 from streamclf.kernels import Table
 from streamclf.records.batch import CELL, Cells
 
@@ -86,7 +86,7 @@ class Delimited:
 
     def _split(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
         """The records that are complete, and the text of the one that is not."""
-        text = np.concatenate([np.frombuffer(part, np.uint8) for part in (self._prefix, block)])
+        text = np.frombuffer(bytearray().join([self._prefix, block, PADDING.data]), np.uint8)
         lines = np.count_nonzero(text <= ord("\r"))
         values = min(lines * self._dialect.width, len(text) // 2)
         found = Found(np.empty(lines, ROW), np.zeros(lines + 1, np.int64), np.empty(values, CELL))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclf.files.wide_loads import WIDTH, first_of
 from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
 
 ROW = layout(begin=np.int64, line=np.int64, breaks=np.int64, width=np.int64, filled=np.int64,
@@ -15,6 +16,7 @@ ROW = layout(begin=np.int64, line=np.int64, breaks=np.int64, width=np.int64, fil
 """One record: where it begins, the line breaks in it, its values, and those up to the last that
 is not empty. It is `doubtful` if each of its lines could be a record too."""
 
+PADDING = np.zeros(WIDTH, np.uint8)
 _LF, _CR, _SPACE, _QUOTE = b'\n\r "'
 _OPEN, _STRAY, _BARE, _QUOTED = -2, -1, 0, 1
 _UNMISTAKABLE = 8  # So many separators do not fall into rows by chance.
@@ -32,39 +34,52 @@ class Found(NamedTuple):
     cells: Table
 
 
+@inline
+def _stop(text: Bytes, at: int, byte: int) -> int:
+    """The next `byte` or line end. The text ends with one."""
+    step = WIDTH
+    while step == WIDTH:
+        step = first_of(text, at, byte, _LF, _CR)
+        at += step
+    return at
+
+
 @routine
 def _closing_quote(text: Bytes, at: int, end: int, separator: int) -> int:
     """Where the value that starts at `at` closes: `end` if not yet, `_STRAY` if it cannot."""
     while at < end:
-        if text[at] == _QUOTE:
-            after = at + 1
-            if text[after] != _QUOTE:
-                while text[after] == _SPACE and separator != _SPACE:
-                    after += 1
-                byte = text[after]
-                return at if (byte == separator) | (byte == _LF) | (byte == _CR) else _STRAY
-            at = after
-        at += 1
+        at = _stop(text, at, np.int64(_QUOTE))
+        after = at + 1
+        if at < end and text[at] == _QUOTE and text[after] != _QUOTE:
+            while text[after] == _SPACE and separator != _SPACE:
+                after += 1
+            byte = text[after]
+            return at if (byte == separator) | (byte == _LF) | (byte == _CR) else _STRAY
+        at = after + (text[at] == _QUOTE)
     return end
 
 
 @routine
-def _count_lines(text: Bytes, begin: int, end: int, dialect: Dialect) -> tuple[int, int, bool]:
+def _count_lines(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, int, bool]:
     """A record's lines, where the first ends, and whether each has the separators of a row."""
     lines, first, separators, alike = 0, end, 0, dialect.width > 1
-    for at in range(begin, end + 1):
-        byte = text[at]
-        separators += byte == dialect.separator
-        if byte == _CR or (byte == _LF and text[at - 1] != _CR):
+    while at <= end:
+        at = _stop(text, at, dialect.separator)
+        if text[at] == dialect.separator:
+            separators += 1
+        elif text[at] == _CR or text[at - 1] != _CR:
             alike &= separators == dialect.width - 1
             lines, first, separators = lines + 1, min(first, at), 0
+        at += 1
     return lines, first, alike
 
 
 @routine
 def _unescape(text: Bytes, begin: int, end: int) -> int:
     """Turn each doubled quote into one, in place, and return the new end."""
-    kept = at = begin
+    while begin < end and text[begin] != _QUOTE:
+        begin = _stop(text, begin + 1, np.int64(_QUOTE))
+    kept = at = min(begin, end)
     while at < end:
         text[kept] = text[at]
         kept += 1
@@ -75,19 +90,18 @@ def _unescape(text: Bytes, begin: int, end: int) -> int:
 @inline
 def _value(text: Bytes, at: int, reach: int, dialect: Dialect) -> tuple[int, int, int, int]:
     """The span of the value at `at`, where its separator or line end is, and how it is quoted."""
-    while text[at] == _SPACE:
+    while text[np.uint64(at)] == _SPACE:
         at += 1
     first, last, quoting = at, at, _BARE
-    if text[at] == _QUOTE and dialect.quotes:
+    if text[np.uint64(at)] == _QUOTE and dialect.quotes:
         last = _closing_quote(text, at + 1, reach, dialect.separator)
         quoting = _OPEN if last == reach else _STRAY if last == _STRAY else _QUOTED
         if quoting == _QUOTED:
             first, at = at + 1, last
-    while (text[at] != dialect.separator) & (text[at] != _LF) & (text[at] != _CR):
-        at += 1
+    at = _stop(text, at, dialect.separator)
     if quoting != _QUOTED:
         last = at
-        while last > first and text[last - 1] <= _SPACE:
+        while last > first and text[np.uint64(last - 1)] <= _SPACE:
             last -= 1
         # A quote with no partner in its value is a slip of the hand, not part of the text.
         if quoting != _BARE and _closing_quote(text, first + 1, last, dialect.separator) == last:
@@ -99,28 +113,30 @@ def _value(text: Bytes, at: int, reach: int, dialect: Dialect) -> tuple[int, int
 def split(
     text: Bytes, begin: int, final: bool, dialect: Dialect, columns: Table, found: Found
 ) -> tuple[int, int, int]:
-    """Fill `found` from `text[begin:]`, which ends with a line end. Empty values are left out.
+    """Fill `found` from `text[begin:]`, which ends with a line end and then `PADDING`.
 
-    Each cell starts as a copy of its column's; a column with no name is dropped. Unless the text
-    is `final`, a record whose quote is still open stays unread. Returns the number of records,
-    where reading stopped, and the number of lines before that.
+    Each cell starts as a copy of its column's; nameless columns and empty values get none. Unless
+    the text is `final`, a record whose quote is still open stays unread. Returns the number of
+    records, where reading stopped, and the number of lines before that.
     """
     rows, starts, cells = found
-    count, line, reach = 0, 0, len(text)
-    while begin < len(text):
+    end = len(text) - len(PADDING)
+    count, line, reach = 0, 0, end
+    while begin < end:
         at, used, width, filled, stray, quoted = begin - 1, starts[count], 0, 0, False, False
-        while width == 0 or text[at] == dialect.separator:
+        while width == 0 or text[np.uint64(at)] == dialect.separator:
             first, last, at, quoting = _value(text, at + 1, reach, dialect)
-            if quoting == _OPEN and reach == len(text) and not final:
+            if quoting == _OPEN and reach == end and not final:
                 return count, begin, line
             quoted |= quoting == _QUOTED
             stray |= quoting < _BARE
             width += 1
             if last > first:
                 filled = width
-                if width <= len(columns) and columns[width - 1].name_end:
-                    cells[used] = columns[width - 1]
-                    cells[used].begin, cells[used].end = first, last
+                if width <= len(columns) and columns[np.uint64(width - 1)].name_end:
+                    cell = cells[np.uint64(used)]
+                    cells[np.uint64(used)] = columns[np.uint64(width - 1)]
+                    cell.begin, cell.end = first, last
                     used += 1
         lines, doubtful = 1, False
         if quoted:
@@ -138,6 +154,6 @@ def split(
             row.filled, row.stray, row.doubtful = filled, stray, doubtful
             count += 1
             starts[count] = used
-        begin = at + 1 + (at + 1 < len(text) and text[at] == _CR and text[at + 1] == _LF)
-        line, reach = line + lines, len(text)
+        begin = at + 1 + (text[at] == _CR and text[at + 1] == _LF)
+        line, reach = line + lines, end
     return count, begin, line

@@ -1,8 +1,12 @@
+import math
 import random
+import re
 
 import pytest
 
 from streamclf.errors import UserError
+from streamclf.files.numbers import UNREAD, read_numbers
+from streamclf.records.decode import from_objects
 from tests.files.reading import read
 
 
@@ -89,3 +93,19 @@ def test_an_ambiguous_date_is_never_guessed(column):
     assert "files.day_first" in column.notes[0]
     with pytest.raises(UserError, match=r"files\.day_first"):
         column("01/02/2024", fields={"time": "x"})
+
+
+def test_short_numbers_are_read_as_long_ones_are():
+    rng = random.Random(0)
+    spellings = [
+        "".join(rng.choices("0011234567899..-,e/:", k=rng.randint(1, 12))) for _ in range(20_000)
+    ]
+    records = from_objects([{"x": spelling} for spelling in spellings]).records
+    records.cells["number"] = UNREAD
+    read_numbers(records.cells, records.text, ord("."))
+    plain = re.compile(r"-?(?!0\d)(?!\d\d+e)(\d+\.?\d*|\.\d+)(e-?\d{1,3})?")
+    for spelling, number in zip(spellings, records.cells["number"].tolist(), strict=True):
+        if not plain.fullmatch(spelling):
+            assert not math.isfinite(number), spelling
+        elif 1e-290 < abs(float(spelling)) < 1e290:
+            assert number == float(spelling), spelling
