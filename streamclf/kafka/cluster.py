@@ -23,6 +23,7 @@ from streamclf.config.section import milliseconds
 from streamclf.errors import UserError
 from streamclf.kafka import workarounds
 from streamclf.kafka.security import client_options, probe
+from streamclf.kafka.tasks import gracefully
 
 log = logging.getLogger(__name__)
 
@@ -175,10 +176,10 @@ async def connect(kafka: KafkaConfig) -> AsyncIterator[Cluster]:
     workarounds.install()
     client = AIOKafkaClient(client_id="streamclf", **client_options(kafka))
     try:
-        await client.bootstrap()
+        await gracefully(client.bootstrap())
         yield Cluster(client)
     finally:
-        await client.close()
+        await gracefully(client.close())
 
 
 async def wait_at_start(kafka: KafkaConfig, obstacle: Callable[[], Awaitable[str | None]]) -> None:

@@ -18,6 +18,7 @@ from streamclf.kafka import workarounds
 from streamclf.kafka.cluster import RETRY_SECONDS
 from streamclf.kafka.layout import Layout
 from streamclf.kafka.security import client_options
+from streamclf.kafka.tasks import gracefully
 
 Claims = dict[int, tuple[bool, int]]
 """For each shard that a worker has in memory: whether it owns it, and up to which entry."""
@@ -118,7 +119,7 @@ async def join(layout: Layout, claims: Callable[[], Claims]) -> AsyncIterator[Gr
         **client_options(layout.kafka),
     )
     try:
-        await consumer.start()
+        await gracefully(consumer.start())
         group = Group(consumer)
         consumer.subscribe([layout.journal], listener=group)
         yield group

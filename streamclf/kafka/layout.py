@@ -20,6 +20,7 @@ class DamagedStateError(UserError):
     """What the service keeps in Kafka cannot be restored."""
 
     def __init__(self, cause: str) -> None:
+        self.cause = cause
         super().__init__(
             f"{cause}, so the model cannot be restored; start a service with a new `name`, "
             "and with --load FILE if you have an export"

@@ -14,6 +14,7 @@ from streamclf.kafka.progress import Letter, Step, nested
 from streamclf.kafka.replica import Archive, Replica
 from streamclf.kafka.resume import noted
 from streamclf.kafka.snapshots import Snapshotter
+from streamclf.kafka.tasks import drop
 from streamclf.kafka.writer import Parcel, Writer
 from streamclf.state.journal import Entry
 
@@ -75,8 +76,7 @@ class Pipeline:
 
     def close(self) -> None:
         self._snapshotter.close()
-        if self._committing and not self._committing.cancel() and not self._committing.cancelled():
-            self._committing.exception()
+        drop(self._committing)
 
     def _owes(self) -> bool:
         moved = self._replica.progress.moved(self.inputs.positions())

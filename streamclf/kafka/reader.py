@@ -11,6 +11,7 @@ from aiokafka.protocol.fetch import FetchRequest
 
 from streamclf.kafka.batches import Fetched, unpack
 from streamclf.kafka.cluster import RETRY_SECONDS, Cluster, check
+from streamclf.kafka.tasks import drop
 
 FETCH_BYTES = 4 << 20
 _PARTITION_BYTES = 256 << 10
@@ -82,8 +83,7 @@ class Reader:
 
     def close(self) -> None:
         for _, task in self._fetches.values():
-            task.cancel()
-            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+            drop(task)
         self._fetches.clear()
 
     async def _fetch(

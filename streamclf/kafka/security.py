@@ -43,9 +43,13 @@ async def probe(kafka: KafkaConfig) -> str | None:
         try:
             connection = await create_conn(host, port, **options)
             try:
-                await connection.send(MetadataRequest([]))
+                reply = await connection.send(MetadataRequest([]))
             finally:
                 await connection.close()
+            # The client overlooks the refusal of a token, and is then told nothing.
+            if not reply.brokers:
+                by_token = kafka.sasl_mechanism == "OAUTHBEARER"
+                raise errors.SaslAuthenticationFailed if by_token else TimeoutError
         except (OSError, errors.KafkaError) as error:
             if refusal := _refusal(kafka, error):
                 raise UserError(f"the Kafka broker at {host}:{port} {refusal}") from None
@@ -58,16 +62,18 @@ async def probe(kafka: KafkaConfig) -> str | None:
 def _refusal(kafka: KafkaConfig, error: BaseException) -> str | None:
     error = error.__cause__ if isinstance(error.__cause__, ssl.SSLError) else error
     if isinstance(error, errors.SaslAuthenticationFailed):
-        return (
-            f"rejected the credentials: {kafka.sasl_mechanism} authentication failed; "
-            "check kafka.sasl_username and the password"
+        mechanism = kafka.sasl_mechanism
+        secret = (
+            "the token" if mechanism == "OAUTHBEARER" else "kafka.sasl_username and the password"
         )
+        return f"rejected the credentials: {mechanism} authentication failed; check {secret}"
     if isinstance(error, errors.UnsupportedSaslMechanismError):
         return f"does not offer {kafka.sasl_mechanism}; check kafka.sasl_mechanism"
     if isinstance(error, errors.IllegalSaslStateError):
         return "does not use SASL there; check kafka.security_protocol and the port"
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"has a certificate that is not trusted ({error.verify_message}); check kafka.ssl_cafile"
+        why = error.verify_message
+        return f"has a certificate that is not trusted ({why}); check kafka.ssl_cafile"
     if isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
         return "rejected the client certificate, or needs one; check kafka.ssl_certfile"
     return None

@@ -18,6 +18,7 @@ from streamclf.kafka.layout import Layout
 from streamclf.kafka.replica import Replica
 from streamclf.kafka.security import probe
 from streamclf.kafka.shard import Shard, Worker
+from streamclf.kafka.tasks import first_of
 from streamclf.service import Answer, Service, Status, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class KafkaService(Service):
 
     async def run(self, stop: asyncio.Event) -> None:
         work = asyncio.create_task(self._work())
-        await _first_of(work, asyncio.create_task(stop.wait()))
+        await first_of(work, asyncio.create_task(stop.wait()))
 
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
         if self._intake is None:
@@ -67,7 +68,7 @@ class KafkaService(Service):
                 self._watch(cluster),
                 self._measure(),
             )
-            await _first_of(failure, *map(asyncio.create_task, duties))
+            await first_of(failure, *map(asyncio.create_task, duties))
 
     def _warm_up(self) -> None:
         batches.warm_up()
@@ -148,15 +149,3 @@ class KafkaService(Service):
             return await probe(self.config.kafka)
         except (UserError, OSError) as refusal:
             return str(refusal)
-
-
-async def _first_of(*futures: "asyncio.Future[Any]") -> None:
-    """Wait for one to end, cancel the others and let them clean up, then raise what it raised."""
-    try:
-        done, _ = await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for future in futures:
-            future.cancel()
-        await asyncio.gather(*futures, return_exceptions=True)
-    for future in done:
-        future.result()

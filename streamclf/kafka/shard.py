@@ -82,8 +82,7 @@ class Shard:
             except Exception as error:
                 if not self._can_recover(error):
                     return self._worker.fail(denied(error) if isinstance(error, DENIED) else error)
-                cause = str(error).partition(", so ")[0] or type(error).__name__
-                log.warning("starting over: %s", cause, extra={"shard": self.index})
+                log.warning("starting over: %s", _cause(error), extra={"shard": self.index})
             finally:
                 self._set_ready(False)
             recent = time.monotonic() - began < _LONGEST_PAUSE
@@ -166,3 +165,11 @@ class Shard:
         finally:
             self.pipeline = None
             pipeline.close()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, errors.ProducerFenced):
+        return "another worker took the shard, or a transaction timed out"
+    if isinstance(error, TimeoutError):
+        return "Kafka did not answer in time"
+    return error.cause if isinstance(error, DamagedStateError) else str(error)

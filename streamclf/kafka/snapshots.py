@@ -14,12 +14,13 @@ from streamclf.kafka.messages import split
 from streamclf.kafka.progress import Progress
 from streamclf.kafka.replica import EXTRA, Archive, Replica, progress_of
 from streamclf.kafka.resume import sequence_of
+from streamclf.kafka.tasks import drop
 from streamclf.kafka.writer import Parcel, Writer
 from streamclf.state.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-_BUSY_RATIO, _IDLE_RATIO = 4, 0.25
+BUSY_RATIO, IDLE_RATIO = 4, 0.25
 """How large the journal grows, against the state, before a snapshot is worth its cost."""
 
 
@@ -40,7 +41,7 @@ class Snapshotter:
         kafka, unsaved = self._archive.config.kafka, self._replica.progress.weight - self.saved
         if time.monotonic() - self._last > milliseconds(kafka.snapshot_every) / 1000:
             return unsaved > 0
-        ratio = _IDLE_RATIO if idle else _BUSY_RATIO
+        ratio = IDLE_RATIO if idle else BUSY_RATIO
         return unsaved > max(kafka.snapshot_mb * 1e6, ratio * state_bytes)
 
     async def start(self) -> None:
@@ -50,12 +51,12 @@ class Snapshotter:
         self._task = asyncio.create_task(self._save(snapshot))
 
     def close(self) -> None:
-        if self._task and not self._task.cancel() and not self._task.cancelled():
-            self._task.exception()
+        drop(self._task)
 
     async def _save(self, snapshot: Snapshot) -> None:
         archive, parcel, progress = self._archive, Parcel(), progress_of(snapshot)
         size = await asyncio.to_thread(_add, parcel, archive, archive.shard, snapshot)
+        state_bytes = sum(array.nbytes for array in snapshot.arrays.values())
         del snapshot
         written = await self._writer.commit(parcel)
         self.saved = progress.weight
@@ -67,9 +68,9 @@ class Snapshotter:
             await archive.cluster.trim(
                 TopicPartition(archive.layout.lessons, archive.shard), slowest
             )
-        seconds = round(time.monotonic() - self._last, 3)
+        facts = {"shard": archive.shard, "bytes": size, "state_bytes": state_bytes}
         log.info(
-            "snapshot saved", extra={"shard": archive.shard, "bytes": size, "seconds": seconds}
+            "snapshot saved", extra=facts | {"seconds": round(time.monotonic() - self._last, 3)}
         )
 
 

@@ -13,6 +13,7 @@ from streamclf.config.kafka import KafkaConfig
 from streamclf.kafka import workarounds
 from streamclf.kafka.batches import Packed, pack, partitions
 from streamclf.kafka.security import client_options
+from streamclf.kafka.tasks import gracefully
 from streamclf.kernels import Ints
 from streamclf.results import Strings
 
@@ -107,8 +108,8 @@ async def writer(
     workarounds.wrap_sequences(producer)
     try:
         async with asyncio.timeout(seconds):
-            await producer.start()
+            await gracefully(producer.start())
             await producer.client.set_topics(list(topics))
         yield Writer(producer, transactional_id is not None, seconds)
     finally:
-        await workarounds.discard(producer)
+        await gracefully(workarounds.discard(producer))

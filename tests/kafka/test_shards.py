@@ -83,7 +83,7 @@ def test_an_export_of_a_running_service_resumes_where_it_stood(rig, workers, tmp
     later = feedback(100, 200) + events(200, 300)
     rig.produce(rig.events, later)
     for _ in range(2):  # The second time, the seed is ignored.
-        new = workers.active({"name": f"{rig.name}-2", "model": None}, seed=tmp_path / "model")
+        new = workers.active({"name": f"{rig.name}-2"}, seed=tmp_path / "model")
         metrics(rig, events=300, scored=300)
         new.stop()
     assert predictions(rig, 300) == offline(rig, records + later, {"nb.alpha": 0.5})
