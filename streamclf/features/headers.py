@@ -12,15 +12,13 @@ MAIL_BYTES = 4 << 20
 """The rest of a longer message is not read."""
 
 _OURS = rf"{VERDICT}[\w-]*"
-_ADDED = (
-    # Earlier verdicts.
-    _OURS, r"X-[\w-]{0,40}?(?:Spam|Bogosity|MailScanner|Junk|CRM114|Pyzor|Razor)[\w-]*+",
-    r"X-Forefront-[\w-]*", r"X-MS-Exchange-Organization-[\w-]*",
-    # What mail clients and stores note: flags, folders and lengths.
-    r"(?:X-)?Status", r"X-Keywords", r"X-UIDL?", r"X-IMAP(?:base)?", r"X-Mozilla-[\w-]*",
-    r"X-Evolution[\w-]*", r"X-Gmail-Labels", r"X-GM-[\w-]*", r"X-Labels?", r"X-Folder[\w-]*",
-    r"X-Mailbox", r"X-Account-Key", r"X-TUID", r"Content-Length", r"Lines",
-)  # fmt: skip
+_VERDICTS = ("Streamclf", r"[\w-]{0,40}?(?:Spam|MailScanner|Junk)", "Bogosity", "CRM114", "Pyzor",
+             "Razor", "Forefront", "MS-Exchange-Organization")  # fmt: skip
+_NOTES = ("Status", "Keywords", "UID", "IMAP", "Mozilla-", "Evolution", "Gmail-Labels", "GM-",
+          "Label", "Folder", "Mailbox", "Account-Key", "TUID")  # fmt: skip
+"""How the names of "X-" headers go on: other filters' verdicts, and clients' flags and folders."""
+_ADDED = (rf"X-(?:{'|'.join(_VERDICTS + _NOTES)})[\w-]*+", "Status", "Content-Length", "Lines")
+
 _DATA_URL = b"data:message/rfc822;base64,"
 _ENVELOPE = re.compile(rb"(?:>?From (?! *:).*\n)*")
 # Where lines end in a bare line feed, procmail reads on past a line that holds a carriage return.
@@ -30,7 +28,10 @@ _QUOTED_FROM = re.compile(rb"\n>+From ")
 
 def fields(*names: str) -> re.Pattern[bytes]:
     """Matches a whole header with the line feed before it; the first group is its value."""
-    return re.compile(rf"\n(?:{'|'.join(names)})[ \t]*+:(.*(?:\n[ \t].*)*+)".encode(), re.I)
+    initials = "".join({name[0] for name in names})  # Most lines fail here, and quickly.
+    return re.compile(
+        rf"\n(?=[{initials}])(?:{'|'.join(names)})[ \t]*+:(.*(?:\n[ \t].*)*+)".encode(), re.I
+    )
 
 
 _ADDED_FIELD = fields(*_ADDED)

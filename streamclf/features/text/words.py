@@ -132,6 +132,15 @@ def _find(chars: Chars, at: int, end: int, wanted: int) -> int:
     return at
 
 
+@inline
+def _header_end(chars: Chars, at: int, length: int) -> int:
+    """A line that starts with white space continues the header above it."""
+    end = _find(chars, at, length, _NEWLINE)
+    while end + 1 < length and kind(chars[end + 1]) == GAP:
+        end = _find(chars, end + 1, length, _NEWLINE)
+    return end
+
+
 @kernel
 def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Sheet) -> int:
     """Fill `sheet`; returns the folded length of the last piece, or -1 if a script is not loaded."""
@@ -147,7 +156,7 @@ def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Shee
         while at < length:
             seed, begin, end, before = piece.key, at, length, count
             if piece.headers:
-                end = _find(sheet.chars, at, length, _NEWLINE)
+                end = _header_end(sheet.chars, at, length)
                 begin = _find(sheet.chars, at, end, _COLON)
                 seed = _hash(seed, sheet.chars, at, begin + 1)
             count = _words(

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.hashing import mix
-from streamclf.kernels import Table, inline, routine
-from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, find
+from streamclf.kernels import Floats, Table, inline, routine
+from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, find, home
 from streamclf.models.text.memory import (
     COPY,
     COUNTS,
@@ -20,6 +20,7 @@ from streamclf.models.text.memory import (
     Desk,
     Memory,
 )
+from streamclf.models.text.prefetch import prefetch
 
 _ALPHA = 0.03  # Added to each count,
 _POOLED = 0.01  # with this share of the word's count over all classes.
@@ -43,74 +44,98 @@ def pair_key(before: int, key: int) -> int:
 
 
 @inline
-def _note(entries: Table, desk: Desk, mask: int, count: int, key: int) -> tuple[int, bool]:
-    """Add a feature unless the text has had it; returns their number, and whether it is known."""
+def _note(desk: Desk, mask: int, count: int, key: int) -> int:
+    """A feature's place in `desk.features`, which is `count` if the text has not had it yet."""
     at = np.uint64(key * (mask + 1) >> 32)
-    while desk.met[at] >= 0:
-        feature = desk.features[np.uint64(desk.met[at])]
-        if feature.key == key:
-            return count, feature.known
+    while desk.met[at] >= 0 and desk.features[np.uint64(desk.met[at])].key != key:
         at = (at + np.uint64(1)) & np.uint64(mask)
-    desk.met[at] = count
-    feature, slot = desk.features[np.uint64(count)], find(entries, key)
-    feature.slot, feature.key, feature.known = slot, key, entries[slot].seen > 0
-    return count + 1, feature.known
+    if desk.met[at] < 0:
+        desk.met[at] = count
+        desk.features[np.uint64(count)].key = key
+    return np.int64(desk.met[at])
+
+
+@inline
+def _look_up(lexicon: Lexicon, feature: Any) -> None:
+    feature.slot = find(lexicon.entries, feature.key)
+    feature.known = lexicon.entries[feature.slot].seen > 0
+    prefetch(lexicon.cells, lexicon.entries[feature.slot].first)
 
 
 @routine
-def gather(entries: Table, tokens: NDArray[np.uint32], desk: Desk) -> int:
+def gather(lexicon: Lexicon, tokens: NDArray[np.uint32], desk: Desk) -> int:
     """Fill `desk.features` and return their number.
 
     They are the different words, and the pairs of known words that have no known word between.
     """
-    size = 16
-    while size < 4 * len(tokens):
+    entries, size, count = lexicon.entries, 16, np.int64(0)
+    while size < 6 * len(tokens):
         size *= 2
     for at in range(size):
         desk.met[at] = -1
-    count, before = np.int64(0), np.int64(-1)
-    for token in tokens:
-        key = word_key(np.int64(token))
-        count, known = _note(entries, desk, size - 1, count, key)
-        if known:
+    for at in range(len(tokens)):
+        key = word_key(np.int64(tokens[at]))
+        prefetch(entries, home(entries, key))
+        desk.places[at] = _note(desk, size - 1, count, key)
+        count += desk.places[at] == count
+    words, before = count, np.int64(-1)
+    for at in range(words):
+        _look_up(lexicon, desk.features[at])
+    for at in range(len(tokens)):
+        word = desk.features[desk.places[at]]
+        if word.known:
             if before >= 0:
-                count, _ = _note(entries, desk, size - 1, count, pair_key(before, key))
-            before = key
+                key = pair_key(before, np.int64(word.key))
+                prefetch(entries, home(entries, key))
+                count += _note(desk, size - 1, count, key) == count
+            before = np.int64(word.key)
+    for at in range(words, count):
+        _look_up(lexicon, desk.features[np.uint64(at)])
     return count
 
 
 @inline
-def damping(features: Any) -> float:
+def damping(features: float) -> float:
     """What a sum over so many features is divided by: they are far from independent."""
     return math.sqrt(features + 4.0)
 
 
 @inline
+def _add_cell(sums: Floats, part: np.uint64, cell: Any, scale: float) -> None:
+    """Multiplying spares a logarithm for each cell."""
+    c = cell.label
+    product = sums[part, c, _PRODUCT] * (1.0 + cell.count * scale)
+    hard = sums[part, c, _HARD_PRODUCT] * (1.0 + cell.hard * (1.0 / _HARD_ALPHA))
+    if product + hard > _HUGE:
+        sums[part, c, _LOG] += math.log(product)
+        sums[part, c, _HARD_LOG] += math.log(hard)
+        product = hard = 1.0
+    sums[part, c, _PRODUCT], sums[part, c, _HARD_PRODUCT] = product, hard
+    sums[part, c, _SUM] += cell.weight
+
+
+@inline
 def _add_up(lexicon: Lexicon, features: Table, desk: Desk, classes: int) -> None:
-    """Fill `desk.sizes` and `desk.sums`. Multiplying spares a logarithm for each cell."""
-    sums = desk.sums
+    """Fill `desk.sizes` and `desk.sums`."""
     for kind in range(4):
-        desk.sizes[0, kind] = desk.sizes[1, kind] = 0.0
+        desk.sizes[0, kind] = desk.sizes[1, kind] = 0
     for part in range(2):
         for c in range(classes):
             for index in range(5):
-                sums[part, c, index] = index < _LOG
-    for feature in features:
-        desk.sizes[np.uint64(feature.known), np.uint64(feature.key & (HEADER | PAIR))] += 1.0
-        if not feature.known:
-            continue
-        entry, part = lexicon.entries[feature.slot], np.uint64(feature.key & HEADER)
-        scale = 0.0 if feature.key & PAIR else 1.0 / (_ALPHA + _POOLED * entry.seen)
-        for at in range(entry.first, entry.first + entry.size):
-            cell = lexicon.cells[at]
-            own = sums[part, cell.label]
-            own[_PRODUCT] *= 1.0 + cell.count * scale
-            own[_HARD_PRODUCT] *= 1.0 + cell.hard * (1.0 / _HARD_ALPHA)
-            own[_SUM] += cell.weight
-            if own[_PRODUCT] + own[_HARD_PRODUCT] > _HUGE:
-                own[_LOG] += math.log(own[_PRODUCT])
-                own[_HARD_LOG] += math.log(own[_HARD_PRODUCT])
-                own[_PRODUCT] = own[_HARD_PRODUCT] = 1.0
+                desk.sums[part, c, index] = index < _LOG
+    for index in range(len(features)):
+        key, entry = features[index].key, lexicon.entries[features[index].slot]
+        desk.sizes[np.uint64(features[index].known), np.uint64(key & (HEADER | PAIR))] += 1
+        scale = 0.0 if key & PAIR else 1.0 / (_ALPHA + _POOLED * entry.seen)
+        # Two cells at a time, so that with two classes the processor can foresee every branch.
+        at, end = (
+            np.uint64(entry.first),
+            np.uint64(entry.first + entry.size * features[index].known),
+        )
+        while at < end:
+            _add_cell(desk.sums, np.uint64(key & HEADER), lexicon.cells[at], scale)
+            _add_cell(desk.sums, np.uint64(key & HEADER), lexicon.cells[at + np.uint64(1)], scale)
+            at += np.uint64(2)
 
 
 @routine
@@ -157,17 +182,16 @@ def recall(entries: Table, memory: Memory, features: Table, desk: Desk) -> tuple
     """
     votes, now = desk.votes, memory.clock[0].learned
     best, most, mass = -1, 0.0, 0.0
-    for feature in features:
-        if feature.known:
-            entry = entries[feature.slot]
-            mass += rarity(entry)
-            if np.uint32(now - entry.last) < WINDOW:
-                place = np.uint64(entry.last % WINDOW)
-                votes[place] += rarity(entry)
-                if votes[place] > most:
-                    best, most = np.int64(place), votes[place]
-    for feature in features:
-        votes[np.uint64(entries[feature.slot].last % WINDOW)] = 0.0
+    for index in range(len(features)):
+        entry = entries[features[index].slot]
+        vote, place = rarity(entry) * features[index].known, np.uint64(entry.last % WINDOW)
+        mass += vote
+        votes[place] += vote * (np.uint32(now - entry.last) < WINDOW)
+    for index in range(len(features)):
+        place = np.uint64(entries[features[index].slot].last % WINDOW)
+        best = np.int64(place) if votes[place] * features[index].known > most else best
+        most = max(most, votes[place] * features[index].known)
+        votes[place] *= not features[index].known
     if best < 0 or memory.window[best].mass == 0:
         return -1, 0.0
     example = memory.window[best]

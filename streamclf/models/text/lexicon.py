@@ -2,6 +2,7 @@
 
 A feature has one entry in an open-addressed table, and a run of cells: one for each class that it
 has been seen in. No answer depends on where either lies, so the tables can be rebuilt at will.
+A run has room for a power of two, and at least two; the spare cells are zero.
 """
 
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ def rebuilt(entries: Table, cells: Table, kept: NDArray[np.bool_], spare: int = 
     slots = min(4 * used, 3 * MOST_ENTRIES // 2) + min(2 * spare, MOST_ENTRIES // 4) + 1024
     lexicon = Lexicon(
         np.zeros(slots, ENTRY),
-        np.zeros(3 * filled + spare + 1024, CELL),
+        np.zeros(3 * (used + filled) // 2 + filled + spare + 1024, CELL),
         np.zeros(1, FILL),
         np.zeros(4, np.int64),
     )
@@ -105,32 +106,41 @@ def has_room(lexicon: Lexicon, entries: int, cells: int) -> bool:
 
 
 @inline
+def home(entries: Table, key: int) -> np.uint64:
+    return np.uint64(key) * np.uint64(len(entries)) >> np.uint64(32)
+
+
+@inline
 def find(entries: Table, key: int) -> np.uint64:
     """The feature's slot, or the free one that it would take."""
-    slots = np.uint64(len(entries))
-    slot = np.uint64(key) * slots >> np.uint64(32)
+    slot = home(entries, key)
     while entries[slot].key != key and entries[slot].size:
-        slot = slot + np.uint64(1) if slot + np.uint64(1) < slots else np.uint64(0)
+        slot = (
+            slot + np.uint64(1) if slot + np.uint64(1) < np.uint64(len(entries)) else np.uint64(0)
+        )
     return slot
 
 
 @inline
 def cell_for(lexicon: Lexicon, entry: Any, label: int) -> Any:
-    """The entry's cell for a class, added if need be. A run of cells moves each time it doubles."""
+    """The entry's cell for a class, added if need be. A full run moves to twice the room."""
     cells, fill, size = lexicon.cells, lexicon.fill[0], np.int64(entry.size)
-    for at in range(entry.first, entry.first + entry.size):
-        if cells[at].label == label:
+    for pair in range(0, size, 2):
+        at = np.uint64(entry.first + pair)
+        at += np.uint64(cells[at].label != label)
+        if (cells[at].label == label) & (at < entry.first + entry.size):
             return cells[at]
-    if size & (size - 1) == 0:
+    if size & (size - 1) == 0 and size != 1:
         for offset in range(size):
             cells[fill.end + offset] = cells[entry.first + offset]
         entry.first = fill.end
-        fill.end += max(2 * size, 1)
+        fill.end += max(2 * size, 2)
     fill.entries += size == 0
     fill.cells += 1
     entry.size += 1
-    cells[entry.first + size].label = label
-    return cells[entry.first + size]
+    cell = cells[np.uint64(entry.first + size)]
+    cell.label = label
+    return cell
 
 
 @kernel
@@ -149,7 +159,7 @@ def _refill(entries: Table, cells: Table, kept: NDArray[np.bool_], target: Lexic
         new = target.entries[find(target.entries, old.key)]
         new.key, new.last, new.energy = old.key, old.last, old.energy
         new.seen, new.first, new.size = max(old.seen - lost, 0.0), fill.end, size
-        room = 1
+        room = 2
         while room < size:
             room *= 2
         fill.entries += 1

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Floats, Table, layout
+from streamclf.kernels import Floats, Ints, Table, layout
 
 MEMBERS = ("prior", "word counts", "hard words", "linear words", "hard headers", "linear headers",
            "similar text", "near copy")  # fmt: skip
@@ -44,7 +44,8 @@ class Desk(NamedTuple):
 
     features: Table
     met: NDArray[np.int32]  # a hash set of places in `features`
-    sizes: Floats  # [known or not, kind]: how many features
+    places: NDArray[np.uint32]  # of each token in `features`
+    sizes: Ints  # [known or not, kind]: how many features
     sums: Floats  # [part, class, sum]
     votes: Floats  # [place in the window]; zero between steps
     evidence: Floats  # [class, member], in nats
@@ -59,8 +60,9 @@ def new_memory() -> Memory:
 def new_desk(classes: int) -> Desk:
     return Desk(
         np.zeros(2 * limits.TOKENS, FEATURE),
-        np.zeros(8 * limits.TOKENS, np.int32),
-        np.zeros((2, 4)),
+        np.zeros(12 * limits.TOKENS, np.int32),
+        np.zeros(limits.TOKENS, np.uint32),
+        np.zeros((2, 4), np.int64),
         np.zeros((2, classes, 5)),
         np.zeros(WINDOW),
         np.zeros((classes, len(MEMBERS))),

@@ -41,6 +41,9 @@ class TextModel:
             self._memory = self._memory._replace(**grown)
             self._desk = new_desk(classes)
 
+    def rename(self, names: Names) -> None:
+        """Nothing here depends on a name."""
+
     def run(self, steps: Steps, answers: Answers) -> None:
         index = 0
         while True:

@@ -77,7 +77,7 @@ def _itemise(
         keys[at] = word_key(np.int64(tokens[at]))
         if lexicon.entries[find(lexicon.entries, keys[at])].seen > 0:
             pairs[at], before = pair_key(before, keys[at]), keys[at]
-    features = desk.features[: gather(lexicon.entries, tokens, desk)]
+    features = desk.features[: gather(lexicon, tokens, desk)]
     for part in range(2):
         _share_out(lexicon, memory, desk, blend, features, part, rivals, weights)
     place, similarity = recall(lexicon.entries, memory, features, desk)

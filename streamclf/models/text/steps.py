@@ -42,7 +42,7 @@ def _room_lacking(lexicon: Lexicon, features: Table, unforeseen: int, classes: i
     """Zero if the features, and so many more, can be learned; or else the cells that takes."""
     cells = unforeseen * 2 * classes
     for feature in features:
-        cells += 2 * lexicon.entries[feature.slot].size + 1
+        cells += 2 * lexicon.entries[feature.slot].size + 2
     return 0 if has_room(lexicon, len(features) + unforeseen, cells) else cells
 
 
@@ -79,10 +79,10 @@ def _take_back(
     """Unlearn a text and gather its features again."""
     # Words go first: once those new to this text are unknown again, its pairs are as they were.
     for pairs in (False, True):
-        count = gather(lexicon.entries, tokens, desk)
+        count = gather(lexicon, tokens, desk)
         unlearn(lexicon, memory, desk.features[:count], pairs, label)
     memory.examples[label] = max(memory.examples[label] - 1.0, 0.0)
-    return gather(lexicon.entries, tokens, desk)
+    return gather(lexicon, tokens, desk)
 
 
 @kernel
@@ -106,7 +106,7 @@ def run(
         if not teaches and not step.action & PREDICT:
             continue
         classes = max(np.int64(step.classes), step.label + 1 if teaches else 0)
-        count = gather(lexicon.entries, tokens, desk)
+        count = gather(lexicon, tokens, desk)
         if teaches:
             unforeseen = len(tokens) if step.action == CORRECT else 0
             lacking = _room_lacking(lexicon, desk.features[:count], unforeseen, classes)
