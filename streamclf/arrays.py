@@ -15,8 +15,17 @@ def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray
     if array.shape == shape:
         return array
     larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
+    _opaque(larger)[tuple(map(slice, array.shape))] = _opaque(array)
     return larger
+
+
+def copied(array: NDArray[Any]) -> NDArray[Any]:
+    return _opaque(array).copy().view(array.dtype)
+
+
+def _opaque(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy copies records field by field, ten times slower than their bytes."""
+    return array.view(np.dtype((np.void, array.itemsize))) if array.dtype.names else array
 
 
 def named(prefix: str, arrays: Any) -> State:

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamclf import limits
+from streamclf.arrays import copied
 from streamclf.config import Config
 from streamclf.config.section import milliseconds
 from streamclf.engine import labels, lessons, routing, settings
@@ -237,7 +238,7 @@ class Engine:
             "quiet": int(self.cursor[0].quiet),
             "taken": self.taken,
         }
-        arrays = {name: array.copy() for name, array in state.items()}
+        arrays = {name: copied(array) for name, array in state.items()}
         return Snapshot(settings.saved(self.config), facts, arrays, extra or {})
 
     @classmethod

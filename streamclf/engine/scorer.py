@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import State, adopt, named
+from streamclf.arrays import State, adopt, copied, named
 from streamclf.config import Config
 from streamclf.features.classes import Classes
 from streamclf.kernels import Floats, Ints, Table
@@ -40,7 +40,7 @@ class Scorer:
             self._drift.update(errors[:scored], int(self.tally.totals[0].scored))
 
     def copy(self) -> Tally:
-        return Tally(*(array.copy() for array in self.tally))
+        return Tally(*map(copied, self.tally))
 
     @property
     def drift(self) -> dict[str, Any] | None:

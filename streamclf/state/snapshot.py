@@ -43,7 +43,7 @@ class Snapshot:
         return b"".join(self._parts())
 
     def _parts(self) -> list[Any]:
-        frames = [cramjam.zstd.compress(_raw(array), level=1) for array in self.arrays.values()]
+        frames = [cramjam.zstd.compress(_scrubbed(array), level=1) for array in self.arrays.values()]
         table = [
             [name, repr(dtype_to_descr(array.dtype)), array.shape, len(frame)]
             for (name, array), frame in zip(self.arrays.items(), frames, strict=True)
@@ -109,6 +109,16 @@ def sync_directory(path: Path) -> None:
 
 def _raw(array: np.ndarray) -> Any:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _scrubbed(array: np.ndarray) -> Any:
+    """With zeros between the fields of records, where there may be anything the process has seen."""
+    raw, gaps = _raw(array), np.ones(array.itemsize, np.bool_)
+    for dtype, offset, *_ in (array.dtype.fields or {"": (array.dtype, 0)}).values():
+        gaps[offset : offset + dtype.itemsize] = False
+    for byte in np.flatnonzero(gaps):
+        raw[byte :: array.itemsize] = 0
+    return raw
 
 
 def _read(body: memoryview) -> tuple[dict[str, Any], dict[str, Any], State, dict[str, Any]]:
