@@ -28,6 +28,11 @@ def _opaque(array: NDArray[Any]) -> NDArray[Any]:
     return array.view(np.dtype((np.void, array.itemsize))) if array.dtype.names else array
 
 
+def as_dict(record: NDArray[Any]) -> dict[str, Any]:
+    """The fields of an array of one record."""
+    return dict(zip(record.dtype.names or (), record.item(), strict=True))
+
+
 def named(prefix: str, arrays: Any) -> State:
     """The arrays of a named tuple, as `prefix.field`. Other fields are settings, and stay out."""
     fields = arrays._asdict().items()

@@ -12,18 +12,16 @@ from typing import Any, Self
 import numpy as np
 
 from streamclf import limits
-from streamclf.arrays import copied
+from streamclf.arrays import as_dict
 from streamclf.config import Config
-from streamclf.config.section import milliseconds
-from streamclf.engine import labels, lessons, routing, settings
+from streamclf.engine import labels, lessons, routing, saving, settings
 from streamclf.engine.learner import Learner
-from streamclf.engine.plan import COUNTS, CURSOR, Plan, plan_plainly
-from streamclf.engine.planner import Planner
+from streamclf.engine.plan import COUNTS, Plan, plan_plainly
+from streamclf.engine.planner import Planner, new_cursor
 from streamclf.engine.scorer import Scorer
 from streamclf.engine.waiting import Waiting
 from streamclf.errors import UserError
 from streamclf.features import events
-from streamclf.features.classes import Classes
 from streamclf.features.encoder import Encoded
 from streamclf.kernels import Ints
 from streamclf.metrics import tally
@@ -47,7 +45,7 @@ class Engine:
         self.counts = np.zeros(1, COUNTS)
         self.waiting = Waiting(self.learner.model.memo_width, config.labels.memory_mb, self.counts)
         self.planner = Planner(self.learner)
-        self.cursor = _cursor(config)
+        self.cursor = new_cursor(config)
         self.taken = 0
         """How many records have come, good or bad."""
 
@@ -198,6 +196,28 @@ class Engine:
         whole = reduce(Reading.joined, map(Reading.decode, others), self._reading())
         return whole.record(self.config)
 
+    def describe(self) -> dict[str, Any]:
+        """What has been learned."""
+        self.learner.fit()
+        described = self.learner.model.describe(self.learner.names())
+        described.pop("warnings", None)
+        counts = self.scorer.tally.learned.tolist()
+        fixed = described.pop("fixed_priors", {})
+        classes = {
+            name: {"examples": count, "prior": fixed.get(name, count / sum(counts))}
+            for name, count in zip(self.learner.classes.names, counts, strict=False)
+            if count
+        }
+        own = described.pop("fields")
+        fields = {
+            name: own.get(name, {}) | ({"kind": "text"} if is_text else {})
+            for name, is_text in self.learner.fields.items()
+            if is_text or name in own
+        }
+        summary = {"model": self.config.model, "examples": sum(counts), "classes": classes}
+        given = settings.saved(self.config)["given"]
+        return summary | {"fields": fields | own | fields} | described | {"settings": given}
+
     def tally(self) -> bytes:
         return self._reading().encode()
 
@@ -205,7 +225,7 @@ class Engine:
         return Reading(
             self.learner.classes.names,
             self.scorer.copy(),
-            dict(zip(COUNTS.names or (), self.counts.item(), strict=True)),
+            as_dict(self.counts),
             self.waiting.reach(self.cursor[0].now_ms),
             self.scorer.drift,
             self.learner.model.report(),
@@ -225,21 +245,7 @@ class Engine:
 
     def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
         """A copy of everything; without the `remembered` events if they are of no further use."""
-        state, counts = self.learner.state() | self.scorer.state(), self.counts.copy()
-        if remembered:
-            state |= self.waiting.state()
-        else:
-            counts["waiting"] = counts["early"] = 0
-        facts = {
-            "classes": self.learner.classes.names,
-            "classes_by_age": self.learner.classes.by_age,
-            "counts": dict(zip(COUNTS.names or (), counts.item(), strict=True)),
-            "now_ms": int(self.cursor[0].now_ms),
-            "quiet": int(self.cursor[0].quiet),
-            "taken": self.taken,
-        }
-        arrays = {name: copied(array) for name, array in state.items()}
-        return Snapshot(settings.saved(self.config), facts, arrays, extra or {})
+        return saving.capture(self, extra or {}, remembered)
 
     @classmethod
     def restore(
@@ -258,17 +264,8 @@ class Engine:
         try:
             config = settings.adopted(snapshot.settings, config) if adopt else config
             settings.check(snapshot.settings, config, from_file=adopt)
-            engine, facts, state = cls(config, shard), snapshot.facts, snapshot.arrays
-            engine.learner.restore(Classes(facts["classes"], facts["classes_by_age"]), state)
-            engine.scorer.fit(engine.learner.classes)
-            engine.scorer.restore(state, scores)
-            engine.cursor["now_ms"], engine.cursor["quiet"] = facts["now_ms"], facts["quiet"]
-            if scores:
-                engine.taken = facts["taken"]
-                for name, count in facts["counts"].items():
-                    engine.counts[name] = count
-                if "memory.marks" in state:
-                    engine.waiting.restore(state)
+            engine = cls(config, shard)
+            saving.fill(engine, snapshot, scores)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"the saved model is damaged ({error}); restore it from a copy"
@@ -286,14 +283,3 @@ class Engine:
             self.counts[name] += other.counts[name]
         self.cursor["now_ms"] = max(self.cursor[0].now_ms, other.cursor[0].now_ms)
         self.taken += other.taken
-
-
-def _cursor(config: Config) -> np.ndarray:
-    cursor, after = np.zeros(1, CURSOR), config.labels.after
-    cursor["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
-    cursor["after_events"] = after if isinstance(after, int) else -1
-    cursor["default"] = -1
-    cursor["patience_ms"] = milliseconds(config.labels.patience)
-    cursor["shards"] = config.kafka.shards if config.kafka.bootstrap_servers else 1
-    cursor["teach"] = cursor["shards"] > 1
-    return cursor

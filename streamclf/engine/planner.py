@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamclf import limits
+from streamclf.config import Config
+from streamclf.config.section import milliseconds
 from streamclf.engine.learner import Learner
-from streamclf.engine.plan import ROUTE, TOKENS, VALUES, Plan
+from streamclf.engine.plan import CURSOR, ROUTE, TOKENS, VALUES, Plan
 from streamclf.features import events
 from streamclf.kernels import Table
 from streamclf.models.base import STEP, VALUE, Answers, Steps
@@ -51,3 +53,14 @@ class Planner:
             self._entry_steps,
             self._unmatched,
         )
+
+
+def new_cursor(config: Config) -> Table:
+    cursor, after = np.zeros(1, CURSOR), config.labels.after
+    cursor["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
+    cursor["after_events"] = after if isinstance(after, int) else -1
+    cursor["default"] = -1
+    cursor["patience_ms"] = milliseconds(config.labels.patience)
+    cursor["shards"] = config.kafka.shards if config.kafka.bootstrap_servers else 1
+    cursor["teach"] = cursor["shards"] > 1
+    return cursor

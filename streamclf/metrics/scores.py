@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from streamclf.arrays import as_dict
 from streamclf.kernels import Ints, Table
 from streamclf.metrics.tally import Tally
 
 
 def lifetime(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
-    totals = dict(zip(tally.totals.dtype.names or (), tally.totals[0].item(), strict=True))
+    totals = as_dict(tally.totals)
     support = tally.support[: len(names)]
     return _scores(totals, support, tally.confusion, names) | _ranking(tally, tally.odds, positive)
 

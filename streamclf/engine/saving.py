@@ -1,0 +1,45 @@
+"""An engine to a snapshot, and back."""
+
+from typing import TYPE_CHECKING, Any
+
+from streamclf.arrays import as_dict, copied
+from streamclf.engine import settings
+from streamclf.features.classes import Classes
+from streamclf.state.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from streamclf.engine.engine import Engine
+
+
+def capture(engine: "Engine", extra: dict[str, Any], remembered: bool) -> Snapshot:
+    state, counts = engine.learner.state() | engine.scorer.state(), as_dict(engine.counts)
+    if remembered:
+        state |= engine.waiting.state()
+    else:
+        counts |= {"waiting": 0, "early": 0}
+    facts = {
+        "classes": engine.learner.classes.names,
+        "classes_by_age": engine.learner.classes.by_age,
+        "counts": counts,
+        "now_ms": int(engine.cursor[0].now_ms),
+        "quiet": int(engine.cursor[0].quiet),
+        "taken": engine.taken,
+    }
+    arrays = {name: copied(array) for name, array in state.items()}
+    return Snapshot(settings.saved(engine.config), facts, arrays, extra)
+
+
+def fill(engine: "Engine", snapshot: Snapshot, scores: bool) -> None:
+    """Make a new engine the one that was captured."""
+    facts, state = snapshot.facts, snapshot.arrays
+    engine.learner.restore(Classes(facts["classes"], facts["classes_by_age"]), state)
+    engine.scorer.fit(engine.learner.classes)
+    engine.scorer.restore(state, scores)
+    engine.cursor["now_ms"], engine.cursor["quiet"] = facts["now_ms"], facts["quiet"]
+    if not scores:
+        return
+    engine.taken = facts["taken"]
+    for name, count in facts["counts"].items():
+        engine.counts[name] = count
+    if "memory.marks" in state:
+        engine.waiting.restore(state)
