@@ -39,7 +39,7 @@ def test_rivers_checks_pass_with_no_skips(model):
 
 
 def test_the_examples_in_the_docstrings():
-    assert doctest.testmod(models) == (0, 10)
+    assert doctest.testmod(models) == (0, 11)
 
 
 def test_a_pipeline_is_scored_by_river(model):

@@ -13,6 +13,8 @@ CATEGORY_BYTES = 80
 SHORT, PHRASE, PROSE = 0, 1, 2
 _LONGEST_MISSING = max(len(word.encode()) for word in MISSING)
 _PACKED = np.array([int.from_bytes(word.encode()) for word in MISSING])
+# The characters of two bytes in UTF-8.
+_FOLDED = np.array([ord(chr(code).lower()[0]) for code in range(0x800)], np.int16)
 
 
 @inline
@@ -51,10 +53,15 @@ def is_missing(text: Bytes, begin: int, end: int) -> bool:
 
 @routine
 def folded_hash(text: Bytes, begin: int, end: int) -> np.uint64:
-    """A hash that ignores the case of ASCII letters."""
-    state = SEED
-    for at in range(begin, end):
-        state = extend(state, _lower(text[at]))
+    """A hash that ignores the case of Latin, Greek and Cyrillic letters."""
+    state, at = SEED, begin
+    while at < end:
+        code = np.int64(text[at])
+        if code >> 5 == 0b110 and at + 1 < end:
+            at += 1
+            code = _FOLDED[(code & 31) << 6 | text[at] & 63]
+        state = extend(state, _lower(code))
+        at += 1
     return state
 
 

@@ -28,6 +28,7 @@ def test_the_engine_follows_the_reference_rules(seed, after):
     settings = {"model": "nb"} | ({"labels.default": default, "labels.after": after} if after else {})
     model, reference = Recorder(), Router(default, after)
     engine, records = Engine(configured(settings), model=model), tangled(rng, 600)
+    engine.slot_for("a")  # An answer over no classes would have no memo.
 
     answers = [answer for part in cut(rng, records, 50) for answer in feed(engine, part)]
 
@@ -52,9 +53,9 @@ def test_a_late_label_scores_the_prediction_that_was_made():
 
 def test_a_resend_gets_its_first_prediction_whatever_the_order_of_its_fields():
     engine = primed()
-    first = feed(engine, [{"id": 7, "x": 4.0, "text": "one two three four five six"}])
+    first = feed(engine, [{"id": 77, "x": 4.0, "text": "one two three four five six"}])
     feed(engine, [{"x": 4.0, "label": "new"}] * 9)
-    assert feed(engine, [{"text": "one two three four five six", "x": 4, "id": "7"}]) == first
+    assert feed(engine, [{"text": "one two three four five six", "x": 4, "id": "77"}]) == first
 
 
 def test_a_correction_moves_the_counts_and_scores_nothing():
