@@ -48,7 +48,7 @@ class Opinions(NamedTuple):
 
 def new_stackers() -> tuple[Stacker, Stacker]:
     """One over the members, and one over the sources of an event that has fields and text."""
-    live = {name: 0.08 for name in MEMBERS} | _LEARNED | {"bayes_lasting": 0.2}
+    live = dict.fromkeys(MEMBERS, 0.08) | _LEARNED | {"bayes_lasting": 0.2}
     lanes = live, _LASTING | _LEARNED, _LASTING
     weights = np.array([[lane.get(name, 0.0) for name in MEMBERS] for lane in lanes])
     rates = (weights > 0) * np.array([[_RATE], [_RATE / 2], [0.0]])
@@ -81,12 +81,15 @@ def decide(
                 for label in range(classes):
                     evidence[label, LASTING] = hedged(opinions.lasting[2 * index, label])
                     evidence[label, FADING] = hedged(opinions.fading[index, label])
-                if both and screened.whole[index].choice >= 0:
-                    _note(proba[index], classes, evidence, np.int64(TEXT))
+                if both:
+                    _note_text(census, evidence, classes, proba[index])
                 lane = _lane(census, classes) if screened.head[index].quiet else LIVE
                 choice = mix(stackers[0], lane, evidence, census.counts, classes, proba[index])
                 if both:
-                    choice = _join(stackers[1], census, evidence, classes, proba[index])
+                    _note(proba[index], classes, evidence, np.int64(FIELDS))
+                    choice = mix(
+                        stackers[1], np.int64(0), evidence, census.counts, classes, proba[index]
+                    )
                 if step.action & PREDICT:
                     step.choice = choice
             row = index if action & PREDICT else step.origin
@@ -103,15 +106,19 @@ def decide(
 @routine
 def _note(proba: Floats, classes: int, evidence: Evidence, member: int) -> None:
     for label in range(classes):
-        evidence[label, member] = quantise(math.log(proba[label] + 1e-12))
+        if proba[label] > 0:
+            evidence[label, member] = quantise(math.log(3.0 + proba[label] * 1e12))
 
 
 @inline
-def _join(stacker: Stacker, census: Census, evidence: Evidence, classes: int, proba: Floats) -> int:
-    _note(proba, classes, evidence, np.int64(FIELDS))
+def _note_text(census: Census, evidence: Evidence, classes: int, proba: Floats) -> None:
+    """Note the text's evidence and the priors, which stand in for classes never seen with text."""
+    _note(proba, classes, evidence, np.int64(TEXT))
     _priors(census.counts, classes, proba)
     _note(proba, classes, evidence, np.int64(PRIOR))
-    return mix(stacker, np.int64(0), evidence, census.counts, classes, proba)
+    for label in range(classes):
+        if evidence[label, TEXT] == 0:
+            evidence[label, TEXT] = evidence[label, PRIOR]
 
 
 @routine

@@ -51,9 +51,18 @@ def empty_memory() -> Memory:
     )
 
 
+def aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
+    """A copy that starts on a cache line, so that no load of a scan straddles two."""
+    room = np.empty(codes.size + 32, np.int16)
+    start = -room.ctypes.data % 64 // 2
+    copy = room[start : start + codes.size].reshape(codes.shape)
+    copy[...] = codes
+    return copy
+
+
 def resized_memory(memory: Memory, columns: int, classes: int) -> Memory:
     return memory._replace(
-        codes=grown(memory.codes, (SLOTS // BLOCK, columns, BLOCK), MISSING),
+        codes=aligned(grown(memory.codes, (SLOTS // BLOCK, columns, BLOCK), MISSING)),
         values=grown(memory.values, (SLOTS, columns), math.nan),
         scales=grown(memory.scales, (columns,)),
         classes=grown(memory.classes, (classes,)),

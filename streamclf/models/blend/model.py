@@ -15,12 +15,19 @@ from streamclf.models.blend import insight
 from streamclf.models.blend.cells import CELL, ENTRY, VOCABULARY
 from streamclf.models.blend.decision import ORDER, Census, Opinions, decide, new_stackers
 from streamclf.models.blend.members import MEMBERS, MEMO_WIDTH, SOURCES
-from streamclf.models.blend.memory import VACANT, empty_memory, forget_examples, resized_memory
+from streamclf.models.blend.memory import (
+    VACANT,
+    aligned,
+    empty_memory,
+    forget_examples,
+    resized_memory,
+)
 from streamclf.models.blend.neighbours import RELEVANCE, Metric, consult_neighbours
 from streamclf.models.blend.network import (
     consult_network,
     empty_network,
     forget_weights,
+    new_passes,
     resized_network,
 )
 from streamclf.models.blend.screen import HABIT, PACE, Screen, Screened, screen_steps
@@ -49,6 +56,12 @@ def _new_scratch(steps: int, values: int, classes: int) -> _Scratch:
     )
 
 
+def _with_slack(size: int) -> int:
+    """`size` rounded up by an eighth at most, so that a new name rarely costs a copy."""
+    step = 1 << max(int(size).bit_length() - 4, 0)
+    return -(-size // step) * step
+
+
 class Blend:
     """Each member takes a whole run of steps and leaves its evidence in the memos; the stacker,
     last, turns that into answers. Text has a model of its own, made when text is first learned.
@@ -70,19 +83,24 @@ class Blend:
         self._lasting = NaiveBayes(config, floor=_VARIANCE_FLOOR)
         self._fading = NaiveBayes(config, fading=_FADING, floor=_VARIANCE_FLOOR)
         self._text: Model | None = None
-        self.resize(0, 0)
+        self._passes, self._search = new_passes(0, 0), new_search(0, 0)
+        self._scratch = _new_scratch(0, 0, 0)
 
     def resize(self, columns: int, classes: int) -> None:
         before = len(self._metric.fields)
-        columns, classes = max(columns, before), max(classes, len(self._census.counts))
+        size = before, len(self._census.counts)
+        wanted = max(_with_slack(columns), before), max(_with_slack(classes), size[1])
+        if wanted == size:
+            return
+        columns, classes = wanted
         self._screen = self._screen._replace(habits=grown(self._screen.habits, (columns,)))
         self._memory = resized_memory(self._memory, columns, classes)
         self._metric = self._metric._replace(fields=grown(self._metric.fields, (columns,)))
         self._metric.fields["weight"][before:] = 1.0
-        self._network, self._passes = resized_network(self._network, columns, classes)
+        self._network = resized_network(self._network, columns, classes)
         counts, recent, order = self._census
         self._census = Census(grown(counts, (classes,)), grown(recent, (classes,)), order)
-        self._search = new_search(columns, classes)
+        self._passes, self._search = new_passes(columns, classes), new_search(columns, classes)
         self._scratch = _new_scratch(1, columns, classes)
         for model in self._models().values():
             model.resize(columns, classes)
@@ -124,7 +142,9 @@ class Blend:
             consult_neighbours(head, values, cells, memo, self._memory, self._metric, self._search)
             consult_network(head, cells, memo, self._network, self._passes)
             tokens = steps.tokens
-            self._lasting.run(Steps(screened.halves, values, tokens), Answers(opinions.lasting, memo))
+            self._lasting.run(
+                Steps(screened.halves, values, tokens), Answers(opinions.lasting, memo)
+            )
             self._fading.run(Steps(head, values, tokens), Answers(opinions.fading, memo))
         if self._text:
             self._text.run(steps._replace(head=screened.whole), answers)
@@ -202,6 +222,7 @@ class Blend:
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         for part in _PARTS:
             setattr(self, f"_{part}", adopt(part, getattr(self, f"_{part}"), state))
+        self._memory = self._memory._replace(codes=aligned(self._memory.codes))
         labels = self._memory.labels
         if labels.min() < VACANT or labels.max() >= len(self._memory.classes):
             raise ValueError("memory.labels has a class out of range")

@@ -29,6 +29,7 @@ _ALL = len(HORIZONS)
 _NEAR, _WIDE = 8, 20  # neighbours in a vote
 _PULLS = 3  # neighbours of the example's class, and of others, that move the weights
 _FIRST_RATE, _LAST_RATE = 0.2, 0.025
+_CLEAR = 0.6  # a margin beyond which there is too little to learn to be worth the time
 _KEEP = 1 - 3e-5
 _LIMIT = 6.0  # on the logarithm of a weight
 _AGE = 0.4  # the levels that a step of age counts for, at a weight of one
@@ -130,6 +131,8 @@ def _reweigh(
     if not (hits and misses):
         return
     margin = (to_misses * hits - to_hits * misses) / (to_misses * hits + to_hits * misses)
+    if margin > _CLEAR:
+        return
     rate = _LAST_RATE + _FIRST_RATE / math.sqrt(1.0 + memory.cursor[0].stored / 100)
     rate *= unit * math.sqrt(len(event)) / (1.0 + math.exp(4.0 * margin))
     pull, age_pull = search.pull, 0.0

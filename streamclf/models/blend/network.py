@@ -36,6 +36,7 @@ _SLOPE = 1.8
 _KEEP = np.float32(0.9995)
 _HIDDEN_RATE, _DIRECT_RATE, _OUTPUT_RATE = np.float32(0.45), np.float32(0.45), np.float32(0.05)
 _LEAST_LOG = -8.0
+_NEGLIGIBLE = 0.03  # The members' errors together; so little is not worth a pass back.
 
 
 class Network(NamedTuple):
@@ -54,21 +55,27 @@ class Passes(NamedTuple):
 
 
 def empty_network() -> Network:
-    shapes = (0, 0), (0, 2), (0, HIDDEN + 2)
+    shapes = (0, HIDDEN), (0, 2), (0, HIDDEN + 2)
     return Network(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
-def resized_network(network: Network, columns: int, classes: int) -> tuple[Network, Passes]:
+def _width(classes: int) -> int:
+    return HIDDEN + -(-2 * classes // _CHUNK) * _CHUNK
+
+
+def resized_network(network: Network, columns: int, classes: int) -> Network:
     rows = _BIAS + 1 + columns * _COLUMN_ROWS if columns else 0
-    width = HIDDEN + -(-2 * classes // _CHUNK) * _CHUNK
-    larger = Network(
-        rows=grown(network.rows, (rows, width)),
+    return Network(
+        rows=grown(network.rows, (rows, _width(classes))),
         energy=grown(network.energy, (rows, 2)),
         output=grown(network.output, (classes, HIDDEN + 2)),
     )
-    shapes = (width,), (2, width), (3, classes)
+
+
+def new_passes(columns: int, classes: int) -> Passes:
+    shapes = (_width(classes),), (2, _width(classes)), (3, classes)
     scratch = (np.zeros(shape, np.float32) for shape in shapes)
-    return larger, Passes(np.zeros(3 * columns + 1, INPUT), *scratch)
+    return Passes(np.zeros(3 * columns + 1, INPUT), *scratch)
 
 
 def forget_weights(network: Network, columns: Ints, classes: Ints) -> None:
@@ -95,11 +102,12 @@ def consult_network(
             for label in range(step.classes):
                 for member in range(3):
                     log = max(passes.scores[member, label], _LEAST_LOG)
-                    memo[index, label, NETWORK + member] = quantise(0.5 * log)
+                    memo[index, label, NETWORK + member] = quantise(0.5 * (log - _LEAST_LOG))
         if teaching:
-            count = _add_newcomers(event, network, passes.inputs, count)
-            _blame(network, passes, classes, step.label)
-            _descend(network, passes, count, classes)
+            inputs = _add_newcomers(event, network, passes.inputs, count)
+            if _compare(passes.scores, classes, step.label) > _NEGLIGIBLE:
+                _blame(network, passes, classes)
+                _descend(network, passes, inputs, classes)
 
 
 @inline
@@ -115,14 +123,18 @@ def _pick_rows(event: Table, inputs: Table) -> int:
         cell = event[at]
         if cell.kind == NUMBER:
             first = _BIAS + 1 + cell.column * _COLUMN_ROWS
-            count = _put(inputs, count, first, cell.heed * cell.code * (_SLOPE / HALF), np.bool_(False))
+            count = _put(
+                inputs, count, first, cell.heed * cell.code * (_SLOPE / HALF), np.bool_(False)
+            )
             place = min(max(cell.code * (0.5 / _BINNED) + 0.5, 0.0), 0.9999) * _BINS
             below = int(place)
             upper = cell.heed * (place - below)
             count = _put(inputs, count, first + below + 1, cell.heed - upper, np.bool_(True))
             count = _put(inputs, count, first + below + 2, upper, np.bool_(True))
         elif cell.kind == KNOWN:
-            count = _put(inputs, count, np.int64(cell.entry), np.float64(cell.heed), np.bool_(False))
+            count = _put(
+                inputs, count, np.int64(cell.entry), np.float64(cell.heed), np.bool_(False)
+            )
     return count
 
 
@@ -131,8 +143,8 @@ def _add_newcomers(event: Table, network: Network, inputs: Table, count: int) ->
     """Hand the rows of the categories that were just admitted over to them."""
     for at in range(len(event)):
         if event[at].kind > KNOWN and event[at].entry >= 0:
-            network.energy[event[at].entry, 0] = 0.0
             count = _put(inputs, count, np.int64(event[at].entry), 1.0, np.bool_(False))
+            _start_row(network, inputs[count - 1])
     return count
 
 
@@ -179,9 +191,8 @@ def _dot(left: Singles, right: Singles, scratch: Singles) -> np.float32:
 
 
 @inline
-def _blame(network: Network, passes: Passes, classes: int, truth: int) -> None:
-    """Fill `errors`, and move the output layer."""
-    scores, errors, output = passes.scores, passes.errors, network.output
+def _compare(scores: Singles, classes: int, truth: int) -> float:
+    """Turn the scores into errors of probability, and return the true class's shortfall."""
     for member in range(3):
         total = np.float32(1e-30)
         for label in range(classes):
@@ -190,6 +201,13 @@ def _blame(network: Network, passes: Passes, classes: int, truth: int) -> None:
             total += scores[member, label]
         for label in range(classes):
             scores[member, label] = scores[member, label] / total - np.float32(label == truth)
+    return float(-scores[0, truth] - scores[1, truth] - scores[2, truth])
+
+
+@inline
+def _blame(network: Network, passes: Passes, classes: int) -> None:
+    """Fill `errors`, and move the output layer."""
+    scores, errors, output = passes.scores, passes.errors, network.output
     for at in range(HIDDEN, errors.shape[1]):
         errors[0, at] = errors[1, at] = 0.0
     hidden, blame = load(passes.sums, (0,), HIDDEN), filled(np.float32(0), HIDDEN)
@@ -237,7 +255,7 @@ def _descend(network: Network, passes: Passes, count: int, classes: int) -> None
 def _start_row(network: Network, entry: Any) -> None:
     """Hidden units must start unlike each other, so they get noise: a hash of their place."""
     spread = 0.0 if entry.binned else 3.5 if entry.row > _BIAS else 1.75
-    network.energy[entry.row, 1] = 0.0
+    network.energy[entry.row, 0] = network.energy[entry.row, 1] = 1e-12
     for at in range(network.rows.shape[1]):
         noise = (mix(np.uint64(entry.row * HIDDEN + at + 1)) >> np.uint64(40)) / (1 << 24) - 0.5
         network.rows[entry.row, at] = spread * noise if at < HIDDEN else 0.0

@@ -140,13 +140,15 @@ def _note(habit: Any, value: float) -> None:
     habit.direction = np.int8(habit.rises >= 16 + 20 * habit.falls) - np.int8(
         habit.falls >= 16 + 20 * habit.rises
     )
+    habit.serial = habit.direction != 0 and abs(value) >= _EPOCH
     habit.fractional |= value != np.floor(value)
-    if not habit.fractional and 0 <= value - habit.base < _WATCHED:
-        _watch(habit, int(value - habit.base))
-    # The repeats that so many independent draws would have had, at the least.
-    expected = habit.distinct * habit.distinct / (2.0 * (habit.high - habit.low + 1))
-    unique = not habit.fractional and expected >= 6 + 20 * habit.repeats
-    habit.serial = unique or (habit.direction != 0 and abs(value) >= _EPOCH)
+    # Past so many repeats, no number of further values could make it an id.
+    if not habit.fractional and habit.repeats < _WATCHED // 40:
+        if 0 <= value - habit.base < _WATCHED:
+            _watch(habit, int(value - habit.base))
+        # Independent draws would have had at least this many repeats.
+        expected = habit.distinct * habit.distinct / (2.0 * (habit.high - habit.low + 1))
+        habit.serial |= expected >= 6 + 20 * habit.repeats
 
 
 @inline

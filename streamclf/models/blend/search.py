@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Table, inline, layout, routine
+from streamclf.kernels import Floats, Ints, Table, inline, layout, routine
 from streamclf.lanes import bits, count_bits, filled, load, store
 from streamclf.models.blend.cells import KNOWN, NUMBER
 from streamclf.models.blend.members import HORIZONS
@@ -45,6 +45,7 @@ class Search(NamedTuple):
     floats: NDArray[np.float32]  # the same bits
     nearest: NDArray[np.int32]  # [horizon, rank]: the same, sorted
     total_gain: Floats  # [1]: the distance if every field differed by one level
+    turn: Ints  # [1]
     votes: Floats  # [class]
     pull: Floats  # [field in the event]
     sample: Floats
@@ -60,6 +61,7 @@ def new_search(columns: int, classes: int) -> Search:
         floats=keys.view(np.float32),
         nearest=np.zeros_like(keys),
         total_gain=np.ones(1),
+        turn=np.zeros(1, np.int64),
         votes=np.zeros(classes),
         pull=np.zeros(columns),
         sample=np.zeros(SAMPLE),
@@ -95,7 +97,10 @@ def scan(codes: NDArray[np.int16], cells: Table, weights: Table, search: Search)
     numbers = _list_terms(cells, np.int64(NUMBER), weights, unit, search.terms[0])
     categories = _list_terms(cells, np.int64(KNOWN), weights, unit, search.terms[1])
     cap = filled(np.int16(CAP), BLOCK)
-    for block in range(SLOTS // BLOCK):
+    # Scans go up and down in turn, so that each starts with what the last left in the cache.
+    search.turn[0] ^= SLOTS // BLOCK - 1
+    for turn in range(SLOTS // BLOCK):
+        block = turn ^ search.turn[0]
         sums, stored = filled(np.uint16(0), BLOCK), codes[block]
         for at in range(numbers):
             term = search.terms[0, at]
