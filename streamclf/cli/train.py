@@ -37,7 +37,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     )
 
     def learn(batch: Batch) -> list[Outcome]:
-        batch.distinct = not stream.is_mail
+        batch.distinct = batch.anonymous = not stream.is_mail
         return engine.process(batch)
 
     work = feed(stream, learn)

@@ -11,8 +11,10 @@ from streamclf.errors import UserError
 from streamclf.files.cells import column_cells, keep
 from streamclf.files.chunk import Chunk
 from streamclf.files.conventions import Conventions
+from streamclf.files.faults import Faults
 from streamclf.files.header import SEARCHED_LINES, Head, Header
-from streamclf.files.lines import FLAWS, TOO_LONG, flaw
+from streamclf.files.lines import flaw
+from streamclf.files.names import NO_HEADER
 from streamclf.files.numbers import UNREAD, read_numbers
 from streamclf.files.reading import Reading
 from streamclf.files.source import BLOCK_BYTES
@@ -31,15 +33,18 @@ class Delimited:
         raw = text.splitlines(keepends=True)[: header.end]
         if fault := flaw(b"".join(raw[header.begin :])):
             raise UserError(f"the header of {reading.file} {fault}")
-        self._names = reading.names.adopt(reading.file, header.columns)
+        self._names = reading.adopt(header.columns)
         self.columns: list[str] | None = self._names
         self._blocks = chain([text[sum(map(len, raw)) :]], blocks)
         self._header = b"".join(raw[header.begin :]).rstrip(b"\r\n")
         self._line = header.end + 1
-        self._remarked: set[str] = set()
         self._dialect = Dialect(ord(header.separator), reading.settings.quotes, len(self._names))
         self._templates, self._prefix = column_cells(self._names, reading.names.fields)
-        self._conventions = Conventions.of(self._sample(head, header), reading.settings)
+        whole = (row for row in head.rows_under(header) if len(row) >= len(self._names))
+        sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
+        self._conventions = Conventions.of(self._values(sample), reading.settings)
+        labels = self._labels(sample, header)
+        self._faults = Faults(reading, self._names, header.separator.encode(), labels)
 
     def chunks(self) -> Iterator[Chunk]:
         unread, tried = b"", 0
@@ -47,11 +52,11 @@ class Delimited:
             unread += self._without_headers(block)
             # A quote that stays open for long is not scanned again with every block.
             if tried < BLOCK_BYTES or len(unread) >= min(2 * tried, limits.RECORD_BYTES):
-                chunk, unread = self._split(unread, final=tried >= limits.RECORD_BYTES)
+                chunk, unread = self._next(unread, final=tried >= limits.RECORD_BYTES)
                 tried = len(unread)
                 yield chunk
         if unread:
-            yield self._split(unread, final=True)[0]
+            yield self._next(unread, final=True)[0]
 
     def _find_header(self, blocks: Iterator[bytes]) -> tuple[bytes, Head, Header]:
         settings, names = self._reading.settings, self._reading.names
@@ -72,10 +77,20 @@ class Delimited:
             raise UserError(f"{self._reading.file} has fewer lines than files.header_line")
         return text, head, head.first_row()
 
-    def _sample(self, head: Head, header: Header) -> Iterator[str]:
+    def _values(self, sample: list[list[str]]) -> Iterator[str]:
+        """Those that may be numbers or dates."""
         unspelled = np.flatnonzero(self._templates["number"] == UNREAD).tolist()
-        rows = (row for row in head.rows_under(header) if len(row) >= len(self._names))
-        return islice((row[at].strip() for row in rows for at in unspelled), _SAMPLE_VALUES)
+        return (row[at].strip() for row in sample for at in unspelled)
+
+    def _labels(self, sample: list[list[str]], header: Header) -> set[bytes]:
+        label = self._reading.names.fields.label
+        if label not in self._names:
+            return set()
+        at = self._names.index(label)
+        labels = {row[at].strip() for row in sample if row[at - 1] != header.columns[at - 1]}
+        if self._header and header.columns[at].strip() in labels:
+            self._reading.note(f"has {label!r} as a label too; {NO_HEADER}")
+        return {label.encode() for label in labels if label}
 
     def _without_headers(self, block: bytes) -> bytes:
         """Files that were joined end to end repeat their header."""
@@ -84,12 +99,25 @@ class Delimited:
         blank = b"\n" * self._header.count(b"\n") + b" "
         return re.sub(rb"(?<![^\r\n])%s(?=[\r\n])" % re.escape(self._header), blank, block)
 
-    def _split(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
+    def _next(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
         """The records that are complete, and the text of the one that is not."""
-        text = np.frombuffer(bytearray().join([self._prefix, block, PADDING.data]), np.uint8)
-        lines = np.count_nonzero(text <= ord("\r"))
-        values = min(lines * self._dialect.width, len(text) // 2)
-        found = Found(np.empty(lines, ROW), np.zeros(lines + 1, np.int64), np.empty(values, CELL))
+        text = bytearray().join([self._prefix, block, PADDING.data])
+        rows, records, end, lines = self._split(text, final)
+        while self._faults.mend(rows, text):
+            rows, records, end, lines = self._split(text, final)
+        self._line += lines
+        if errors := self._faults.errors(rows, text):
+            good = np.isin(np.arange(len(rows)), list(errors), invert=True)
+            records = keep(records, np.repeat(good, np.diff(records.starts)))
+        chunk = Chunk.of(self._read_values(records), rows["line"], errors)
+        return chunk, bytes(text[end : -len(PADDING)])
+
+    def _split(self, original: bytearray, final: bool) -> tuple[Table, Cells, int, int]:
+        """Rows, their cells, where they end, and how many lines they take."""
+        text = np.array(original)
+        most = np.count_nonzero(text <= ord("\r"))
+        values = min(most * self._dialect.width, len(text) // 2)
+        found = Found(np.empty(most, ROW), np.zeros(most + 1, np.int64), np.empty(values, CELL))
         begin = len(self._prefix)
         count, end, lines = split(text, begin, final, self._dialect, self._templates, found)
         rows, starts = found.rows[:count], found.starts[: count + 1]
@@ -97,14 +125,7 @@ class Delimited:
             rows["line"] -= np.cumsum(rows["breaks"]) - rows["breaks"]
             lines -= int(rows["breaks"].sum())
         rows["line"] += self._line
-        self._line += lines
-        self._remark_on(rows)
-        errors = self._misshapen(rows) | _flawed(rows, block[: end - begin], begin)
-        records = Cells(starts, found.cells[: starts[-1]], text)
-        if errors:
-            good = np.isin(np.arange(count), list(errors), invert=True)
-            records = keep(records, np.repeat(good, np.diff(starts)))
-        return Chunk.of(self._read_values(records), rows["line"], errors), block[end - begin :]
+        return rows, Cells(starts, found.cells[: starts[-1]], text), end, lines
 
     def _read_values(self, records: Cells) -> Cells:
         if not read_numbers(records.cells, records.text, ord(self._conventions.decimal or ".")):
@@ -113,45 +134,3 @@ class Delimited:
 
         separator = chr(self._dialect.separator)
         return Spellings(self._reading, separator, self._conventions).settle(records)
-
-    def _misshapen(self, rows: Table) -> dict[int, str]:
-        width = self._dialect.width
-        named = max(at for at, name in enumerate(["first", *self._names]) if name)
-        least = 0 if self._reading.settings.pad_rows else named
-        errors = {}
-        for at in np.flatnonzero((rows["filled"] > width) | (rows["width"] < least)).tolist():
-            row = rows[at]
-            span = f"runs on to line {row.line + row.breaks} and " if row.breaks else ""
-            plural = "" if row.width == 1 else "s"
-            cure = "; files.pad_rows accepts that" if row.width < least else ""
-            errors[at] = f"{span}has {row.width} value{plural} for {width} columns{cure}"
-        return errors
-
-    def _remark_on(self, rows: Table) -> None:
-        for flag, remark in _REMARKS.items():
-            if rows[flag].any() and flag not in self._remarked:
-                self._remarked.add(flag)
-                row = rows[rows[flag].argmax()]
-                self._reading.note(remark.format(line=row.line, last=row.line + row.breaks))
-
-
-_REMARKS = {
-    "stray": "line {line} has a stray quote; it and any others end at the next separator",
-    "doubtful": "lines {line} to {last} are one quoted record, but each looks like a row; "
-    "if they are, set files.quotes=false",
-}
-
-
-def _flawed(rows: Table, block: bytes, shift: int) -> dict[int, str]:
-    errors = {}
-    for mark, reason in FLAWS.items():
-        if mark in block:
-            places = np.flatnonzero(np.frombuffer(block, np.uint8) == mark[0]) + shift
-            marked = np.unique(np.searchsorted(rows["begin"], places, "right") - 1)
-            errors |= dict.fromkeys(marked.tolist(), reason)
-    if len(block) > limits.RECORD_BYTES:
-        sizes = np.diff(rows["begin"], append=len(block) + shift)
-        errors |= dict.fromkeys(
-            np.flatnonzero(sizes > limits.RECORD_BYTES).tolist(), FLAWS[TOO_LONG]
-        )
-    return errors

@@ -18,7 +18,7 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 _SAMPLE_BYTES = 1 << 13
-_NOT_PLAIN = re.compile(rb"[^\x01-\x7f]")
+_NOT_PLAIN = re.compile(rb"\A.?\0|[\x80-\xff]")
 
 codecs.register_error("streamclf-mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
@@ -31,7 +31,7 @@ def as_utf8(
 ) -> Iterator[bytes]:
     """ASCII reads the same in all `choices`, so the first other text settles the encoding."""
     for block in blocks:
-        if not encoding and block.isascii() and b"\0" not in block:
+        if not encoding and block.isascii() and b"\0" not in block[:2]:  # As UTF-16 has.
             yield block
             continue
         if not encoding:

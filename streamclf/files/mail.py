@@ -43,11 +43,13 @@ def mail_field(fields: FieldsConfig) -> str:
     return fields.mail[0] if fields.mail else "mail"
 
 
-def mail_chunks(sources: Sequence[Mailbox], order: Order, fields: FieldsConfig) -> Iterator[Chunk]:
+def mail_chunks(
+    sources: Sequence[Mailbox], order: Order, by_content: bool, fields: FieldsConfig
+) -> Iterator[Chunk]:
     names = {"id": fields.id, "label": fields.label, "mail": mail_field(fields)}
     events: list[dict[str, Any]] = []
     size = 0
-    for number, mail in enumerate(read_mail(sources, order), 1):
+    for number, mail in enumerate(read_mail(sources, order, by_content), 1):
         events.append({names[name]: value for name, value in mail.items()})
         size += len(mail["mail"]) + 256
         if size >= BLOCK_BYTES:

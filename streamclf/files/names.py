@@ -9,7 +9,7 @@ from streamclf import limits
 from streamclf.config.stream import FieldsConfig
 from streamclf.errors import UserError
 
-_NO_HEADER = "if it has no header, name its columns with --set files.columns=a,b,label"
+NO_HEADER = "if it has no header, name its columns with --set files.columns=a,b,label"
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 
@@ -38,8 +38,8 @@ class Names:
         """How many of these are known. The id does not count: titles often have one."""
         return len({fold(name) for name in header} & self._spelling.keys() - {fold(self.fields.id)})
 
-    def adopt(self, file: str, header: Sequence[str]) -> list[str]:
-        """Each column's field; "" for one with no name."""
+    def adopt(self, file: str, header: Sequence[str], sure: bool) -> list[str]:
+        """Each column's field, or "". Unless it is `sure` to be a header, it must look like one."""
         if len(header) > limits.RECORD_FIELDS:
             raise UserError(
                 f"{file} has {len(header)} columns; the limit is {limits.RECORD_FIELDS}"
@@ -52,33 +52,40 @@ class Names:
             if name not in self._exact and known not in taken:
                 taken.add(name := known)
             names.append("" if _UNNAMED.fullmatch(name) else name)
-        self._check(file, names)
+        self._check(file, names, sure)
         names = _distinct(names)
         self._exact.update(names)
         self._spelling = {fold(name): name for name in names if name} | self._spelling
         return names
 
-    def _check(self, file: str, names: list[str]) -> None:
+    def _check(self, file: str, names: list[str], sure: bool) -> None:
         label, named = self.fields.label, [name for name in names if name]
         if names.count(label) > 1:
             raise UserError(f"{file} has two columns called {label!r}; rename or remove one")
         if any(len(name.encode()) > limits.NAME_BYTES for name in names):
             raise UserError(
-                f"{file} has a column name over {limits.NAME_BYTES} bytes; {_NO_HEADER}"
+                f"{file} has a column name over {limits.NAME_BYTES} bytes; {NO_HEADER}"
             )
         if label in names or self.learned.intersection(names):
             return
-        if 2 * sum(bool(_NUMBER.fullmatch(name)) for name in named) > len(named) or (
-            self.need_label and any("." in name and _NUMBER.fullmatch(name) for name in named)
-        ):
-            raise UserError(f"{file} starts with values ({listed(named[:6])}); {_NO_HEADER}")
+        numbers = [name for name in named if _NUMBER.fullmatch(name)]
+        counting = numbers == [str(n) for n in range(len(numbers))]  # As pandas names columns.
+        if (len(numbers) > 1 or "." in "".join(numbers)) and not (counting or sure):
+            raise _headerless(file, named)
         if self.need_label:
-            raise missing_label(file, label, named, f" ({_NO_HEADER})")
+            raise missing_label(file, label, named, f" ({NO_HEADER})")
         if self.learned:
             raise UserError(
                 f"{file} has none of the model's fields ({listed(sorted(self.learned)[:8])}); "
-                f"its columns are {listed(named)} ({_NO_HEADER})"
+                f"its columns are {listed(named)} ({NO_HEADER})"
             )
+
+
+def _headerless(file: str, first: Sequence[str]) -> UserError:
+    return UserError(
+        f"{file} starts with values ({listed(first)}); {NO_HEADER}, "
+        "or if that is its header, set files.header_line"
+    )
 
 
 def missing_label(file: str, label: str, names: Sequence[str], more: str = "") -> UserError:

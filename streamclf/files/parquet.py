@@ -33,7 +33,7 @@ class Parquet:
             empty = _flat(self._file.schema_arrow.empty_table())
         except (pa.ArrowException, OSError, ValueError) as error:
             raise source.damaged(error) from None
-        self._names = reading.names.adopt(reading.file, empty.column_names)
+        self._names = reading.adopt(empty.column_names)
         self.columns: list[str] | None = self._names
         self._templates, self._prefix = column_cells(self._names, reading.names.fields)
         self._nested = any(pa.types.is_nested(kind) for kind in empty.schema.types)

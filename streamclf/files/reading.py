@@ -1,6 +1,6 @@
 """What the reader of each format is given, and what it offers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,6 +19,13 @@ class Reading:
     def note(self, remark: str) -> None:
         """Tell the user of something in the file that stops nothing but may be wrong."""
         self.tell(f"{self.file} {remark}")
+
+    def adopt(self, header: Sequence[str]) -> list[str]:
+        """Each column's field; "" for one with no name."""
+        names = self.names.adopt(self.file, header, bool(self.settings.header_line))
+        if self.names.fields.label not in names and not self.names.learned:
+            self.note(f"has no label column {self.names.fields.label!r}, so it teaches nothing")
+        return names
 
 
 class Reader(Protocol):

@@ -104,18 +104,15 @@ class Spellings:
         return numbers
 
     def _check_commas(self, values: Array, ambiguous: Any, decimal: Any) -> None:
-        if self.conventions.decimal:
+        if self.reading.settings.decimal:
             return
         cure = "set files.decimal to , or ."
-        if ambiguous.any() and self.separator != ",":
+        if ambiguous.any() and self.separator != "," and not self.conventions.decimal:
             value = values.filter(ambiguous)[0]
-            raise UserError(
-                f"{self.reading.file}: the comma in {value} may mark decimals or thousands; {cure}"
-            )
+            cause = f"the comma in {value} may mark decimals or thousands"
+            raise UserError(f"{self.reading.file}: {cause}; {cure}")
         if decimal.any():
-            self.reading.note(
-                f"has decimal commas only after its first rows; in case of 1.234, {cure}"
-            )
+            self.reading.note(f"has some decimal commas, yet 1.234 is read with a point; {cure}")
 
     def _unsure_of_dates(self, column: str) -> None:
         cause = f"has dates in column {column!r} that may start with the day or the month"

@@ -11,15 +11,14 @@ import numpy as np
 from streamclf.files.wide_loads import WIDTH, first_of
 from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
 
-ROW = layout(begin=np.int64, line=np.int64, breaks=np.int64, width=np.int64, filled=np.int64,
-             stray=np.bool_, doubtful=np.bool_)  # fmt: skip
-"""One record: where it begins, the line breaks in it, its values, and those up to the last that
+ROW = layout(begin=np.int64, end=np.int64, line=np.int64, breaks=np.int64, width=np.int64,
+             filled=np.int64, stray=np.bool_, doubtful=np.bool_)  # fmt: skip
+"""One record: its span, its first line, the line breaks in it, its values, and those up to the last that
 is not empty. It is `doubtful` if each of its lines could be a record too."""
 
 PADDING = np.zeros(WIDTH, np.uint8)
 _LF, _CR, _SPACE, _QUOTE = b'\n\r "'
 _OPEN, _STRAY, _BARE, _QUOTED = -2, -1, 0, 1
-_UNMISTAKABLE = 8  # So many separators do not fall into rows by chance.
 
 
 class Dialect(NamedTuple):
@@ -60,18 +59,18 @@ def _closing_quote(text: Bytes, at: int, end: int, separator: int) -> int:
 
 
 @routine
-def _count_lines(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, int, bool]:
-    """A record's lines, where the first ends, and whether each has the separators of a row."""
-    lines, first, separators, alike = 0, end, 0, dialect.width > 1
+def _count_lines(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, bool]:
+    """A record's lines, and whether each has the separators of a row."""
+    lines, separators, alike = 0, 0, dialect.width > 1
     while at <= end:
         at = _stop(text, at, dialect.separator)
         if text[at] == dialect.separator:
             separators += 1
         elif text[at] == _CR or text[at - 1] != _CR:
             alike &= separators == dialect.width - 1
-            lines, first, separators = lines + 1, min(first, at), 0
+            lines, separators = lines + 1, 0
         at += 1
-    return lines, first, alike
+    return lines, alike
 
 
 @routine
@@ -88,14 +87,14 @@ def _unescape(text: Bytes, begin: int, end: int) -> int:
 
 
 @inline
-def _value(text: Bytes, at: int, reach: int, dialect: Dialect) -> tuple[int, int, int, int]:
+def _value(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, int, int, int]:
     """The span of the value at `at`, where its separator or line end is, and how it is quoted."""
     while text[np.uint64(at)] == _SPACE:
         at += 1
     first, last, quoting = at, at, _BARE
     if text[np.uint64(at)] == _QUOTE and dialect.quotes:
-        last = _closing_quote(text, at + 1, reach, dialect.separator)
-        quoting = _OPEN if last == reach else _STRAY if last == _STRAY else _QUOTED
+        last = _closing_quote(text, at + 1, end, dialect.separator)
+        quoting = _OPEN if last == end else _STRAY if last == _STRAY else _QUOTED
         if quoting == _QUOTED:
             first, at = at + 1, last
     at = _stop(text, at, dialect.separator)
@@ -121,12 +120,12 @@ def split(
     """
     rows, starts, cells = found
     end = len(text) - len(PADDING)
-    count, line, reach = 0, 0, end
+    count = line = 0
     while begin < end:
         at, used, width, filled, stray, quoted = begin - 1, starts[count], 0, 0, False, False
         while width == 0 or text[np.uint64(at)] == dialect.separator:
-            first, last, at, quoting = _value(text, at + 1, reach, dialect)
-            if quoting == _OPEN and reach == end and not final:
+            first, last, at, quoting = _value(text, at + 1, end, dialect)
+            if quoting == _OPEN and not final:
                 return count, begin, line
             quoted |= quoting == _QUOTED
             stray |= quoting < _BARE
@@ -138,22 +137,18 @@ def split(
                     cells[np.uint64(used)] = columns[np.uint64(width - 1)]
                     cell.begin, cell.end = first, last
                     used += 1
-        lines, doubtful = 1, False
+        lines, alike = 1, False
         if quoted:
-            lines, first_end, alike = _count_lines(text, begin, at, dialect)
-            doubtful = alike and lines > 1
-            if doubtful and (width != dialect.width or lines * (width - 1) >= _UNMISTAKABLE):
-                reach = first_end  # Two stray quotes: read the first line again, by itself.
-                continue
+            lines, alike = _count_lines(text, begin, at, dialect)
             for cell in cells[starts[count] : used]:
                 if text[cell.begin - 1] == _QUOTE:
                     cell.end = _unescape(text, cell.begin, cell.end)
         if filled:
             row = rows[count]
-            row.begin, row.line, row.breaks, row.width = begin, line, lines - 1, width
-            row.filled, row.stray, row.doubtful = filled, stray, doubtful
+            row.begin, row.end, row.line, row.breaks, row.width = begin, at, line, lines - 1, width
+            row.filled, row.stray, row.doubtful = filled, stray, alike and lines > 1
             count += 1
             starts[count] = used
         begin = at + 1 + (text[at] == _CR and text[at + 1] == _LF)
-        line, reach = line + lines, end
+        line += lines
     return count, begin, line

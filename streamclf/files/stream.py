@@ -90,7 +90,8 @@ class Stream:
             yield chunk
 
     def _mail_chunks(self) -> Iterator[Chunk]:
-        for chunk in mail_chunks(self._mail, self._order, self._config.fields):
+        # Shuffled mail is for training, so it takes the ids by which `filter` corrects it.
+        for chunk in mail_chunks(self._mail, self._order, self._shuffle, self._config.fields):
             yield replace(chunk, files=["message"])
 
     def _table_chunks(self) -> Iterator[Chunk]:

@@ -80,22 +80,33 @@ def test_short_rows_can_be_padded(saved):
     assert found.records == [{"label": "a", "x": 1}]
 
 
-@pytest.mark.parametrize("size", [16, 1 << 20])
+@pytest.mark.parametrize("size", [24, 1 << 20])
 @pytest.mark.parametrize("later", ["plain", '"quoted"', '12"', '"again'])
 def test_a_stray_quote_swallows_no_row(saved, block_bytes, later, size):
     block_bytes(size)
     rows = ['1,"open,a', *(f"{n},plain,b" for n in range(2, 9)), f"9,{later},a", "10,plain,b"]
-    found = read(saved("x,note,label\n" + "\n".join(rows)))
-    assert [record["x"] for record in found.records] == list(range(1, 11))
-    assert found.records[0]["note"] == "open"
-    assert "line 2 has a stray quote" in found.notes[0]
+    found = read(saved("x,note,label\n0,,a\n" + "\n".join(rows)))
+    assert [record["x"] for record in found.records] == list(range(11))
+    assert found.records[1]["note"] == "open"
+    assert "line 3 has a stray quote" in found.notes[0]
 
 
-def test_two_quotes_that_may_or_may_not_be_stray_are_pointed_out(saved):
-    path = saved('x,note,label\n1,"a,b\n2,c",d\n')
-    assert "lines 2 to 3" in read(path).notes[0]
-    assert len(read(path).records) == 1
-    assert len(read(path, files={"quotes": False}).records) == 2
+def test_quoted_lines_that_only_look_like_rows_stay_one_value(saved):
+    names = "\n".join(f"Smith, {n}" for n in range(9))
+    path = saved(f'label,text\na,"Hello\nBob, hi"\nb,"List\n{names}"\n')
+    assert [record["text"] for record in read(path).records] == ["Hello\nBob, hi", f"List\n{names}"]
+    assert ["line 4 starts a quoted value" in note for note in read(path).notes] == [True]
+    assert len(read(path, files={"quotes": False}).records) == 12
+
+
+def test_a_first_row_that_is_taken_for_the_header_is_pointed_out(saved):
+    found = read(saved("ham\thi\nspam\twin\nham\tbye\n"), fields={"label": "ham"})
+    assert "files.columns" in found.notes[0]
+
+
+def test_a_nul_is_no_sign_of_another_encoding(saved, block_bytes):
+    block_bytes(16)
+    assert read(saved("x,label\nab\0c,a\n" + "1,a\n" * 9 + "2,é\n")).records[-1]["label"] == "é"
 
 
 def test_bare_quotes_in_text_are_kept(saved):

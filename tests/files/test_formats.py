@@ -133,13 +133,16 @@ def test_parquet_lists_stay_lists(saved):
 def test_sheets(saved):
     header = ["day", "label"]
     book = workbook(
-        empty=[], old=[header, [datetime.date(2024, 1, 31), True]], new=[header, [1, "b"]]
+        empty=[],
+        notes=[["Read me"]],
+        old=[header, [datetime.date(2024, 1, 31), True]],
+        new=[header, [1, "b"]],
     )
     path = saved(book, "a.xlsx")
     assert read(path).records == [{"day": "2024-01-31", "label": "true"}]
-    assert "files.sheet for 'new'" in read(path).notes[0]
+    assert "files.sheet for 'empty', 'notes', 'new'" in read(path).notes[0]
     assert read(path, files={"sheet": "new"}).places == ["a.xlsx row 2"]
-    with pytest.raises(UserError, match="'empty', 'old', 'new'"):
+    with pytest.raises(UserError, match="'empty', 'notes', 'old', 'new'"):
         read(path, files={"sheet": "other"})
 
 
