@@ -80,7 +80,7 @@ class Service(ABC):
         deadline = time.monotonic() + _RESTORE_SECONDS
         while self.engine is None:
             if self.status != "restoring" or time.monotonic() > deadline:
-                raise UnavailableError(f"this worker has no model: its status is {self.status}")
+                raise UnavailableError(f"no model here yet (status: {self.status}); try again")
             await asyncio.sleep(0.05)
         return self.engine
 

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from streamclf.config.http import LogConfig
+from streamclf.errors import printable
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
@@ -39,7 +40,7 @@ class JsonFormatter(logging.Formatter):
 class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = "".join(f" {key}={value}" for key, value in _fields(record).items())
-        text = repr(record.getMessage() + fields)[1:-1]  # Escapes control characters.
+        text = printable(record.getMessage() + fields)
         return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower():<7} {text}"
 
 

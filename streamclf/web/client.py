@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from streamclf.errors import UserError
+from streamclf.errors import UserError, printable
 
 _BUSY = (429, 503)
 _TOO_LARGE = 413
@@ -79,7 +79,7 @@ class Client:
             if status not in _BUSY or time.monotonic() + pause > deadline:
                 reason = answer.get("error") if isinstance(answer, dict) else None
                 kind = _TooLargeError if status == _TOO_LARGE else UserError
-                raise kind(f"{self.url} answered {status}: {repr(str(reason))[1:-1]}")
+                raise kind(f"{self.url} answered {status}: {printable(str(reason))}")
             time.sleep(pause)
             pause = min(2 * pause, 1)
 

@@ -110,4 +110,4 @@ def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float 
 
 def _at(metrics: Mapping[str, Any], place: str) -> Any:
     section, _, key = place.rpartition(".")
-    return (metrics.get(section, {}) if section else metrics).get(key)
+    return (metrics[section] or {} if section else metrics).get(key)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from streamclf.config import Config
-from streamclf.engine import Engine
+from streamclf.engine import Engine, settings
 from streamclf.errors import UserError
 from streamclf.history import History
 from streamclf.results import Outcome
@@ -72,6 +72,7 @@ class StandaloneService(Service):
         entry = Entry.of(
             self._directory.sequence,
             payloads,
+            sources=["http-"],  # For generated ids, which must not take over a user's own.
             times_ms=np.full(len(payloads), time.time_ns() // 1_000_000),
             feedback=np.ones(len(payloads), np.bool_) if feedback else None,
         )
@@ -125,8 +126,18 @@ class StandaloneService(Service):
             )
         self._seed_checksum = snapshot.extra.get("seed")
         self.history = History(snapshot.extra.get("history", ()))
-        # A seeded service took the settings that were left unset from its seed, and still does.
-        engine = Engine.restore(snapshot, self.config, adopt=self._seed_checksum is not None)
+        wanted = self.config
+        if self._seed_checksum is not None:  # What was left unset came from the seed.
+            wanted = settings.adopted(snapshot.settings, wanted)
+        settings.check(snapshot.settings, wanted, from_file=False)
+        if settings.saved(wanted)["all"] == snapshot.settings["all"]:
+            return self._catch_up(Engine.restore(snapshot, wanted))
+        # The journal must give the answers that it gave, so new settings begin after it.
+        engine = Engine.restore(self._catch_up(_as_it_ran(snapshot)).snapshot(), wanted)
+        self._directory.finish_checkpoint(self._snapshot(engine))
+        return engine
+
+    def _catch_up(self, engine: Engine) -> Engine:
         engine.warm_up()
         for entry in self._directory.entries():
             self._apply(engine, entry)
@@ -171,10 +182,14 @@ def recover(config: Config) -> Engine:
     directory = _directory(config)
     if (snapshot := directory.snapshot()) is None:
         raise UserError(f"no service keeps its state in {directory.path}; set state.dir")
-    engine = Engine.restore(snapshot, config, adopt=True)
+    engine = _as_it_ran(snapshot)
     for entry in directory.entries():
         apply(engine, entry)
     return engine
+
+
+def _as_it_ran(snapshot: Snapshot) -> Engine:
+    return Engine.restore(snapshot, Config(), adopt=True)
 
 
 def _directory(config: Config) -> Directory:

@@ -93,5 +93,5 @@ function show({ metrics, history }) {
   for (const [id, panel] of Object.entries({ warnings, tiles, confusion, classes, members, scores, counts })) {
     byId(id).replaceChildren(...(metrics ? panel(metrics) : []));
   }
-  showAccuracy(history, metrics?.drift.at ?? []);
+  showAccuracy(history, metrics?.drift?.at);
 }

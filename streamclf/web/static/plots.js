@@ -36,7 +36,7 @@ function drawDrifts(chart, drifts) {
 }
 
 function accuracyPlot() {
-  let drifts = [];
+  let drifts; // Only model auto looks for them.
   // With the pointer elsewhere, the legend shows the latest point.
   const shown = (as) => (chart, value, series, index) => as(index == null ? chart.data[series].at(-1) : value);
   const line = (label, tone, width, dash) =>
@@ -53,9 +53,9 @@ function accuracyPlot() {
       line("Recent", "accent", 2.25),
       line("Majority", "grey", 1.25, [4, 3]),
       line("No change", "amber", 1.25, [4, 3]),
-      { ...line("Drifts", "red", 1), value: () => whole(drifts.length) },
+      { ...line("Drifts", "red", 1), value: () => whole(drifts?.length) },
     ],
-    hooks: { drawAxes: [(drawn) => drawDrifts(drawn, drifts)] },
+    hooks: { drawAxes: [(drawn) => drawDrifts(drawn, drifts ?? [])] },
   });
   return (history, marks) => {
     drifts = marks;

@@ -1,0 +1,112 @@
+"""The API over a real engine."""
+
+import subprocess
+
+import jsonschema
+import pytest
+
+from tests.support import engine_with, feed, need
+from tests.web.helpers import events
+
+
+async def test_predictions_are_the_engines_however_they_are_sent(client):
+    stream = events(120)
+    answers = [(await client.post("/events", json=event)).json() for event in stream[:20]]
+    answers += (await client.post("/events", json=stream[20:])).json()
+    assert answers == feed(engine_with(), stream)
+
+
+async def test_each_record_of_a_list_gets_its_answer(client):
+    records = [{"id": "a", "x": 1}, 7, {"id": "a", "label": "ham"}, {"id": "b", "x": 2}]
+    answers = (await client.post("/events", json=records)).json()
+    assert [a["type"] for a in answers] == ["prediction", "rejected", "feedback", "prediction"]
+    stats = (await client.get("/stats")).json()
+    assert (stats["events"], stats["scored"], stats["rejected"]) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("path", ["/events", "/labels", "/predict"])
+async def test_one_bad_record_is_an_error(client, path):
+    response = await client.post(path, json="words")
+    assert response.status_code == 422
+    assert response.json()["error"]
+
+
+async def test_nan_is_a_missing_value_as_on_the_topic(client):
+    response = await client.post("/events", content=b'[{"id": "a", "x": NaN, "y": 1}]')
+    assert [answer["id"] for answer in response.json()] == ["a"]
+
+
+async def test_a_generated_id_takes_feedback_and_is_nobodys_own(client):
+    _, answer = (await client.post("/events", json=[{"id": 2, "x": 1}, {"x": 5}])).json()
+    await client.post("/labels", json={"id": answer["id"], "label": "ham"})
+    stats = (await client.get("/stats")).json()
+    assert (answer["id"], stats["scored"], stats["reused_ids"]) == ("http-2", 1, 0)
+
+
+async def test_labels_are_only_ever_feedback(client):
+    await client.post("/events", json={"id": "a", "x": 1})
+    response = await client.post("/labels", json={"id": "a", "label": "ham", "x": 5, "by": "me"})
+    assert response.json() == {"type": "feedback"}
+    stats = (await client.get("/stats")).json()
+    assert (stats["events"], stats["scored"]) == (1, 1)
+
+
+async def test_a_request_sent_again_is_answered_alike_and_learned_once(client):
+    first, again = [(await client.post("/events", json=events(50))).json() for _ in range(2)]
+    assert first == again
+    stats = (await client.get("/stats")).json()
+    assert (stats["events"], stats["learned"], stats["duplicates"]) == (50, 50, 50)
+
+
+async def test_predict_changes_nothing(client):
+    await client.post("/events", json=events(50))
+    before = (await client.get("/stats")).json()
+    answers = (await client.post("/predict", json=[{"x": 4, "label": "ham"}, {"x": -1}, 7])).json()
+    assert [answer.get("prediction") for answer in answers] == ["spam", "ham", None]
+    assert "explain" not in answers[0]
+    assert (await client.post("/predict?explain=true", json={"x": 4})).json()["explain"]
+    assert (await client.get("/stats")).json() == before
+
+
+async def test_records_fit_their_published_schemas(client):
+    stream = events(30)
+    records = {
+        "event": stream,
+        "feedback": [{"id": 17, "label": "spam"}],
+        "metrics": [(await client.get("/stats")).json()],
+        "prediction": (await client.post("/events", json=stream)).json(),
+    }
+    records["prediction"].append((await client.post("/predict?explain", json={"x": 1})).json())
+    records["metrics"].append((await client.get("/stats")).json())
+    for name, examples in records.items():
+        schema = (await client.get(f"/schemas/{name}.json")).json()
+        for example in examples:
+            jsonschema.validate(example, schema)
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate({"id": []}, schema)
+
+
+async def test_the_openapi_document_describes_what_its_examples_get(client):
+    document = (await client.get("/openapi.json")).json()
+    for path, methods in document["paths"].items():
+        [(method, operation)] = methods.items()
+        body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+        response = await client.request(method, path, json=body.get("example"))
+        [(kind, content)] = operation["responses"][str(response.status_code)]["content"].items()
+        assert response.is_success
+        assert response.headers["content-type"].startswith(kind)
+        if schema := content.get("schema"):
+            jsonschema.validate(response.json(), schema | {"components": document["components"]})
+
+
+async def test_promtool_accepts_the_metrics_whatever_the_labels(client):
+    need("promtool", "apt-get install prometheus")
+    empty = (await client.get("/metrics")).text
+    await client.post("/events", json=events(40, labels=('a"} 1\nstreamclf_fake 1', "b\\")))
+    text = (await client.get("/metrics")).text
+    for exposition in (empty, text):
+        subprocess.run(["promtool", "check", "metrics"], input=exposition.encode(), check=True)
+    assert "\nstreamclf_events_total 40.0\n" in text
+    assert 'streamclf_status{status="active"} 1.0' in text
+    assert 'streamclf_accuracy{window="recent"} 0.' in text
+    assert "\nstreamclf_fake" not in text
