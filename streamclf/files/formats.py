@@ -31,7 +31,7 @@ def reader_of(source: Source, reading: Reading) -> Reader:
 def _text_reader(source: Source, reading: Reading) -> Reader:
     json = not _JSON.isdisjoint(source.suffixes) or source.starts_with(b'{"')
     encodings = UNICODE if json else UNICODE + CODE_PAGES
-    blocks = as_utf8(source.blocks(), reading.settings.encoding, encodings, reading.note)
+    blocks = as_utf8(source.blocks(), encodings, reading)
     head = next(blocks, b"")
     if not head:
         raise UserError(f"{source.name} is empty")

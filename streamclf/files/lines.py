@@ -2,45 +2,47 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from streamclf import limits
+from streamclf.errors import UserError
+from streamclf.files.reading import Reading
 
+_CURE = "set files.encoding"
 # UTF-8 uses neither byte, so they can mark the records that the readers must reject.
 UNDECODABLE, TOO_LONG = b"\xff", b"\xfe"
 FLAWS = {
-    UNDECODABLE: "has bytes that are not in the file's encoding; if many do, set files.encoding",
-    TOO_LONG: f"is longer than {limits.RECORD_BYTES >> 20} MB",
+    UNDECODABLE: f"has bytes that are not in the file's encoding; if many do, {_CURE}",
+    TOO_LONG: f"is longer than {limits.RECORD_BYTES >> 20} MiB",
 }
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # One code page a script: a few accents cannot tell two Latin ones apart.
 CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 _SAMPLE_BYTES = 1 << 13
+_WIDE = re.compile(rb".?\0")  # How UTF-16 starts when it has no byte-order mark.
 _NOT_PLAIN = re.compile(rb"\A.?\0|[\x80-\xff]")
 
 codecs.register_error("streamclf-mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
-def as_utf8(
-    blocks: Iterator[bytes],
-    encoding: str | None,
-    choices: Iterable[str],
-    note: Callable[[str], None],
-) -> Iterator[bytes]:
+def as_utf8(blocks: Iterator[bytes], choices: Iterable[str], reading: Reading) -> Iterator[bytes]:
     """ASCII reads the same in all `choices`, so the first other text settles the encoding."""
+    encoding = reading.settings.encoding
     for block in blocks:
-        if not encoding and block.isascii() and b"\0" not in block[:2]:  # As UTF-16 has.
+        if not encoding and block.isascii() and not _WIDE.match(block):
             yield block
             continue
         if not encoding:
             encoding = _encoding(block, choices)
-            if not encoding.lower().startswith("utf"):
-                note(f"is not UTF-8, so it is read as {encoding}; if wrong, set files.encoding")
-        texts = codecs.iterdecode(chain([block], blocks), encoding, errors="streamclf-mark")
-        for text in texts:
-            yield text.replace("\ufeff", "").encode(errors="surrogateescape")
+            if encoding not in UNICODE:
+                reading.note(f"is not UTF-8, so it is read as {encoding}; if wrong, {_CURE}")
+        try:
+            for text in codecs.iterdecode(chain([block], blocks), encoding, "streamclf-mark"):
+                yield text.replace("\ufeff", "").encode(errors="surrogateescape")
+        except UnicodeError:
+            raise UserError(f"{reading.file} is not in {encoding}; {_CURE}") from None
 
 
 def _encoding(block: bytes, choices: Iterable[str]) -> str:

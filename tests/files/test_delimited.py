@@ -121,6 +121,11 @@ def test_a_code_page_is_found_however_late(saved, block_bytes):
     assert "files.encoding" in found.notes[0]
 
 
+def test_a_wrong_encoding_is_named(saved):
+    with pytest.raises(UserError, match="is not in utf-16"):
+        read(saved("x,label\n1,a\n"), files={"encoding": "utf-16"})
+
+
 def test_undecodable_bytes_reject_only_their_row(saved):
     found = read(saved(b"x,label\n1,a\n2\xff,b\n3,c\n"), files={"encoding": "utf-8"})
     assert list(found.errors) == ["a.csv line 3"]
