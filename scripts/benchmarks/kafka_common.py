@@ -79,7 +79,16 @@ def peer(rig: Rig, kind: str, model: str, commit_seconds: float) -> Iterator[Non
     script = Path(__file__).with_name("kafka_peers.py")
     rig.create(rig.results)
     names = [rig.client["bootstrap.servers"], rig.name, rig.events, rig.results]
-    command = [python_peer("kafka", *PEERS), "-P", script, kind, model, str(commit_seconds), *names]
+    command = [
+        python_peer("kafka", *PEERS),
+        "-P",
+        "-Wignore",
+        script,
+        kind,
+        model,
+        str(commit_seconds),
+        *names,
+    ]
     with subprocess.Popen(command, cwd=rig.home) as process:
         try:
             yield

@@ -40,6 +40,10 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
+class OutageError(UserError):
+    """Kafka was there, and then failed."""
+
+
 class Topic(NamedTuple):
     id: str
     partitions: int
@@ -190,7 +194,7 @@ async def wait_at_start(kafka: KafkaConfig, obstacle: Callable[[], Awaitable[str
         if time.monotonic() >= deadline:
             raise UserError(cause)
         if not logged:
-            log.info("waiting up to %s: %s", kafka.startup_wait, cause)
+            log.warning("waiting: %s", cause)
             logged = True
         await asyncio.sleep(RETRY_SECONDS)
 
@@ -203,7 +207,8 @@ async def reach(kafka: KafkaConfig) -> AsyncIterator[Cluster]:
     try:
         async with connect(kafka) as cluster:
             nodes = [broker.nodeId for broker in cluster.client.cluster.brokers()]
-            if not any([await cluster.client.ready(node) for node in nodes]):
+            if nodes and not any([await cluster.client.ready(node) for node in nodes]):
+                await cluster.client.bootstrap()  # Fails instead, if the broker has just stopped.
                 broker = cluster.client.cluster.broker_metadata(nodes[0])
                 raise UserError(
                     f"Kafka names its broker {broker.host}:{broker.port}, which cannot be reached "
@@ -213,4 +218,4 @@ async def reach(kafka: KafkaConfig) -> AsyncIterator[Cluster]:
     except DENIED as error:
         raise denied(error) from None
     except errors.KafkaError as error:
-        raise UserError(f"Kafka failed with {error}; check the broker's log") from None
+        raise OutageError(f"Kafka failed with {error}; check the broker's log") from None

@@ -10,7 +10,7 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import AIOKafkaConnection, collect_hosts
 from aiokafka.protocol.metadata import MetadataRequest
 from pydantic import SecretStr
 
@@ -41,15 +41,7 @@ async def probe(kafka: KafkaConfig) -> str | None:
     cause = ""
     for host, port, _ in collect_hosts(kafka.bootstrap_servers):
         try:
-            connection = await create_conn(host, port, **options)
-            try:
-                reply = await connection.send(MetadataRequest([]))
-            finally:
-                await connection.close()
-            # The client overlooks the refusal of a token, and is then told nothing.
-            if not reply.brokers:
-                by_token = kafka.sasl_mechanism == "OAUTHBEARER"
-                raise errors.SaslAuthenticationFailed if by_token else TimeoutError
+            await _greet(AIOKafkaConnection(host, port, **options), kafka)
         except (OSError, errors.KafkaError) as error:
             if refusal := _refusal(kafka, error):
                 raise UserError(f"the Kafka broker at {host}:{port} {refusal}") from None
@@ -57,6 +49,18 @@ async def probe(kafka: KafkaConfig) -> str | None:
         else:
             return None
     return f"cannot reach Kafka at {kafka.bootstrap_servers}: {cause}"
+
+
+async def _greet(connection: AIOKafkaConnection, kafka: KafkaConfig) -> None:
+    try:
+        await connection.connect()
+        reply = await connection.send(MetadataRequest([]))
+    finally:
+        await asyncio.wait([connection.close()], timeout=0.2)
+    # The client overlooks the refusal of a token, and is then told nothing.
+    if not reply.brokers:
+        by_token = kafka.sasl_mechanism == "OAUTHBEARER"
+        raise errors.SaslAuthenticationFailed if by_token else TimeoutError
 
 
 def _refusal(kafka: KafkaConfig, error: BaseException) -> str | None:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from streamclf.config import Config
+from streamclf.config.kafka import KafkaConfig
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.kafka import batches
-from streamclf.kafka.cluster import Cluster, reach
+from streamclf.kafka.cluster import Cluster, OutageError, reach
 from streamclf.kafka.group import Claims, Group, join
 from streamclf.kafka.intake import Intake
 from streamclf.kafka.layout import Layout
@@ -54,8 +55,18 @@ class KafkaService(Service):
         return await self.call(self._replica.metrics)
 
     async def _work(self) -> None:
+        kafka = self.config.kafka
+        while True:
+            try:
+                await self._take_part(kafka)
+            except OutageError as error:
+                log.warning("joining again: %s", error)
+            kafka = kafka.model_copy(update={"startup_wait": "1000w"})
+            await asyncio.sleep(1)
+
+    async def _take_part(self, kafka: KafkaConfig) -> None:
         async with AsyncExitStack() as stack:
-            cluster = await stack.enter_async_context(reach(self.config.kafka))
+            cluster = await stack.enter_async_context(reach(kafka))
             await self._layout.prepare(cluster)
             self._intake = await stack.enter_async_context(aclosing(Intake(self._layout)))
             await self.call(self._warm_up)  # Before joining, so that no shard waits for it.
