@@ -5,14 +5,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from streamclf.config import Config
+from streamclf.engine import Engine
 from streamclf.history import History
-
-if TYPE_CHECKING:
-    from streamclf.engine import Engine
-    from streamclf.results import Outcome
+from streamclf.records.decode import from_json
+from streamclf.results import Outcome
 
 Status = Literal["restoring", "active", "standby"]
 _Result = TypeVar("_Result")
@@ -56,14 +57,16 @@ class Service(ABC):
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
         """Take JSON records, and give one answer for each once all are durable."""
 
-    async def predict(self, payloads: Sequence[bytes], explain: bool) -> list[Answer]:
-        """One answer for each JSON record. Changes nothing."""
-        from streamclf.records.decode import from_json
-
+    async def predict(
+        self, payloads: Sequence[bytes], rows: Sequence[int], explain: bool
+    ) -> list[Answer]:
+        """One answer for each JSON record, whose row is its id if it has none. Changes nothing."""
         engine = await self.answering()
 
         def work() -> list[Answer]:
-            return answers(engine.predict(from_json(payloads), explain, live=True), len(payloads))
+            batch = from_json(payloads)
+            batch.positions = np.array(rows)
+            return answers(engine.predict(batch, explain, live=True), len(payloads))
 
         return await self.call(work)
 
@@ -75,7 +78,7 @@ class Service(ABC):
         """Run `work` on the one thread that may touch an engine, so the event loop stays free."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
 
-    async def answering(self) -> "Engine":
+    async def answering(self) -> Engine:
         """The engine, after a short wait if it is being restored."""
         deadline = time.monotonic() + _RESTORE_SECONDS
         while self.engine is None:
@@ -85,7 +88,7 @@ class Service(ABC):
         return self.engine
 
 
-def answers(outcomes: Sequence["Outcome"], records: int) -> list[Answer]:
+def answers(outcomes: Sequence[Outcome], records: int) -> list[Answer]:
     """The outcomes of a batch, as one answer for each of its records."""
     found: list[Answer] = [None] * records
     for outcome in outcomes:

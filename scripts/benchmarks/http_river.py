@@ -30,7 +30,7 @@ class RiverService(Service):
     async def submit(self, payloads, feedback):
         raise UnavailableError("this peer only predicts")
 
-    async def predict(self, payloads, explain):
+    async def predict(self, payloads, rows, explain):
         """On the event loop, since River holds the GIL and a thread would only slow it."""
         return [self._predict(msgspec.json.decode(payload)) for payload in payloads]
 

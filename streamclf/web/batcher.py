@@ -17,7 +17,9 @@ _Request = tuple[Sequence[bytes], asyncio.Future[list[Answer]]]
 
 
 class Batcher:
-    def __init__(self, work: Callable[[Sequence[bytes]], Awaitable[list[Answer]]]) -> None:
+    """`work` gets the merged records, and the row of each in its own request, counted from 1."""
+
+    def __init__(self, work: Callable[[list[bytes], list[int]], Awaitable[list[Answer]]]) -> None:
         self._work = work
         self._waiting: deque[_Request] = deque()
         self._running: asyncio.Task[None] | None = None
@@ -47,8 +49,9 @@ class Batcher:
         return requests, merged
 
     async def _answer(self, requests: list[_Request], merged: list[bytes]) -> None:
+        rows = [row for payloads, _ in requests for row in range(1, len(payloads) + 1)]
         try:
-            answers = await self._work(merged)
+            answers = await self._work(merged, rows)
         except Exception as error:
             for _, future in requests:
                 with suppress(asyncio.InvalidStateError):

@@ -37,8 +37,8 @@ class Intake:
         self.pending = 0
         """Records that have arrived and are not yet answered."""
         self._batchers = {
-            ("/events", False): Batcher(partial(service.submit, feedback=False)),
-            ("/labels", False): Batcher(partial(service.submit, feedback=True)),
+            ("/events", False): Batcher(lambda records, _: service.submit(records, False)),
+            ("/labels", False): Batcher(lambda records, _: service.submit(records, True)),
             ("/predict", False): Batcher(partial(service.predict, explain=False)),
             ("/predict", True): Batcher(partial(service.predict, explain=True)),
         }

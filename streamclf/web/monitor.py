@@ -9,6 +9,7 @@ from streamclf.service import Service, UnavailableError
 from streamclf.web.intake import Intake
 
 SAMPLES = 300
+_FIELDS = 30  # Offered in the box to try an event.
 
 
 class Sample(NamedTuple):
@@ -22,6 +23,7 @@ class Monitor:
         self._service, self._intake = service, intake
         self.metrics: dict[str, Any] | None = None
         """The latest metrics record, if this worker has one."""
+        self._fields: list[str] = []
         self.samples: deque[Sample] = deque(maxlen=SAMPLES)
 
     @property
@@ -47,12 +49,15 @@ class Monitor:
             self.metrics = None
         if self.metrics:
             self._service.history.add(self.metrics)
+        if engine := self._service.engine:
+            self._fields = await self._service.call(lambda: engine.fields[:_FIELDS])
 
     def view(self) -> dict[str, Any]:
         """Everything that the dashboard draws."""
         return {
             "status": self._service.status,
             "metrics": self.metrics,
+            "fields": self._fields,
             "history": self._service.history.points,
             "samples": list(self.samples),
         }

@@ -1,5 +1,6 @@
 """The API over a real engine."""
 
+import asyncio
 import subprocess
 
 import jsonschema
@@ -66,6 +67,14 @@ async def test_predict_changes_nothing(client):
     assert "explain" not in answers[0]
     assert (await client.post("/predict?explain=true", json={"x": 4})).json()["explain"]
     assert (await client.get("/stats")).json() == before
+
+
+async def test_a_prediction_is_the_same_in_any_company(client):
+    await client.post("/events", json=events(50))
+    bodies = [[{"x": n}, {"x": -n}] for n in range(8)]
+    alone = [(await client.post("/predict", json=body)).json() for body in bodies]
+    together = await asyncio.gather(*(client.post("/predict", json=body) for body in bodies))
+    assert [response.json() for response in together] == alone
 
 
 async def test_records_fit_their_published_schemas(client):

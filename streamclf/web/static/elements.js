@@ -15,6 +15,7 @@ const format = (options) => {
 };
 const whole = format({ maximumFractionDigits: 0 });
 const brief = format({ notation: "compact", maximumSignificantDigits: 3 });
+const rough = format({ notation: "compact" });
 const decimal = format({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
 const percent = format({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 

@@ -18,6 +18,7 @@ function showLive(view) {
   showThroughput(view.samples);
   showLag(view.samples);
   showStatus(view.status);
+  byId("event").placeholder = `{${view.fields.map((name) => `${JSON.stringify(name)}: null`).join(", ")}}`;
 }
 
 async function poll() {
@@ -38,13 +39,15 @@ function plain(value) {
 }
 
 // Each model explains itself with lists of its own, so their columns are not fixed here.
-function reasons([name, value]) {
-  const rows = Array.isArray(value) ? value : [value];
-  if (!rows.length) return [];
-  const keys = [...new Set(rows.flatMap((row) => (row instanceof Object ? Object.keys(row) : [])))];
-  if (!keys.length) return [part(capital(name), rows.map(plain).join(", "))];
-  const cells = rows.map((row) => keys.map((key) => plain(row[key] ?? "")));
-  return [part(capital(name), table(keys.map(capital), cells))];
+function reasons(explain) {
+  const lists = Object.entries(explain).filter(([, value]) => Array.isArray(value) && value.length);
+  const facts = Object.entries(explain).filter(([, value]) => !Array.isArray(value));
+  const tables = lists.map(([name, rows]) => {
+    const keys = [...new Set(rows.flatMap(Object.keys))];
+    const cells = rows.map((row) => keys.map((key) => plain(row[key] ?? "")));
+    return part(capital(name), table(keys.map(capital), cells));
+  });
+  return [...tables, note(facts.map(([name, value]) => `${capital(name)}: ${plain(value)}`).join(" · "))];
 }
 
 function explanation({ prediction, proba, verdict, explain, error, reason }) {
@@ -53,8 +56,10 @@ function explanation({ prediction, proba, verdict, explain, error, reason }) {
   const likeliest = Object.entries(proba).sort((a, b) => b[1] - a[1]).slice(0, 8);
   const rows = likeliest.map(([name, share]) => [name, bar(share), percent(share)]);
   const title = `Predicted: ${prediction}${verdict ? ` (verdict: ${verdict})` : ""}`;
-  return [part(title, table(["Class", "", "Probability"], rows)), ...Object.entries(explain ?? {}).flatMap(reasons)];
+  return [part(title, table(["Class", "", "Probability"], rows)), ...reasons(explain ?? {})];
 }
+
+byId("event").addEventListener("focus", ({ target }) => (target.value ||= target.placeholder));
 
 byId("trial").addEventListener("submit", async (event) => {
   event.preventDefault();

@@ -21,11 +21,11 @@ function tiles({ accuracy, recent, baselines, events, scored, labels, rejected, 
   ];
 }
 
-function matrixCell(truth, guess, count, total) {
+function matrixCell(truth, guess, count, total, written) {
   const strength = total ? Math.sqrt(count / total) : 0;
   const className = `cell ${truth === guess ? "right" : ""} ${strength > 0.75 ? "strong" : ""}`;
   const title = `${truth}, predicted as ${guess}: ${whole(count)}`;
-  const node = element("div", { className, title }, count < 1000 ? String(count || "") : brief(count));
+  const node = element("div", { className, title }, written(count));
   node.style.setProperty("--share", `${95 * strength}%`);
   return node;
 }
@@ -34,11 +34,13 @@ function confusion(metrics) {
   const all = largestFirst(metrics.classes, "support").map(([name]) => name);
   if (!metrics.scored) return [note("Nothing has been scored yet.")];
   const names = all.slice(0, MATRIX_CLASSES);
+  const written = names.length <= 4 ? whole : (count) => (count ? rough(count) : "");
   const heading = (name) => element("div", { className: "name", title: name }, name);
   const rows = names.flatMap((truth) => {
     const counts = own(metrics.confusion, truth) ?? {};
     const total = Object.values(counts).reduce((a, b) => a + b, 0);
-    return [heading(truth), ...names.map((guess) => matrixCell(truth, guess, own(counts, guess) ?? 0, total))];
+    const cell = (guess) => matrixCell(truth, guess, own(counts, guess) ?? 0, total, written);
+    return [heading(truth), ...names.map(cell)];
   });
   const className = `matrix ${names.length <= 4 ? "few" : names.length > 8 ? "many" : ""}`;
   const matrix = element("div", { className }, heading(""), ...names.map(heading), ...rows);

@@ -65,7 +65,7 @@ function accuracyPlot() {
 
 function timePlot(id, tone, column) {
   const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
-  const chart = plot(id, 190, {
+  const chart = plot(id, 140, {
     legend: { show: false },
     cursor: { show: false },
     scales: { y: { range: (_, low, high) => [0, Math.max(10, 1.15 * high)] } },
