@@ -22,10 +22,10 @@ from streamclf.models.blend.screen import Screened
 from streamclf.models.stacker import Evidence, Stacker, adjust, judge, mix, new_stacker, quantise
 
 LIVE, SETTLED, SORTED = range(3)
-"""The lanes: labels are coming; they have stopped; they have stopped, and came in class order."""
+"""The lanes: labels are coming; they have stopped; they came in the order of their classes."""
 
-ORDER = layout(labels=np.int64, latest=np.int64, changes=np.float64)
-"""`changes` is the recent share of labels that differ from the one before."""
+ORDER = layout(labels=np.int64, latest=np.int64, returns=np.int64, changes=np.float64)
+"""How often a class has come back after another, and how often of late the label has changed."""
 
 _RATE = 0.07
 _LASTING = {"knn_all_near": 0.3, "knn_all_wide": 0.4, "bayes_lasting": 0.3}
@@ -71,34 +71,29 @@ def decide(
 ) -> None:
     """Answer and learn. If `has_text`, the text model's answers are already in `proba`."""
     for index in range(len(head)):
-        step = head[index]
+        step, seen = head[index], screened.head[index]
         classes = np.int64(step.classes)
-        if step.first < step.last:
-            action = screened.head[index].action
-            both = has_text and step.first_token < step.last_token
-            if action & PREDICT:
-                evidence = memo[index]
-                for label in range(classes):
-                    evidence[label, LASTING] = hedged(opinions.lasting[2 * index, label])
-                    evidence[label, FADING] = hedged(opinions.fading[index, label])
-                if both:
-                    _note_text(census, evidence, classes, proba[index])
-                lane = _lane(census, classes) if screened.head[index].quiet else LIVE
-                choice = mix(stackers[0], lane, evidence, census.counts, classes, proba[index])
-                if both:
-                    _note(proba[index], classes, evidence, np.int64(FIELDS))
-                    choice = mix(
-                        stackers[1], np.int64(0), evidence, census.counts, classes, proba[index]
-                    )
-                if step.action & PREDICT:
-                    step.choice = choice
-            row = index if action & PREDICT else step.origin
-            if action & LEARN and row >= 0:
-                _teach(stackers, census, memo[row], proba[row], both, step, opinions.again)
+        both = has_text and step.first_token < step.last_token
+        if seen.action & PREDICT:
+            evidence, answer = memo[index], proba[index]
+            for label in range(classes):
+                evidence[label, LASTING] = hedged(opinions.lasting[2 * index, label])
+                evidence[label, FADING] = hedged(opinions.fading[index, label])
+            if both:
+                _note_text(census, evidence, classes, answer)
+            lane = _lane(census, classes, seen.quiet != 0)
+            choice = mix(stackers[0], lane, evidence, census.counts, classes, answer)
+            if both:
+                _note(answer, classes, evidence, np.int64(FIELDS))
+                choice = mix(stackers[1], np.int64(0), evidence, census.counts, classes, answer)
+            step.choice = choice
         elif step.action & PREDICT:
             step.choice = screened.whole[index].choice if has_text else -1
             if step.choice < 0:
                 step.choice = _priors(census.counts, classes, proba[index])
+        row = index if seen.action & PREDICT else step.origin
+        if seen.action & LEARN and row >= 0 and census.order[0].returns:
+            _teach(stackers, census, memo[row], proba[row], both, step, opinions.again)
         if step.action & (LEARN | CORRECT):
             _count(census, step)
 
@@ -134,12 +129,15 @@ def _priors(counts: Floats, classes: int, proba: Floats) -> int:
 
 
 @routine
-def _lane(census: Census, classes: int) -> int:
-    """SETTLED if the latest labels were a fair mix of them all.
-
-    If not, whatever learns by gradient descent leans to the last classes, and is left out.
+def _lane(census: Census, classes: int, quiet: bool) -> int:
+    """While no class has ever come back, recent labels say nothing of other events. And unless the
+    latest were a fair mix, what learns by gradient descent leans to the last classes.
     """
     order = census.order[0]
+    if not order.returns:
+        return SORTED
+    if not quiet:
+        return LIVE
     repeat = skew = 0.0
     for label in range(classes):
         share = census.counts[label] / max(order.labels, 1)
@@ -160,7 +158,7 @@ def _teach(
 ) -> None:
     """Weights move by what they would answer now, to the evidence that there was at the time."""
     classes, label = np.int64(step.classes), np.int64(step.label)
-    lanes = 1 + (_lane(census, classes) == SETTLED)
+    lanes = 1 + (_lane(census, classes, np.bool_(True)) == SETTLED)
     for turn in range(lanes + both):
         stacker, lane = (stackers[0], turn) if turn < lanes else (stackers[1], 0)
         mix(stacker, lane, evidence, given, classes, again)
@@ -178,6 +176,7 @@ def _count(census: Census, step: Any) -> None:
     order = census.order[0]
     order.labels += 1
     order.changes += ((step.label != order.latest) - order.changes) / min(order.labels, 200)
+    order.returns += step.label != order.latest and census.counts[step.label] > 1
     order.latest = step.label
     rate = 1.0 / min(order.labels, 1000)
     for label in range(step.classes):

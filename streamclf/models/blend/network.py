@@ -27,12 +27,12 @@ Singles = NDArray[np.float32]
 HIDDEN = 32
 INPUT = layout(row=np.int32, amount=np.float32, binned=np.bool_)
 
-_BINS = 20
+_BINS = 16
 _BINNED = 1.25 * HALF  # Levels beyond this fall in the outermost bins.
 _BIAS = VOCABULARY  # Categories' rows come before it, and columns' after.
 _COLUMN_ROWS = _BINS + 2
 _CHUNK = 8
-_SLOPE = 1.8
+_SLOPE = 2.2
 _KEEP = np.float32(0.9995)
 _HIDDEN_RATE, _DIRECT_RATE, _OUTPUT_RATE = np.float32(0.45), np.float32(0.45), np.float32(0.05)
 _LEAST_LOG = -8.0
