@@ -51,9 +51,6 @@ class Outbox:
             self._spread(parcel, layout.dead_letters, [(strings(keys), strings(values))])
         if layout.kafka.shards > 1:
             self._letter(parcel, entry, outcomes, idle)
-        entry.extra = msgspec.to_builtins(step, builtin_types=(bytes,))
-        journal = TopicPartition(layout.journal, self._shard)
-        parcel.add(journal, split(entry.encode(), layout.limits[layout.journal]))
         return parcel
 
     def _results(self, parcel: Parcel, outcomes: list[Outcome], step: Step, idle: bool) -> None:

@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 
 from streamclf.kafka.inputs import Inputs, Taken
 from streamclf.kafka.layout import DamagedStateError
+from streamclf.kafka.messages import split
 from streamclf.kafka.outbox import Outbox
 from streamclf.kafka.progress import Letter, Step, nested
 from streamclf.kafka.replica import Archive, Replica
@@ -26,6 +27,7 @@ _BATCH_SECONDS = 0.15
 _LESSON_SECONDS = 0.1
 """Lessons alone are gathered this long, or each would cost every other shard a transaction."""
 _BACKLOG = 256
+_INLINE_BYTES = 100_000  # Less is compressed sooner than a thread could start on it.
 
 
 class Pipeline:
@@ -106,13 +108,8 @@ class Pipeline:
     async def _run(self, entry: Entry, step: Step, idle: bool) -> None:
         entry.sequence = self._replica.progress.sequence + 1
         parcel = await self._archive.call(self._compute, entry, step, idle)
-        offsets = {
-            TopicPartition(topic, partition): noted(offset, entry.sequence)
-            for topic in self._archive.layout.inputs
-            for partition, offset in step.offsets.get(topic, {}).items()
-        }
         await self._committed()
-        self._committing = asyncio.create_task(self._commit(parcel, offsets))
+        self._committing = asyncio.create_task(self._commit(entry, step, parcel))
 
     def _compute(self, entry: Entry, step: Step, idle: bool) -> Parcel:
         began = time.monotonic()
@@ -123,9 +120,20 @@ class Pipeline:
         self._state_bytes = self._replica.engine.nbytes
         return parcel
 
-    async def _commit(self, parcel: Parcel, offsets: dict[TopicPartition, tuple[int, str]]) -> None:
-        written = await self._writer.commit(parcel, self._archive.layout.group, offsets)
-        self._replica.progress.journal_offset = written[self._archive.journal][-1].stop
+    async def _commit(self, entry: Entry, step: Step, parcel: Parcel) -> None:
+        """One transaction for the entry, all that came of it, and its offsets."""
+        layout, journal = self._archive.layout, self._archive.journal
+        entry.extra = msgspec.to_builtins(step, builtin_types=(bytes,))
+        small = len(entry.data) + sum(map(len, entry.lessons)) < _INLINE_BYTES
+        data = entry.encode() if small else await asyncio.to_thread(entry.encode)
+        parcel.add(journal, split(data, layout.limits[layout.journal]))
+        offsets = {
+            TopicPartition(topic, partition): noted(offset, entry.sequence)
+            for topic in layout.inputs
+            for partition, offset in step.offsets.get(topic, {}).items()
+        }
+        written = await self._writer.commit(parcel, layout.group, offsets)
+        self._replica.progress.journal_offset = written[journal][-1].stop
 
     async def _committed(self) -> None:
         if self._committing:
