@@ -1,0 +1,29 @@
+import numpy as np
+from numba import njit
+from numpy.testing import assert_allclose, assert_array_equal
+
+from streamclf import lanes
+
+
+@njit
+def _exercise(table, out):
+    left, right = lanes.load(table, (0, 1), 16), lanes.load(table, (1, 1), 16)
+    lanes.store(out, (0, 0), lanes.multiply_add(abs(left), 2, 1 - right) / 4)
+    lanes.store(out, (1, 0), lanes.where(left > right, lanes.floor(left), 0.5))
+    lanes.store(out, (2, 0), lanes.root(lanes.maximum(left, lanes.filled(np.float32(1), 16))))
+    lanes.store(out, (3, 0), lanes.minimum(left, right))
+    lanes.store(out, (4, 0), lanes.decoding(lanes.encoding(abs(right)) + 2**23))
+    mask = lanes.bits(left != left)
+    return lanes.lowest(right), lanes.last_bit(mask), lanes.count_bits(mask)
+
+
+def test_lanes_match_numpy(rng):
+    table, out = rng.normal(0, 3, (2, 17)).astype(np.float32), np.zeros((5, 16), np.float32)
+    left, right = table[:, 1:]
+    left[[2, 9]] = np.nan
+    assert _exercise(table, out) == (right.min(), 9, 2)
+    assert_allclose(out[0], (2 * abs(left) + 1 - right) / 4, atol=1e-6)
+    assert_array_equal(out[1], np.where(left > right, np.floor(left), 0.5))
+    assert_array_equal(out[2], np.sqrt(np.fmax(left, 1)))
+    assert_array_equal(out[3], np.fmin(left, right))
+    assert_allclose(out[4], 2 * abs(right), rtol=2e-5)
