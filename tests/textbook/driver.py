@@ -131,7 +131,7 @@ def examples_of(table, labels):
 
 
 def mixed(rng, count, classes=3, text=True):
-    """Examples with numbers, a coarse number that forces ties, categories and text, some missing."""
+    """Examples with numbers, a coarse one that forces ties, categories and text, some missing."""
     examples = []
     for label in rng.integers(classes, size=count).tolist():
         event = {

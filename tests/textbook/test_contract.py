@@ -1,5 +1,7 @@
 """What the engine relies on, for both models and their main variants."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -23,7 +25,7 @@ def test_cuts_slack_and_saving_change_no_bit(model, settings, rng):
     whole = Driver(model, 3, **settings).stream(examples)
     driver, parts = Driver(model, 3, **settings), []
     cuts = [0, 1, 2, 3, *sorted(rng.integers(4, 2200, 12).tolist()), 2200]
-    for turn, (begin, end) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for turn, (begin, end) in enumerate(pairwise(cuts)):
         driver.slack = turn
         parts.append(driver.stream(examples[begin:end]))
         if turn % 3 == 0:

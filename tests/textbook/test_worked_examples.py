@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 TABLES = Path(__file__).parent.parent / "data" / "textbook"
 KNN = "--model", "knn", "--set", "knn.scale=none"
@@ -55,9 +54,11 @@ def test_t_shirts(settings, fifth, train, ask):
 def test_the_nearest_athletes(metric, distances, train, ask):
     model = train(*ATHLETES, *KNN, "--set", f"knn.metric={metric}")
     answer = ask(model, {"Speed": 6.75, "Agility": 3.0})
-    assert neighbours(answer, "distance") == approx(distances, abs=0.005)
+    assert neighbours(answer, "distance") == pytest.approx(distances, abs=0.005)
     found = dict(zip(neighbours(answer, "id"), neighbours(answer, "distance"), strict=True))
-    assert [found[id] for id in ("18", "12", "10", "20", "9")] == approx(distances, abs=0.005)
+    assert [found[id] for id in ("18", "12", "10", "20", "9")] == pytest.approx(
+        distances, abs=0.005
+    )
 
 
 @pytest.mark.parametrize(("k", "draft"), [(1, "yes"), (3, "no"), (5, "no"), (6, "no"), (7, "no")])
@@ -78,7 +79,7 @@ def test_iris_resubstituted_by_neighbours(command):
         command("tune", TABLES / "iris.csv", *options, *KNN, "--k", "3,5", "--json").out
     )
     errors = {trial["k"]: trial["resubstitution_error"] for trial in found["trials"]}
-    assert errors == approx({3: 0.0400, 5: 0.0333}, abs=5e-5)
+    assert errors == pytest.approx({3: 0.0400, 5: 0.0333}, abs=5e-5)
     assert found["best"]["k"] == 5
     assert matrix(found["best"]["resubstitution_confusion"]) == [[50, 0, 0], [0, 47, 3], [0, 2, 48]]
 
@@ -86,7 +87,7 @@ def test_iris_resubstituted_by_neighbours(command):
 def test_iris_resubstituted_by_naive_bayes(command):
     options = *PETALS[1:], "--model", "nb", "--folds", 10, "--json"
     best = json.loads(command("tune", TABLES / "iris.csv", *options).out)["best"]
-    assert best["resubstitution_error"] == approx(0.04)
+    assert best["resubstitution_error"] == pytest.approx(0.04)
     assert matrix(best["resubstitution_confusion"]) == [[50, 0, 0], [0, 47, 3], [0, 3, 47]]
 
 
@@ -94,8 +95,8 @@ def test_iris_petals_as_inspected(train, command):
     fields = json.loads(command("inspect", train(*PETALS, "--model", "nb"), "--json").out)["fields"]
     length = fields["petal_length"]["classes"]["versicolor"]
     width = fields["petal_width"]["classes"]["setosa"]
-    assert (length["mean"], length["std"]) == approx((4.2600, 0.4699), abs=5e-5)
-    assert (width["mean"], width["std"]) == approx((0.2460, 0.1054), abs=5e-5)
+    assert (length["mean"], length["std"]) == pytest.approx((4.2600, 0.4699), abs=5e-5)
+    assert (width["mean"], width["std"]) == pytest.approx((0.2460, 0.1054), abs=5e-5)
 
 
 def test_tax_evasion(train, ask):
@@ -106,9 +107,11 @@ def test_tax_evasion(train, ask):
 
 def test_tax_evasion_as_inspected(train, command):
     found = json.loads(command("inspect", train(*TAX, *UNSMOOTHED), "--json").out)
-    assert found["classes"]["No"]["prior"] == approx(7 / 10)
+    assert found["classes"]["No"]["prior"] == pytest.approx(7 / 10)
     fields = found["fields"]
-    assert fields["Marital Status"]["classes"]["No"]["probabilities"]["Married"] == approx(4 / 7)
+    assert fields["Marital Status"]["classes"]["No"]["probabilities"]["Married"] == pytest.approx(
+        4 / 7
+    )
     assert fields["Refund"]["classes"]["Yes"]["probabilities"]["Yes"] == 0
 
 
@@ -118,7 +121,7 @@ def test_mammals(train, ask):
     answer = ask(model, event)
     assert (answer["prediction"], answer["proba"]["mammals"]) == (
         "mammals",
-        approx(0.8849, abs=5e-5),
+        pytest.approx(0.8849, abs=5e-5),
     )
 
 
@@ -127,11 +130,14 @@ def test_car_theft(alpha, probability, train, ask):
     options = "--label", "Stolen?", "--id", "Example No.", "--set", f"nb.alpha={alpha}"
     model = train("car_theft.csv", "--model", "nb", *options)
     answer = ask(model, {"Color": "Red", "Type": "SUV", "Origin": "Domestic"})
-    assert (answer["prediction"], answer["proba"]["No"]) == ("No", approx(probability, abs=5e-5))
+    assert (answer["prediction"], answer["proba"]["No"]) == (
+        "No",
+        pytest.approx(probability, abs=5e-5),
+    )
 
 
 def test_a_good_test_for_a_rare_disease(train, ask, tmp_path):
     rows = ["positive,ill"] * 99 + ["negative,ill", "positive,well"] + ["negative,well"] * 99
     (tmp_path / "trial.csv").write_text("\n".join(["test,label", *rows]))
     model = train(tmp_path / "trial.csv", *UNSMOOTHED, "--set", "nb.priors.ill=0.0001")
-    assert ask(model, {"test": "positive"})["proba"]["ill"] == approx(0.0098, abs=5e-5)
+    assert ask(model, {"test": "positive"})["proba"]["ill"] == pytest.approx(0.0098, abs=5e-5)

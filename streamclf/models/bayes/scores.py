@@ -1,6 +1,6 @@
 """Each class's score for the event in hand, kept so that a feature costs no logarithm.
 
-The likelihood of class `c` is `exp(LOG) * FACTOR * sqrt(SQUARE)`, from those rows of `scores[:, c]`.
+Class `c` has the likelihood `exp(LOG) * FACTOR * sqrt(SQUARE)`, from those rows of `scores[:, c]`.
 Features multiply into the two products, which move into `LOG` before they can overflow.
 """
 

@@ -72,7 +72,7 @@ def take_steps(
     categories: Counts,
     words: Words | None,
 ) -> int:
-    """Take the steps from `start` on. Stops at, and returns, one that the tables need more room for."""
+    """Take the steps from `start` on. Stops at, and returns, one that needs more room."""
     for index in range(start, len(head)):
         step = head[index]
         label = np.int64(step.label)

@@ -20,7 +20,7 @@ MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
 LEVEL = layout(count=np.float64, tokens=np.int64)
 """So many tokens have this count in a class.
 
-Bernoulli needs a sum over the whole vocabulary. It is taken over the different counts, which are few.
+Bernoulli needs a sum over the whole vocabulary. It is taken over the few different counts.
 """
 SUMMARY = layout(levels=np.int64, silence=np.float64)
 """How many levels a class has, and that sum, or NaN if it is out of date."""

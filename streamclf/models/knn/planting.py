@@ -122,7 +122,7 @@ def _arrange(points: Singles, order: Ints, window: Window, query: Table, stack: 
 
 @inline
 def _rescale(points: Singles, column: int, window: Window, query: Table) -> None:
-    """Bring a column to the units of distance, in which values that must match span their weight."""
+    """Bring a column to the units of distance; values that must match span their weight."""
     scale = scale_of(window.columns[column], query[0].scale)
     if window.columns[column].categorical or query[0].metric == HAMMING:
         widest = 1e-30

@@ -30,8 +30,11 @@ def scan(search: Search, window: Window, count: int) -> None:
     least = filled(np.float32(np.inf), BLOCK)
     for begin, end in spans:
         least = _measure(search, window, begin, end, least)
-    # The k-th least of the lanes' minima is seldom far beyond the k-th neighbour.
-    reach = likely_distance(query, _kth(least, query.k))
+    # The k-th least of the lanes' minima is seldom far beyond the k-th neighbour, if k is small.
+    guess = _kth(least, query.k)
+    if BLOCK // 2 < query.k < count < 256 * query.k:
+        guess = _bisect(search, spans, _kth(least, np.int64(BLOCK // 2)))
+    reach = likely_distance(query, guess)
     while True:
         query.found = 0
         query.limit = ceiling(query, reach)
@@ -64,6 +67,22 @@ def _kth(lanes: Lanes, k: int) -> float:
         left -= count_bits(bits(lanes == least))
         lanes = where(lanes == least, np.inf, lanes)
     return float(least)
+
+
+@inline
+def _bisect(search: Search, spans: tuple[tuple[int, int], ...], start: float) -> float:
+    """A rough distance within which there are not many more than k examples."""
+    k, low, high, guess = search.query[0].k, 0.0, np.inf, 2 * start
+    for _ in range(10):
+        within = 0
+        for begin, end in spans:
+            for first in range((begin + BLOCK - 1) // BLOCK * BLOCK, end - BLOCK + 1, BLOCK):
+                within += count_bits(bits(load(search.distances, (first,), BLOCK) <= guess))
+        if k <= within <= k + k // 8:
+            return guess
+        low, high = (guess, high) if within < k else (low, guess)
+        guess = min((low + high) / 2, 2 * guess)
+    return high
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The window's texts, indexed by token. The gap between two is one less the cosine of their sets."""
+"""The window's texts, indexed by token. Their gap is one less the cosine of their sets."""
 
 import math
 from typing import NamedTuple

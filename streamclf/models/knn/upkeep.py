@@ -1,4 +1,4 @@
-"""What keeps the search fast as the window changes. None of it affects which neighbours are found."""
+"""What keeps the search fast as the window changes. None of it changes the neighbours."""
 
 import numpy as np
 

@@ -1,0 +1,120 @@
+"""How far each hot kernel is from what this processor can do.
+
+A kernel's limit is the time of the one resource that its method cannot do without, measured by a
+bare loop in the same run. The kernel's own time is for all its work on an event.
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numba import njit
+
+from scripts.benchmarks.common import print_table
+from scripts.benchmarks.steps import seconds_each, synthetic_steps
+from streamclf import hashing, lanes, models
+from streamclf.config import Config
+from streamclf.features.text import SPAN, tokenise
+from streamclf.models.blend.memory import SLOTS
+from streamclf.models.knn.window import empty_blocks
+
+SHAPES = [(8, 2), (54, 7)]
+WINDOW = 1000
+
+
+@njit
+def _read(memory, rounds):
+    most = lanes.filled(np.float32(0), 64)
+    for _ in range(rounds):
+        for at in range(0, len(memory) - 63, 64):
+            most = lanes.maximum(lanes.load(memory, (at,), 64), most)
+    return lanes.lowest(most)
+
+
+@njit
+def _accumulate(start, rounds):
+    sums = lanes.load(start, (0,), 64)
+    for _ in range(rounds):
+        sums = lanes.multiply_add(sums, 0.5, 1.0)
+    lanes.store(start, (0,), sums)
+
+
+@njit(error_model="numpy")
+def _divide(start, rounds):
+    quotients = lanes.load(start, (0,), 32)
+    for _ in range(rounds):
+        quotients = 1.7 / quotients
+    return lanes.lowest(quotients)
+
+
+@njit
+def _hash(data):
+    return hashing.digest(hashing.SEED, data, 0, len(data))
+
+
+def _best(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(6):
+        start = time.thread_time()
+        work()
+        times.append(time.thread_time() - start)
+    return min(times)
+
+
+def _reading(size: int) -> float:
+    """Seconds to load so many bytes from whichever cache they fit in."""
+    memory = empty_blocks(size // 128, 1).ravel()
+    memory[:] = 1
+    return _best(lambda: _read(memory, 1000)) / 1000
+
+
+def _model(name: str, features: int, classes: int, rows: int, **settings: object) -> float:
+    model = models.build(Config(model=name, **settings))
+    model.resize(features, classes)
+    runs = (synthetic_steps(rows, features, classes, seed) for seed in range(4))
+    return min([seconds_each(model, steps) for steps in runs][1:])
+
+
+def _rows(rows: int) -> Iterator[tuple[str, float, float, str]]:
+    multiply = _best(lambda: _accumulate(np.ones(64, np.float32), 10**6)) / 64e6
+    divide = _best(lambda: _divide(np.arange(1.0, 33.0), 10**5)) / 8e5
+    for features, classes in SHAPES:
+        divisions = features * (3 + -(-classes // 4))
+        took = _model("nb", features, classes, rows)
+        name = f"nb, {features} features, {classes} classes"
+        yield name, took, divisions * divide, f"{divisions} divisions"
+    for features, classes in SHAPES:
+        values = features * WINDOW
+        limit = max(
+            (_reading(4 * values), f"reading {4 * values // 1000} kB"),
+            (2 * values * multiply, f"{2 * values:,} operations"),
+        )
+        for metric in ("euclidean", "manhattan", "chebyshev", "cosine", "hamming"):
+            took = _model("knn", features, classes, rows, knn={"metric": metric})
+            yield f"knn, {features} features, {metric}", took, *limit
+    for features, classes in SHAPES:
+        size = 2 * features * SLOTS
+        took = _model("auto", features, classes, rows)
+        yield f"auto, {features} features", took, _reading(size), f"reading {size // 1000} kB"
+    yield _tokeniser(rows)
+
+
+def _tokeniser(rows: int, length: int = 100) -> tuple[str, float, float, str]:
+    letters = np.frombuffer(b"etaoinshrdlucmfw    ", np.uint8)
+    text = np.random.default_rng(0).choice(letters, rows * length)
+    spans = np.zeros(rows, SPAN)
+    spans["row"] = np.arange(rows)
+    spans["begin"], spans["end"] = spans["row"] * length, (spans["row"] + 1) * length
+    took, limit = _best(lambda: tokenise(text, spans, rows, True)), _best(lambda: _hash(text))
+    return f"tokeniser, {length} bytes", took / rows, limit / rows, "hashing each byte"
+
+
+def run(args: argparse.Namespace) -> None:
+    print_table(
+        ["Kernel", "ns an event", "Limit, ns", "Set by", "Times the limit"],
+        (
+            [name, f"{took * 1e9:,.0f}", f"{limit * 1e9:,.0f}", cause, f"{took / limit:.1f}"]
+            for name, took, limit, cause in _rows(5000 if args.quick else 20_000)
+        ),
+    )
