@@ -14,7 +14,7 @@ Weight = Annotated[float, Field(ge=0, le=1e6)]
 class NbConfig(Section):
     alpha: float = Field(1.0, ge=0, le=1e9)
     text: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
-    priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = {}
+    priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
     uniform_priors: bool = False
     fading: float = Field(0.0, ge=0, le=0.5)
 
@@ -36,7 +36,7 @@ class KnnConfig(Section):
     p: float = Field(2.0, ge=1, le=100)
     vote: Vote = "majority"
     scale: Literal["standard", "minmax", "none"] = "standard"
-    weights: dict[str, Weight] = {}
+    weights: dict[str, Weight] = Field(default_factory=dict)
     text_weight: Weight = 1.0
     search: Literal["auto", "scan"] = "auto"
 
@@ -45,7 +45,7 @@ class KnnConfig(Section):
     def _dotted(cls, weights: Any) -> Any:
         """TOML reads the unquoted name of a nested field as a table in a table."""
         while isinstance(weights, dict) and any(isinstance(w, dict) for w in weights.values()):
-            flat = {}
+            flat: dict[str, Any] = {}
             for name, weight in weights.items():
                 nested = isinstance(weight, dict)
                 flat |= {f"{name}.{k}": w for k, w in weight.items()} if nested else {name: weight}

@@ -60,7 +60,8 @@ def _comparison(found: dict[str, Any], grid: Grid) -> Iterator[str]:
     yield f"{len(trials):,} combinations on {found['examples']:,} examples, {found['method']}."
     yield "The best that was found with each value of each setting:"
     yield ""
-    keys, shown = list(reversed(grid)), set()
+    keys = list(grid)[::-1]
+    shown: set[tuple[str, Any]] = set()
     rows = [[*keys, "error", "resubstitution error"]]
     for trial in trials:
         values = {(key, trial[key]) for key in keys}

@@ -38,7 +38,7 @@ class Sample:
         self._tokens.append(tokens)
         self._value_count += len(values)
         self._token_count += len(tokens)
-        self.size += np.count_nonzero(head["action"] & LEARN)
+        self.size += int(np.count_nonzero(head["action"] & LEARN))
 
     def forget(self, columns: list[int], classes: list[int]) -> None:
         for values in self._values:
@@ -64,6 +64,6 @@ def _take(items: Table, head: Table, first: str, last: str, offset: int) -> Tabl
     """Copy the steps' items end to end, and point `head` at where they will be after `offset`."""
     sizes = head[last] - head[first]
     ends = np.cumsum(sizes)
-    taken = items[np.arange(sizes.sum()) + np.repeat(head[last] - ends, sizes)]
+    taken: Table = items[np.arange(sizes.sum()) + np.repeat(head[last] - ends, sizes)]
     head[first], head[last] = offset + ends - sizes, offset + ends
     return taken

@@ -51,7 +51,7 @@ class Bench:
 
     def rank(self, grid: Grid) -> list[Trial]:
         """Every combination, the best first."""
-        trials = []
+        trials: list[Trial] = []
         for group in _groups(grid):
             errors = self.held_out(group).errors(), self.resubstituted(group).errors()
             trials += map(Trial, group, *errors)

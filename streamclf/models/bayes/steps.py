@@ -75,8 +75,8 @@ def take_steps(
     """Take the steps from `start` on. Stops at, and returns, one that needs more room."""
     for index in range(start, len(head)):
         step = head[index]
-        label = np.int64(step.label)
-        previous = np.int64(step.previous) if step.action & CORRECT else label
+        label: Any = np.int64(step.label)
+        previous = step.previous if step.action & CORRECT else label
         if step.action & (LEARN | CORRECT) and not (
             model.kinds[label].weight < HEAVIEST
             and has_room(categories, step.last - step.first)
@@ -102,7 +102,7 @@ def take_steps(
 
 @inline
 def _score(step: Any, values: Table, model: Bayes, rules: Rules, categories: Counts) -> None:
-    own, classes = values[step.first : step.last], np.int64(step.classes)
+    own, classes = values[step.first : step.last], step.classes
     clear(rules.scores)
     score_numbers(model.columns, model.cells, own, rules.sharpest, rules.scores, classes)
     if categories.used[0]:

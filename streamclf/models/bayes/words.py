@@ -77,7 +77,7 @@ def count_words(
 
 
 @routine
-def _tally(words: Words, label: int, count: float, change: int) -> None:
+def _tally(words: Words, label: int, count: float, change: np.int64) -> None:
     """Change the number of tokens that have this count in the class."""
     if count <= 0:
         return
@@ -141,7 +141,7 @@ def _score_token(words: Words, kinds: Table, first: int, alpha: float, scores: F
         at = entries[at].next
     at = first
     while at >= 0:
-        label = np.int64(entries[at].label)
+        label: Any = np.int64(entries[at].label)
         count = entries[at].count / kinds[label].weight
         if words.style == COMPLEMENT:
             factor = (everyone + alpha) / (max(everyone - count, 0.0) + alpha)

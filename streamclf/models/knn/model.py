@@ -74,8 +74,9 @@ class Knn:
     def _saved(self) -> _Saved:
         window = self._window
         held = min(int(window.learned[0]), window.size)
-        examples = (array[:held] for array in (window.labels, window.keys, window.values))
-        return _Saved(window.learned, window.columns, *examples, texts.in_use(self._texts))
+        labels, keys, values = window.labels[:held], window.keys[:held], window.values[:held]
+        postings = texts.in_use(self._texts)
+        return _Saved(window.learned, window.columns, labels, keys, values, postings)
 
     def _weigh(self) -> None:
         weights = self._window.gauges["weight"]
@@ -200,7 +201,7 @@ def _blank(held: int, columns: int, postings: int) -> _Saved:
 
 
 def _scratch(settings: KnnConfig, slots: int, columns: int) -> Search:
-    metric = settings.metric
+    metric: str = settings.metric
     if metric == "minkowski":
         metric = {1.0: "manhattan", 2.0: "euclidean"}.get(settings.p, metric)
     queries = np.zeros(1, QUERY)

@@ -56,7 +56,7 @@ def plant(forest: Forest, trees: list[Tree], window: Window, query: Table) -> Fo
     _arrange(points.copy(), order, window, query, np.zeros((64, 2), np.int64))
     padding = -len(order) % BLOCK
     leaves = in_blocks(points[np.pad(order, (0, padding), "edge")])
-    numbers = np.pad(numbers[order], (0, padding), constant_values=-1).reshape(-1, BLOCK)
+    placed = np.pad(numbers[order], (0, padding), constant_values=-1).reshape(-1, BLOCK)
     nodes, lows, highs = _branches(leaves, below)
     trees.append(Tree(learned, below.leaves + len(leaves), below.nodes + len(nodes)))
     return forest._replace(
@@ -66,7 +66,7 @@ def plant(forest: Forest, trees: list[Tree], window: Window, query: Table) -> Fo
         lows=_stacked(forest.lows, below.nodes, lows),
         highs=_stacked(forest.highs, below.nodes, highs),
         leaves=_stacked(forest.leaves, below.leaves, leaves),
-        numbers=_stacked(forest.numbers, below.leaves, numbers),
+        numbers=_stacked(forest.numbers, below.leaves, placed),
     )
 
 
@@ -83,7 +83,9 @@ def _branches(leaves: Singles, below: Tree) -> tuple[Table, Singles, Singles]:
     # A box with a missing value in it has no bounds in that column.
     low = np.nan_to_num(leaves.min(axis=2), nan=-np.inf)
     high = np.nan_to_num(leaves.max(axis=2), nan=np.inf)
-    nodes, lows, highs = np.zeros(0, NODE), [], []
+    nodes = np.zeros(0, NODE)
+    lows: list[Singles] = []
+    highs: list[Singles] = []
     first = below.leaves
     while len(low) > 1 or not lows:
         starts = np.arange(0, len(low), BLOCK)

@@ -48,10 +48,10 @@ def to_examples(search: Search, blocks: Singles, block: int) -> Lanes:
         return _cosine(search, blocks, block)
     # Constant arguments give the commonest cases an inner loop with no branch in it.
     if query.plain and query.metric == EUCLIDEAN:
-        return _sum(search, np.int64(EUCLIDEAN), np.bool_(True), blocks, block)
+        return _sum(search, EUCLIDEAN, True, blocks, block)
     if query.plain and query.metric == MANHATTAN:
-        return _sum(search, np.int64(MANHATTAN), np.bool_(True), blocks, block)
-    return _sum(search, query.metric, np.bool_(False), blocks, block)
+        return _sum(search, MANHATTAN, True, blocks, block)
+    return _sum(search, query.metric, False, blocks, block)
 
 
 @inline

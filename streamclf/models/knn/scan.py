@@ -33,7 +33,7 @@ def scan(search: Search, window: Window, count: int) -> None:
     # The k-th least of the lanes' minima is seldom far beyond the k-th neighbour, if k is small.
     guess = _kth(least, query.k)
     if BLOCK // 2 < query.k < count < 256 * query.k:
-        guess = _bisect(search, spans, _kth(least, np.int64(BLOCK // 2)))
+        guess = _bisect(search, spans, _kth(least, BLOCK // 2))
     reach = likely_distance(query, guess)
     while True:
         query.found = 0

@@ -78,7 +78,7 @@ def _post_all(texts: Texts) -> None:
     for at in range(len(texts.postings)):
         if texts.postings[at].slot < 0:
             break
-        _post(texts, texts.postings[at].token, np.int64(texts.postings[at].slot))
+        _post(texts, texts.postings[at].token, texts.postings[at].slot)
 
 
 def in_use(texts: Texts | None) -> Table:
