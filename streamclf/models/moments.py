@@ -22,6 +22,7 @@ MOMENTS = {
 """Fields for a `layout`."""
 
 _NEGLIGIBLE = 1e-200  # Dividing by less could overflow.
+_WILD = 1e5  # Standard deviations. Real heavy tails reach thousands.
 _YOUNG = 32
 _DOUBT_EACH = 20.0
 _DOUBT_LIMIT = 100.0
@@ -31,12 +32,10 @@ _DOUBT_LIMIT = 100.0
 def admit(column: Any, gap: float) -> bool:
     """Whether to learn a value that lies `gap` from where it was expected; updates `doubt`.
 
-    A value a thousand standard deviations out is passed over, unless more than one in twenty have
-    lately been: then the column has really moved.
+    A wild value is passed over, unless more than one in twenty have lately been wild: then the
+    column has really moved.
     """
-    # The deviation of a handful of values can be very small by chance.
-    limit = 1e6 if column.count >= 8 else 1e12
-    if column.variance > 0 and gap * gap > limit * column.variance:
+    if column.variance > 0 and gap * gap > _WILD**2 * column.variance:
         column.doubt = min(column.doubt + _DOUBT_EACH, 2 * _DOUBT_LIMIT)
         return bool(column.doubt > _DOUBT_LIMIT)
     column.doubt = max(column.doubt - 1.0, 0.0)
@@ -59,7 +58,7 @@ def restart_if_misled(column: Any, value: float) -> bool:
     if column.different < 3:
         opening[column.different - 1] = value
         return False
-    if abs(opening[0] - opening[1]) < 1e6 * min(abs(value - opening[0]), abs(value - opening[1])):
+    if abs(opening[0] - opening[1]) < _WILD * min(abs(value - opening[0]), abs(value - opening[1])):
         return False
     column.count = column.mean = column.spread = column.variance = 0.0
     return True

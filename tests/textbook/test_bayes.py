@@ -182,3 +182,9 @@ def test_a_field_of_numbers_and_categories_is_described_as_both():
         "std": pytest.approx(math.sqrt(2)),
         "probabilities": pytest.approx({"low": 2 / 3, "high": 1 / 3}),
     }
+
+
+def test_the_runner_up_is_a_class_that_has_been_learned():
+    driver = Driver("nb", 3)
+    driver.learn([({"x": 1000.0 * label + gap}, label) for label in (0, 2) for gap in (0, 1)])
+    assert driver.explain({"x": 0.0})["against"] == "c2"

@@ -165,3 +165,10 @@ def test_the_forest_is_kept_only_where_it_helps(features, planted, monkeypatch, 
     driver.learn(examples[:4000])
     driver.stream(examples[4000:])
     assert bool(len(driver.model._upkeep.forest.roots)) == planted
+
+
+def test_only_the_first_different_words_of_a_long_text_count():
+    words = [f"w{n // 2}" for n in range(3000)]
+    driver = Driver("knn", k=1)
+    driver.learn([({"text": words}, 0)])
+    assert driver.explain({"text": words[:2048]})["neighbors"][0]["distance"] == 0

@@ -25,34 +25,17 @@ def explain(event: Steps, take: Take, names: Names) -> dict[str, Any]:
     A weight is the natural logarithm of a likelihood ratio; a positive one favours the winner.
     """
     step = event.head[0]
-    if step.classes < 2:
-        return {"features": [], "words": []}
-    values = event.values[step.first : step.last]
-    tokens, repeats = np.unique(
-        event.tokens[step.first_token : step.last_token], return_counts=True
-    )
-    parts = np.zeros(2 + len(values) + len(tokens), STEP)
-    parts[:2] = step
-    parts["action"], parts["classes"] = WEIGH, step.classes
-    parts[0].action = PREDICT
-    of_values, of_tokens = parts[2 : 2 + len(values)], parts[2 + len(values) :]
-    of_values["first"] = step.first + np.arange(len(values))
-    of_values["last"] = of_values["first"] + 1
-    of_tokens["first_token"] = np.arange(len(tokens))
-    of_tokens["last_token"] = of_tokens["first_token"] + 1
-    scores = np.zeros((len(parts), step.classes))
-    take(event._replace(head=parts[:2]), scores[:2])
-    take(Steps(parts[2:], event.values, tokens), scores[2:])
-    # Where the losers' probabilities have all underflowed, their likelihoods still differ.
-    second, winner = np.lexsort(
-        (-np.arange(step.classes), scores[1] * (scores[0] == 0), scores[0])
-    )[-2:]
-    weights = scores[2:, winner] - scores[2:, second]
+    values = event.values[step["first"] : step["last"]]
+    text = event.tokens[step["first_token"] : step["last_token"]]
+    tokens, repeats = np.unique(text, return_counts=True)
+    winner, second = _leaders(event, take)
+    scores = _scores(_one_by_one(values, tokens, step["classes"]), step["classes"], take)
+    weights = scores[:, winner] - scores[:, second]
     return {
         "for": names.classes[winner],
         "against": names.classes[second],
         "features": [
-            _feature(values[at], names) | {"weight": weight}
+            _feature(names, *values[at].item()) | {"weight": weight}
             for at, weight in _strongest(weights[: len(values)])
         ],
         "words": [
@@ -62,14 +45,39 @@ def explain(event: Steps, take: Take, names: Names) -> dict[str, Any]:
     }
 
 
+def _scores(steps: Steps, classes: int, take: Take) -> Floats:
+    scores = np.zeros((len(steps.head), classes))
+    take(steps, scores)
+    return scores
+
+
+def _leaders(event: Steps, take: Take) -> tuple[int, int]:
+    head = event.head.repeat(2)
+    head["action"] = PREDICT, WEIGH
+    proba, likelihood = _scores(event._replace(head=head), head["classes"][0], take)
+    # Where the losers' probabilities have underflowed, their likelihoods still differ.
+    order = np.lexsort((-likelihood * (proba == 0), -proba))
+    return int(order[0]), int(order[1])
+
+
+def _one_by_one(values: Table, tokens: Table, classes: int) -> Steps:
+    """A step to weigh each value alone, and then each token."""
+    head = np.zeros(len(values) + len(tokens), STEP)
+    head["action"], head["classes"] = WEIGH, classes
+    head["last"][: len(values)] = 1 + np.arange(len(values))
+    head["last_token"][len(values) :] = 1 + np.arange(len(tokens))
+    head["first"] = np.maximum(head["last"] - 1, 0)
+    head["first_token"] = np.maximum(head["last_token"] - 1, 0)
+    return Steps(head, values, tokens)
+
+
 def _strongest(weights: Floats) -> list[tuple[int, float]]:
     order = np.argsort(-np.abs(weights), kind="stable")[:_REASONS]
     return [(at, float(weights[at])) for at in order.tolist() if weights[at]]
 
 
-def _feature(entry: Any, names: Names) -> dict[str, Any]:
-    column, value = int(entry.column), float(entry.value)
-    shown = names.categories(column).get(value) if entry.categorical else value
+def _feature(names: Names, value: float, column: int, categorical: bool) -> dict[str, Any]:
+    shown = names.categories(column).get(value) if categorical else value
     return {"field": names.field(column), "value": shown}
 
 
@@ -77,8 +85,7 @@ def priors(model: Bayes, take: Take, names: Names) -> dict[str, float]:
     """The answer to an event that has no features."""
     blank = Steps(np.zeros(1, STEP), np.zeros(0, VALUE), np.zeros(0, np.uint32))
     blank.head["action"], blank.head["classes"] = PREDICT, len(names.classes)
-    proba = np.zeros((1, len(names.classes)))
-    take(blank, proba)
+    proba = _scores(blank, len(names.classes), take)
     return {name: float(proba[0, slot]) for slot, name in _classes(model.kinds, names)}
 
 

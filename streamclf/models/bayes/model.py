@@ -131,6 +131,8 @@ class NaiveBayes:
             self._set_words(counts.without(self._words.counts, [], classes))
 
     def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+        if np.count_nonzero(self._model.kinds["examples"]) < 2:
+            return {"features": [], "words": []}
         step = steps._replace(head=steps.head[index : index + 1])
         if self._style == BERNOULLI:
             step = without_repeats(step, limits.TOKENS)

@@ -35,6 +35,7 @@ from streamclf.models.bayes.words import (
 WEIGH = 8
 """An action of this model's own: answer with the log-likelihoods of what is present."""
 
+_NEVER = -1e300  # Finite, so that differences are not NaN.
 HEAVIEST = 1e200
 KIND = layout(
     examples=np.float64,
@@ -90,9 +91,7 @@ def take_steps(
                 _add_priors(step, model.kinds, rules, words)
                 step.choice = _answer(model.kinds, rules, step.classes, proba, index)
             else:
-                for slot in range(step.classes):
-                    settle(rules.scores, slot)
-                    proba[index, slot] = rules.scores[LOG, slot]
+                _weigh(model.kinds, rules.scores, step.classes, proba, index)
         if step.action & (LEARN | CORRECT):
             _count_example(step, model.kinds, rules.fading, label, previous)
             _learn(step, values, model, 1.0 - rules.fading, categories, label, previous)
@@ -161,6 +160,13 @@ def _answer(kinds: Table, rules: Rules, classes: int, proba: Floats, row: int) -
         odds = scores[SCRATCH, label]
         proba[row, label] = odds / total if odds > impossible else 0.0
     return choice
+
+
+@inline
+def _weigh(kinds: Table, scores: Floats, classes: int, logs: Floats, row: int) -> None:
+    for label in range(classes):
+        settle(scores, label)
+        logs[row, label] = scores[LOG, label] if kinds[label].examples > 0 else _NEVER
 
 
 @inline

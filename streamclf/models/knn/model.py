@@ -86,7 +86,9 @@ class Knn:
     def resize(self, columns: int, classes: int) -> None:
         self._classes = max(self._classes, classes)
         if columns > len(self._window.columns):
-            self._arrange(self._saved(), columns)
+            # Up to an eighth more, or a trickle of new fields would copy the window each time.
+            stride = 1 << max(columns.bit_length() - 4, 0)
+            self._arrange(self._saved(), -(-columns // stride) * stride)
 
     def rename(self, names: Names) -> None:
         weights = self._settings.weights
