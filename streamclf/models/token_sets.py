@@ -1,41 +1,39 @@
-"""Steps whose texts are sets of tokens, for the models that ignore repeats."""
+"""A text as a set of tokens, for the models that ignore repeats."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Ints, Table, kernel
-from streamclf.models.base import Steps
+from streamclf.kernels import routine
 
 
-def without_repeats(steps: Steps, most: int) -> Steps:
-    """A copy in which each step has only its first `most` different tokens."""
-    head = steps.head.copy()
-    sizes = np.minimum(head["last_token"] - head["first_token"], most)
-    tokens = np.empty(sizes.sum(), np.uint32)
-    seen = np.full(2 << int(sizes.max(initial=0)).bit_length(), -1, np.int64)
-    _drop_repeats(head, steps.tokens, most, seen, tokens)
-    return Steps(head, steps.values, tokens)
+class TokenSet(NamedTuple):
+    """Scratch space."""
+
+    tokens: NDArray[np.uint32]
+    places: NDArray[np.int32]  # an open hash table of places in `tokens`
 
 
-@kernel
-def _drop_repeats(
-    head: Table, tokens: NDArray[np.uint32], most: int, seen: Ints, kept: NDArray[np.uint32]
-) -> None:
-    """`seen` is a hash set of places in `kept`; those of earlier steps count as empty."""
-    end = 0
-    mask = len(seen) - 1
-    for index in range(len(head)):
-        step = head[index]
-        begin = end
-        for at in range(step.first_token, step.last_token):
-            if end - begin == most:
-                break
-            slot = tokens[at] & mask
-            while seen[slot] >= begin and kept[seen[slot]] != tokens[at]:
-                slot = (slot + 1) & mask
-            if seen[slot] < begin:
-                seen[slot] = end
-                kept[end] = tokens[at]
-                end += 1
-        step.first_token = begin
-        step.last_token = end
+def token_set(most: int) -> TokenSet:
+    return TokenSet(np.empty(most, np.uint32), np.empty(4 * most, np.int32))
+
+
+@routine
+def collect(into: TokenSet, text: NDArray[np.uint32]) -> int:
+    """Copy as many of a text's different tokens as fit, in order, and return how many."""
+    kept, places = into
+    size = 2
+    while size < 2 * min(len(text), len(kept)):
+        size *= 2
+    for slot in range(size):
+        places[slot] = -1
+    count = 0
+    for at in range(len(text)):
+        slot = text[at] & (size - 1)
+        while places[slot] >= 0 and kept[places[slot]] != text[at]:
+            slot = (slot + 1) & (size - 1)
+        if places[slot] < 0 and count < len(kept):
+            places[slot], kept[count] = count, text[at]
+            count += 1
+    return count

@@ -19,7 +19,7 @@ _CATEGORIES = 100
 Take = Callable[[Steps, Floats], None]
 
 
-def explain(event: Steps, take: Take, names: Names) -> dict[str, Any]:
+def explain(event: Steps, take: Take, names: Names, repeats_count: bool) -> dict[str, Any]:
     """The features and words of a single step that most set the winner apart from the runner-up.
 
     A weight is the natural logarithm of a likelihood ratio; a positive one favours the winner.
@@ -40,7 +40,7 @@ def explain(event: Steps, take: Take, names: Names) -> dict[str, Any]:
         ],
         "words": [
             {"word": names.word(int(tokens[at])), "weight": weight}
-            for at, weight in _strongest(weights[len(values) :] * repeats)
+            for at, weight in _strongest(weights[len(values) :] * (repeats if repeats_count else 1))
         ],
     }
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf import limits
 from streamclf.arrays import State, adopt, grown, named
 from streamclf.config import Config
 from streamclf.dispatch import prepared
@@ -16,7 +15,6 @@ from streamclf.models.bayes.numbers import COLUMN, WIDTH
 from streamclf.models.bayes.scores import LEAST_ALPHA, ROWS
 from streamclf.models.bayes.steps import HEAVIEST, KIND, Bayes, Rules, take_steps
 from streamclf.models.bayes.words import BERNOULLI, STYLES, Words, words_of
-from streamclf.models.token_sets import without_repeats
 
 _FLOOR = 1e-12
 _FADING_FLOOR = 1e-4  # A fading variance shrinks without end while its class stays constant.
@@ -75,12 +73,7 @@ class NaiveBayes:
                 self._rules.fixed[slot] = prior
 
     def run(self, steps: Steps, answers: Answers) -> None:
-        if self._style == BERNOULLI and len(steps.tokens):
-            sets = without_repeats(steps, limits.TOKENS)
-            self._take(sets, answers.proba)
-            steps.head["choice"] = sets.head["choice"]
-        else:
-            self._take(steps, answers.proba)
+        self._take(steps, answers.proba)
 
     def _take(self, steps: Steps, proba: NDArray[np.float64]) -> None:
         head, values, tokens = steps
@@ -134,9 +127,7 @@ class NaiveBayes:
         if np.count_nonzero(self._model.kinds["examples"]) < 2:
             return {"features": [], "words": []}
         step = steps._replace(head=steps.head[index : index + 1])
-        if self._style == BERNOULLI:
-            step = without_repeats(step, limits.TOKENS)
-        return insight.explain(step, self._take, names)
+        return insight.explain(step, self._take, names, repeats_count=self._style != BERNOULLI)
 
     def describe(self, names: Names) -> dict[str, Any]:
         described = {"fields": insight.fields(self._model, self._categories, self._rules, names)}

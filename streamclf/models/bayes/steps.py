@@ -30,6 +30,7 @@ from streamclf.models.bayes.words import (
     count_words,
     score_silence,
     score_words,
+    take_text,
 )
 
 WEIGH = 8
@@ -113,7 +114,8 @@ def _score_text(
     step: Any, tokens: NDArray[np.uint32], kinds: Table, rules: Rules, words: Words | None
 ) -> None:
     if words is not None and step.first_token < step.last_token:
-        text = tokens[step.first_token : step.last_token]
+        size = take_text(words, tokens[step.first_token : step.last_token])
+        text = words.current.tokens[:size]
         score_words(words, kinds[: step.classes], text, rules.alpha, rules.scores)
         if words.style == BERNOULLI and step.action & PREDICT:
             score_silence(words, kinds[: step.classes], rules.alpha, rules.scores)
@@ -210,7 +212,8 @@ def _learn_text(
     previous: int,
 ) -> None:
     if words is not None and step.first_token < step.last_token:
-        text = tokens[step.first_token : step.last_token]
+        size = take_text(words, tokens[step.first_token : step.last_token])
+        text = words.current.tokens[:size]
         if step.action & CORRECT:
             count_words(words, kinds, text, previous, -1.0)
         count_words(words, kinds, text, label, 1.0)

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf import limits
 from streamclf.kernels import Floats, Table, inline, layout, routine
 from streamclf.models.bayes.counts import Counts, add, filled, find, has_room
 from streamclf.models.bayes.scores import LOG, multiply
+from streamclf.models.token_sets import TokenSet, collect, token_set
 
 STYLES = ("multinomial", "bernoulli", "complement")
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
@@ -31,6 +33,7 @@ class Words(NamedTuple):
     levels: Table  # [class, level], by rising count
     summary: Table  # [class]
     style: int
+    current: TokenSet  # the text in hand
 
 
 def words_of(counts: Counts, style: int) -> Words:
@@ -47,7 +50,18 @@ def words_of(counts: Counts, style: int) -> Words:
     levels = np.zeros((len(summary), 4 * summary["levels"].max(initial=0) + 8), LEVEL)
     for row, (values, tokens) in zip(levels, found, strict=True):
         row["count"][: len(values)], row["tokens"][: len(values)] = values, tokens
-    return Words(counts, levels, summary, style)
+    return Words(counts, levels, summary, style, token_set(limits.TOKENS))
+
+
+@routine
+def take_text(words: Words, tokens: NDArray[np.uint32]) -> int:
+    """Make a text the current one, and return its size. Bernoulli ignores repeats."""
+    if words.style == BERNOULLI:
+        return collect(words.current, tokens)
+    size = min(len(tokens), len(words.current.tokens))
+    for at in range(size):
+        words.current.tokens[at] = tokens[at]
+    return size
 
 
 @inline

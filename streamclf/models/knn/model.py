@@ -19,7 +19,6 @@ from streamclf.models.knn.steps import take_steps
 from streamclf.models.knn.upkeep import Upkeep
 from streamclf.models.knn.votes import VOTES
 from streamclf.models.knn.window import BLOCK, COLUMN, GAUGE, GONE, SCALES, Window, in_blocks
-from streamclf.models.token_sets import without_repeats
 
 _NO_LISTS = np.zeros((0, 0), NEIGHBOUR)
 _FIRST_SLOTS = 1024
@@ -108,7 +107,7 @@ class Knn:
         return lists
 
     def _take(self, steps: Steps, proba: Floats, lists: Table) -> None:
-        head, values, tokens = without_repeats(steps, texts.TOKENS) if len(steps.tokens) else steps
+        head, values, tokens = steps
         done = 0
         while True:
             arguments = (head, values, tokens, proba, lists, done, self._upkeep.due, self._window,
@@ -117,10 +116,8 @@ class Knn:
                 self._kernel = prepared(take_steps, *arguments)
             done = self._kernel(*arguments)
             if done == len(head):
-                break
+                return
             self._make_room(head[done])
-        if head is not steps.head:
-            steps.head["choice"] = head["choice"]
 
     def _make_room(self, step: Any) -> None:
         window = self._window

@@ -7,7 +7,7 @@ from streamclf.kernels import Floats, Table, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.knn.forest import Forest, find_nearest
 from streamclf.models.knn.query import Search, add_text, begin, finish
-from streamclf.models.knn.texts import Texts, fits, measure_text, replace_text
+from streamclf.models.knn.texts import Texts, fits, measure_text, replace_text, take_text
 from streamclf.models.knn.votes import vote
 from streamclf.models.knn.window import Window, insert, relabel
 
@@ -33,9 +33,9 @@ def take_steps(
     query = search.query[0]
     for index in range(start, len(head)):
         step = head[index]
-        text = tokens[step.first_token : step.last_token]
+        words = take_text(texts, tokens[step.first_token : step.last_token])
         slot = window.learned[0] % window.size
-        if step.action & LEARN and (slot == len(window.labels) or not fits(texts, len(text))):
+        if step.action & LEARN and (slot == len(window.labels) or not fits(texts, words)):
             return index
         if step.action & PREDICT:
             if window.learned[0] >= due:
@@ -43,7 +43,7 @@ def take_steps(
             query.found = 0
             if window.learned[0] > 0:
                 begin(search, window, step, values)
-                has_text = query.text_weight > 0 and measure_text(texts, text, search.text_gaps)
+                has_text = query.text_weight > 0 and measure_text(texts, words, search.text_gaps)
                 if has_text:
                     add_text(search)
                 finish(search)
@@ -54,7 +54,7 @@ def take_steps(
             for place in range(query.found if len(lists) else 0):
                 lists[index, place] = search.nearest[place]
         if step.action & LEARN:
-            replace_text(texts, slot, text)
+            replace_text(texts, slot, words)
             insert(window, slot, step, values)
         elif step.action & CORRECT:
             relabel(window, step)

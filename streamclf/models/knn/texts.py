@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamclf.arrays import grown
 from streamclf.kernels import Ints, Table, inline, kernel, layout, routine
 from streamclf.models.knn.window import Singles
+from streamclf.models.token_sets import TokenSet, collect, token_set
 
 TOKENS = 1024
 """So many different tokens of a text count."""
@@ -22,6 +23,15 @@ class Texts(NamedTuple):
     newest: Ints  # [bucket]
     sizes: NDArray[np.int32]  # [slot]
     span: Ints  # the postings in use are numbered from span[0] to span[1]
+    current: TokenSet  # the text in hand
+
+
+@inline
+def take_text(texts: Texts | None, tokens: NDArray[np.uint32]) -> int:
+    """Make a text the current one, and return its size."""
+    if texts is None:
+        return len(tokens)
+    return collect(texts.current, tokens) if len(tokens) else 0
 
 
 @inline
@@ -42,34 +52,34 @@ def _post(texts: Texts, token: int, slot: int) -> None:
 
 
 @inline
-def replace_text(texts: Texts | None, slot: int, tokens: NDArray[np.uint32]) -> None:
-    """Put a text in the oldest slot."""
+def replace_text(texts: Texts | None, slot: int, size: int) -> None:
+    """Put the current text in the oldest slot."""
     if texts is not None:
         texts.span[0] += texts.sizes[slot]
         texts.sizes[slot] = 0
-        for at in range(len(tokens)):
-            _post(texts, tokens[at], slot)
+        for at in range(size):
+            _post(texts, texts.current.tokens[at], slot)
 
 
 @routine
-def measure_text(texts: Texts | None, tokens: NDArray[np.uint32], gaps: Singles) -> bool:
-    """Fill in each slot's gap from a text, unless there is nothing to compare."""
+def measure_text(texts: Texts | None, size: int, gaps: Singles) -> bool:
+    """Fill in each slot's gap from the current text, unless there is nothing to compare."""
     if texts is None:
         return False
-    if len(tokens) == 0 or texts.span[0] == texts.span[1]:
+    if size == 0 or texts.span[0] == texts.span[1]:
         return False
     for slot in range(len(gaps)):
         gaps[slot] = 0
     mask = len(texts.postings) - 1
-    for index in range(len(tokens)):
-        token = tokens[index]
+    for index in range(size):
+        token = texts.current.tokens[index]
         at = texts.newest[token & mask]
         while at >= texts.span[0]:
             posting = texts.postings[np.uint64(at & mask)]
             gaps[np.uint32(posting.slot)] += np.float32(posting.token == token)
             at = posting.earlier
     for slot in range(len(gaps)):
-        gaps[slot] = 1.0 - gaps[slot] / math.sqrt(len(tokens) * max(texts.sizes[slot], 1.0))
+        gaps[slot] = 1.0 - gaps[slot] / math.sqrt(size * max(texts.sizes[slot], 1.0))
     return True
 
 
@@ -98,6 +108,7 @@ def index(postings: Table, slots: int) -> Texts:
         newest=np.full(size, -1, np.int64),
         sizes=np.zeros(slots, np.int32),
         span=np.zeros(2, np.int64),
+        current=token_set(TOKENS),
     )
     texts.postings["slot"][len(postings) :] = -1
     _post_all(texts)
