@@ -6,16 +6,18 @@ return arrays: the caller owns every array.
 
 import hashlib
 import os
+import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, codegen, compiler, runtime
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -38,20 +40,40 @@ def layout(**fields: Any) -> np.dtype[Any]:
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, and keep the machine code for later runs."""
     compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # No writable directory: compile in every run.
+    with suppress(RuntimeError):  # A function with no source file is compiled in every run.
         compiled._cache = _Cache(function)
     return cast(_Function, compiled)
 
 
 def routine(function: _Function) -> _Function:
     """Compile a function that only kernels call, which takes half the time."""
-    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(_Function, numba.njit(**_CALLEE_OPTIONS)(function))
 
 
 def inline(function: _Function) -> _Function:
     """A small `routine` that is always inlined into its callers."""
-    compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    return cast(_Function, compile_(function))
+    return cast(_Function, numba.njit(forceinline=True, **_CALLEE_OPTIONS)(function))
+
+
+class _Bitcode(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A callee is linked into its kernel and optimised there, so it needs no machine code."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Bitcode(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_CALLEE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _CalleeCompiler}
 
 
 @cache
@@ -83,6 +105,10 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
     def get_source_stamp(self) -> str:
         return _stamp(Path(self._py_file))
 
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> Any:
+        return cls(function, file) if os.path.exists(file) else None
+
     def get_cache_path(self) -> str:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         root = numba.config.CACHE_DIR or os.path.join(home, "streamclf")
@@ -94,4 +120,16 @@ class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """A directory that is read-only or full costs only time."""
+
     _impl_class = _CacheImpl
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all it needs to compile, which takes a third of a second.
+        runtime.rtsys.initialize(context)
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            self._save_overload(signature, result)

@@ -6,6 +6,7 @@ status has a meaning of its own sets the default `error_status`, and may have `o
 """
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -49,8 +50,6 @@ def _parsers() -> dict[str | None, argparse.ArgumentParser]:
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers: dict[str | None, argparse.ArgumentParser] = {None: top}
     for name in COMMANDS:
-        if not Path(__file__).with_name(f"{name}.py").exists():
-            continue
         module = importlib.import_module(f"streamclf.cli.{name}")
         summary = (module.__doc__ or "").splitlines()[0]
         parser = parsers[name] = commands.add_parser(name, help=summary, description=module.__doc__)
@@ -62,6 +61,8 @@ def _parsers() -> dict[str | None, argparse.ArgumentParser]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = (sys.argv[1:] if argv is None else list(argv)) or ["--help"]
+    # Importing, compiling and decoding all make many objects and little garbage.
+    gc.set_threshold(50_000, 20, 100)
     parsers = _parsers()
     parser = parsers.get(argv[0], parsers[None])
     try:
