@@ -1,6 +1,7 @@
 """What the HTTP layer needs of a running service, and what the two services share."""
 
 import asyncio
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from streamclf.results import Outcome
 Status = Literal["restoring", "active", "standby"]
 _Result = TypeVar("_Result")
 _RESTORE_SECONDS = 2
+_SMALL_BYTES = 8192
 
 
 class UnavailableError(Exception):
@@ -48,6 +50,7 @@ class Service(ABC):
         """Records that are waiting to be processed."""
         self.history = History()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
+        self._in_use = threading.Lock()
 
     @abstractmethod
     async def run(self, stop: asyncio.Event) -> None:
@@ -68,6 +71,13 @@ class Service(ABC):
             batch.positions = np.array(rows)
             return answers(engine.predict(batch, explain, live=True), len(payloads))
 
+        # Handing a small batch to the thread and back would cost more than predicting it.
+        small = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
+        if small and self._in_use.acquire(blocking=False):
+            try:
+                return work()
+            finally:
+                self._in_use.release()
         return await self.call(work)
 
     async def stats(self) -> dict[str, Any]:
@@ -75,8 +85,13 @@ class Service(ABC):
         return await self.call((await self.answering()).metrics)
 
     async def call(self, work: Callable[..., _Result], *args: Any) -> _Result:
-        """Run `work` on the one thread that may touch an engine, so the event loop stays free."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
+        """Run `work` with the engines to itself, on a thread so that the event loop stays free."""
+
+        def alone() -> _Result:
+            with self._in_use:
+                return work(*args)
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, alone)
 
     async def answering(self) -> Engine:
         """The engine, after a short wait if it is being restored."""

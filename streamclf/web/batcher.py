@@ -26,11 +26,10 @@ class Batcher:
 
     def ask(self, payloads: Sequence[bytes]) -> Awaitable[list[Answer]]:
         """The answers to these records, which stay together and in order."""
-        loop = asyncio.get_running_loop()
-        future = loop.create_future()
-        self._waiting.append((payloads, future))
         if self._running is None:
-            self._running = loop.create_task(self._drain())
+            self._running = asyncio.create_task(self._drain())
+        future = self._running.get_loop().create_future()
+        self._waiting.append((payloads, future))
         return future
 
     async def _drain(self) -> None:

@@ -7,7 +7,6 @@ import asyncio
 import codecs
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -123,11 +122,20 @@ def _split(body: bytearray) -> tuple[list[bytes], bool]:
     """Each record's JSON, and whether they came as a list."""
     text = bytes(body).removeprefix(codecs.BOM_UTF8).lstrip()
     is_list = text.startswith(b"[")
-    with suppress(msgspec.DecodeError, RecursionError):
-        return list(map(bytes, _MANY.decode(text) if is_list else [_ONE.decode(text)])), is_list
-    try:  # As on the topic, the NaN that Python programs write is taken.
+    try:
+        if is_list:
+            return list(map(bytes, _MANY.decode(text))), True
+        _ONE.decode(text)
+        return [text], False
+    except (msgspec.DecodeError, RecursionError):
+        return _split_leniently(text, is_list), is_list
+
+
+def _split_leniently(text: bytes, is_list: bool) -> list[bytes]:
+    """As on the topic, the NaN that Python programs write is taken."""
+    try:
         value = json.loads(text)
-        return [json.dumps(record).encode() for record in (value if is_list else [value])], is_list
+        return [json.dumps(record).encode() for record in (value if is_list else [value])]
     except (ValueError, RecursionError) as error:
         cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
         raise RefusalError(400, f"send one JSON object or a list of them{cause}") from None
