@@ -10,6 +10,8 @@ from streamclf.features.headers import as_sent, fields, from_json, split
 
 PARTS = 1000
 """A message with more lines that could start a part is read as plain text."""
+HEADER_BYTES = 32 << 10
+"""Further headers are not read, so that they cannot use up the tokens that the text needs."""
 HTML_CHARACTERS = 256 << 10
 HTML_TAGS = 8000
 """The rest of a message's HTML is not read: a parser's time grows with the square of either."""
@@ -52,7 +54,7 @@ def _read(raw: bytes, mail: PyLazyMail | ParseError) -> tuple[bytes, bytes]:
     _, headers, body = split(raw)
     if not isinstance(mail, ParseError):
         headers, body = _headers(mail, headers), _body(mail, headers, body)
-    return _ECHOES.sub(b"", headers)[1:], body
+    return _ECHOES.sub(b"", headers)[1:HEADER_BYTES], body
 
 
 def _headers(mail: PyLazyMail, raw: bytes) -> bytes:

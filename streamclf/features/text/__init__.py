@@ -5,18 +5,23 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.features.text import words
-from streamclf.features.text.letters import ALPHABET, GROWTH, load_wanted, readable
+from streamclf.features.text.letters import ALPHABET, GROWTH, Chars, load_wanted, readable
 from streamclf.kernels import Bytes, Ints, Table, layout
 
 SPAN = layout(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, mail=np.bool_)
 """One text of one record, by rising row. `key` is its field's; `mail` marks a raw message."""
 
+TEXT_BYTES = 4 << 20
+"""The rest of a longer text is not read."""
+
 _SLACK = 8  # A word's tokens are all written before the limit is looked at.
+_SHOWN = {words.SHAPE: 0, words.PRICE: 1, words.PREFIX: 2}  # The rest of the number is masked.
+_SPELLED = 80
 
 
 def tokenise(text: Bytes, spans: Table, rows: int, rich: bool) -> tuple[Ints, NDArray[np.uint32]]:
-    """Row `r` has `tokens[starts[r]:starts[r + 1]]`; `rich` adds signs, numbers' shapes, domains."""
-    sheet, _ = _scan(*_pieces(text, spans), rows, rich, traced=False)
+    """Row `r` has `tokens[starts[r]:starts[r + 1]]`. Unless `rich`, they are plain words."""
+    sheet = _scan(*_pieces(text, spans), rows, rich, traced=False)
     return sheet.starts, sheet.tokens[: sheet.starts[-1]]
 
 
@@ -26,22 +31,19 @@ def spell(text: Bytes, spans: Table, rich: bool) -> dict[int, str]:
     pieces["row"] = 0
     spelled = {}
     for index, piece in enumerate(pieces):
-        sheet, length = _scan(text, pieces[index : index + 1], 1, rich, traced=True)
-        for token, place in zip(
-            sheet.tokens[: sheet.starts[1]].tolist(), sheet.places, strict=False
-        ):
-            if token not in spelled:
-                spelled[token] = _spelling(sheet.chars[:length], place, piece.headers)
+        sheet = _scan(text, pieces[index : index + 1], 1, rich, traced=True)
+        tokens, firsts = np.unique(sheet.tokens[: sheet.starts[1]], return_index=True)
+        for token, place in zip(tokens.tolist(), sheet.places[firsts].tolist(), strict=True):
+            spelled[token] = _spelling(sheet.chars, piece.headers, *place)
     return spelled
 
 
-def _spelling(chars: NDArray[np.uint32], place: np.record, header: bool) -> str:
-    word = readable(chars[place.begin : place.end])
-    if place.form in (words.SHAPE, words.PREFIX, words.PRICE):
-        kept = {words.SHAPE: 0, words.PRICE: 1, words.PREFIX: 2}[place.form]
-        word = word[:kept].ljust(len(word), "#")
+def _spelling(chars: Chars, header: bool, form: int, begin: int, end: int, line: int) -> str:
+    word = readable(chars[begin:end][:_SPELLED])
+    if form in _SHOWN:
+        word = word[: _SHOWN[form]].ljust(len(word), "#")
     if header:
-        name = readable(chars[place.line : place.begin][:80]).partition(":")[0]
+        name = readable(chars[line:begin][:_SPELLED]).partition(":")[0]
         return f"{name}: {word}"
     return word
 
@@ -65,10 +67,10 @@ def _pieces(text: Bytes, spans: Table) -> tuple[Bytes, Table]:
     return np.frombuffer(bytearray().join(parts), np.uint8), pieces
 
 
-def _scan(
-    text: Bytes, pieces: Table, rows: int, rich: bool, traced: bool
-) -> tuple[words.Sheet, int]:
-    lengths = pieces["end"] - pieces["begin"]
+def _scan(text: Bytes, pieces: Table, rows: int, rich: bool, traced: bool) -> words.Sheet:
+    lengths = np.minimum(pieces["end"] - pieces["begin"], TEXT_BYTES)
+    pieces["end"] = pieces["begin"] + lengths
+    # A folded character gives at most two tokens.
     room = min(2 * GROWTH * int(lengths.sum()), rows * limits.TOKENS) + _SLACK
     sheet = words.Sheet(
         np.empty(rows + 1, np.int64),
@@ -76,6 +78,6 @@ def _scan(
         np.empty(GROWTH * int(lengths.max(initial=0)) + 1, np.uint32),
         np.empty(room if traced else 0, words.PLACE),
     )
-    while (length := words.scan(ALPHABET, text, pieces, rich, sheet)) < 0:
+    while not words.scan(ALPHABET, text, pieces, rich, sheet):
         load_wanted(ALPHABET)
-    return sheet, length
+    return sheet

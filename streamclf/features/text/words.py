@@ -1,6 +1,6 @@
 """Folded characters to hashed tokens."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +20,24 @@ from streamclf.features.text.letters import (
     kind,
 )
 from streamclf.hashing import extend, mix
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
+from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout
 
 PIECE = layout(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, headers=np.bool_)
 """A text, or with `headers` lines of "name:value", whose words count apart for each name."""
 
 WORD, SIGN, BIGRAM, SHAPE, PREFIX, DOMAIN, PRICE = range(7)
-"""The forms of token. Plain text has words, and bigrams where there are no spaces."""
+"""The forms of token. Plain ones are words and, in a script without spaces, bigrams of glyphs.
+
+Rich ones add signs, the shapes of numbers and words joined by a dot, and have the lowest bit set if
+they come from a header. None is part of a word, or padding with unknown words could add evidence.
+"""
 
 PLACE = layout(form=np.int32, begin=np.int32, end=np.int32, line=np.int32)
 """The folded characters that a token came from, and where its header's line starts."""
 
+_PLAIN, _RICH, _RICH_HEADER = range(3)
 _TOKENS = limits.TOKENS
-_DOT, _COLON, _NEWLINE, _HYPHEN = map(ord, ".:\n-")
+_DOT, _COLON, _NEWLINE = map(ord, ".:\n")
 
 
 class Sheet(NamedTuple):
@@ -68,9 +73,9 @@ def _cluster_end(chars: Chars, at: int) -> int:
     return at
 
 
-@routine
+@inline
 def _number(sheet: Sheet, count: int, seed: np.uint64, begin: int, end: int) -> int:
-    """Numbers seldom recur, but their lengths and dialling prefixes do."""
+    """Numbers seldom recur, but their lengths, dialling prefixes and currencies do."""
     chars = sheet.chars
     shape = extend(seed, min(end - begin, 20))
     count = _emit(sheet, count, shape, SHAPE, begin, end)
@@ -81,46 +86,49 @@ def _number(sheet: Sheet, count: int, seed: np.uint64, begin: int, end: int) -> 
     return count
 
 
-@routine
-def _words(
-    sheet: Sheet,
-    count: int,
-    limit: int,
-    seed: np.uint64,
-    at: int,
-    end: int,
-    rich: bool,
-    signs: bool,
+@inline
+def _glyph(sheet: Sheet, count: int, seed: np.uint64, begin: int, end: int) -> int:
+    count = _emit(sheet, count, _hash(seed, sheet.chars, begin, end), WORD, begin, end)
+    if kind(sheet.chars[end]) == GLYPH:
+        end = _cluster_end(sheet.chars, end)
+        count = _emit(sheet, count, _hash(seed, sheet.chars, begin, end), BIGRAM, begin, end)
+    return count
+
+
+@inline
+def _word(seed: np.uint64, chars: Chars, at: int) -> tuple[np.uint64, int, bool]:
+    """The hash and the end of the word that starts here, and whether it is all digits."""
+    numeric = True
+    while kind(chars[np.uint64(at)]) >= LETTER:
+        seed = extend(seed, chars[np.uint64(at)])
+        numeric &= kind(chars[np.uint64(at)]) == DIGIT
+        at += 1
+    return seed, at, numeric
+
+
+@inline
+def _tokens(
+    sheet: Sheet, count: int, limit: int, seed: np.uint64, at: int, end: int, style: int
 ) -> int:
     chars = sheet.chars
     last_begin = last_end = -2
     while at < end and count < limit:
         begin, first = at, kind(chars[np.uint64(at)])
-        if first == GAP:
-            at += 1
-        elif first >= LETTER:
-            state, digits = seed, 0
-            while kind(chars[np.uint64(at)]) >= LETTER:
-                state = extend(state, chars[np.uint64(at)])
-                digits += kind(chars[np.uint64(at)]) == DIGIT
-                at += 1
+        if first >= LETTER:
+            state, at, numeric = _word(seed, chars, at)
             count = _emit(sheet, count, state, WORD, begin, at)
-            if rich and digits == at - begin:
+            if style != _PLAIN and numeric:
                 count = _number(sheet, count, seed, begin, at)
-            if rich and last_end == begin - 1 and code(chars[last_end]) == _DOT:
-                count = _emit(
-                    sheet, count, _hash(seed, chars, last_begin, at), DOMAIN, last_begin, at
-                )
+            if style != _PLAIN and last_end == begin - 1 and code(chars[last_end]) == _DOT:
+                joined = _hash(seed, chars, last_begin, at)
+                count = _emit(sheet, count, joined, DOMAIN, last_begin, at)
             last_begin, last_end = begin, at
         elif first == GLYPH:
             at = _cluster_end(chars, at)
-            count = _emit(sheet, count, _hash(seed, chars, begin, at), WORD, begin, at)
-            if kind(chars[at]) == GLYPH:
-                stop = _cluster_end(chars, at)
-                count = _emit(sheet, count, _hash(seed, chars, begin, stop), BIGRAM, begin, stop)
+            count = _glyph(sheet, count, seed, begin, at)
         else:
             at += 1
-            if signs:
+            if first != GAP and style == _RICH:  # In a header, signs are only syntax.
                 count = _emit(sheet, count, extend(seed, chars[begin]), SIGN, begin, at)
     return min(count, limit)
 
@@ -141,10 +149,29 @@ def _header_end(chars: Chars, at: int, length: int) -> int:
     return end
 
 
+@inline
+def _piece(sheet: Sheet, count: int, limit: int, piece: Any, length: int, rich: bool) -> int:
+    style = _PLAIN if not rich else _RICH_HEADER if piece.headers else _RICH
+    line = 0
+    while line < length:
+        seed, begin, end, before = piece.key, line, length, count
+        if piece.headers:
+            end = _header_end(sheet.chars, line, length)
+            begin = _find(sheet.chars, line, end, _COLON)
+            seed = _hash(seed, sheet.chars, line, begin + 1)
+        count = _tokens(sheet, count, limit, mix(seed), begin, end, style)
+        for token in range(before, count if rich else before):
+            sheet.tokens[token] = sheet.tokens[token] & ~1 | piece.headers
+        for token in range(before, min(count, len(sheet.places))):
+            sheet.places[token].line = line
+        line = end + 1
+    return count
+
+
 @kernel
-def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Sheet) -> int:
-    """Fill `sheet`; returns the folded length of the last piece, or -1 if a script is not loaded."""
-    count, row, length, complete = 0, 0, 0, True
+def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Sheet) -> bool:
+    """Fill `sheet`. Returns False if that has to be done again, once new scripts are loaded."""
+    count, row, complete = 0, 0, True
     sheet.starts[0] = 0
     for piece in pieces:
         while row < piece.row:
@@ -152,22 +179,7 @@ def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Shee
             sheet.starts[row] = count
         length = fold(alphabet, text, piece.begin, piece.end, sheet.chars)
         complete &= length >= 0
-        limit, at = sheet.starts[row] + _TOKENS, 0
-        while at < length:
-            seed, begin, end, before = piece.key, at, length, count
-            if piece.headers:
-                end = _header_end(sheet.chars, at, length)
-                begin = _find(sheet.chars, at, end, _COLON)
-                seed = _hash(seed, sheet.chars, at, begin + 1)
-            count = _words(
-                sheet, count, limit, mix(seed), begin, end, rich, rich and not piece.headers
-            )
-            if rich:
-                for token in range(before, count):
-                    sheet.tokens[token] = sheet.tokens[token] & ~1 | piece.headers
-            for token in range(before, min(count, len(sheet.places))):
-                sheet.places[token].line = at
-            at = end + 1
+        count = _piece(sheet, count, sheet.starts[row] + _TOKENS, piece, length, rich)
     for later in range(row + 1, len(sheet.starts)):
         sheet.starts[later] = count
-    return length if complete else -1
+    return complete

@@ -24,7 +24,7 @@ from streamclf.models.text.prefetch import prefetch
 
 _ALPHA = 0.03  # Added to each count,
 _POOLED = 0.01  # with this share of the word's count over all classes.
-_HARD_ALPHA = 0.05
+_HARD_ALPHA = 0.03
 _HEADER_SHARE = 0.4
 _NEAR = 0.4  # The similarity at which a text starts to be a copy.
 _HUGE = 1e250
@@ -187,11 +187,11 @@ def recall(entries: Table, memory: Memory, features: Table, desk: Desk) -> tuple
         vote, place = rarity(entry) * features[index].known, np.uint64(entry.last % WINDOW)
         mass += vote
         votes[place] += vote * (np.uint32(now - entry.last) < WINDOW)
-    for index in range(len(features)):
+    for index in range(len(features)):  # Collect the votes, which clears them.
         place = np.uint64(entries[features[index].slot].last % WINDOW)
-        best = np.int64(place) if votes[place] * features[index].known > most else best
-        most = max(most, votes[place] * features[index].known)
-        votes[place] *= not features[index].known
+        total = votes[place] * features[index].known
+        best, most = np.int64(place) if total > most else best, max(most, total)
+        votes[place] -= total
     if best < 0 or memory.window[best].mass == 0:
         return -1, 0.0
     example = memory.window[best]

@@ -14,7 +14,8 @@ _RATE = 0.45
 _BIAS_RATE = 0.1
 _SETTLED = 0.05  # A smaller error leaves the linear weights alone.
 _ENERGY_FADE = 0.01
-_MARGIN = 3.0  # Hard counts go on growing until the right class leads by about so many nats.
+_SHARPNESS, _HARD_SHARPNESS = 1.5, 0.55  # What a member's evidence is worth when it stands alone.
+_MARGIN = 2.0  # Hard counts go on growing until the right class leads by about so many nats.
 _UNJUDGED = 0.5  # The hard count of an example that nothing could have been wrong about.
 
 
@@ -64,9 +65,9 @@ def learn(
         hard, error, scale = _UNJUDGED, 0.0, 1.0 / damping(size)
         if clock.streak < math.inf:
             desk.evidence[label, HARD + 2 * part] -= _MARGIN
-            hard = _errors(memory, desk, HARD + 2 * part, label, classes, 0.4)
+            hard = _errors(memory, desk, HARD + 2 * part, label, classes, _HARD_SHARPNESS)
         if shuffled(memory):
-            error = _errors(memory, desk, LINEAR + 2 * part, label, classes, 1.5)
+            error = _errors(memory, desk, LINEAR + 2 * part, label, classes, _SHARPNESS)
             for c in range(0 if part else classes):
                 memory.bias[c] += _BIAS_RATE * desk.errors[c]
         memory.words[label, part] += words

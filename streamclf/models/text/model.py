@@ -15,7 +15,7 @@ from streamclf.models.text.lexicon import CELL, ENTRY, HEADER, PAIR
 from streamclf.models.text.memory import MEMBERS, WINDOW, new_desk, new_memory
 from streamclf.models.text.steps import AGED, FADE_EVERY, FINISHED, run
 
-_WEIGHTS = (0.0, 0.15, 0.4, 0.7, 0.25, 0.4, 0.7, 1.0)
+_WEIGHTS = (0.0, 0.15, 0.45, 0.55, 0.35, 0.25, 1.0, 1.0)
 _RATES = (0.2, 0.07, 0.14, 0.14, 0.14, 0.14, 0.25, 0.1)
 _FADE = 0.75
 

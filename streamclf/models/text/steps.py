@@ -20,7 +20,7 @@ FADE_EVERY = 1 << 15
 
 _TOKENS = limits.TOKENS
 _MOST_NATS = 30.0
-_NOVICE = 8.0  # With so many examples, evidence counts half.
+_NOVICE = 12.0  # With so many examples, evidence counts half.
 
 
 @inline
