@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -32,9 +33,17 @@ _ROOT = Path(__file__).parent
 _IMPORT = re.compile(r"^from streamclf\.([\w.]+) import (\w*)", re.MULTILINE)
 
 
+class _Record(np.void):
+    """What `np.record` does, at a tenth of the cost; `layout` adds the getters."""
+
+    __setattr__ = np.void.__setitem__
+
+
 def layout(**fields: Any) -> np.dtype[Any]:
     """A struct whose fields are attributes, both in kernels and in Python."""
-    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+    for name in fields.keys() - dir(_Record):
+        setattr(_Record, name, property(itemgetter(name)))
+    return np.dtype((_Record, np.dtype(list(fields.items()), align=True)))
 
 
 def kernel(function: _Function) -> _Function:

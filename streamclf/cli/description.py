@@ -42,7 +42,11 @@ def _number(value: float | None) -> str:
 
 
 def _kind(name: str, field: Section) -> list[str]:
-    return [name, field["kind"], "set aside" if "ignored" in field else _number(field.get("weight"))]
+    return [
+        name,
+        field["kind"],
+        "set aside" if "ignored" in field else _number(field.get("weight")),
+    ]
 
 
 def _member(name: str, member: Section) -> list[str]:

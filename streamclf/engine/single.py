@@ -50,7 +50,9 @@ class Single:
         self._size = self._bounds.data
         self._make_room(1 << 14)
         self._event = events.allocate(1, limits.RECORD_FIELDS, 0, 2 * limits.ID_BYTES)
-        self._asking, self._teaching = (self._encoder.scratch(1, limits.RECORD_FIELDS) for _ in "ab")
+        self._asking, self._teaching = (
+            self._encoder.scratch(1, limits.RECORD_FIELDS) for _ in "ab"
+        )
         self._teaching.run["learn"] = True
         self._position = self._teaching.rows["position"].data
         self._reports = [s.run.view(np.int64).data for s in (self._asking, self._teaching)]

@@ -102,7 +102,9 @@ class Classifier(base.MiniBatchClassifier):
         self._engine.cursor["quiet"], self._single = self._quiet, None
         names, field = (*self._engine.learner.classes.names, ""), self._engine.config.fields.label
         given = np.array([slots[label] for label in labels], np.int64)
-        outcomes = [(first, self._engine.learn(batch)) for first, batch in batches(X, field, names, given)]
+        outcomes = [
+            (first, self._engine.learn(batch)) for first, batch in batches(X, field, names, given)
+        ]
         self._quiet, self._unasked = NO_LABELS, _IN_STEP
         for first, part in outcomes:
             _raise_if_rejected(part, first)

@@ -43,7 +43,9 @@ class Snapshot:
         return b"".join(self._parts())
 
     def _parts(self) -> list[Any]:
-        frames = [cramjam.zstd.compress(_scrubbed(array), level=1) for array in self.arrays.values()]
+        frames = [
+            cramjam.zstd.compress(_scrubbed(array), level=1) for array in self.arrays.values()
+        ]
         table = [
             [name, repr(dtype_to_descr(array.dtype)), array.shape, len(frame)]
             for (name, array), frame in zip(self.arrays.items(), frames, strict=True)

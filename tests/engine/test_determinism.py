@@ -69,7 +69,9 @@ def test_a_small_memory_is_swept_at_the_same_points(model, rng):
 
 def test_explanations_leave_the_predictions_alone(model, records):
     plain, explained = (
-        predictions(Engine(configured(model=model, explain=explain)).process(batch_of(records[:80])))
+        predictions(
+            Engine(configured(model=model, explain=explain)).process(batch_of(records[:80]))
+        )
         for explain in (False, True)
     )
     explanations = [answer.pop("explain", None) for answer in explained]

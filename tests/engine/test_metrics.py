@@ -10,7 +10,9 @@ from tests.support import batch_of, engine_with, feed
 
 
 def stream(rng, classes, size=1500):
-    labels = rng.choice(len(classes), size, p=np.arange(1, len(classes) + 1) / sum(range(len(classes) + 1)))
+    labels = rng.choice(
+        len(classes), size, p=np.arange(1, len(classes) + 1) / sum(range(len(classes) + 1))
+    )
     return [{"x": rng.normal(label), "label": classes[label]} for label in labels]
 
 

@@ -16,7 +16,9 @@ def cells_of(batch, row):
     return [
         (
             text[cell.name : cell.name_end].tobytes().decode(),
-            text[cell.begin : cell.end].tobytes().decode() if math.isnan(cell.number) else cell.number,
+            text[cell.begin : cell.end].tobytes().decode()
+            if math.isnan(cell.number)
+            else cell.number,
         )
         for cell in cells[starts[row] : starts[row + 1]]
     ]
@@ -109,7 +111,22 @@ def test_a_category_is_the_same_however_it_is_spelled():
 
 def test_labels_are_shown_as_first_spelled():
     engine = engine_with()
-    labels = [1, 1.0, "1", " 1.00", "Spam", "spam ", "ÉTÉ", "été", True, "TRUE", "01", "", None, "?"]
+    labels = [
+        1,
+        1.0,
+        "1",
+        " 1.00",
+        "Spam",
+        "spam ",
+        "ÉTÉ",
+        "été",
+        True,
+        "TRUE",
+        "01",
+        "",
+        None,
+        "?",
+    ]
     feed(engine, [{"x": 1, "label": label} for label in labels])
     counts = {name: row["learned"] for name, row in engine.metrics()["classes"].items()}
     assert counts == {"1": 4, "Spam": 2, "ÉTÉ": 2, "true": 2, "01": 1}

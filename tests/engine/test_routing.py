@@ -25,7 +25,9 @@ def learned(engine):
 @pytest.mark.parametrize("after", [None, 7])
 def test_the_engine_follows_the_reference_rules(seed, after):
     rng, default = np.random.default_rng(seed), after and "a"
-    settings = {"model": "nb"} | ({"labels.default": default, "labels.after": after} if after else {})
+    settings = {"model": "nb"} | (
+        {"labels.default": default, "labels.after": after} if after else {}
+    )
     model, reference = Recorder(), Router(default, after)
     engine, records = Engine(configured(settings), model=model), tangled(rng, 600)
     engine.slot_for("a")  # An answer over no classes would have no memo.
