@@ -116,8 +116,8 @@ class Chaos:
 
     def check_alive(self) -> None:
         for worker in self.workers:
-            if worker.popen.poll() is not None:
-                raise AssertionError(f"a worker stopped by itself:\n{worker.output()[-3000:]}")
+            if (status := worker.popen.poll()) is not None:
+                raise AssertionError(f"a worker exited with {status}:\n{worker.output()[-3000:]}")
 
 
 def plan(faults: int, rng: random.Random) -> list[str]:

@@ -43,7 +43,9 @@ class Process:
     def __init__(self, arguments: Iterable[object], log: Path, **environment: str) -> None:
         self.log = log
         command = [sys.executable, "-m", "streamclf", *map(str, arguments)]
-        environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+        environment = (
+            os.environ | {"PYTHONPATH": str(ROOT), "PYTHONFAULTHANDLER": "1"} | environment
+        )
         with log.open("wb") as file:
             self.popen = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
 

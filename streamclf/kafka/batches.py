@@ -25,6 +25,7 @@ _STREAMS: dict[int, Callable[[Any, Any], int]] = {
     3: cramjam.lz4.decompress_into,
     4: cramjam.zstd.decompress_into,
 }
+BATCH_BYTES = 1_000_000
 INFLATED_BYTES = 128 << 20
 HEADROOM = _HEADER.size + wire.OVERHEAD
 """What a batch of one record adds to its key and value."""
@@ -153,7 +154,7 @@ def _committed(
             aborting.add(upcoming.pop()[0])
         control = header.attributes & _CONTROL
         # A marker's key ends in 0 for an abort. The log cleaner can leave a marker empty.
-        if control and body[8:9] == b"\0":
+        if control and bytes(body[8:9]) == b"\0":
             aborting.discard(header.producer)
         undone = header.attributes & _TRANSACTIONAL and header.producer in aborting
         yield header, body, not (control or undone)
@@ -207,7 +208,7 @@ def pack(keys: Strings, values: Strings, limit: int, rows: Ints | None = None) -
     """Batches of at most `limit` bytes. A record too long for one gets a batch of its own."""
     rows = np.arange(len(values.offsets) - 1) if rows is None else rows
     whole = int(keys.offsets[-1] + values.offsets[-1]) + HEADROOM + wire.OVERHEAD * len(rows)
-    room = min(limit, whole)
+    room = limit = min(limit, BATCH_BYTES, whole)
     while len(rows):
         out = np.empty(room, np.uint8)
         count, end = wire.pack(
@@ -215,7 +216,7 @@ def pack(keys: Strings, values: Strings, limit: int, rows: Ints | None = None) -
         )
         if count:
             yield Packed(out[:end], count)
-        rows, room = rows[count:], min(limit, whole) if count else whole
+        rows, room = rows[count:], limit if count else whole
 
 
 def partitions(keys: Strings, count: int) -> Ints:

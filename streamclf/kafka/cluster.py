@@ -103,10 +103,10 @@ class Cluster:
     @_patient
     async def create(
         self, name: str, partitions: int, copies: int | None, settings: Mapping[str, str]
-    ) -> None:
+    ) -> Topic:
         """Create a topic unless it exists, and wait until it shows."""
-        if await self.describe([name]):
-            return
+        if found := await self.describe([name]):
+            return found[name]
         topic: Any = (name, partitions, copies or -1, [], list(settings.items()))
         reply = await self._ask(CreateTopicsRequest([topic], _TIMEOUT_MS, False))
         _, code, reason = reply.topic_errors[0]
@@ -114,8 +114,9 @@ class Cluster:
             if not errors.for_code(code).retriable:
                 raise UserError(f"cannot create topic {name}: {reason}; create it yourself")
             check(code, name)
-        while not await self.describe([name]):
+        while not (found := await self.describe([name])):
             await asyncio.sleep(0.02)
+        return found[name]
 
     @_patient
     async def settings(self, name: str) -> dict[str, str]:

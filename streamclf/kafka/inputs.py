@@ -79,6 +79,24 @@ class Inputs:
             if lane.joiner is None
         )
 
+    def has_labels_to_read(self) -> bool:
+        return any(
+            len(lane.held) or self._reader.behind(partition)
+            for partition, lane in self._lanes.items()
+            if partition.topic == self._layout.kafka.labels_topic
+        )
+
+    async def take_letters(self) -> Taken | None:
+        """The other shards' messages alone, after one fetch."""
+        lanes = [lane for lane in self._lanes.values() if lane.joiner is not None]
+        self._reader.request((lane.partition for lane in lanes), _BUSY_WAIT_MS)
+        await self._reader.wait()
+        self._receive()
+        letters = [
+            x for lane in lanes if len(lane.held) for x in lane.take(len(lane.held)).values()
+        ]
+        return Taken(Entry(0), letters) if letters else None
+
     async def take(self, limit: int, hold_lessons: bool) -> Taken | None:
         """Up to `limit` records, after one fetch if none is at hand.
 
@@ -100,9 +118,12 @@ class Inputs:
         hungry = (key for key, lane in self._lanes.items() if len(lane.held.data) < room)
         self._reader.request(hungry, wait_ms)
 
-    def _ready(self, hold_lessons: bool) -> bool:
+    def _receive(self) -> None:
         for partition, fetched in self._reader.collect():
             self._lanes[partition].receive(fetched)
+
+    def _ready(self, hold_lessons: bool) -> bool:
+        self._receive()
         lanes = self._lanes.values()
         if any(self._reader.behind(lane.partition) and not len(lane.held) for lane in lanes):
             return False

@@ -1,16 +1,18 @@
 """The topics of one service: their names, their creation and the checks on them."""
 
 import logging
+import time
 
 from aiokafka import TopicPartition
 
 from streamclf.config import Config
 from streamclf.errors import UserError
+from streamclf.kafka.batches import BATCH_BYTES
 from streamclf.kafka.cluster import Cluster, Topic, wait_at_start
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 1_000_000
+_GONE_SECONDS = 2
 _KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Trimming frees whole segments only.
 _SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "3600000"}
@@ -40,8 +42,8 @@ class Layout:
         self.internal = [self.journal, self.snapshots] + [self.lessons] * (kafka.shards > 1)
         self.topics: dict[str, Topic] = {}
         self.limits: dict[str, int] = {}
-        """The largest batch to send to each topic."""
-        self._missing: set[str] = set()
+        """The largest batch that each topic takes."""
+        self._missing_since: dict[str, float] = {}
         names = self.inputs + self.outputs + self.internal
         if twice := [name for name in names if names.count(name) > 1]:
             raise UserError(f"topic {twice[0]} is given two jobs; name another for one of them")
@@ -66,8 +68,8 @@ class Layout:
         for name in self.internal + self.outputs:
             settings = _KEEP_ALL | _SMALL_SEGMENTS if name in self.internal else {}
             partitions = 1 if name == self.dead_letters else kafka.shards
-            await cluster.create(name, partitions, kafka.replication_factor, settings)
-            self.topics |= await cluster.describe([name])
+            copies = kafka.replication_factor
+            self.topics[name] = await cluster.create(name, partitions, copies, settings)
             if name in self.internal:
                 self._check_internal(name, await cluster.settings(name))
         await self.read_limits(cluster)
@@ -84,13 +86,14 @@ class Layout:
     async def refresh(self, cluster: Cluster) -> bool:
         """Note added partitions, and tell whether every topic is there. Stops if one is gone."""
         found = await cluster.describe(self.topics)
-        missing = self.topics.keys() - found.keys()
+        now, missing = time.monotonic(), self.topics.keys() - found.keys()
+        self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
         for name, known in self.topics.items():
-            # A broker that has just started can be behind, so one absence proves nothing.
-            if name in missing & self._missing or found.get(name, known).id != known.id:
+            # One broker can hear of a new topic after another, so a short absence proves nothing.
+            gone = now - self._missing_since.get(name, now) > _GONE_SECONDS
+            if gone or found.get(name, known).id != known.id:
                 raise self._vanished(name)
             self.topics[name] = max(known, found.get(name, known))
-        self._missing = missing
         return not missing
 
     def _vanished(self, name: str) -> UserError:
@@ -127,4 +130,4 @@ class Layout:
 
 async def batch_limit(cluster: Cluster, topic: str) -> int:
     settings = await cluster.settings(topic)
-    return min(BATCH_BYTES, int(settings.get("max.message.bytes", BATCH_BYTES)))
+    return int(settings.get("max.message.bytes", BATCH_BYTES))

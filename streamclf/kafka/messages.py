@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
-from streamclf.kafka.batches import HEADROOM, Fetched, Packed, pack, strings
+from streamclf.kafka.batches import BATCH_BYTES, HEADROOM, Fetched, Packed, pack, strings
 from streamclf.kafka.cluster import Cluster
 from streamclf.kafka.layout import Layout
 from streamclf.kafka.reader import Reader
@@ -27,7 +27,7 @@ Fetches = AsyncGenerator[list[Message], None]
 
 def split(message: bytes, limit: int) -> Iterator[Packed]:
     """The batches of one message, which must all be sent in one transaction."""
-    step, view = limit - HEADROOM - 1, memoryview(message)
+    step, view = min(limit, BATCH_BYTES) - HEADROOM - 1, memoryview(message)
     for at in range(0, len(view), step):
         flag = _MORE if at + step < len(view) else _LAST
         yield from pack(_NO_KEY, strings([flag + view[at : at + step]]), limit)

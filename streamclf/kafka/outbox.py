@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 from aiokafka import TopicPartition
 
-from streamclf.kafka.batches import joined, strings
+from streamclf.errors import UserError
+from streamclf.kafka.batches import HEADROOM, joined, strings
 from streamclf.kafka.layout import Layout
 from streamclf.kafka.messages import split
 from streamclf.kafka.progress import Letter, Step
@@ -26,31 +28,31 @@ class Outbox:
     """Runs on the engine's thread. With several shards, shard 0 publishes the metrics of all."""
 
     def __init__(
-        self, layout: Layout, shard: int, replica: Replica, note: Callable[[Metrics], None]
+        self, layout: Layout, shard: int, replica: Replica, note: Callable[[Metrics], object]
     ) -> None:
         self._layout, self._shard, self._replica, self._note = layout, shard, replica, note
         # The last owner may have stopped before its input went idle.
         self._unshared = self._unreported = replica.progress.sequence > 0
         self._shared_at = 0.0
         self._clock_ms = 0
+        self._told_ms: int | None = -1
 
-    @property
-    def owes(self) -> bool:
-        """Whether there are scores to publish once the input is idle."""
-        sharded = self._layout.kafka.shards > 1
-        return (self._unreported and self._shard == 0) or (self._unshared and sharded)
+    def owes(self, backlog_ms: int | None) -> bool:
+        """Whether there is something to publish once the input is idle."""
+        untold = self._unshared or backlog_ms != self._told_ms
+        return (self._unreported and self._shard == 0) or (untold and self._layout.kafka.shards > 1)
 
-    def process(self, entry: Entry, step: Step, idle: bool) -> Parcel:
+    def process(self, entry: Entry, step: Step, idle: bool, backlog_ms: int | None) -> Parcel:
         layout, parcel = self._layout, Parcel()
         outcomes = self._replica.apply(entry, step)
         self._unshared |= bool(len(entry) or entry.lessons)
-        self._unreported |= bool(len(entry) or entry.lessons or step.letters)
+        self._unreported |= bool(len(entry) or entry.lessons or any(x.tally for x in step.letters))
         self._results(parcel, outcomes, step, idle)
         if letters := list(self._dead_letters(entry, outcomes)):
             keys, values = zip(*letters, strict=True)
             self._spread(parcel, layout.dead_letters, [(strings(keys), strings(values))])
         if layout.kafka.shards > 1:
-            self._letter(parcel, entry, outcomes, idle)
+            self._letter(parcel, entry, outcomes, idle, backlog_ms)
         return parcel
 
     def _results(self, parcel: Parcel, outcomes: list[Outcome], step: Step, idle: bool) -> None:
@@ -70,12 +72,22 @@ class Outbox:
 
     def _metrics(self, metrics: Metrics) -> tuple[Strings, Strings]:
         self._note(metrics)
-        return _METRICS_KEY, strings([msgspec.json.encode(metrics)])
+        line = msgspec.json.encode(metrics)
+        room = self._layout.limits[self._layout.kafka.results_topic] - HEADROOM - len(b"metrics")
+        for bulky in ("confusion", "classes"):  # With hundreds of classes; /stats has them still.
+            if len(line) > room:
+                line = msgspec.json.encode(metrics := _without(metrics, bulky))
+        return _METRICS_KEY, strings([line])
 
     def _spread(self, parcel: Parcel, topic: str, parts: list[tuple[Strings, Strings]]) -> None:
         keys, values = map(joined, zip(*parts, strict=True))
-        layout = self._layout
-        parcel.spread(topic, layout.topics[topic].partitions, layout.limits[topic], keys, values)
+        limit = self._layout.limits[topic]
+        if (longest := int(np.diff(keys.offsets + values.offsets).max()) + HEADROOM) > limit:
+            raise UserError(
+                f"a record of {longest} bytes does not fit topic {topic}; "
+                "raise its max.message.bytes"
+            )
+        parcel.spread(topic, self._layout.topics[topic].partitions, limit, keys, values)
 
     def _dead_letters(self, entry: Entry, outcomes: list[Outcome]) -> Iterator[tuple[bytes, bytes]]:
         # Escaping can make a byte six.
@@ -88,7 +100,14 @@ class Outbox:
                 letter = {"type": "unmatched_label", "reason": reason, "id": name, "label": label}
                 yield name.encode(), msgspec.json.encode(letter)
 
-    def _letter(self, parcel: Parcel, entry: Entry, outcomes: list[Outcome], idle: bool) -> None:
+    def _letter(
+        self,
+        parcel: Parcel,
+        entry: Entry,
+        outcomes: list[Outcome],
+        idle: bool,
+        backlog_ms: int | None,
+    ) -> None:
         layout, progress = self._layout, self._replica.progress
         letter = Letter(
             self._shard,
@@ -96,12 +115,14 @@ class Outbox:
             progress.offsets.get(layout.lessons, {}),
             [outcome.lessons for outcome in outcomes if outcome.lessons],
             metrics_due=any(outcome.metrics for outcome in outcomes),
+            backlog_ms=backlog_ms,
         )
         stale = time.monotonic() - self._shared_at > _TALLY_SECONDS
         if self._unshared and (idle or stale or letter.metrics_due):
             letter.tally = self._replica.engine.tally()
             self._unshared, self._shared_at = False, time.monotonic()
-        if letter.lessons or letter.tally:
+        if letter.lessons or letter.tally or backlog_ms != self._told_ms:
+            self._told_ms = backlog_ms
             partition = TopicPartition(layout.lessons, self._shard)
             parcel.add(
                 partition, split(msgspec.msgpack.encode(letter), layout.limits[layout.lessons])
@@ -110,6 +131,11 @@ class Outbox:
             if entry.times_ms is not None:
                 self._clock_ms = max(0, int(entry.times_ms.max()))
             parcel.times_ms[partition] = self._clock_ms
+
+
+def _without(metrics: Metrics, key: str) -> Metrics:
+    inner = {"recent": _without(metrics["recent"], key)} if "recent" in metrics else {}
+    return {name: value for name, value in metrics.items() if name != key} | inner
 
 
 def _rejected(entry: Entry, row: int, reason: str, room: int) -> tuple[bytes, bytes]:

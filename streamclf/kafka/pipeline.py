@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 
 from streamclf.kafka.inputs import Inputs, Taken
 from streamclf.kafka.layout import DamagedStateError
+from streamclf.kafka.lead import Lead
 from streamclf.kafka.messages import split
 from streamclf.kafka.outbox import Outbox
 from streamclf.kafka.progress import Letter, Step, nested
@@ -45,6 +46,9 @@ class Pipeline:
         self._archive, self._replica, self._outbox = archive, replica, outbox
         self._writer, self._snapshotter = writer, snapshotter
         self._committing: asyncio.Task[None] | None = None
+        kafka, self._lead = archive.config.kafka, None
+        if kafka.shards > 1 and kafka.labels_topic:
+            self._lead = Lead(replica.settings["all"]["labels"]["memory_mb"], kafka.shards - 1)
         self._limit = 1024
         self._state_bytes = 0
         self._last_input = self._last_step = time.monotonic()
@@ -64,8 +68,7 @@ class Pipeline:
             if self.inputs.lag() < _BACKLOG:
                 await self._committed()
             await self._find_new_partitions()
-            hold = time.monotonic() - self._last_step < _LESSON_SECONDS
-            taken = await self.inputs.take(self._limit, hold)
+            taken = await self._take()
             idle = not taken and time.monotonic() - self._last_input > _IDLE_SECONDS
             if taken or (idle and self._owes()):
                 await self._step(taken, idle)
@@ -80,9 +83,24 @@ class Pipeline:
         self._snapshotter.close()
         drop(self._committing)
 
+    async def _take(self) -> Taken | None:
+        hold_lessons = time.monotonic() - self._last_step < _LESSON_SECONDS
+        if not self._lead:
+            return await self.inputs.take(self._limit, hold_lessons)
+        if self._lead.too_far(self._replica.progress.peers):
+            return await self.inputs.take_letters()
+        if taken := await self.inputs.take(min(self._limit, self._lead.batch_limit), hold_lessons):
+            self._lead.add(taken.entry)
+        return taken
+
+    def _backlog_ms(self) -> int | None:
+        return self._lead.clock_ms if self._lead and self.inputs.has_labels_to_read() else None
+
     def _owes(self) -> bool:
         moved = self._replica.progress.moved(self.inputs.positions())
-        return self._outbox.owes or any(topic in moved for topic in self._archive.layout.inputs)
+        return self._outbox.owes(self._backlog_ms()) or any(
+            topic in moved for topic in self._archive.layout.inputs
+        )
 
     async def _find_new_partitions(self) -> None:
         for partition in self._archive.layout.share(self._archive.shard):
@@ -107,13 +125,13 @@ class Pipeline:
 
     async def _run(self, entry: Entry, step: Step, idle: bool) -> None:
         entry.sequence = self._replica.progress.sequence + 1
-        parcel = await self._archive.call(self._compute, entry, step, idle)
+        parcel = await self._archive.call(self._compute, entry, step, idle, self._backlog_ms())
         await self._committed()
         self._committing = asyncio.create_task(self._commit(entry, step, parcel))
 
-    def _compute(self, entry: Entry, step: Step, idle: bool) -> Parcel:
+    def _compute(self, entry: Entry, step: Step, idle: bool, backlog_ms: int | None) -> Parcel:
         began = time.monotonic()
-        parcel = self._outbox.process(entry, step, idle)
+        parcel = self._outbox.process(entry, step, idle, backlog_ms)
         if len(entry) >= min(self._limit, _BACKLOG):
             fitting = len(entry) * _BATCH_SECONDS / (time.monotonic() - began)
             self._limit = int(min(max(fitting, 16), 4 * self._limit, 1 << 16))

@@ -21,6 +21,8 @@ class Letter(msgspec.Struct, omit_defaults=True):
     lessons: list[bytes] = []
     tally: bytes | None = None
     metrics_due: bool = False
+    backlog_ms: int | None = None
+    """The record time that its writer has reached, if it has labels still to read."""
 
 
 class Step(msgspec.Struct, omit_defaults=True):

@@ -44,12 +44,11 @@ async def publisher(kafka: KafkaConfig, partitions: int) -> AsyncIterator[Publis
     """Creates an input topic that is missing, with that many partitions."""
     names = [kafka.events_topic, *filter(None, [kafka.labels_topic])]
     async with reach(kafka) as cluster:
-        for name in names:
-            await cluster.create(name, partitions, kafka.replication_factor, {})
-        topics = await cluster.describe(names)
+        copies = kafka.replication_factor
+        topics = {name: await cluster.create(name, partitions, copies, {}) for name in names}
         limits = {name: await batch_limit(cluster, name) for name in names}
         try:
             async with writer(kafka, names) as opened:
-                yield Publisher(opened, {name: topics[name] for name in names}, limits)
+                yield Publisher(opened, topics, limits)
         except TimeoutError:
             raise UserError("Kafka stopped answering, so some records were not sent") from None

@@ -14,7 +14,7 @@ from streamclf.kafka.cluster import RETRY_SECONDS, Cluster, check
 from streamclf.kafka.tasks import drop
 
 FETCH_BYTES = 4 << 20
-_PARTITION_BYTES = 256 << 10
+_BUFFER_BYTES = 64 << 20
 _READ_COMMITTED = 1
 
 
@@ -44,7 +44,9 @@ class Reader:
     @property
     def share(self) -> int:
         """The bytes to fetch from one partition."""
-        return max(_PARTITION_BYTES, FETCH_BYTES // max(len(self.positions), 1))
+        count = max(len(self.positions), 1)
+        # If memory allows, enough for a producer's largest usual batch.
+        return max(FETCH_BYTES // count, min(1 << 20, _BUFFER_BYTES // count))
 
     def behind(self, partition: TopicPartition) -> bool:
         return partition not in self.ends or self.positions[partition] < self.ends[partition]

@@ -34,6 +34,7 @@ class KafkaService(Service):
     def __init__(self, config: Config, seed: Path | None = None) -> None:
         super().__init__(config)
         self._seed = seed
+        self._leaving = False
         self._layout = Layout(config)
         self._shards: dict[int, Shard] = {}
         self._replica: Replica | None = None
@@ -79,7 +80,11 @@ class KafkaService(Service):
                 self._watch(cluster),
                 self._measure(),
             )
-            await first_of(failure, *map(asyncio.create_task, duties))
+            try:
+                self._leaving = False
+                await first_of(failure, *map(asyncio.create_task, duties))
+            finally:
+                self._leaving = True
 
     def _warm_up(self) -> None:
         batches.warm_up()
@@ -101,7 +106,7 @@ class KafkaService(Service):
             self._seed,
             note_metrics=lambda metrics: loop.call_soon_threadsafe(self.history.add, metrics),
             note_change=self._review,
-            fail=lambda error: failure.done() or failure.set_exception(error),
+            fail=lambda error: None if failure.done() else failure.set_exception(error),
         )
         while True:
             await group.changed.wait()
@@ -126,7 +131,7 @@ class KafkaService(Service):
         status: Status = "active" if any(shard.owned for shard in shards) else "standby"
         if not all(shard.ready for shard in shards):
             status = "restoring"
-        if status != self.status:
+        if status != self.status and not self._leaving:
             log.info("status is %s", status, extra={"status": status})
         self.status = status
         self._replica = next((shard.replica for shard in shards if shard.ready), None)

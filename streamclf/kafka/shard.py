@@ -39,7 +39,7 @@ class Worker:
     group: Group
     call: Call
     seed: Path | None
-    note_metrics: Callable[[Metrics], None]
+    note_metrics: Callable[[Metrics], object]
     note_change: Callable[[], None]
     fail: Callable[[BaseException], None]
 

@@ -97,7 +97,8 @@ def _first_state(archive: Archive, shard: int, model: Snapshot | None) -> Replic
     if model is None:
         return Replica(Engine(archive.config, shard), progress)
     # Shard 0 gets the waiting events and the scores. Labels find their way to it.
-    engine = Engine.restore(model, archive.config, shard, adopt=True, scores=shard == 0)
+    scores = shard == 0 and not model.extra.get("shuffled")
+    engine = Engine.restore(model, archive.config, shard, adopt=True, scores=scores)
     exported = progress_of(model) if EXTRA in model.extra else Progress("")
     for topic in layout.inputs:
         if exported.topic_ids.get(topic) == layout.topics[topic].id:

@@ -67,6 +67,14 @@ def test_bad_records_are_dead_lettered_and_stop_nothing(rig, workers):
     assert letters[3]["truncated"]
 
 
+def test_metrics_too_large_for_the_topic_lose_their_tables(rig, workers):
+    rig.create(rig.events)
+    rig.create(rig.results, settings={"max.message.bytes": "4000"})
+    rig.produce(rig.events, [{"x": n, "label": f"c{n % 40}"} for n in range(200)])
+    workers.active()
+    assert "confusion" not in metrics(rig, events=200)
+
+
 def test_a_header_key_that_is_not_utf8_is_no_obstacle(rig, workers):
     need("kcat", "apt install kcat")
     rig.create(rig.events)
@@ -150,7 +158,7 @@ def test_records_by_http_are_queued_and_answered_with_their_ids(rig, workers, la
     rig.create(rig.labels, 2)
     settings = {"fields.id": "meta.id", "kafka.labels_topic": rig.labels if labels_topic else None}
     worker = workers.active(settings)
-    bodies = [b'{"meta": {"id": 7}, "x": 1}', b"[]", b'{"x": 2}', b'{"x": "%s"}' % (b"x" * 10**6)]
+    bodies = [b'{"meta": {"id": 7}, "x": 1}', b"[]", b'{"x": 2}', b'{"x": "%s"}' % (b"x" * 2**21)]
     seven, not_object, generated, too_long = worker.do(worker.service.submit(bodies, False))
     assert {seven, generated} == {prediction["id"] for prediction in predictions(rig, 2)}
     assert isinstance(not_object, Rejected)

@@ -5,6 +5,7 @@ import time
 from itertools import product
 
 import pytest
+from confluent_kafka import Producer
 
 from scripts.rig import until
 from streamclf.errors import UserError
@@ -70,6 +71,20 @@ def test_every_shard_learns_every_label_once(rig, workers):
     letters = until(lambda: rig.read(f"{rig.name}-dead-letters"))
     assert [letter["id"] for letter in letters] == ["nobody"]
     until(lambda: rig.bounds(f"{rig.name}-lessons")[0] > 0)
+
+
+def test_a_shard_does_not_outrun_the_labels_that_another_reads_for_it(rig, workers):
+    """Shard 1 has all the events and room for a fraction of them; shard 0 has all the labels."""
+    rig.settings |= {"kafka.shards": 2, "kafka.labels_topic": rig.labels, "labels.memory_mb": 1}
+    rig.create(rig.events, 2)
+    rig.create(rig.labels)
+    producer, count = Producer(rig.client), 20_000
+    for n in range(count):
+        producer.produce(rig.events, f'{{"id": {n}, "x": {n % 7}}}', partition=1, timestamp=1 + n)
+        producer.produce(rig.labels, f'{{"id": {n}, "label": {n % 2}}}', timestamp=50 + n)
+    producer.flush()
+    workers.active()
+    assert metrics(rig, events=count, scored=count)["labels"]["expired"] == 0
 
 
 def test_an_export_of_a_running_service_resumes_where_it_stood(rig, workers, tmp_path):
