@@ -130,6 +130,12 @@ def test_the_window_stays_its_size_under_endless_words():
     assert ids(driver, {"text": ["w190-7", "w3-1", "w3-2"]}) == [190]
 
 
+def test_a_huge_window_takes_room_only_as_it_fills():
+    driver = Driver("knn", k=1, window=99_999_999, search="scan")
+    driver.stream([({"x": float(n)}, n % 2) for n in range(1100)])
+    assert ids(driver, {"x": 3.2}) == [3]
+
+
 def test_a_weight_for_no_field_is_reported():
     driver = Driver("knn", weights={"x": 2, "hieght": 3})
     driver.learn([({"x": 1.0, "height": 2.0}, 0)])

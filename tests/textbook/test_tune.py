@@ -81,6 +81,15 @@ def test_late_and_corrected_labels_count_as_they_end_up(command, tmp_path):
     assert found["best"]["resubstitution_confusion"]["0"] == {"0": 10, "1": 0, "wrong": 0}
 
 
+def test_a_flood_of_field_names_leaves_the_real_field(rng, command, tmp_path):
+    records = [
+        {f"junk{n}.{m}": rng.random() for m in range(30)} | {"x": n % 2, "label": n % 2}
+        for n in range(600)
+    ]
+    printed = command("tune", write(tmp_path / "a.jsonl", records), "--model", "nb", "--json").out
+    assert json.loads(printed)["best"]["error"] < 0.01
+
+
 def test_a_file_sorted_by_class_is_pointed_to_folds(command):
     assert "--folds" in command("tune", IRIS, "--label", "species").err
 

@@ -48,9 +48,16 @@ def scan(search: Search, window: Window, count: int) -> None:
 
 
 @inline
+def _blocks(begin: int, end: int) -> tuple[int, int]:
+    """Those that a span of slots touches. An empty span may lie beyond the slots made so far."""
+    return begin // BLOCK, (end + BLOCK - 1) // BLOCK if begin < end else 0
+
+
+@inline
 def _measure(search: Search, window: Window, begin: int, end: int, least: Lanes) -> Lanes:
     """Fill `search.distances` for a span of slots, and lower `least` by its whole blocks."""
-    for block in range(begin // BLOCK, (end + BLOCK - 1) // BLOCK if begin < end else 0):
+    first, last = _blocks(begin, end)
+    for block in range(first, last):
         rough = to_examples(search, window.rough, block)
         store(search.distances, (block * BLOCK,), rough)
         if begin <= block * BLOCK <= end - BLOCK:
@@ -89,7 +96,8 @@ def _bisect(search: Search, spans: tuple[tuple[int, int], ...], start: float) ->
 def _sweep(search: Search, window: Window, begin: int, end: int, newest: int) -> None:
     """Offer each example of a span that is roughly near enough, newest first."""
     query = search.query[0]
-    for block in range((end - 1) // BLOCK, begin // BLOCK - 1, -1):
+    first, last = _blocks(begin, end)
+    for block in range(last - 1, first - 1, -1):
         rough = load(search.distances, (block * BLOCK,), BLOCK)
         lanes = bits(rough <= query.limit)
         while lanes:
