@@ -20,6 +20,7 @@ FADE_EVERY = 1 << 15
 
 _TOKENS = limits.TOKENS
 _MOST_NATS = 30.0
+_LEAST_WEIGHT = 0.03  # A long spell of noise must not turn a member's meaning round.
 _NOVICE = 12.0  # With so many examples, evidence counts half.
 
 
@@ -65,6 +66,8 @@ def _stack(stacker: Stacker, desk: Desk, step: Any, answers: Answers, index: int
         mix(stacker, 0, memo, answers.proba[step.origin], step.classes, proba)
     judge(stacker, memo, proba, step.classes, step.label)
     adjust(stacker, 0, memo, proba, step.classes, step.label)
+    for member in range(PRIOR + 1, stacker.weight.shape[1]):
+        stacker.weight[0, member] = max(stacker.weight[0, member], _LEAST_WEIGHT)
 
 
 @inline
