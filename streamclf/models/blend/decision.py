@@ -36,6 +36,7 @@ class Census(NamedTuple):
     counts: Floats  # [class]
     recent: Floats  # [class]: its share of the latest labels
     order: Table  # [1]
+    noise: Floats  # [lane]: the share of labels that seem to have nothing to do with their event
 
 
 class Opinions(NamedTuple):
@@ -86,7 +87,7 @@ def decide(
             if both:
                 _note(answer, classes, evidence, np.int64(FIELDS))
                 choice = mix(stackers[1], np.int64(0), evidence, census.counts, classes, answer)
-            step.choice = choice
+            step.choice = choice if both else _temper(census, lane, classes, answer)
         elif step.action & PREDICT:
             step.choice = screened.whole[index].choice if has_text else -1
             if step.choice < 0:
@@ -162,9 +163,35 @@ def _teach(
     for turn in range(lanes + both):
         stacker, lane = (stackers[0], turn) if turn < lanes else (stackers[1], 0)
         mix(stacker, lane, evidence, given, classes, again)
+        if turn < lanes and given[label] > 0:
+            _excuse(census, lane, classes, label, again)
         adjust(stacker, lane, evidence, again, classes, label)
         if lane == 0:
             judge(stacker, evidence, given, classes, label)
+
+
+@inline
+def _temper(census: Census, lane: int, classes: int, proba: Floats) -> int:
+    """Mix in the priors for the labels that are noise, which a softmax alone cannot express."""
+    noise, choice, total = census.noise[lane], -1, 1e-300
+    for label in range(classes):
+        total += census.counts[label]
+    for label in range(classes):
+        proba[label] += noise * (census.counts[label] / total - proba[label])
+        if proba[label] > (proba[choice] if choice >= 0 else 0):
+            choice = label
+    return choice
+
+
+@inline
+def _excuse(census: Census, lane: int, classes: int, truth: int, proba: Floats) -> None:
+    """Learn the noise by online EM, and shrink the errors by the chance that this label is some."""
+    noise, labels = census.noise[lane], census.order[0].labels
+    by_chance = noise * census.counts[truth] / max(labels, 1)
+    blame = by_chance / (by_chance + (1.0 - noise) * proba[truth] + 1e-300)
+    census.noise[lane] = min(max(noise + (blame - noise) / min(labels + 50, 200), 1e-4), 0.5)
+    for label in range(classes):
+        proba[label] += blame * ((label == truth) - proba[label])
 
 
 @inline

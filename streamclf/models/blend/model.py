@@ -78,7 +78,7 @@ class Blend:
             np.ones(0, RELEVANCE), np.array([(1.0, 0.0)], RELEVANCE), np.zeros(VOCABULARY, ENTRY)
         )
         self._network = empty_network()
-        self._census = Census(np.zeros(0), np.zeros(0), np.zeros(1, ORDER))
+        self._census = Census(np.zeros(0), np.zeros(0), np.zeros(1, ORDER), np.full(3, 0.01))
         self._stackers = new_stackers()
         self._lasting = NaiveBayes(config, floor=_VARIANCE_FLOOR)
         self._fading = NaiveBayes(config, fading=_FADING, floor=_VARIANCE_FLOOR)
@@ -98,8 +98,8 @@ class Blend:
         self._metric = self._metric._replace(fields=grown(self._metric.fields, (columns,)))
         self._metric.fields["weight"][before:] = 1.0
         self._network = resized_network(self._network, columns, classes)
-        counts, recent, order = self._census
-        self._census = Census(grown(counts, (classes,)), grown(recent, (classes,)), order)
+        counts, recent, *rest = self._census
+        self._census = Census(grown(counts, (classes,)), grown(recent, (classes,)), *rest)
         self._passes, self._search = new_passes(columns, classes), new_search(columns, classes)
         self._scratch = _new_scratch(1, columns, classes)
         for model in self._models().values():
@@ -139,13 +139,11 @@ class Blend:
         screened, cells, opinions = self._room_for(steps.head)
         if screen_steps(steps.head, steps.values, answers.memo, self._screen, screened):
             head, values, memo = screened.head, screened.values, answers.memo
+            halves = Steps(screened.halves, values, steps.tokens)
+            self._lasting.run(halves, Answers(opinions.lasting, memo))
             consult_neighbours(head, values, cells, memo, self._memory, self._metric, self._search)
             consult_network(head, cells, memo, self._network, self._passes)
-            tokens = steps.tokens
-            self._lasting.run(
-                Steps(screened.halves, values, tokens), Answers(opinions.lasting, memo)
-            )
-            self._fading.run(Steps(head, values, tokens), Answers(opinions.fading, memo))
+            self._fading.run(Steps(head, values, steps.tokens), Answers(opinions.fading, memo))
         if self._text:
             self._text.run(steps._replace(head=screened.whole), answers)
         has_text = self._text is not None
@@ -181,12 +179,10 @@ class Blend:
             screened, cells, _ = self._room_for(head)
             memo = np.zeros((1, len(self._census.counts), MEMO_WIDTH), np.int16)
             screen_steps(head, steps.values, memo, self._screen, screened)
-            arguments = cells, memo, self._memory, self._metric, self._search
-            consult_neighbours(screened.head, screened.values, *arguments)
+            event = Steps(screened.head, screened.values, steps.tokens)
+            explanation |= self._lasting.explain(event, 0, names)
+            consult_neighbours(*event[:2], cells, memo, self._memory, self._metric, self._search)
             explanation["neighbors"] = insight.neighbours(self._memory, self._search, names)
-            explanation |= self._lasting.explain(
-                Steps(screened.head, screened.values, steps.tokens), 0, names
-            )
         if self._text and step["first_token"] < step["last_token"]:
             return insight.with_words(explanation, self._text.explain(steps, index, names))
         return explanation

@@ -32,7 +32,7 @@ _FIRST_RATE, _LAST_RATE = 0.2, 0.025
 _CLEAR = 0.8  # a margin beyond which there is too little to learn to be worth the time
 _KEEP = 1 - 3e-5
 _LIMIT = 6.0  # on the logarithm of a weight
-_AGE = 0.4  # the levels that a step of age counts for, at a weight of one
+_AGE = 1.5  # the levels that a step of age counts for, at a weight of one
 
 
 class Metric(NamedTuple):
@@ -51,7 +51,10 @@ def consult_neighbours(
     metric: Metric,
     search: Search,
 ) -> None:
-    """Take screened steps: fill their `cells` and their evidence, and learn."""
+    """Take screened steps: fill their `cells` and their evidence, and learn.
+
+    The numbers in `values` are replaced by their levels.
+    """
     for index in range(len(head)):
         step = head[index]
         for at in range(step.first, step.last):
@@ -75,6 +78,9 @@ def consult_neighbours(
             remember(memory, step, values, cells, search.sample)
         elif step.action & CORRECT:
             relabel(memory, step)
+        for at in range(step.first, step.last):
+            if cells[at].kind == NUMBER:
+                values[at].value = cells[at].code
 
 
 @inline
