@@ -26,6 +26,11 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Table = NDArray[Any]
 """An array of `layout` records."""
+Struct = Any
+"""One such record."""
+
+wide = cast(Callable[[Any], int], np.int64)
+"""A plain 64-bit integer. A callee is compiled again for each narrower type and each constant."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -33,7 +38,7 @@ _ROOT = Path(__file__).parent
 _IMPORT = re.compile(r"^from streamclf\.([\w.]+) import (\w*)", re.MULTILINE)
 
 
-class _Record(np.void):
+class _Record(np.void):  # type: ignore[misc]
     """What `np.record` does, at a tenth of the cost; `layout` adds the getters."""
 
     __setattr__ = np.void.__setitem__

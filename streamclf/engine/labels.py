@@ -1,18 +1,16 @@
 """What a label does to a remembered event, and what becomes of those that wait."""
 
-import numpy as np
-
 from streamclf.engine.plan import Plan, add_step
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.kernels import Table, inline, kernel, routine
+from streamclf.kernels import Struct, inline, kernel, routine, wide
 from streamclf.models.base import CORRECT, LEARN
 from streamclf.state import memory as entries
 from streamclf.state.memory import Memory
 
 
 @routine
-def _write_lesson(lessons: Events, source: Events, index: int, kind: int) -> Table:
+def _write_lesson(lessons: Events, source: Events, index: int, kind: int) -> Struct:
     lesson = events.append(lessons, source, index, kind <= events.CORRECTION)
     lesson.kind, lesson.previous = kind, -1
     return lesson
@@ -22,7 +20,7 @@ def _write_lesson(lessons: Events, source: Events, index: int, kind: int) -> Tab
 def tell(plan: Plan, source: Events, index: int, kind: int, label: int, previous: int) -> None:
     """Write a lesson for the other shards, if there are any."""
     if plan.cursor[0].teach:
-        lesson = _write_lesson(plan.lessons, source, index, np.int64(kind))
+        lesson = _write_lesson(plan.lessons, source, index, wide(kind))
         lesson.label, lesson.previous = label, previous
 
 
@@ -73,26 +71,30 @@ def holds_labels(plan: Plan) -> bool:
     return bool(plan.cursor[0].default >= 0)
 
 
+@inline
+def _settle(plan: Plan, memory: Memory, entry: int, label: int) -> None:
+    """Learn an event, or move what was learned from it to another class."""
+    event = memory.events.head[entry]
+    previous = wide(event.label) if event.kind == entries.SETTLED else -1
+    recall(plan, memory, entry, CORRECT if previous >= 0 else LEARN, label, previous)
+    plan.counts[0].waiting -= event.kind != entries.SETTLED
+    event.kind, event.label = entries.SETTLED, label
+
+
 @routine
-def give_label(plan: Plan, memory: Memory, entry: int, label: int, due: bool) -> None:
+def give_label(plan: Plan, memory: Memory, entry: int, label: int) -> None:
     """The first label is scored and learned, the same again is nothing, another a correction."""
     event, counts = memory.events.head[entry], plan.counts[0]
-    previous = np.int64(event.label)
-    if not due:
-        counts.matched += 1
-        counts.labelled += event.kind == entries.WAITING
-        counts.repeated += label == previous
-        counts.corrections += label != previous and event.kind != entries.WAITING
-        if label == previous:
-            return
-    event.label = label
-    if event.kind != entries.SETTLED and holds_labels(plan) and not due:
-        event.kind = entries.HELD
+    counts.matched += 1
+    if label == event.label:
+        counts.repeated += 1
         return
-    corrects = event.kind == entries.SETTLED and previous >= 0
-    recall(plan, memory, entry, CORRECT if corrects else LEARN, label, previous if corrects else -1)
-    counts.waiting -= event.kind != entries.SETTLED
-    event.kind = entries.SETTLED
+    counts.labelled += event.kind == entries.WAITING
+    counts.corrections += event.kind != entries.WAITING
+    if event.kind != entries.SETTLED and holds_labels(plan):
+        event.kind, event.label = entries.HELD, label
+    else:
+        _settle(plan, memory, entry, label)
 
 
 @routine
@@ -102,12 +104,12 @@ def take_feedback(plan: Plan, memory: Memory, source: Events, row: int, label: i
     forwarded = source.head[row].kind == events.FORWARDED
     entry = entries.find(memory, source.head[row].key)
     if entry >= 0 and memory.events.head[entry].kind < entries.EARLY:
-        give_label(plan, memory, entry, label, np.bool_(False))
+        give_label(plan, memory, entry, label)
         if forwarded:
             tell(plan, source, row, events.CLAIM, label, -1)
         return
     if entry < 0:
-        entry = entries.remember(memory, source, row, entries.FOREIGN, np.int64(0))
+        entry = entries.remember(memory, source, row, entries.FOREIGN, wide(0))
         memory.events.head[entry].time_ms = max(cursor.now_ms, source.head[row].time_ms)
         memory.events.head[entry].serial = counts.events
     early = memory.events.head[entry]
@@ -123,7 +125,7 @@ def take_feedback(plan: Plan, memory: Memory, source: Events, row: int, label: i
 
 
 @inline
-def drop_early(plan: Plan, early: Table) -> None:
+def drop_early(plan: Plan, early: Struct) -> None:
     plan.counts[0].early -= early.kind == entries.EARLY
     early.kind = entries.GONE
 
@@ -173,10 +175,9 @@ def expire_one(plan: Plan, memory: Memory) -> bool:
     """Deal with one event or label whose time has come; False if there is none."""
     entry = next_due(plan, memory)
     if entry >= 0:
-        label = np.int64(memory.events.head[entry].label)
+        label = wide(memory.events.head[entry].label)
         plan.counts[0].defaulted += label < 0
-        label = plan.cursor[0].default if label < 0 else label
-        give_label(plan, memory, entry, label, np.bool_(True))
+        _settle(plan, memory, entry, plan.cursor[0].default if label < 0 else label)
         return True
     entry = next_overdue(plan, memory)
     if entry >= 0:

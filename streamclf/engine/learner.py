@@ -31,7 +31,7 @@ class Learner:
 
     def fit(self) -> None:
         """Tell the model of the columns and classes that have appeared since the last call."""
-        count = self.columns.count.item()
+        count = self.columns.sizes.item()
         if self._fitted != (count, self.classes.names):
             self._fitted = (count, self.classes.names)
             self.model.resize(count[1], len(self.classes.names))
@@ -44,7 +44,7 @@ class Learner:
 
     @property
     def fields(self) -> dict[str, bool]:
-        """Each field that has been read, in order of appearance, and whether it usually holds text."""
+        """Each field read so far, in order of appearance, and whether it usually holds text."""
         known = self.encoder.words.fields
         used = np.flatnonzero(known.terms["uses"])
         slots = used[known.terms["rank"][used].argsort(kind="stable")].tolist()
@@ -64,7 +64,7 @@ class Learner:
         self.encoder.restore(state)
         self.columns = adopt("columns", self.columns, named("columns", self.columns) | dict(state))
         self.ids = adopt("ids", self.ids, state)
-        self.model.resize(int(self.columns.count[0].width), len(classes.names))
+        self.model.resize(int(self.columns.sizes[0].width), len(classes.names))
         own = {name[6:]: array for name, array in state.items() if name.startswith("model.")}
         self.model.restore(own)
         self.fit()

@@ -26,7 +26,7 @@ class Names:
         subject: tuple[Encoded, int] | None = None,
     ) -> None:
         self._encoder, self._classes, self._ids, self._subject = encoder, classes, ids, subject
-        self._columns = columns.columns[: columns.count[0].width]
+        self._columns = columns.columns[: columns.sizes[0].width]
 
     @property
     def classes(self) -> Sequence[str]:
@@ -84,7 +84,7 @@ class _Categories(Mapping[float, str]):
 
     def __iter__(self) -> Iterator[float]:
         terms = self._glossary.terms
-        return iter(terms["key"][terms["field"] == self._field].astype(float).tolist())
+        return map(float, terms["key"][terms["field"] == self._field])
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._glossary.terms["field"] == self._field))

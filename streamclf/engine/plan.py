@@ -8,7 +8,7 @@ from streamclf import limits
 from streamclf.features import columns, events
 from streamclf.features.columns import Columns
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, Table, inline, kernel, layout
+from streamclf.kernels import Ints, Table, inline, kernel, layout, wide
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
 from streamclf.state import recent_ids
 from streamclf.state.recent_ids import RecentIds
@@ -128,7 +128,7 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
 def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
     """Count a new event and predict it; learn it too, if there is a label."""
     cursor, counts = plan.cursor[0], plan.counts[0]
-    step = add_step(plan, source, row, PREDICT | LEARN * (label >= 0), label, np.int64(-1))
+    step = add_step(plan, source, row, PREDICT | LEARN * (label >= 0), label, wide(-1))
     plan.routes[step].row = row
     counts.events += 1
     cursor.quiet = 0 if label >= 0 else cursor.quiet + 1

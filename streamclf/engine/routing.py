@@ -1,12 +1,10 @@
 """What each record is: a new event, a re-send or feedback."""
 
-import numpy as np
-
 from streamclf.engine import labels
 from streamclf.engine.plan import Plan, add_event, lacks_slot, take_turn
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, Table, inline, kernel, routine
+from streamclf.kernels import Ints, Struct, Table, inline, kernel, routine, wide
 from streamclf.state import memory as entries
 from streamclf.state.memory import Memory
 
@@ -40,7 +38,7 @@ def _is_feedback(memory: Memory, entry: int, source: Events, row: int) -> bool:
 
 
 @inline
-def _is_resent(memory: Memory, entry: int, event: Table) -> bool:
+def _is_resent(memory: Memory, entry: int, event: Struct) -> bool:
     """A record with an id and nothing else is one too: it must not displace its event."""
     if entry < 0 or event.kind != events.NAMED or memory.events.head[entry].kind >= entries.EARLY:
         return False
@@ -94,15 +92,15 @@ def _take_record(plan: Plan, memory: Memory, source: Events, row: int, label: in
         labels.take_feedback(plan, memory, source, row, label)
         return
     if _is_resent(memory, entry, event):
-        none = np.int64(-1)
-        plan.routes[labels.recall(plan, memory, entry, np.int64(0), none, none)].row = row
+        none = wide(-1)
+        plan.routes[labels.recall(plan, memory, entry, wide(0), none, none)].row = row
         plan.counts[0].duplicates += 1
         feedback = label if label != memory.events.head[entry].previous else -1
     else:
         feedback = _take_over(plan, memory, entry, source, row) if entry >= 0 else -1
         entry = _new_event(plan, memory, source, row, label)
     if feedback >= 0:
-        labels.give_label(plan, memory, entry, feedback, np.bool_(False))
+        labels.give_label(plan, memory, entry, feedback)
 
 
 @kernel

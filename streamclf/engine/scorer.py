@@ -44,7 +44,7 @@ class Scorer:
 
     @property
     def drift(self) -> dict[str, Any] | None:
-        return self._drift and {"count": self._drift.count, "at": self._drift.at}
+        return {"count": self._drift.count, "at": self._drift.at} if self._drift else None
 
     def merge(self, other: "Scorer", slots: Ints) -> None:
         """Add another shard's lifetime scores."""

@@ -14,7 +14,7 @@ from streamclf.engine.engine import Engine
 from streamclf.engine.plan import COUNTS, Plan, add_step
 from streamclf.features import encoding, events
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, kernel
+from streamclf.kernels import Ints, kernel, wide
 from streamclf.metrics import tally
 from streamclf.models.base import LEARN, Answers
 from streamclf.records import flatten
@@ -29,8 +29,8 @@ def _plan_one(plan: Plan, source: Events, action: int, label: int, quiet: int) -
     """Returns how many fields have a column."""
     cursor = plan.cursor[0]
     cursor.steps, cursor.values, cursor.tokens, cursor.quiet = 0, 0, 0, quiet
-    add_step(plan, source, np.int64(0), action, label, np.int64(-1))
-    return int(plan.columns.count[0].live)
+    add_step(plan, source, wide(0), action, label, wide(-1))
+    return int(plan.columns.sizes[0].live)
 
 
 def _direct(function: Any, *arguments: Any) -> Callable[..., Any]:

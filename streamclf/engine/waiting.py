@@ -99,7 +99,7 @@ class Waiting:
         """Without the index, which is quicker to rebuild than to store."""
         memory = entries.filled(self.memory)
         state = named("memory", memory) | named("memory.events", memory.events)
-        del state["memory.index"]
+        del state["memory.slots"]
         return state
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
@@ -110,6 +110,6 @@ class Waiting:
 
         parts = (saved("memory.events", *part) for part in like.events._asdict().items())
         own = (saved("memory", name, getattr(like, name)) for name in ("proba", "memo", "marks"))
-        self.memory = entries.indexed(entries.Memory(Events(*parts), *own, like.index))  # type: ignore[call-arg]
+        self.memory = entries.indexed(entries.Memory(Events(*parts), *own, like.slots))  # type: ignore[call-arg]
         marks = self.memory.marks[0]
         marks.sweep_at = min(marks.sweep_at, self._budget)

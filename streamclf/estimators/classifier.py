@@ -46,7 +46,8 @@ class Classifier(base.MiniBatchClassifier):
             raise ValueError(str(error)) from None
 
     def _adopt(self, engine: Engine, habits: Mapping[str, Any]) -> None:
-        self._engine, self._single = engine, None
+        self._engine = engine
+        self._single: Single | None = None
         self._labels: list[Any] = list(habits.get("labels", engine.learner.classes.names))
         self._slots: dict[Hashable, int] = {}
         self._absent: list[int] = []
@@ -60,8 +61,8 @@ class Classifier(base.MiniBatchClassifier):
         return True
 
     def learn_one(self, x: Any, y: Any) -> None:
-        slot = self._slots.get(y)
-        if slot is None and (slot := self._slot_of(y)) < 0:
+        slot = self._slots[y] if y in self._slots else self._slot_of(y)
+        if slot < 0:
             return
         (self._single or self._prepare()).take(_record(x), self._learning, slot, self._quiet)
         if slot in self._absent:

@@ -16,7 +16,7 @@ _CELLS = 1 << 16
 def batches(
     frame: Any, label: str, classes: Sequence[str] = (), slots: Ints | None = None
 ) -> Iterator[tuple[int, Batch]]:
-    """Each batch with its first row. Row `r` has the label `classes[slots[r]]`, if any are given."""
+    """Each batch with its first row. With `slots`, row `r` has the label `classes[slots[r]]`."""
     if isinstance(frame, np.ndarray):
         columns = dict(enumerate(frame.T))
     else:

@@ -11,7 +11,13 @@ from streamclf.estimators.classifier import Classifier
 from streamclf.state.snapshot import Snapshot
 
 Fields = Sequence[str] | None
-_FIELDS = {kind: f"fields.{kind}" for kind in ("numeric", "categorical", "text", "mail", "ignore")}
+
+
+def _keys(section: str, parameters: str) -> dict[str, str]:
+    return {name: f"{section}.{name}" for name in parameters.split()}
+
+
+_FIELDS = _keys("fields", "numeric categorical text mail ignore")
 
 
 class Blend(Classifier):
@@ -52,8 +58,7 @@ class NaiveBayes(Classifier):
     """
 
     _MODEL = "nb"
-    _KEYS = {name: f"nb.{name}" for name in ("alpha", "priors", "uniform_priors", "fading")}
-    _KEYS |= {"text_model": "nb.text", **_FIELDS}
+    _KEYS = _keys("nb", "alpha priors uniform_priors fading") | {"text_model": "nb.text"} | _FIELDS
 
     def __init__(
         self,
@@ -83,10 +88,7 @@ class WindowKNN(Classifier):
     """
 
     _MODEL = "knn"
-    _KEYS = {
-        name: f"knn.{name}"
-        for name in ("k", "window", "metric", "p", "vote", "scale", "weights", "text_weight")
-    } | _FIELDS
+    _KEYS = _keys("knn", "k window metric p vote scale weights text_weight") | _FIELDS
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.arrays import State
 from streamclf.features import events
-from streamclf.kernels import Floats, Table, inline, kernel, layout, routine
+from streamclf.kernels import Floats, Struct, Table, inline, kernel, layout, routine
 
 COLUMN = layout(key=np.uint64, uses=np.int64)
 SLOT = layout(key=np.uint64, column=np.int64)  # column + 1, so that zero is empty
@@ -23,7 +23,7 @@ _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
 class Columns(NamedTuple):
     columns: Table  # one with no uses is free
-    count: Table  # `width` is past the last column ever used; none before `free` is free
+    sizes: Table  # `width` is past the last column ever used; none before `free` is free
     slots: Table  # a hash table over `columns`
     # Room for `bind` to work in.
     spread: Floats  # by column
@@ -39,26 +39,26 @@ def create() -> Columns:
 
 def lasting(table: Columns) -> State:
     """The arrays that a snapshot holds."""
-    return {f"columns.{name}": getattr(table, name) for name in ("columns", "count", "slots")}
+    return {f"columns.{name}": getattr(table, name) for name in ("columns", "sizes", "slots")}
 
 
 @inline
 def crowded(table: Columns) -> bool:
-    return bool(table.count[0].live > limits.FIELDS)
+    return bool(table.sizes[0].live > limits.FIELDS)
 
 
 @inline
-def _slot(table: Columns, key: np.uint64) -> Table:
+def _slot(table: Columns, key: np.uint64) -> Struct:
     at = (key * _SPREAD) >> np.uint64(50)
     while table.slots[at].key != key and table.slots[at].column:
         at = (at + np.uint64(1)) % np.uint64(_SLOTS)
-    return table.slots[at]  # type: ignore[no-any-return]
+    return table.slots[at]
 
 
 @routine
 def _enter(table: Columns, features: Table) -> None:
-    """Give columns to the new fields by rising key, so that the order of an event's never matters."""
-    count, keys, new = table.count[0], table.keys, 0
+    """Give columns to new fields by rising key, so that the order of fields never matters."""
+    count, keys, new = table.sizes[0], table.keys, 0
     for feature in features:
         if feature.key & events.SORT != events.TEXT and not _slot(table, feature.key).column:
             place = new
@@ -78,7 +78,9 @@ def _enter(table: Columns, features: Table) -> None:
 
 
 @inline
-def bind(table: Columns, features: Table, event: Table, learn: bool, values: Table, at: int) -> int:
+def bind(
+    table: Columns, features: Table, event: Struct, learn: bool, values: Table, at: int
+) -> int:
     """Write an event's numbers and categories to `values[at:]`, by rising column; returns the end.
 
     Unless `learn`, a field that has no column is left out and none is entered.
@@ -94,7 +96,7 @@ def bind(table: Columns, features: Table, event: Table, learn: bool, values: Tab
         column = np.uint64(slot.column - 1)
         table.spread[column] = feature.value
         table.present[column >> _SIX] |= _ONE << (column & _LOW)
-    for word in range((table.count[0].width + 63) // 64):
+    for word in range((table.sizes[0].width + 63) // 64):
         bits, table.present[word] = table.present[word], 0
         while bits:
             column = np.uint64(word) << _SIX | trailing_zeros(bits)
@@ -117,14 +119,14 @@ def _reindex(table: Columns) -> None:
 
 def thin_out(table: Columns) -> list[int]:
     """If the table is crowded, free the least used columns and age the rest; returns the freed."""
-    if table.count[0].live <= limits.FIELDS:
+    if table.sizes[0].live <= limits.FIELDS:
         return []
     uses = table.columns["uses"]
     live = np.flatnonzero(uses)
     freed = live[np.argsort(uses[live], kind="stable")][: len(live) - limits.FIELDS * 3 // 4]
     uses[live] = (uses[live] + 1) // 2
     uses[freed] = 0
-    table.count[0].live, table.count[0].free = len(live) - len(freed), 0
+    table.sizes[0].live, table.sizes[0].free = len(live) - len(freed), 0
     table.slots[:] = 0
     _reindex(table)
     return sorted(freed.tolist())

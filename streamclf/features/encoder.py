@@ -124,7 +124,7 @@ class Encoder:
 
     def state(self) -> State:
         """Only the slots in use, which keeps a small model's file small."""
-        state = {}
+        state: State = {}
         for name in ("fields", "categories"):
             terms, names = getattr(self.words, name)
             slots = np.flatnonzero(terms["uses"])

@@ -13,7 +13,7 @@ from streamclf.features import events, glossary, roles, strings
 from streamclf.features.events import Events
 from streamclf.features.glossary import Glossary
 from streamclf.hashing import SEED, digest, mix
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
+from streamclf.kernels import Bytes, Ints, Struct, Table, inline, kernel, layout, routine, wide
 from streamclf.records.batch import Cells
 from streamclf.records.digits import POINT, ROOM, read_number, write_number, write_whole
 
@@ -60,7 +60,7 @@ class Scratch(NamedTuple):
     spans: Table
     label_cells: Ints  # one cell for each spelling of a label; an event's label indexes this
     spellings: Table
-    seen: Table
+    seen: Struct
 
 
 @inline
@@ -75,10 +75,10 @@ def _code(key: np.uint64, value_hash: np.uint64) -> float:
 
 @routine
 def _read_string(
-    text: Bytes, cell: Table, role: int, wordy: int, seen: Table
+    text: Bytes, cell: Struct, role: int, wordy: int, seen: Struct
 ) -> tuple[np.uint64, float]:
     """A string's sort and value. The value is NaN if it is missing, infinite if it is refused."""
-    begin, end = strings.trim(text, np.int64(cell.begin), np.int64(cell.end))
+    begin, end = strings.trim(text, wide(cell.begin), wide(cell.end))
     seen.begin, seen.end = begin, end
     if begin == end:
         return events.NUMBER, math.nan
@@ -105,7 +105,7 @@ def _read(
 ) -> tuple[int, int, int, bool]:
     """Write a record's features; returns its fault, its id and label cells, and its mark."""
     event, info, terms = out.head[row], scratch.rows[row], words.fields.terms
-    id_cell, label_cell, marked, count = -1, -1, False, np.int64(event.first)
+    id_cell, label_cell, marked, count = -1, -1, False, wide(event.first)
     if records.starts[row + 1] - records.starts[row] > limits.RECORD_FIELDS:
         return TOO_WIDE, id_cell, label_cell, marked
     for index in range(records.starts[row], records.starts[row + 1]):
@@ -145,12 +145,12 @@ def _read(
 
 
 @inline
-def _identify(records: Cells, id_cell: int, info: Table, origins: Bytes, out: Events) -> int:
+def _identify(records: Cells, id_cell: int, info: Struct, origins: Bytes, out: Events) -> int:
     """Write an event's id after the last one; returns 1 if it is its own, 0, or -1 if too long."""
     start, own = out.used[0].text, 0
     if id_cell >= 0:
         cell = records.cells[id_cell]
-        begin, end = strings.trim(records.text, np.int64(cell.begin), np.int64(cell.end))
+        begin, end = strings.trim(records.text, wide(cell.begin), wide(cell.end))
         if end - begin > limits.ID_BYTES or (begin == end and abs(cell.number) >= 1e19):
             return -1
         if begin < end:
@@ -159,7 +159,7 @@ def _identify(records: Cells, id_cell: int, info: Table, origins: Bytes, out: Ev
             out.used[0].text, own = write_number(out.text, start, cell.number), 1
     if not own:
         at = events.extend(out.text, start, origins, info.origin, info.origin_end)
-        out.used[0].text = write_whole(out.text, at, np.uint64(info.position), False, np.int64(0))
+        out.used[0].text = write_whole(out.text, at, np.uint64(info.position), False, wide(0))
     return own
 
 
@@ -167,13 +167,13 @@ def _identify(records: Cells, id_cell: int, info: Table, origins: Bytes, out: Ev
 def _spelling(records: Cells, label_cell: int, scratch: Scratch) -> int:
     """The index of a label's spelling in this batch; -1 if it is blank, -2 if it is too long."""
     cell, run = records.cells[label_cell], scratch.run[0]
-    begin, end = strings.trim(records.text, np.int64(cell.begin), np.int64(cell.end))
+    begin, end = strings.trim(records.text, wide(cell.begin), wide(cell.end))
     if end - begin > limits.LABEL_BYTES:
         return -2
     if begin == end and math.isnan(cell.number):
         return -1
     hashed = mix(digest(SEED ^ _bits(cell.number), records.text, begin, end)) | np.uint64(1)
-    slot = np.int64(hashed >> np.uint64(32)) % SPELLING_SLOTS
+    slot = wide(hashed >> np.uint64(32)) % SPELLING_SLOTS
     while scratch.spellings[slot].hash:
         if scratch.spellings[slot].hash == hashed:
             return int(scratch.spellings[slot].index)
@@ -187,7 +187,7 @@ def _spelling(records: Cells, label_cell: int, scratch: Scratch) -> int:
 
 @routine
 def _note_category(
-    categories: Glossary, feature: Table, text: Bytes, cell: Table, seen: Table, spare: Bytes
+    categories: Glossary, feature: Struct, text: Bytes, cell: Struct, seen: Struct, spare: Bytes
 ) -> None:
     code = np.uint64(feature.value)
     slot = glossary.find(categories.terms, code)
@@ -195,8 +195,8 @@ def _note_category(
         if seen.begin < seen.end:
             slot = glossary.enter(categories, code, text, seen.begin, seen.end)
         else:
-            end = write_number(spare, np.int64(0), cell.number)
-            slot = glossary.enter(categories, code, spare, np.int64(0), end)
+            end = write_number(spare, wide(0), cell.number)
+            slot = glossary.enter(categories, code, spare, wide(0), end)
         categories.terms[slot].field = feature.key
     categories.terms[slot].uses += 1
 
@@ -235,12 +235,10 @@ def _note(records: Cells, row: int, words: Vocabulary, scratch: Scratch, out: Ev
 
 
 @routine
-def _enter_field(words: Vocabulary, text: Bytes, cell: Table, rank: int) -> int:
+def _enter_field(words: Vocabulary, text: Bytes, cell: Struct, rank: int) -> int:
     slot = glossary.find(words.fields.terms, cell.key)
     if slot < 0:
-        slot = glossary.enter(
-            words.fields, cell.key, text, np.int64(cell.name), np.int64(cell.name_end)
-        )
+        slot = glossary.enter(words.fields, cell.key, text, wide(cell.name), wide(cell.name_end))
         words.fields.terms[slot].rank = rank
     words.fields.terms[slot].role = roles.resolve(words.declared, text, cell.name, cell.name_end)
     return slot

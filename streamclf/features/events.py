@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Bytes, Table, inline, layout
+from streamclf.kernels import Bytes, Struct, Table, inline, layout, wide
 
 # What an event in a batch is.
 BAD = 0
@@ -104,13 +104,13 @@ def id_of(events: Events, index: int) -> str:
 @inline
 def extend(target: Table, at: int, source: Table, begin: int, end: int) -> int:
     """Copy `source[begin:end]` to `target[at:]`; returns where the copy ends."""
-    for offset in range(np.int64(end) - np.int64(begin)):
+    for offset in range(wide(end) - wide(begin)):
         target[np.uint64(at + offset)] = source[np.uint64(begin + offset)]
-    return at + np.int64(end) - np.int64(begin)
+    return at + wide(end) - wide(begin)
 
 
 @inline
-def append(target: Events, source: Events, index: int, whole: bool) -> Table:
+def append(target: Events, source: Events, index: int, whole: bool) -> Struct:
     """Copy an event, `whole` or without its features, and return the copy's head.
 
     The target may be the source, when events only move towards the front.
@@ -128,4 +128,4 @@ def append(target: Events, source: Events, index: int, whole: bool) -> Table:
     used.head += 1
     event.first, event.first_token, event.id = first, first_token, id_
     event.last, event.last_token, event.id_end = used.features, used.tokens, used.text
-    return event  # type: ignore[no-any-return]
+    return event

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.features.events import extend
-from streamclf.kernels import Bytes, Table, inline, kernel, layout, routine
+from streamclf.kernels import Bytes, Table, inline, kernel, layout, routine, wide
 
 _WAYS = 4
 _BUCKETS = 4096
@@ -47,7 +47,7 @@ def lookup(glossary: Glossary, key: int) -> str | None:
 
 @inline
 def _bucket(key: np.uint64) -> int:
-    return int(np.int64((key * _SPREAD) >> np.uint64(52))) * _WAYS
+    return int(wide((key * _SPREAD) >> np.uint64(52))) * _WAYS
 
 
 @inline

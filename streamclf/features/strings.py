@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamclf.hashing import SEED, extend
-from streamclf.kernels import Bytes, inline, routine
+from streamclf.kernels import Bytes, inline, routine, wide
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)",
            "none", "\\n", "?", ".", "-", "--", "\u2013", "\u2014", "#null!", "#div/0!", "#value!",
@@ -56,7 +56,7 @@ def folded_hash(text: Bytes, begin: int, end: int) -> np.uint64:
     """A hash that ignores the case of Latin, Greek and Cyrillic letters."""
     state, at = SEED, begin
     while at < end:
-        code = np.int64(text[at])
+        code = wide(text[at])
         if code >> 5 == 0b110 and at + 1 < end:
             at += 1
             code = _FOLDED[(code & 31) << 6 | text[at] & 63]

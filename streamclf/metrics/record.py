@@ -98,7 +98,7 @@ class Reading:
                 f"no label has come in {counts['events']:,} events; labels are read from "
                 f"{fields.label!r} (fields.label), or from the topic in kafka.labels_topic"
             )
-        seen = learned.sum() >= _ENOUGH or counts["matched"] >= 5 and counts["events"] >= 1000
+        seen = learned.sum() >= _ENOUGH or (counts["matched"] >= 5 and counts["events"] >= 1000)
         if np.count_nonzero(learned) == 1 and seen and config.labels.default is None:
             warnings.append(
                 "every label so far is of one class, so nothing is predicted; if only that class "

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.arrays import grown
-from streamclf.kernels import Bytes, Floats, Ints, Table, inline, kernel, layout
+from streamclf.kernels import Bytes, Floats, Ints, Struct, Table, inline, kernel, layout, wide
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 
 NO_VERDICT, UNSURE = -2, -1
@@ -113,7 +113,7 @@ def joined(tally: Tally, other: Tally, slots: Ints, classes: int) -> Tally:
 
 
 @inline
-def _verdict(tally: Tally, cutoffs: Table, proba: Floats, classes: int) -> int:
+def _verdict(tally: Tally, cutoffs: Struct, proba: Floats, classes: int) -> int:
     known, positive = tally.marks[0].known, cutoffs.positive
     if known < 2:
         return UNSURE if cutoffs.expected else NO_VERDICT
@@ -144,8 +144,8 @@ def _score(tally: Tally, label: int, choice: int, proba: Floats) -> None:
             rest += proba[slot] if slot != marks.reference else 0.0
         score.odds = max(proba[marks.reference], 1e-150) / max(rest, 1e-150)
         score.loss = -math.log(max(proba[label], _EPSILON))
-        bin_ = (np.float64(score.odds).view(np.int64) >> _SHIFT) - _LOWEST_BIN
-        tally.odds[np.int64(score.is_reference), max(0, min(BINS - 1, bin_))] += 1
+        bin_ = (wide(np.float64(score.odds).view(np.int64)) >> _SHIFT) - _LOWEST_BIN
+        tally.odds[wide(score.is_reference), max(0, min(BINS - 1, bin_))] += 1
         tally.confusion[label, choice] += 1
     totals.scored += 1
     totals.right += label == choice
@@ -163,7 +163,7 @@ def _score(tally: Tally, label: int, choice: int, proba: Floats) -> None:
 def _count(tally: Tally, label: int, change: int) -> None:
     before = tally.learned[label]
     tally.learned[label] = max(0, before + change)
-    tally.marks[0].known += np.int64(tally.learned[label] > 0) - np.int64(before > 0)
+    tally.marks[0].known += wide(tally.learned[label] > 0) - wide(before > 0)
 
 
 @kernel

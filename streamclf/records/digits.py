@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import extending, types
 
-from streamclf.kernels import Bytes, inline, routine
+from streamclf.kernels import Bytes, inline, routine, wide
 
 EXACT = 2**53
 """Past this a float cannot hold every whole number, so such a number is kept as a string."""
@@ -71,7 +71,7 @@ def _scaled(mantissa: int, exponent: int) -> float:
     rough = high * power if exponent > 0 else high / power
     if (mantissa <= EXACT and lost == 0) or rough == math.inf:
         return float(rough)
-    low = float(mantissa - np.int64(high))
+    low = float(mantissa - wide(high))
     if exponent > 0:
         return float(rough + (_fma(high, power, -rough) + low * power + high * lost))
     return float(rough + (_fma(-rough, power, high) + low - rough * lost) / power)
@@ -86,7 +86,7 @@ def read_number(text: Bytes, begin: int, end: int, codes: bool, point: int) -> f
     sign, first = _sign(text, begin, end)
     at, mark, mantissa, dropped = first, -1, 0, 0
     while at < end:
-        digit = np.int64(text[np.uint64(at)]) - _ZERO
+        digit = wide(text[np.uint64(at)]) - _ZERO
         if 0 <= digit <= 9:
             if mantissa < 10**17:
                 mantissa = mantissa * 10 + digit

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.hashing import SEED, digest
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
+from streamclf.kernels import Bytes, Ints, Struct, Table, inline, kernel, layout, routine, wide
 from streamclf.records.batch import Cells
 from streamclf.records.digits import EXACT, ROOM, write_whole
 
@@ -71,7 +71,7 @@ def _copy(text: Bytes, free: int, source: Bytes, begin: int, end: int) -> int:
 
 
 @routine
-def _dotted(text: Bytes, free: int, frame: Table, begin: int, end: int, kind: int) -> int:
+def _dotted(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: int) -> int:
     """Write `parent.key`, `parent.3` or, for the strings of a list, `parent[]`."""
     free = _copy(text, free, text, frame.name, frame.name_end)
     if frame.is_list and kind == _STRING:
@@ -79,12 +79,12 @@ def _dotted(text: Bytes, free: int, frame: Table, begin: int, end: int, kind: in
         return free + 2
     text[free] = _DOT
     if frame.is_list:
-        return write_whole(text, free + 1, np.uint64(frame.index), False, np.int64(0))
+        return write_whole(text, free + 1, np.uint64(frame.index), False, wide(0))
     return _copy(text, free + 1, text, begin, end)
 
 
 @inline
-def _fill(cell: Table, text: Bytes, free: int, kind: int, value: int, at: int) -> int:
+def _fill(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: int) -> int:
     """Give a cell its value; returns the new end of the used text."""
     cell.number, cell.begin, cell.end = math.nan, free, free
     if kind == _FLOAT:
@@ -97,7 +97,7 @@ def _fill(cell: Table, text: Bytes, free: int, kind: int, value: int, at: int) -
         cell.number = value
     else:
         size = np.uint64(-value if kind == _NEGATIVE else value)
-        cell.end = free = write_whole(text, free, size, kind == _NEGATIVE, np.int64(0))
+        cell.end = free = write_whole(text, free, size, kind == _NEGATIVE, wide(0))
     return free
 
 

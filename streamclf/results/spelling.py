@@ -1,6 +1,7 @@
 """The kernels that assemble prediction records from pieces of JSON."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Strings(NamedTuple):
 
     def tolist(self) -> list[bytes]:
         data, offsets = self.data.tobytes(), self.offsets.tolist()
-        return [data[begin:end] for begin, end in zip(offsets, offsets[1:], strict=False)]
+        return [data[begin:end] for begin, end in pairwise(offsets)]
 
 
 @inline

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamclf.arrays import grown
 from streamclf.features import events
 from streamclf.features.events import EVENT, FEATURE, Events
-from streamclf.kernels import Floats, Ints, Table, inline, kernel, layout, routine
+from streamclf.kernels import Floats, Ints, Struct, Table, inline, kernel, layout, routine, wide
 
 # What an entry is.
 GONE = 0
@@ -42,7 +42,7 @@ class Memory(NamedTuple):
     proba: Floats
     memo: NDArray[np.int16]
     marks: Table
-    index: NDArray[np.uint64]  # the top half of an entry's key, then its number plus one
+    slots: NDArray[np.uint64]  # the index: the top half of an entry's key, then its number plus one
 
 
 def create(memo_width: int, budget: int) -> Memory:
@@ -78,8 +78,8 @@ def with_room(memory: Memory, more: tuple[int, ...], classes: int) -> Memory:
 def indexed(memory: Memory) -> Memory:
     """With an index that is large enough for all the entries that there is room for."""
     slots = len(memory.events.head) * 5 // 4
-    if len(memory.index) <= slots:
-        memory = memory._replace(index=np.zeros(1 << slots.bit_length(), np.uint64))
+    if len(memory.slots) <= slots:
+        memory = memory._replace(slots=np.zeros(1 << slots.bit_length(), np.uint64))
         if memory.events.used[0].head:
             _reindex(memory)
     return memory
@@ -88,11 +88,11 @@ def indexed(memory: Memory) -> Memory:
 @inline
 def _probe(memory: Memory, key: np.uint64) -> np.uint64:
     """Where the index has `key`, or where it would."""
-    mask = np.uint64(len(memory.index) - 1)
+    mask = np.uint64(len(memory.slots) - 1)
     at = key & mask
-    while memory.index[at] and (
-        memory.index[at] >> _HALF != key >> _HALF
-        or memory.events.head[np.uint32(memory.index[at]) - 1].key != key
+    while memory.slots[at] and (
+        memory.slots[at] >> _HALF != key >> _HALF
+        or memory.events.head[np.uint32(memory.slots[at]) - 1].key != key
     ):
         at = (at + np.uint64(1)) & mask
     return at
@@ -101,18 +101,18 @@ def _probe(memory: Memory, key: np.uint64) -> np.uint64:
 @inline
 def find(memory: Memory, key: np.uint64) -> int:
     """The entry for an id, or -1."""
-    entry = np.int64(np.uint32(memory.index[_probe(memory, key)])) - 1
+    entry = wide(np.uint32(memory.slots[_probe(memory, key)])) - 1
     return int(entry) if entry >= 0 and GONE < memory.events.head[entry].kind < UNMATCHED else -1
 
 
 @inline
 def _enter(memory: Memory, entry: int) -> None:
     key = memory.events.head[entry].key
-    memory.index[_probe(memory, key)] = (key >> _HALF << _HALF) | np.uint64(entry + 1)
+    memory.slots[_probe(memory, key)] = (key >> _HALF << _HALF) | np.uint64(entry + 1)
 
 
 @inline
-def _reserve_answer(memory: Memory, event: Table) -> None:
+def _reserve_answer(memory: Memory, event: Struct) -> None:
     marks = memory.marks[0]
     event.proba, event.memo = marks.proba, marks.memo
     marks.proba += event.classes
@@ -144,11 +144,11 @@ def overfull(memory: Memory) -> bool:
 
 
 @routine
-def _weight(event: Table, memo_width: int) -> int:
-    features = np.int64(event.last - event.first) * _FEATURE_BYTES
-    tokens = np.int64(event.last_token - event.first_token) * 4
+def _weight(event: Struct, memo_width: int) -> int:
+    features = wide(event.last - event.first) * _FEATURE_BYTES
+    tokens = wide(event.last_token - event.first_token) * 4
     answer = event.classes * (8 if event.kind == SETTLED else 8 + 2 * memo_width)
-    return int(_ENTRY_BYTES + features + tokens + np.int64(event.id_end - event.id) + answer)
+    return int(_ENTRY_BYTES + features + tokens + wide(event.id_end - event.id) + answer)
 
 
 @kernel
@@ -189,7 +189,7 @@ def _move(target: Memory, source: Memory, entries: Ints) -> None:
     marks = target.marks[0]
     for entry in entries:
         event = events.append(target.events, source.events, entry, True)
-        proba, memo = np.int64(event.proba), np.int64(event.memo)
+        proba, memo = wide(event.proba), wide(event.memo)
         _reserve_answer(target, event)
         events.extend(target.proba, event.proba, source.proba, proba, proba + event.classes)
         events.extend(target.memo, event.memo, source.memo, memo, memo + marks.memo - event.memo)
@@ -202,7 +202,7 @@ def compact(memory: Memory) -> None:
     marks.next_due, marks.next_early = np.searchsorted(kept, [marks.next_due, marks.next_early])
     marks.proba = marks.memo = memory.events.used[0] = 0
     _move(memory, memory, kept)
-    memory.index[:] = 0
+    memory.slots[:] = 0
     _reindex(memory)
 
 

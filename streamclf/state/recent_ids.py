@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf import limits
-from streamclf.kernels import Bytes, Ints, Table, inline, layout
+from streamclf.kernels import Bytes, Ints, Struct, Table, inline, layout, wide
 
 _SPAN = layout(key=np.uint64, begin=np.int64, end=np.int64)
 _USUAL_BYTES = 48
@@ -26,12 +26,12 @@ def create(reach: int) -> RecentIds:
 
 
 @inline
-def add(ids: RecentIds, event: Table, text: Bytes) -> None:
+def add(ids: RecentIds, event: Struct, text: Bytes) -> None:
     if not len(ids.spans):
         return
     span, mask = ids.spans[ids.next[0]], len(ids.text) - 1
     span.key, span.begin = event.key, ids.next[1]
-    span.end = span.begin + np.int64(event.id_end - event.id)
+    span.end = span.begin + wide(event.id_end - event.id)
     for offset in range(span.end - span.begin):
         ids.text[np.uint64((span.begin + offset) & mask)] = text[np.uint64(event.id + offset)]
     ids.next[0], ids.next[1] = ids.next[0] + 1 if ids.next[0] + 1 < len(ids.spans) else 0, span.end

@@ -114,7 +114,7 @@ def _raw(array: np.ndarray) -> Any:
 
 
 def _scrubbed(array: np.ndarray) -> Any:
-    """With zeros between the fields of records, where there may be anything the process has seen."""
+    """With zeros between the fields of records, where any leftover bytes may lie."""
     raw, gaps = _raw(array), np.ones(array.itemsize, np.bool_)
     for dtype, offset, *_ in (array.dtype.fields or {"": (array.dtype, 0)}).values():
         gaps[offset : offset + dtype.itemsize] = False

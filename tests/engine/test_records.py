@@ -204,7 +204,7 @@ def test_endless_new_names_do_not_crowd_out_the_real_ones(rng, model, junk):
     right = [answer["prediction"] == y for answer, y in zip(answers[1::2], labels, strict=True)]
     assert np.mean(right[100:]) > 0.9
     assert len(engine.learner.classes.names) <= limits.CLASSES
-    assert engine.learner.columns.count[0].live <= limits.FIELDS
+    assert engine.learner.columns.sizes[0].live <= limits.FIELDS
     assert "real" in engine.describe()["fields"]
 
 
