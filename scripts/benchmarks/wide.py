@@ -95,8 +95,12 @@ CASES = [
     *_models("12 categories", categories, {"nb": 1000 * K, "knn": 300 * K, "auto": 100 * K}),
     *_models("sparse", sparse, {"nb": 200 * K, "knn": 100 * K, "auto": 50 * K}, ".jsonl"),
     *_models("nested", nested, {"nb": 500 * K}, ".jsonl"),
-    *_models("2,000-word texts", partial(texts, words=2000), {"nb": 5 * K, "knn": 5 * K, "auto": 5 * K}),
-    *(Case("8 features", numbers(8), 300 * K, f"--model knn --set knn.metric={m}") for m in METRICS),
+    *_models("2,000-word texts", partial(texts, words=2000), {"nb": 10 * K, "auto": 5 * K}),
+    *_models("100-word texts", partial(texts, words=100), {"knn": 10 * K}),
+    *(
+        Case("8 features", numbers(8), 300 * K, f"--model knn --set knn.metric={metric}")
+        for metric in METRICS
+    ),
     *(
         Case("8 features", numbers(8), 1000 * K, f"--model nb {options}")
         for options in ("--out {}/out", "--report {}/report", "--delay 100")

@@ -29,7 +29,7 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[Table, byt
     return cells, b"".join(encoded) + b"\n"
 
 
-def starts_of(counts: Ints) -> Ints:
+def starts_of(counts: NDArray[np.int64 | np.bool_]) -> Ints:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 

@@ -35,13 +35,11 @@ class Conventions:
 
 def _decimal(values: set[str]) -> str | None:
     numbers = [" ".join(found[1].split()) for found in map(_DIGITS.match, values) if found]
-    points, commas = (set(filter(re.compile(AMOUNT[mark]).match, numbers)) for mark in ".,")
+    point, comma = (set(filter(re.compile(AMOUNT[mark]).match, numbers)) for mark in ".,")
     # Whole numbers in groups are no evidence: 10.100.200.100 may be an address.
-    points, commas = (
-        [number for number in only if mark in number]
-        for only, mark in ((points - commas, "."), (commas - points, ","))
-    )
-    return "," if len(commas) > len(points) else "." if points else None
+    points = sum("." in number for number in point - comma)
+    commas = sum("," in number for number in comma - point)
+    return "," if commas > points else "." if points else None
 
 
 def _day_first(values: set[str]) -> bool | None:

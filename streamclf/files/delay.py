@@ -81,7 +81,7 @@ def _blank(labels: Table, text: Bytes) -> np.ndarray:
         text[cell.begin : cell.end].tobytes().decode(errors="replace") for cell in labels[first]
     )
     blank = distinct[[is_blank(spelling.strip()) for spelling in spellings]]
-    return np.isin(hashes, blank) & np.isnan(labels["number"])
+    return np.asarray(np.isin(hashes, blank) & np.isnan(labels["number"]))
 
 
 @kernel

@@ -23,6 +23,7 @@ from streamclf.kernels import Table
 from streamclf.records.batch import CELL, Cells
 
 _SAMPLE_LINES, _SAMPLE_VALUES = 2000, 10_000
+_WIDEST = 2 * limits.RECORD_FIELDS * limits.NAME_BYTES  # More than any header takes.
 
 
 class Delimited:
@@ -64,7 +65,7 @@ class Delimited:
         for block in blocks:
             text += block
             raw = text.splitlines(keepends=True)[: _SAMPLE_LINES + (settings.header_line or 0)]
-            head = Head([line.decode(errors="replace") for line in raw], settings)
+            head = Head([line[:_WIDEST].decode(errors="replace") for line in raw], settings)
             if header := head.header_naming(names):
                 return text, head, header
             # Rows may be trickling in, so wait only for a name that has to come.
@@ -115,7 +116,7 @@ class Delimited:
     def _split(self, original: bytearray, final: bool) -> tuple[Table, Cells, int, int]:
         """Rows, their cells, where they end, and how many lines they take."""
         text = np.array(original)
-        most = np.count_nonzero(text <= ord("\r"))
+        most = int(np.count_nonzero(text <= ord("\r")))
         values = min(most * self._dialect.width, len(text) // 2)
         found = Found(np.empty(most, ROW), np.zeros(most + 1, np.int64), np.empty(values, CELL))
         begin = len(self._prefix)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamclf.config.files import FilesConfig
 from streamclf.files.names import Names, fold
@@ -93,7 +93,7 @@ class Head:
             return Header([], separator, line, line + 1)
 
     def _reader(self, line: int, separator: str) -> "Reader":
-        quoting = csv.QUOTE_MINIMAL if self.settings.quotes else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.settings.quotes else csv.QUOTE_NONE
         lines = islice(self.lines, line, None)
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
 

@@ -24,7 +24,7 @@ _SAMPLE_BYTES = 1 << 13
 _WIDE = re.compile(rb".?\0")  # How UTF-16 starts when it has no byte-order mark.
 _NOT_PLAIN = re.compile(rb"\A.?\0|[\x80-\xff]")
 
-codecs.register_error("streamclf-mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("streamclf-mark", lambda error: ("\udcff", error.end))
 
 
 def as_utf8(blocks: Iterator[bytes], choices: Iterable[str], reading: Reading) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from streamclf import limits
 from streamclf.config.stream import FieldsConfig
@@ -36,7 +37,10 @@ class Names:
 
     def recognised(self, header: Iterable[str]) -> int:
         """How many of these are known. The id does not count: titles often have one."""
-        return len({fold(name) for name in header} & self._spelling.keys() - {fold(self.fields.id)})
+        return len(
+            set(map(fold, islice(header, limits.RECORD_FIELDS + 1)))
+            & self._spelling.keys() - {fold(self.fields.id)}
+        )
 
     def adopt(self, file: str, header: Sequence[str], sure: bool) -> list[str]:
         """Each column's field, or "". Unless it is `sure` to be a header, it must look like one."""
@@ -63,9 +67,7 @@ class Names:
         if names.count(label) > 1:
             raise UserError(f"{file} has two columns called {label!r}; rename or remove one")
         if any(len(name.encode()) > limits.NAME_BYTES for name in names):
-            raise UserError(
-                f"{file} has a column name over {limits.NAME_BYTES} bytes; {NO_HEADER}"
-            )
+            raise UserError(f"{file} has a column name over {limits.NAME_BYTES} bytes; {NO_HEADER}")
         if label in names or self.learned.intersection(names):
             return
         numbers = [name for name in named if _NUMBER.fullmatch(name)]

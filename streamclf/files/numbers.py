@@ -37,7 +37,7 @@ def _short_number(text: Bytes, begin: int, end: int, point: int) -> float:
     if at - first != 1 and (not 1 < at - first <= 7 or text[first] == _ZERO):
         return math.nan
     if at == end:
-        return float(whole) * (1 - 2 * negative)
+        return float(whole * (1 - 2 * negative))
     decimals = end - at - 1
     if text[np.uint64(at)] != point or not 1 <= decimals <= 8 <= end:
         return math.nan

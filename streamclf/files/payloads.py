@@ -28,13 +28,13 @@ def encode(
     """Each record's row, id and JSON. One with a document keeps that shape."""
     ids = _ids(records, fields)
     positions, unlabelled = origins["position"].tolist(), origins["label_delayed"].tolist()
-    originals = [None] * len(positions) if documents is None else documents.tolist()
+    originals: list[Any] = [None] * len(ids) if documents is None else documents.tolist()
     objects = _Objects(records, fields) if None in originals else None
     stamp = _encode(fields.id).replace(b"%", b"%%") + b':"%s",' + _encode(GENERATED) + b":true}"
     for row, (key, document) in enumerate(zip(ids, originals, strict=True)):
         if row in skipped:
             continue
-        if objects and document is None:
+        if objects and not document:
             document = _encode(objects[row])
         elif unlabelled[row]:
             document = json.dumps(_without(json.loads(document), fields.label)).encode()
@@ -48,12 +48,11 @@ def encode(
 
 def _ids(records: Cells, fields: FieldsConfig) -> list[bytes]:
     """Empty for a record that has none."""
-    at = find(records, fields.id)
+    at, text = find(records, fields.id), records.text.tobytes()
     ids = [b""] * len(at)
-    rows, text = np.flatnonzero(at >= 0), records.text.tobytes()
-    for row, (_, number, _, _, begin, end) in zip(
-        rows.tolist(), records.cells[at[rows]].tolist(), strict=True
-    ):
+    rows = np.flatnonzero(at >= 0)
+    values = records.cells[at[rows]][["number", "begin", "end"]].tolist()
+    for row, (number, begin, end) in zip(rows.tolist(), values, strict=True):
         ids[row] = text[begin:end].strip() or spell_number(number).encode()
     return ids
 
@@ -79,10 +78,8 @@ class _Objects:
         whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
         values[whole] = numbers[whole].astype(np.int64)
         mail = np.isin(cells["key"], np.array([field_key(name) for name in fields.mail], np.uint64))
-        for wanted, decode in (
-            (np.isnan(numbers) & ~mail, _decode),
-            (np.isnan(numbers) & mail, as_json),
-        ):
+        strings = np.isnan(numbers)
+        for wanted, decode in ((strings & ~mail, _decode), (strings & mail, as_json)):
             spans = zip(cells["begin"][wanted].tolist(), cells["end"][wanted].tolist(), strict=True)
             values[wanted] = np.array([decode(text[begin:end]) for begin, end in spans], object)
         self._values = values.tolist()

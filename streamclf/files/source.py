@@ -61,6 +61,8 @@ class Source(ExitStack):
         self.name = "standard input" if path == STDIN else path
         self.suffixes = [suffix.lower() for suffix in PurePath(path).suffixes]
         self.kind = "text"
+        self._direct = False
+        """Whether the stream is a plain file, in which it is cheap to seek."""
 
     def __enter__(self) -> Self:
         piped = self.path == STDIN

@@ -13,8 +13,8 @@ from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routin
 
 ROW = layout(begin=np.int64, end=np.int64, line=np.int64, breaks=np.int64, width=np.int64,
              filled=np.int64, stray=np.bool_, doubtful=np.bool_)  # fmt: skip
-"""One record: its span, its first line, the line breaks in it, its values, and those up to the last that
-is not empty. It is `doubtful` if each of its lines could be a record too."""
+"""One record: its span, first line and line breaks, its count of values, and that count less the
+empty ones at the end. It is `doubtful` if each of its lines could be a record too."""
 
 PADDING = np.zeros(WIDTH, np.uint8)
 _LF, _CR, _SPACE, _QUOTE = b'\n\r "'

@@ -14,13 +14,21 @@ from tests.support import engine_with, predictions
 
 COMMAND = [sys.executable, "-m", "streamclf"]
 HEADER = "x,y,colour,label\n"
+UNUSABLE = {
+    "cut.gz": b"\x1f\x8b\x08",
+    "bad.csv": HEADER + "1\n",
+    "header.csv": HEADER,
+    "unlabelled.csv": "x,label\n1,\n",
+    "other.csv": "p,q\n1,2\n",
+}
 
 
 def rows(count, seed=0):
     rng = np.random.default_rng(seed)
+    kinds, colours = rng.integers(2, size=count), rng.choice(["red", "007", "NA"], count)
     return [
-        f"{rng.normal(3 * kind)},{rng.normal():.3f},{rng.choice(['red', '007', 'NA'])},{'ab'[kind]}\n"
-        for kind in rng.integers(2, size=count)
+        f"{rng.normal(3 * kind)},{rng.normal():.3f},{colour},{'ab'[kind]}\n"
+        for kind, colour in zip(kinds, colours, strict=True)
     ]
 
 
@@ -159,8 +167,7 @@ def test_mail_is_trained_and_predicted(run, saved):
 def test_a_mistake_is_explained_and_harms_no_file(run, saved, tmp_path, line, message):
     run("replay a.csv --save m --out o")
     (tmp_path / "link").symlink_to("a.csv")
-    for name, content in {"cut.gz": b"\x1f\x8b\x08", "bad.csv": HEADER + "1\n", "header.csv": HEADER,
-                          "unlabelled.csv": "x,label\n1,\n", "other.csv": "p,q\n1,2\n"}.items():  # fmt: skip
+    for name, content in UNUSABLE.items():
         saved(content, name)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     out, err = run(line, status=1)
