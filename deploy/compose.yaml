@@ -13,7 +13,7 @@ x-streamclf: &streamclf
     dockerfile: deploy/Dockerfile
   environment:
     STREAMCLF_KAFKA__BOOTSTRAP_SERVERS: kafka:9092
-    STREAMCLF_FIELDS__LABEL: is_phishing
+    STREAMCLF_FIELDS__LABEL: category
 
 x-kafka: &kafka
   image: apache/kafka:4.1.0
@@ -57,8 +57,8 @@ services:
     entrypoint: [sh, -ec]
     command:
       - |
-        pages=$$(python -c 'from river import datasets; print(datasets.Phishing().path)')
-        exec streamclf publish "$$pages" --rate 10
+        patches=$$(python -c 'from river import datasets; print(datasets.ImageSegments().path)')
+        exec streamclf publish "$$patches" --rate 20
     healthcheck: {disable: true}
     depends_on:
       streamclf: {condition: service_healthy}

@@ -1,12 +1,13 @@
 """Run the service: HTTP, and Kafka when kafka.bootstrap_servers is set."""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamclf.config import Config
-
 if TYPE_CHECKING:
+    from streamclf.config import Config
     from streamclf.service import Service
 
 
@@ -25,7 +26,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-def _service(config: Config, seed: Path | None) -> "Service":
+def _service(config: Config, seed: Path | None) -> Service:
     if config.kafka.bootstrap_servers:
         from streamclf.kafka.service import KafkaService
 

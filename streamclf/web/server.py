@@ -17,7 +17,6 @@ from streamclf.service import Service
 from streamclf.web.app import App
 from streamclf.web.guard import is_loopback
 
-_DRAIN_SECONDS = 3
 _BACKLOG = 2048
 _log = logging.getLogger(__name__)
 
@@ -27,6 +26,11 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Leaves signals to `_serve`, which has the service to stop too."""
         yield
+
+    def on_signal(self) -> None:
+        """A second Ctrl-C ends the process at once, which loses nothing."""
+        self.should_exit = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def serve(service: Service) -> None:
@@ -63,9 +67,10 @@ def listen(config: Config) -> socket.socket:
 
 async def _serve(service: Service, app: App, listener: socket.socket) -> None:
     """Requests in progress are answered before the service is told to stop."""
-    server, stop = _Server(_settings(app)), asyncio.Event()
+    # On Kafka a standby is waiting to take over, so a slow client gets less time.
+    server, stop = _Server(_settings(app, 2 if service.queues else 10)), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, setattr, server, "should_exit", True)
+        asyncio.get_running_loop().add_signal_handler(number, server.on_signal)
     port = listener.getsockname()[1]
     url = service.config.http.model_copy(update={"port": port}).url
     _log.info("listening", extra={"url": url})
@@ -86,7 +91,7 @@ async def _serve(service: Service, app: App, listener: socket.socket) -> None:
     _log.info("stopped")
 
 
-def _settings(app: App) -> uvicorn.Config:
+def _settings(app: App, drain_seconds: int) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         http="httptools",
@@ -99,5 +104,5 @@ def _settings(app: App) -> uvicorn.Config:
         date_header=False,
         backlog=_BACKLOG,
         timeout_keep_alive=75,  # Longer than the usual load balancer keeps a connection idle.
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_graceful_shutdown=drain_seconds,
     )

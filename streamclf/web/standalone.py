@@ -47,10 +47,13 @@ class StandaloneService(Service):
                 stopping.cancel()
             if self.engine and self._directory.backlog:
                 await self._checkpoint()
+            async with self._writing:  # Requests that were given up on may still be queued.
+                self.engine = None
 
     async def _attend(self, stopping: asyncio.Task[bool]) -> None:
         self._attention.clear()
         if self.engine is None:
+            _log.info("restoring; the first start on a machine also compiles, which takes a while")
             async with self._writing:
                 self.engine = await self.call(self._restore)
             self.status = "active"
@@ -64,7 +67,7 @@ class StandaloneService(Service):
         await self.answering()
         async with self._writing:
             if self.engine is None:
-                raise UnavailableError("the service is restoring; try again")
+                raise UnavailableError("the service is restoring or stopping; try again")
             entry = await asyncio.to_thread(self._store, payloads, feedback)
             return await self._process(self.engine, entry)
 

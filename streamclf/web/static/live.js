@@ -59,11 +59,9 @@ function explanation({ prediction, proba, verdict, explain, error, reason }) {
   return [part(title, table(["Class", "", "Probability"], rows)), ...reasons(explain ?? {})];
 }
 
-byId("event").addEventListener("focus", ({ target }) => (target.value ||= target.placeholder));
-
 byId("trial").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const body = byId("event").value.trim() || byId("event").placeholder;
+  const body = (byId("event").value ||= byId("event").placeholder);
   const answer = await ask("predict?explain=true", { method: "POST", headers: { "Content-Type": "application/json" }, body })
     .then((response) => response.json())
     .catch(() => ({ error: "The service did not answer." }));
