@@ -44,9 +44,11 @@ _ONE = float(1 << 23)  # A doubling, in the bits of a float32.
 @inline
 def to_examples(search: Search, blocks: Singles, block: int) -> Lanes:
     query = search.query[0]
-    if query.metric == COSINE:
-        return _cosine(search, blocks, block)
     # Constant arguments give the commonest cases an inner loop with no branch in it.
+    if query.metric == COSINE:
+        if query.plain:
+            return _cosine(search, True, blocks, block)
+        return _cosine(search, False, blocks, block)
     if query.plain and query.metric == EUCLIDEAN:
         return _sum(search, EUCLIDEAN, True, blocks, block)
     if query.plain and query.metric == MANHATTAN:
@@ -108,7 +110,11 @@ def _combine(metric: int, p: float, total: Lanes, gap: Lanes) -> Lanes:
 
 @inline
 def _power(base: Lanes, p: float) -> Lanes:
-    """A float's bits are its logarithm with straight lines for arcs; a parabola mends each arc."""
+    if p == 3:
+        return base * base * base
+    if p == 4:
+        return (base * base) * (base * base)
+    # A float's bits are its logarithm with straight lines for arcs; a parabola mends each arc.
     log = multiply_add(encoding(base), 1 / _ONE, -127.0)
     log = minimum(maximum(_bend(log, 0.346) * p, -126.0), 127.0)
     return decoding(multiply_add(_bend(log, -0.344), _ONE, 127 * _ONE))
@@ -121,13 +127,14 @@ def _bend(log: Lanes, height: float) -> Lanes:
 
 
 @inline
-def _cosine(search: Search, blocks: Singles, block: int) -> Lanes:
+def _cosine(search: Search, plain: bool, blocks: Singles, block: int) -> Lanes:
     query = search.query[0]
     dot = length = filled(np.float32(0), BLOCK)
     for at in range(query.terms):
         term = search.terms[at]
-        gap = _gap(term, load(blocks, (block, term.column, 0), BLOCK), search.text_gaps, block)
-        if term.kind >= MATCH:
+        values = load(blocks, (block, term.column, 0), BLOCK)
+        gap = _scaled(term, values) if plain else _gap(term, values, search.text_gaps, block)
+        if not plain and term.kind >= MATCH:
             dot = multiply_add(term.scale - gap, term.rough_along, dot)
             length = length + term.scale**2
         else:
