@@ -1,5 +1,6 @@
 """Which settings are saved with an engine, and which of those may change afterwards."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +10,9 @@ from streamclf.errors import UserError
 from streamclf.features.classes import canonical
 
 _SAVED = ("model", "fields", "nb", "knn", "labels", "verdicts", "metrics")
-_FREE = ("labels.after", "labels.patience", "labels.memory_mb", "verdicts.", "metrics.")
-# A model file may meet tables whose other columns have other names.
-_FREE_IN_FILES = (*_FREE, "fields.id", "fields.label", "fields.time", "fields.ignore",
-                  "fields.mail", "labels.default")  # fmt: skip
+_FREE = re.compile(r"labels\.(after|patience|memory_mb)|(verdicts|metrics)\..*")
+# A model file may meet tables with other columns, and be asked its questions in another way.
+_FIXED_IN_FILES = re.compile(r"model|fields\.(numeric|categorical|text)|nb\.(text|fading)|knn\.window")
 
 
 def saved(config: Config) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def check(settings: dict[str, Any], config: Config, from_file: bool) -> None:
     """Refuse settings that would not mean what has been learned."""
     now = dict(_flat(saved(config)["all"]))
     for key, value in _flat(settings["all"]):
-        if not key.startswith(_FREE_IN_FILES if from_file else _FREE):
+        if _FIXED_IN_FILES.fullmatch(key) if from_file else not _FREE.fullmatch(key):
             _same(key, value, now[key])
 
 

@@ -32,10 +32,10 @@ def test_a_file_keeps_the_settings_and_the_callers_extras(snapshot, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "adopt"),
-    [({"model": "knn"}, True), ({"model": "nb", "nb.alpha": 2}, True), ({"model": "nb"}, False)],
+    [({"model": "knn"}, True), ({"model": "nb", "nb.fading": 0.1}, True), ({"model": "nb"}, False)],
 )
 def test_a_changed_setting_is_named(snapshot, change, adopt):
-    with pytest.raises(UserError, match=r"with (model|nb\.alpha|fields\.ignore) = "):
+    with pytest.raises(UserError, match=r"with (model|nb\.fading|fields\.ignore) = "):
         Engine.restore(snapshot, configured(change), adopt=adopt)
 
 
