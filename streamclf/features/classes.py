@@ -28,7 +28,7 @@ def spell_number(number: float) -> str:
 @lru_cache(maxsize=4096)
 def canonical(label: str) -> str:
     """The same for every spelling of one class: `1` and `1.0`, or `Spam` and `spam `."""
-    label = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return str(Decimal(label).normalize() + 0) if _NUMBER.fullmatch(label) else label
 
 

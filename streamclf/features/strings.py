@@ -1,5 +1,7 @@
 """What a string is: missing, a category or a text."""
 
+import unicodedata
+
 import numpy as np
 
 from streamclf.hashing import SEED, extend
@@ -13,8 +15,16 @@ CATEGORY_BYTES = 80
 SHORT, PHRASE, PROSE = 0, 1, 2
 _LONGEST_MISSING = max(len(word.encode()) for word in MISSING)
 _PACKED = np.array([int.from_bytes(word.encode()) for word in MISSING])
-# The characters of two bytes in UTF-8.
-_FOLDED = np.array([ord(chr(code).lower()[0]) for code in range(0x800)], np.int16)
+_SPACE = 32
+
+
+def _folded(code: int) -> tuple[int, int]:
+    """A character as a small letter and its accent, or zero."""
+    letter, *marks = map(ord, unicodedata.normalize("NFKD", chr(code).lower()))
+    return (letter, marks[0] if marks else 0) if len(marks) < 2 else (code, 0)
+
+
+_FOLDED = np.array(list(map(_folded, range(0x800))), np.int16)  # One or two bytes in UTF-8.
 
 
 @inline
@@ -53,15 +63,19 @@ def is_missing(text: Bytes, begin: int, end: int) -> bool:
 
 @routine
 def folded_hash(text: Bytes, begin: int, end: int) -> np.uint64:
-    """A hash that ignores the case of Latin, Greek and Cyrillic letters."""
-    state, at = SEED, begin
+    """A hash blind to the width of spaces, to how accents are composed, and to the case of Latin,
+    Greek and Cyrillic letters."""
+    state, at, before = SEED, begin, 0
     while at < end:
-        code = wide(text[at])
+        code, accent = _lower(wide(text[at])), 0
         if code >> 5 == 0b110 and at + 1 < end:
             at += 1
-            code = _FOLDED[(code & 31) << 6 | text[at] & 63]
-        state = extend(state, _lower(code))
-        at += 1
+            index = (code & 31) << 6 | text[at] & 63
+            code, accent = _FOLDED[index, 0], _FOLDED[index, 1]
+        if code != _SPACE or before != _SPACE:
+            state = extend(state, code)
+        state = extend(state, accent) if accent else state
+        at, before = at + 1, code
     return state
 
 

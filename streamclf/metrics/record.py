@@ -109,4 +109,10 @@ class Reading:
                 f"{counts['expired']:,} events were dropped for room while they waited for a "
                 "label; raise labels.memory_mb"
             )
+        timeless = counts["waiting"] and self.reach["reach_seconds"] is None
+        if timeless and isinstance(config.labels.after, str):
+            warnings.append(
+                "the events have no time, so none grows as old as labels.after; set fields.time, "
+                "or make labels.after a count of events"
+            )
         return warnings

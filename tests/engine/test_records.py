@@ -102,7 +102,7 @@ def test_declared_kinds_cover_nested_fields():
 
 def test_a_category_is_the_same_however_it_is_spelled():
     engine = engine_with({"fields.categorical": "code"})
-    spellings = [(1.5, "Zürich"), ("1.50", " ZÜRICH\u00a0"), (" 1.5", "zürich")]
+    spellings = [(1.5, "Zürich"), ("1.50", " ZÜRICH\u00a0"), (" 1.5", "zu\u0308rich")]
     feed(engine, [{"code": code, "city": city, "label": "a"} for code, city in spellings])
     fields = engine.describe()["fields"]
     assert list(fields["code"]["classes"]["a"]["probabilities"]) == ["1.5"]
