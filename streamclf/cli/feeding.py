@@ -1,5 +1,6 @@
 """Feeding a stream of files to an engine."""
 
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +20,6 @@ from streamclf.files.stream import Stream
 from streamclf.records.batch import Batch
 from streamclf.results import Outcome
 from streamclf.state.snapshot import Snapshot
-
 
 SHUFFLED = "shuffled"
 """In a model file's extras: its scores are not those of a stream, so no stream continues them."""
@@ -58,7 +58,7 @@ def feed(
     rejections = Rejections()
     records = events = 0
     start = time.perf_counter()
-    with _progress(stream) as show:
+    with _tidy_on_sigterm(), _progress(stream) as show:
         for chunk in chunks or stream:
             for outcome in step(chunk.batch()):
                 rejections.report(chunk, outcome.rejected)
@@ -82,6 +82,16 @@ def write_metrics(out: BinaryIO, metrics: dict[str, Any] | None) -> None:
 def need_records(work: Work, files: Sequence[str]) -> None:
     if not work.records:
         raise UserError(f"there are no records in {', '.join(files)}; give a file that has rows")
+
+
+@contextmanager
+def _tidy_on_sigterm() -> Iterator[None]:
+    """By default Python would stop at once, and leave half-written files behind."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 @contextmanager

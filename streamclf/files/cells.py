@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamclf.config.stream import FieldsConfig
 from streamclf.features.strings import trim
 from streamclf.files.numbers import UNREAD
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel
+from streamclf.kernels import Bytes, Ints, Table, inline, kernel, wide
 from streamclf.records.batch import CELL, Cells, field_key
 
 SPANS = ("name", "name_end", "begin", "end")
@@ -99,5 +99,5 @@ def _find(records: Cells, key: np.uint64, found: Ints) -> None:
         for at in range(records.starts[row], records.starts[row + 1]):
             cell = records.cells[at]
             if cell.key == key:
-                begin, end = trim(records.text, np.int64(cell.begin), np.int64(cell.end))
+                begin, end = trim(records.text, wide(cell.begin), wide(cell.end))
                 found[row] = at if begin < end or not math.isnan(cell.number) else -1

@@ -8,7 +8,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.files.lines import FLAWS, TOO_LONG
 from streamclf.files.reading import Reading
-from streamclf.kernels import Table
+from streamclf.kernels import Struct, Table
 
 _SUSPICIOUS = 8  # So many separators seldom fall into rows by chance.
 _STRAY = "line {row.line} has a stray quote; it and any others end at the next separator"
@@ -57,7 +57,7 @@ class Faults:
 
     def _misshapen(self, rows: Table) -> dict[int, str]:
         width = len(self.columns)
-        named = max((at for at, name in enumerate(self.columns, 1) if name), default=0)
+        named = next((at for at in range(width, 0, -1) if self.columns[at - 1]), 0)
         least = 0 if self.reading.settings.pad_rows else named
         errors = {}
         for at in np.flatnonzero((rows["filled"] > width) | (rows["width"] < least)).tolist():
@@ -68,7 +68,7 @@ class Faults:
             errors[at] = f"{span}has {values} value{plural} for {width} columns{cure}"
         return errors
 
-    def _remark(self, remark: str, rows: Table | list[np.record]) -> None:
+    def _remark(self, remark: str, rows: Table | list[Struct]) -> None:
         if len(rows) and remark not in self._remarked:
             self._remarked.add(remark)
             self.reading.note(remark.format(row=rows[0]))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from streamclf import limits
@@ -12,6 +12,7 @@ from streamclf.errors import UserError
 
 NO_HEADER = "if it has no header, name its columns with --set files.columns=a,b,label"
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_LIST_ITEM = re.compile(r"(\[\]|\.\d).*")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 
 
@@ -32,15 +33,14 @@ class Names:
         self.fields = fields
         self.need_label = need_label
         self.learned = set(learned)
+        self._wanted = {_LIST_ITEM.sub("", name) for name in self.learned} | self.learned
         self._exact = {*fields.declared, *self.learned}
         self._spelling = {fold(name): name for name in [*sorted(self.learned), *fields.declared]}
 
     def recognised(self, header: Iterable[str]) -> int:
         """How many of these are known. The id does not count: titles often have one."""
-        return len(
-            set(map(fold, islice(header, limits.RECORD_FIELDS + 1)))
-            & self._spelling.keys() - {fold(self.fields.id)}
-        )
+        names = set(map(fold, islice(header, limits.RECORD_FIELDS + 1))) - {fold(self.fields.id)}
+        return len(names & self._spelling.keys())
 
     def adopt(self, file: str, header: Sequence[str], sure: bool) -> list[str]:
         """Each column's field, or "". Unless it is `sure` to be a header, it must look like one."""
@@ -62,13 +62,28 @@ class Names:
         self._spelling = {fold(name): name for name in names if name} | self._spelling
         return names
 
+    def lacking(self, columns: Sequence[str]) -> Iterator[str]:
+        """Remarks on the fields that were expected, since their absence may be a typing mistake."""
+        fields = self.fields
+        if fields.label not in columns and not self.learned:
+            yield f"has no label column {fields.label!r}, so it teaches nothing"
+        if set(columns) <= {fields.id, fields.label}:
+            return
+        present = {*columns, *(name.partition(".")[0] for name in columns)}
+        declared = set(fields.declared) - {fields.label, FieldsConfig().id}
+        unasked = set(fields.ignore) if self.learned else set()
+        if absent := sorted(declared - unasked - present - self.learned):
+            yield f"has no column {listed(absent)}, though the settings name it"
+        if absent := sorted(n for n in self.learned - present if not _LIST_ITEM.search(n)):
+            yield f"has no column {listed(absent)}, which the model uses"
+
     def _check(self, file: str, names: list[str], sure: bool) -> None:
         label, named = self.fields.label, [name for name in names if name]
         if names.count(label) > 1:
             raise UserError(f"{file} has two columns called {label!r}; rename or remove one")
         if any(len(name.encode()) > limits.NAME_BYTES for name in names):
             raise UserError(f"{file} has a column name over {limits.NAME_BYTES} bytes; {NO_HEADER}")
-        if label in names or self.learned.intersection(names):
+        if label in names or self._wanted.intersection(names):
             return
         numbers = [name for name in named if _NUMBER.fullmatch(name)]
         counting = numbers == [str(n) for n in range(len(numbers))]  # As pandas names columns.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamclf.files.wide_loads import word
-from streamclf.kernels import Bytes, Table, inline, kernel
+from streamclf.kernels import Bytes, Table, inline, kernel, wide
 from streamclf.records.digits import read_number
 
 UNREAD = np.inf
@@ -33,7 +33,7 @@ def _short_number(text: Bytes, begin: int, end: int, point: int) -> float:
     at = first = begin + negative
     whole = 0
     while at < end and _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
-        whole, at = whole * 10 + np.int64(text[np.uint64(at)]) - _ZERO, at + 1
+        whole, at = whole * 10 + wide(text[np.uint64(at)]) - _ZERO, at + 1
     if at - first != 1 and (not 1 < at - first <= 7 or text[first] == _ZERO):
         return math.nan
     if at == end:
@@ -69,7 +69,7 @@ def read_numbers(cells: Table, text: Bytes, point: int) -> int:
         cell = cells[np.uint64(at)]
         if cell.number != UNREAD:
             continue
-        begin, end = np.int64(cell.begin), np.int64(cell.end)
+        begin, end = wide(cell.begin), wide(cell.end)
         number = _short_number(text, begin, end, point)
         if math.isnan(number):
             number = read_number(text, begin, end, True, point)

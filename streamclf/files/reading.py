@@ -23,8 +23,8 @@ class Reading:
     def adopt(self, header: Sequence[str]) -> list[str]:
         """Each column's field; "" for one with no name."""
         names = self.names.adopt(self.file, header, bool(self.settings.header_line))
-        if self.names.fields.label not in names and not self.names.learned:
-            self.note(f"has no label column {self.names.fields.label!r}, so it teaches nothing")
+        for remark in self.names.lacking(names):
+            self.note(remark)
         return names
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.files.wide_loads import WIDTH, first_of
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine
+from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine, wide
 
 ROW = layout(begin=np.int64, end=np.int64, line=np.int64, breaks=np.int64, width=np.int64,
              filled=np.int64, stray=np.bool_, doubtful=np.bool_)  # fmt: skip
@@ -47,7 +47,7 @@ def _stop(text: Bytes, at: int, byte: int) -> int:
 def _closing_quote(text: Bytes, at: int, end: int, separator: int) -> int:
     """Where the value that starts at `at` closes: `end` if not yet, `_STRAY` if it cannot."""
     while at < end:
-        at = _stop(text, at, np.int64(_QUOTE))
+        at = _stop(text, at, wide(_QUOTE))
         after = at + 1
         if at < end and text[at] == _QUOTE and text[after] != _QUOTE:
             while text[after] == _SPACE and separator != _SPACE:
@@ -77,7 +77,7 @@ def _count_lines(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int,
 def _unescape(text: Bytes, begin: int, end: int) -> int:
     """Turn each doubled quote into one, in place, and return the new end."""
     while begin < end and text[begin] != _QUOTE:
-        begin = _stop(text, begin + 1, np.int64(_QUOTE))
+        begin = _stop(text, begin + 1, wide(_QUOTE))
     kept = at = min(begin, end)
     while at < end:
         text[kept] = text[at]

@@ -1,9 +1,7 @@
 """Files as one stream of records."""
 
-import queue
 import sys
-import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -11,15 +9,16 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.errors import UserError
+from streamclf.files.ahead import read_ahead
 from streamclf.files.chunk import Chunk
 from streamclf.files.delay import delayed
 from streamclf.files.formats import reader_of
 from streamclf.files.mail import Order, mail_chunks, mailboxes
-from streamclf.files.names import Names, missing_label
+from streamclf.files.names import Names
 from streamclf.files.reading import Reading
 from streamclf.files.shuffle import shuffled
 from streamclf.files.source import Source, stored_size
-from streamclf.records.batch import field_key
+from streamclf.files.survey import Survey
 
 
 def _to_stderr(note: str) -> None:
@@ -79,7 +78,7 @@ class Stream:
             chunks = shuffled(chunks)
         if self._delay:
             chunks = delayed(chunks, self._delay, self._config.fields)
-        for chunk in _read_ahead(chunks):
+        for chunk in read_ahead(chunks):
             yield chunk
             self._rows_given += len(chunk) - int(np.count_nonzero(chunk.origins["feedback"]))
 
@@ -98,19 +97,19 @@ class Stream:
         fields, files, done = self._config.fields, [], 0
         alone = len(self._paths) == 1
         anonymous = (alone or self._all_anonymous()) and not self._delay
-        search = _LabelSearch(fields.label, self._names.need_label)
+        survey = Survey(self._names)
         for path in self._paths:
             with Source(path) as source:
                 reader = reader_of(source, self._reading(source))
                 files.append(f"{source.name} {reader.unit}")
                 anonymous &= reader.columns is not None and fields.id not in reader.columns
                 for chunk in reader.chunks():
-                    search.look_in(chunk, reader.columns)
+                    survey.look_in(chunk, has_header=reader.columns is not None)
                     chunk.origins["file"] = len(files) - 1
                     self._bytes_read = done + source.taken
                     yield replace(chunk, files=files, anonymous=anonymous)
                 done += source.taken
-        search.conclude(source.name if alone else "the input")
+        survey.conclude(source.name if alone else "the input", self._note)
 
     def _all_anonymous(self) -> bool:
         """Reads every header, which also finds a mistake in the last file before any work."""
@@ -124,50 +123,3 @@ class Stream:
 
     def _reading(self, source: Source) -> Reading:
         return Reading(source.name, self._config.files, self._names, self._note)
-
-
-class _LabelSearch:
-    """JSON has no header, so only its end can show that it has no labels."""
-
-    def __init__(self, label: str, needed: bool) -> None:
-        self._label, self._needed = label, needed
-        self._seen: dict[str, None] = {}
-
-    def look_in(self, chunk: Chunk, columns: list[str] | None) -> None:
-        _, cells, text = chunk.records
-        if self._needed and (columns or (cells["key"] == field_key(self._label)).any()):
-            self._needed = False
-        if self._needed and not self._seen:
-            names = (text[cell.name : cell.name_end].tobytes() for cell in cells[:1000])
-            self._seen = dict.fromkeys(name.decode(errors="replace") for name in names)
-
-    def conclude(self, name: str) -> None:
-        if self._needed and self._seen:
-            raise missing_label(name, self._label, list(self._seen))
-
-
-def _read_ahead(chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
-    ready: queue.Queue[Chunk | BaseException | None] = queue.Queue(2)
-    stopped = threading.Event()
-
-    def read() -> None:
-        try:
-            for chunk in filter(len, chunks):
-                ready.put(chunk)
-                if stopped.is_set():
-                    return
-            ready.put(None)
-        except BaseException as error:
-            ready.put(error)
-
-    # A daemon, since it may be waiting for a pipe when the program ends.
-    threading.Thread(target=read, name="reader", daemon=True).start()
-    try:
-        while (item := ready.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
-    finally:
-        stopped.set()
-        while not ready.empty():
-            ready.get()

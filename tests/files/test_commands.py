@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -199,3 +200,25 @@ def test_standard_input_is_answered_row_by_row_with_progress_on_a_terminal():
         assert json.loads(replay.stdout.read())["events"] == 2
     os.close(screen)
     assert replay.returncode == 0
+
+
+def test_a_terminated_run_leaves_no_draft(saved, tmp_path):
+    saved("before", "out")
+    command = [*COMMAND, "replay", "-", "--model", "nb", "--out", "out"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as replay:
+        replay.stdin.write(b"x,label\n1,a\nragged\n")
+        replay.stdin.flush()
+        assert b"line 3" in replay.stderr.readline()
+        replay.terminate()
+        assert replay.wait() == 143
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "out"]
+    assert (tmp_path / "out").read_text() == "before"
+
+
+def test_the_example_settings_read_their_table(run, saved):
+    example = Path(__file__).parents[2] / "config" / "replay.toml"
+    lines = ["Orders", "", "Order;Day;Postcode;Total;Comment;Returned;Refund",
+             "1;01/02/2024;1000;1.234;pośpiech;tak;5", "2;02/02/2024;2000;7,5;ok;żaden"]  # fmt: skip
+    saved("\n".join(lines).encode("cp1250"))
+    out, err = run(f"replay a.csv --json -c {example}")
+    assert (list(json.loads(out)["classes"]), err) == (["tak", "żaden"], "")

@@ -184,3 +184,10 @@ def test_names_follow_the_settings_the_model_and_earlier_files(saved):
 def test_columns_that_differ_only_in_case_or_not_at_all_stay_apart(saved):
     found = read(saved("a,A,a,Label,label\n1,2,3,4,x\n"))
     assert found.records == [{"a": 1, "A": 2, "a.1": 3, "Label": 4, "label": "x"}]
+
+
+def test_expected_columns_that_are_absent_are_pointed_out(saved):
+    path = saved("x,refund,label\n1,2,a\n")
+    assert read(path).notes == []
+    assert "'refnd', though the settings" in read(path, fields={"ignore": "refnd"}).notes[0]
+    assert "'y', which the model uses" in read(path, known=["x", "y"]).notes[0]

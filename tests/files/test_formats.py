@@ -104,6 +104,12 @@ def test_json_without_labels_lists_its_fields(saved):
         read(saved('{"a": 1, "b": {"c": 2}}\n'))
 
 
+def test_json_without_the_models_fields_is_pointed_out(saved):
+    path = saved('{"Size": 1}\n')
+    assert "none of the model's fields" in read(path, known=["size"], need_label=False).notes[0]
+    assert read(path, known=["Size"], need_label=False).notes == []
+
+
 def test_parquet_types_are_spelled_as_in_a_csv_file(saved):
     table = pa.table(
         {
@@ -128,6 +134,7 @@ def test_parquet_types_are_spelled_as_in_a_csv_file(saved):
 def test_parquet_lists_stay_lists(saved):
     records = [{"v": [1.0, 2.0], "tags": ["a"], "label": "x"}]
     assert read(saved(parquet(records))).records == records
+    assert read(saved(parquet([{"v": [1.0]}])), known=["v.0"], need_label=False).notes == []
 
 
 def test_sheets(saved):

@@ -1,0 +1,37 @@
+"""Reading on one core while the engine works on the other."""
+
+import queue
+import threading
+from collections.abc import Iterator
+
+from streamclf.files.chunk import Chunk
+
+
+def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The chunks that are not empty, read by a thread that keeps two ahead."""
+    ready: queue.Queue[Chunk | BaseException | None] = queue.Queue(2)
+    stopped = threading.Event()
+
+    def read() -> None:
+        try:
+            for chunk in filter(len, chunks):
+                ready.put(chunk)
+                if stopped.is_set():
+                    return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    # A daemon, since it may be waiting for a pipe when the program ends.
+    reader = threading.Thread(target=read, name="reader", daemon=True)
+    reader.start()
+    try:
+        while (item := ready.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+    finally:
+        stopped.set()
+        while not ready.empty():
+            ready.get()
+        reader.join(timeout=1)
