@@ -53,10 +53,9 @@ def new_stackers() -> tuple[Stacker, Stacker]:
     lanes = live, _LASTING | _LEARNED, _LASTING
     weights = np.array([[lane.get(name, 0.0) for name in MEMBERS] for lane in lanes])
     rates = (weights > 0) * np.array([[_RATE], [_RATE / 2], [0.0]])
+    members = new_stacker(weights, rates, KNN, damping=8.0)
     # Fields and text each count the prior, so the second stacker starts by taking one back.
-    return new_stacker(weights, rates, KNN), new_stacker(
-        [0.5, 1.0, -0.5], 0.03, FIELDS, 0.9999, 1.0
-    )
+    return members, new_stacker([0.5, 1.0, -0.5], 0.03, FIELDS, keep=0.9999, damping=1.0)
 
 
 @kernel

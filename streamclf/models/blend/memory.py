@@ -115,10 +115,8 @@ def _archive(memory: Memory, old: int, classes: int) -> None:
     memory.labels[new], memory.keys[new] = label, memory.keys[old]
     memory.serials[new] = memory.serials[old]
     values = memory.values
-    leaving, arriving = (
-        memory.codes[old // BLOCK, :, old % BLOCK],
-        memory.codes[new // BLOCK, :, new % BLOCK],
-    )
+    leaving = memory.codes[old // BLOCK, :, old % BLOCK]
+    arriving = memory.codes[new // BLOCK, :, new % BLOCK]
     for column in range(values.shape[1]):
         if not (math.isnan(values[old, column]) and math.isnan(values[new, column])):
             values[new, column], arriving[column] = values[old, column], leaving[column]
@@ -143,21 +141,20 @@ def _room(memory: Memory, classes: int) -> int:
 
 @inline
 def _rescale(memory: Memory, column: int, newest: int, sample: Floats) -> None:
-    values, scale = memory.values, memory.scales[column]
+    values, codes, scale = memory.values, memory.codes[:, column], memory.scales[column]
     sample[0], size = values[newest, column], 1
     for turn in range(SLOTS if scale.count else 0):
         # An odd stride visits every slot, and spreads any few visits over the whole memory.
-        value = values[turn * 2531 % SLOTS, column]
-        if not math.isnan(value):
-            sample[size] = value
+        slot = turn * 2531 % SLOTS
+        if codes[slot // BLOCK, slot % BLOCK] != MISSING:
+            sample[size] = values[slot, column]
             size += 1
             if size == SAMPLE:
                 break
     if refit(scale, sample, size) and size > 1:
         for slot in range(SLOTS):
-            if not math.isnan(values[slot, column]):
-                code = level(scale, values[slot, column])
-                memory.codes[slot // BLOCK, column, slot % BLOCK] = code
+            if codes[slot // BLOCK, slot % BLOCK] != MISSING:
+                codes[slot // BLOCK, slot % BLOCK] = level(scale, values[slot, column])
 
 
 @inline
@@ -168,9 +165,9 @@ def relabel(memory: Memory, step: Any) -> None:
     after.learned += 1
     found, newest = -1, -1
     for slot in range(SLOTS):
-        if memory.keys[slot] == step.key and memory.labels[slot] != VACANT:  # noqa: SIM102
-            if memory.serials[slot] > newest:
-                found, newest = slot, memory.serials[slot]
+        serial = memory.serials[slot]
+        if memory.keys[slot] == step.key and memory.labels[slot] != VACANT and serial > newest:
+            found, newest = slot, serial
     if found >= 0 and memory.labels[found] == step.previous:
         memory.labels[found] = step.label
         archived = found < ARCHIVE

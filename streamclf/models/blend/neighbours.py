@@ -27,7 +27,7 @@ RELEVANCE = layout(weight=np.float64, log=np.float64)
 
 _ALL = len(HORIZONS)
 _NEAR, _WIDE = 8, 20  # neighbours in a vote
-_PULLS = 3  # neighbours of the example's class, and of others, that move the weights
+_PULLS = 5  # neighbours of the example's class, and of others, that move the weights
 _FIRST_RATE, _LAST_RATE = 0.2, 0.025
 _CLEAR = 0.8  # a margin beyond which there is too little to learn to be worth the time
 _KEEP = 1 - 3e-5
@@ -90,7 +90,7 @@ def _heed(event: Table, fields: Table) -> None:
         total += fields[event[at].column].weight
     for at in range(len(event)):
         share = np.float32(fields[event[at].column].weight * (len(event) / total))
-        event[at].heed = min(0.2 + math.sqrt(share), 1.3)
+        event[at].heed = min(0.4 + math.sqrt(share), 1.2)
 
 
 @inline
@@ -115,7 +115,7 @@ def _vote(memory: Memory, search: Search, member: int, evidence: Evidence, class
             votes[label] *= stands_for if wide else math.sqrt(stands_for)
         total += votes[label]
     for label in range(classes):
-        evidence[label, KNN + member] = hedged(votes[label] / total)
+        evidence[label, KNN + member] = hedged(votes[label] * (1.0 / total))
 
 
 @inline

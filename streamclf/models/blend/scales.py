@@ -68,7 +68,7 @@ def refit(scale: Any, sample: Floats, size: int) -> bool:
     misfit = 0.0
     for k in range(count):
         misfit = max(misfit, abs(level(scale, sample[k]) / HALF - _knot_level(sample, count, k)))
-    if scale.count and (count < 2 or misfit <= (0.2 if scale.seen > SAMPLE else 0.01)):
+    if scale.count and (count < 2 or misfit <= (0.35 if scale.seen > SAMPLE else 0.01)):
         return False
     scale.count = count
     for k in range(KNOTS):
