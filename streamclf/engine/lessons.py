@@ -64,7 +64,7 @@ def _take_news(plan: Plan, memory: Memory, entry: int, kind: int, label: int) ->
 def plan_lessons(plan: Plan, memory: Memory, source: Events, slots: Ints) -> None:
     """Like `plan_records`, for another shard's lessons."""
     cursor = plan.cursor[0]
-    while take_turn(plan) and not entries.overfull(memory):
+    while take_turn(plan) and not entries.overfull(memory.events.used, memory.marks):
         lesson = source.head[cursor.row]
         if lesson.kind == events.BAD:
             cursor.row += 1

@@ -107,7 +107,7 @@ def _take_record(plan: Plan, memory: Memory, source: Events, row: int, label: in
 def plan_records(plan: Plan, memory: Memory, source: Events, slots: Ints) -> None:
     """Plan records until the plan is full or the engine is needed. `slots` maps their labels."""
     cursor = plan.cursor[0]
-    while take_turn(plan) and not entries.overfull(memory):
+    while take_turn(plan) and not entries.overfull(memory.events.used, memory.marks):
         event = source.head[cursor.row]
         if event.kind == events.BAD:
             plan.counts[0].rejected += 1

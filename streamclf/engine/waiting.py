@@ -50,7 +50,7 @@ class Waiting:
 
     def sweep(self, names: Sequence[str]) -> Unmatched:
         """Get back under the budget, if the memory is over it."""
-        if self.nbytes <= self.memory.marks[0].sweep_at:
+        if not len(self) or not entries.overfull(self.memory.events.used, self.memory.marks):
             return []
         lost = np.zeros(entries.UNMATCHED, np.int64)
         entries.evict(self.memory, self._budget, lost)

@@ -59,7 +59,8 @@ class Encoder:
         scratch = self.scratch(len(batch), int(records.starts[-1]))
         scratch = _describe_rows(batch, taken, scratch)
         scratch.run[0] = (0, 0, 0, batch.anonymous, batch.distinct, learn, learn)
-        id_bytes = len(batch) * (max(map(len, batch.sources)) * 4 + ROOM) + len(records.text)
+        longest_source = max(len(source.encode()) for source in batch.sources)
+        id_bytes = len(batch) * max(limits.ID_BYTES, longest_source + ROOM)
         out = events.allocate(len(batch), len(scratch.spans), 0, id_bytes + ROOM)
         if batch.times_ms is not None:
             out.head["time_ms"] = batch.times_ms

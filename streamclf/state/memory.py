@@ -28,12 +28,14 @@ MARKS = layout(
     memo=np.int64,
     memo_width=np.int64,
     sweep_at=np.int64,  # bytes
+    fleeting=np.int64,  # the bytes of such entries
     next_due=np.int64,  # no earlier entry still waits for `labels.after`
     next_early=np.int64,  # no earlier label still waits for `labels.patience`
 )
 
 _ENTRY_BYTES = EVENT.itemsize + 16  # with its share of the index
 _FEATURE_BYTES = FEATURE.itemsize
+_FLEETING_BYTES = 16 << 20
 _HALF = np.uint64(32)
 
 
@@ -112,9 +114,18 @@ def _enter(memory: Memory, entry: int) -> None:
 
 
 @inline
+def _weight(event: Struct, memo_width: int) -> int:
+    features = wide(event.last - event.first) * _FEATURE_BYTES
+    tokens = wide(event.last_token - event.first_token) * 4
+    answer = event.classes * (8 if event.kind == SETTLED else 8 + 2 * memo_width)
+    return int(_ENTRY_BYTES + features + tokens + wide(event.id_end - event.id) + answer)
+
+
+@inline
 def _reserve_answer(memory: Memory, event: Struct) -> None:
     marks = memory.marks[0]
     event.proba, event.memo = marks.proba, marks.memo
+    marks.fleeting += _weight(event, marks.memo_width) if event.fleeting else 0
     marks.proba += event.classes
     marks.memo += 0 if event.kind == SETTLED else event.classes * marks.memo_width
 
@@ -124,31 +135,29 @@ def remember(memory: Memory, source: Events, index: int, kind: int, classes: int
     """Add an event, with room for an answer over so many classes; returns its entry."""
     entry: int = memory.events.used[0].head
     event = events.append(memory.events, source, index, kind < EARLY)
+    event.fleeting = event.kind == events.GENERATED and kind == SETTLED
     event.kind, event.classes = kind, classes
     _reserve_answer(memory, event)
     _enter(memory, entry)
     return entry
 
 
-@kernel
-def size(all_used: Table, all_marks: Table) -> int:
-    """The bytes that count against the budget."""
-    used, marks = all_used[0], all_marks[0]
+@inline
+def _size(used: Struct, marks: Struct) -> int:
     bodies = used.features * _FEATURE_BYTES + used.tokens * 4 + used.text
     return int(used.head * _ENTRY_BYTES + bodies + marks.proba * 8 + marks.memo * 2)
 
 
-@inline
-def overfull(memory: Memory) -> bool:
-    return bool(size(memory.events.used, memory.marks) > memory.marks[0].sweep_at)
+@kernel
+def size(used: Table, marks: Table) -> int:
+    """The bytes that count against the budget."""
+    return _size(used[0], marks[0])
 
 
-@routine
-def _weight(event: Struct, memo_width: int) -> int:
-    features = wide(event.last - event.first) * _FEATURE_BYTES
-    tokens = wide(event.last_token - event.first_token) * 4
-    answer = event.classes * (8 if event.kind == SETTLED else 8 + 2 * memo_width)
-    return int(_ENTRY_BYTES + features + tokens + wide(event.id_end - event.id) + answer)
+@kernel
+def overfull(used: Table, marks: Table) -> bool:
+    total, fleeting = _size(used[0], marks[0]), marks[0].fleeting
+    return bool(total > marks[0].sweep_at or fleeting > max(3 * _FLEETING_BYTES, total // 2))
 
 
 @kernel
@@ -163,10 +172,14 @@ def evict(memory: Memory, budget: int, lost: Ints) -> None:
     """Mark what must go, and count it by kind in `lost`. Labels are marked `UNMATCHED`.
 
     Three quarters of the budget are kept at most, and settled events have one quarter at most.
+    Fleeting ones have so little that a stream without ids stays small.
     """
     head, marks = memory.events.head[: memory.events.used[0].head], memory.marks[0]
     open_bytes = settled_bytes = 0
     for event in head:
+        if event.fleeting and marks.fleeting > _FLEETING_BYTES:
+            marks.fleeting -= _weight(event, marks.memo_width)
+            event.kind = GONE
         if event.kind == SETTLED:
             settled_bytes += _weight(event, marks.memo_width)
         elif event.kind != GONE:
@@ -200,7 +213,7 @@ def compact(memory: Memory) -> None:
     kept = np.flatnonzero(heads(memory)["kind"])
     marks = memory.marks[0]
     marks.next_due, marks.next_early = np.searchsorted(kept, [marks.next_due, marks.next_early])
-    marks.proba = marks.memo = memory.events.used[0] = 0
+    marks.proba = marks.memo = marks.fleeting = memory.events.used[0] = 0
     _move(memory, memory, kept)
     memory.slots[:] = 0
     _reindex(memory)

@@ -133,6 +133,16 @@ def test_settled_events_make_room_before_waiting_ones():
     assert engine.metrics()["labels"]["expired"] == 0
 
 
+def test_labelled_events_without_ids_take_little_memory_and_can_still_be_corrected():
+    engine = primed()
+    batch = batch_of([dict.fromkeys(map(str, range(300)), 1) | {"label": "ham"}] * 1000)
+    for _ in range(30):
+        engine.process(batch)
+    feed(engine, [{"id": 29_000, "label": "spam"}])
+    assert engine.waiting.nbytes < 50 << 20
+    assert learned(engine)["spam"] == 3
+
+
 def test_eviction_for_room_is_counted_and_implies_no_label():
     engine = engine_with({"labels.memory_mb": 1, "labels.default": "ok", "labels.after": "1d"})
     records = [{"id": n, "x": 1.0} for n in range(30_000)]
