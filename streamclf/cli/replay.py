@@ -56,7 +56,9 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
         known=engine.fields,
         note=tell,
     )
-    title = title or ", ".join(Path(file).name for file in args.files)
+    title = title or ", ".join(
+        "standard input" if file == "-" else Path(file).name for file in args.files
+    )
     history = History()
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(writing(args.out, stream.is_live))

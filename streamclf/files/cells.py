@@ -61,7 +61,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
 
 def compact(records: Cells) -> Cells:
     """The same records with a text of their own, which holds only what they use."""
-    cells = records.cells.copy()
+    cells = records.cells.view(np.uint8).copy().view(CELL)  # Far quicker than field by field.
     size = (cells["name_end"] - cells["name"] + cells["end"] - cells["begin"]).sum(dtype=np.int64)
     text = np.empty(size, np.uint8)
     return Cells(records.starts, cells, text[: _move(cells, records.text, text)])

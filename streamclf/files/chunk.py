@@ -13,6 +13,9 @@ from streamclf.files.payloads import encode
 from streamclf.kernels import Ints, Table, layout
 from streamclf.records.batch import Batch, Cells
 
+CHUNK_CELLS = 1 << 17
+"""Enough to repay the calls on a chunk, and few enough to stay in the processor's cache."""
+
 ORIGIN = layout(position=np.int64, line=np.int64, file=np.int32, label_delayed=np.bool_,
                 feedback=np.bool_)  # fmt: skip
 """A record's row number across the files, and its place in one. `feedback` is a delayed label."""

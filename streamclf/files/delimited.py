@@ -1,7 +1,7 @@
 """CSV, TSV and their kin."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.errors import UserError
 from streamclf.files.cells import column_cells, keep
-from streamclf.files.chunk import Chunk
+from streamclf.files.chunk import CHUNK_CELLS, Chunk
 from streamclf.files.conventions import Conventions
 from streamclf.files.faults import Faults
 from streamclf.files.header import SEARCHED_LINES, Head, Header
@@ -40,6 +40,7 @@ class Delimited:
         self._header = b"".join(raw[header.begin :]).rstrip(b"\r\n")
         self._line = header.end + 1
         self._dialect = Dialect(ord(header.separator), reading.settings.quotes, len(self._names))
+        self._most_rows = 2 * CHUNK_CELLS // max(len(self._names), 8)
         self._templates, self._prefix = column_cells(self._names, reading.names.fields)
         whole = (row for row in head.rows_under(header) if len(row) >= len(self._names))
         sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
@@ -53,11 +54,18 @@ class Delimited:
             unread += self._without_headers(block)
             # A quote that stays open for long is not scanned again with every block.
             if tried < BLOCK_BYTES or len(unread) >= min(2 * tried, limits.RECORD_BYTES):
-                chunk, unread = self._next(unread, final=tried >= limits.RECORD_BYTES)
+                unread = yield from self._take(unread, final=tried >= limits.RECORD_BYTES)
                 tried = len(unread)
-                yield chunk
-        if unread:
-            yield self._next(unread, final=True)[0]
+        yield from self._take(unread, final=True)
+
+    def _take(self, text: bytes, final: bool) -> Generator[Chunk, None, bytes]:
+        """The records that are complete. Returns the text of the one that is not."""
+        while text:
+            chunk, text = self._next(text, final)
+            yield chunk
+            if len(chunk) < self._most_rows:
+                break
+        return text
 
     def _find_header(self, blocks: Iterator[bytes]) -> tuple[bytes, Head, Header]:
         settings, names = self._reading.settings, self._reading.names
@@ -101,7 +109,6 @@ class Delimited:
         return re.sub(rb"(?<![^\r\n])%s(?=[\r\n])" % re.escape(self._header), blank, block)
 
     def _next(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
-        """The records that are complete, and the text of the one that is not."""
         text = bytearray().join([self._prefix, block, PADDING.data])
         rows, records, end, lines = self._split(text, final)
         while self._faults.mend(rows, text):
@@ -116,7 +123,7 @@ class Delimited:
     def _split(self, original: bytearray, final: bool) -> tuple[Table, Cells, int, int]:
         """Rows, their cells, where they end, and how many lines they take."""
         text = np.array(original)
-        most = int(np.count_nonzero(text <= ord("\r")))
+        most = min(int(np.count_nonzero(text <= ord("\r"))), self._most_rows)
         values = min(most * self._dialect.width, len(text) // 2)
         found = Found(np.empty(most, ROW), np.zeros(most + 1, np.int64), np.empty(values, CELL))
         begin = len(self._prefix)

@@ -46,7 +46,7 @@ class Names:
         """Each column's field, or "". Unless it is `sure` to be a header, it must look like one."""
         if len(header) > limits.RECORD_FIELDS:
             raise UserError(
-                f"{file} has {len(header)} columns; the limit is {limits.RECORD_FIELDS}"
+                f"{file} has over {limits.RECORD_FIELDS} columns; drop some, or set files.separator"
             )
         written = [name if name in self._exact else name.strip() for name in header]
         taken = self._exact.intersection(written)

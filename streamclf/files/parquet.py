@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamclf.files.cells import column_cells, keep
-from streamclf.files.chunk import Chunk
+from streamclf.files.chunk import CHUNK_CELLS, Chunk
 from streamclf.files.numbers import UNREAD, read_numbers
 from streamclf.files.reading import Reading
 from streamclf.files.source import BLOCK_BYTES, Source
@@ -17,7 +17,6 @@ from streamclf.records.batch import CELL, Cells, as_bytes
 from streamclf.records.decode import from_json
 from streamclf.records.digits import EXACT
 
-_CELLS = 1 << 17
 Array = Any  # pyarrow ships no types.
 
 
@@ -55,7 +54,7 @@ class Parquet:
         metadata = self._file.metadata
         size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
         by_size = 4 * BLOCK_BYTES * metadata.num_rows // max(size, 1)
-        return int(max(1, min(by_size, _CELLS // max(len(self._names), 8))))
+        return int(max(1, min(by_size, CHUNK_CELLS // max(len(self._names), 8))))
 
     def _as_cells(self, columns: list[Array], rows: Any) -> Chunk:
         cells = np.tile(self._templates.view(np.uint8), len(rows)).view(CELL).reshape(len(rows), -1)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamclf.files.cells import SPANS, compact
-from streamclf.files.chunk import ORIGIN, Chunk, joined
+from streamclf.files.chunk import CHUNK_CELLS, ORIGIN, Chunk, joined
 from streamclf.hashing import mix
 from streamclf.kernels import Ints, Table, kernel
 from streamclf.records.batch import CELL, Cells
@@ -33,26 +33,31 @@ def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             if chunk.errors:
                 yield chunk.take(np.flatnonzero(~chunk.readable()))
                 chunk = chunk.take(np.flatnonzero(chunk.readable()))
-            if not len(chunk):
-                continue
-            if size > RUN_BYTES:
-                runs.append(_Run(_sorted(held), Path(folder, str(len(runs)))))
-                held, size = [], 0
-            held.append(chunk)
-            size += chunk.records.cells.nbytes + chunk.records.text.nbytes
-        if not runs:
-            yield from [_sorted(held)] if held else []
-            return
-        runs.append(_Run(_sorted(held), Path(folder, str(len(runs)))))
-        held.clear()
-        width = _KEYS // len(runs) + 1
-        for low in range(0, _KEYS, width):
-            yield _sorted([run.between(low, low + width) for run in runs])
+            if size > RUN_BYTES and len(chunk):
+                runs.append(_Run(_gathered(held), Path(folder, str(len(runs)))))
+                size = 0
+            if len(chunk):
+                held.append(chunk)
+                size += chunk.records.cells.nbytes + chunk.records.text.nbytes
+        if runs:
+            runs.append(_Run(_gathered(held), Path(folder, str(len(runs)))))
+            width = _KEYS // len(runs) + 1
+            for low in range(0, _KEYS, width):
+                yield from _in_order(joined([run.between(low, low + width) for run in runs]))
+        elif held:
+            yield from _in_order(_gathered(held))
 
 
-def _sorted(chunks: list[Chunk]) -> Chunk:
-    chunk = joined(chunks)
-    return chunk.take(np.argsort(_keys(chunk)))
+def _gathered(held: list[Chunk]) -> Chunk:
+    """Empties `held`, to free its memory."""
+    chunk = joined(held)
+    held.clear()
+    return chunk
+
+
+def _in_order(chunk: Chunk) -> Iterator[Chunk]:
+    pieces = len(chunk.records.cells) // CHUNK_CELLS + 1
+    return map(chunk.take, np.array_split(np.argsort(_keys(chunk)), pieces))
 
 
 def _keys(chunk: Chunk) -> Ints:
@@ -68,9 +73,10 @@ def _draw(positions: Ints) -> None:
 
 
 class _Run:
-    """A sorted chunk on disk, an array a file."""
+    """A chunk on disk in the order of its keys, an array a file."""
 
     def __init__(self, chunk: Chunk, folder: Path) -> None:
+        chunk = chunk.take(np.argsort(_keys(chunk)))
         arrays = compact(chunk.records)._asdict() | {"keys": _keys(chunk), "origins": chunk.origins}
         folder.mkdir()
         for name, array in arrays.items():

@@ -112,7 +112,7 @@ def _value(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, int, 
 def split(
     text: Bytes, begin: int, final: bool, dialect: Dialect, columns: Table, found: Found
 ) -> tuple[int, int, int]:
-    """Fill `found` from `text[begin:]`, which ends with a line end and then `PADDING`.
+    """Fill `found`, until it is full, from `text[begin:]`: whole lines and then `PADDING`.
 
     Each cell starts as a copy of its column's; nameless columns and empty values get none. Unless
     the text is `final`, a record whose quote is still open stays unread. Returns the number of
@@ -121,7 +121,7 @@ def split(
     rows, starts, cells = found
     end = len(text) - len(PADDING)
     count = line = 0
-    while begin < end:
+    while begin < end and count < len(rows):
         at, used, width, filled, stray, quoted = begin - 1, starts[count], 0, 0, False, False
         while width == 0 or text[np.uint64(at)] == dialect.separator:
             first, last, at, quoting = _value(text, at + 1, end, dialect)

@@ -217,8 +217,8 @@ def test_a_terminated_run_leaves_no_draft(saved, tmp_path):
 
 def test_the_example_settings_read_their_table(run, saved):
     example = Path(__file__).parents[2] / "config" / "replay.toml"
-    lines = ["Orders", "", "Order;Day;Postcode;Total;Comment;Returned;Refund",
-             "1;01/02/2024;1000;1.234;pośpiech;tak;5", "2;02/02/2024;2000;7,5;ok;żaden"]  # fmt: skip
-    saved("\n".join(lines).encode("cp1250"))
+    header = "Orders\n\nOrder;Day;Postcode;Total;Comment;Returned;Refund\n"
+    orders = "1;01/02/2024;1000;1.234;pośpiech;tak;5\n2;02/02/2024;2000;7,5;ok;żaden\n"
+    saved((header + orders).encode("cp1250"))
     out, err = run(f"replay a.csv --json -c {example}")
     assert (list(json.loads(out)["classes"]), err) == (["tak", "żaden"], "")

@@ -5,7 +5,10 @@ import random
 import pytest
 
 from streamclf import limits
+from streamclf.config import Config
 from streamclf.errors import UserError
+from streamclf.files import delimited
+from streamclf.files.stream import Stream
 from tests.files.reading import read
 
 CLEAN = 'size,city,label\n1.5,Zürich,yes\n-2,"Bern, BE",no\n'
@@ -147,7 +150,7 @@ def test_a_record_past_the_limit_stops_nothing(saved, block_bytes, monkeypatch, 
         ("a;b\n1;2\n", "no label column 'label'; its columns are 'a', 'b'; .*--label"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "starts with values .*files.columns"),
         ("x,label,label\n1,a,a\n", "two columns called 'label'"),
-        ("label" + ",x" * 5000 + "\n", "5001 columns"),
+        ("label" + ",x" * 5000 + "\n", "over 4096 columns"),
         ("", "is empty"),
         ("\n \n", "is empty"),
     ],
@@ -191,3 +194,9 @@ def test_expected_columns_that_are_absent_are_pointed_out(saved):
     assert read(path).notes == []
     assert "'refnd', though the settings" in read(path, fields={"ignore": "refnd"}).notes[0]
     assert "'y', which the model uses" in read(path, known=["x", "y"]).notes[0]
+
+
+def test_chunks_stay_small_behind_a_quote_that_never_closes(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_CELLS", 16)
+    path = saved('x,label\n"' + "1,a\n" * 20)
+    assert [len(chunk) for chunk in Stream([path], Config(), note=lambda _: None)] == [4] * 5
