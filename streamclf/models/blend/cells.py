@@ -1,11 +1,9 @@
 """Turns a step's values into cells: the small whole numbers that the members work on."""
 
-from typing import Any
-
 import numpy as np
 
 from streamclf.hashing import mix
-from streamclf.kernels import Table, inline, layout
+from streamclf.kernels import Struct, Table, inline, layout
 from streamclf.models.blend.scales import level
 
 NUMBER, KNOWN, UNKNOWN = range(3)
@@ -26,7 +24,7 @@ _FIRMEST = 255
 
 
 @inline
-def encode(value: Any, scales: Table, vocabulary: Table, cell: Any) -> None:
+def encode(value: Struct, scales: Table, vocabulary: Table, cell: Struct) -> None:
     cell.column, cell.entry = value.column, -1
     if not value.categorical:
         cell.kind, cell.code = NUMBER, level(scales[value.column], value.value)
@@ -40,7 +38,7 @@ def encode(value: Any, scales: Table, vocabulary: Table, cell: Any) -> None:
 
 
 @inline
-def admit(value: Any, vocabulary: Table, cell: Any) -> None:
+def admit(value: Struct, vocabulary: Table, cell: Struct) -> None:
     """Count a learned category. A new one gets a place if it can wear down the weakest rival."""
     if cell.kind == KNOWN:
         vocabulary[cell.entry].standing = min(vocabulary[cell.entry].standing + 1, _FIRMEST)
@@ -59,5 +57,5 @@ def admit(value: Any, vocabulary: Table, cell: Any) -> None:
 
 
 @inline
-def _hash(value: Any) -> int:
+def _hash(value: Struct) -> int:
     return int(np.int64(mix(np.uint64(value.value)) >> np.uint64(1)))

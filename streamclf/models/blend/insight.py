@@ -6,7 +6,7 @@ import numpy as np
 
 from streamclf.models.base import Names
 from streamclf.models.blend.memory import SLOTS, VACANT, Memory
-from streamclf.models.blend.neighbours import Metric
+from streamclf.models.blend.metric import Metric
 from streamclf.models.blend.scales import HALF
 from streamclf.models.blend.screen import Screen
 from streamclf.models.blend.search import Search
@@ -19,14 +19,14 @@ def neighbours(memory: Memory, search: Search, names: Names) -> list[dict[str, A
 
     A distance is the fields' weighted mean difference, as a share of their usual range.
     """
-    distances = search.distances[:SLOTS]
+    distances, units = search.distances[:SLOTS], search.units[0]
     held = np.flatnonzero(memory.labels != VACANT)
     order = (distances[held].astype(np.int64) << 44) - memory.serials[held]
     nearest = np.argpartition(order, min(_SHOWN, len(held) - 1))[:_SHOWN] if len(held) else held
     return [
         {
             "id": names.event(int(memory.keys[slot])),
-            "distance": float(distances[slot] / (2 * HALF * search.total_gain[0])),
+            "distance": float(distances[slot] / (2 * HALF * units["level"] * units["weight"])),
             "label": names.classes[memory.labels[slot]],
         }
         for slot in held[nearest[np.argsort(order[nearest])]]
@@ -38,10 +38,12 @@ def with_words(fields: dict[str, Any], text: dict[str, Any]) -> dict[str, Any]:
     return text | {key: part for key, part in fields.items() if part or key not in text}
 
 
-def field_weights(screen: Screen, metric: Metric, names: Names) -> dict[str, dict[str, Any]]:
+def field_weights(
+    screen: Screen, memory: Memory, metric: Metric, names: Names
+) -> dict[str, dict[str, Any]]:
     """By field, its weight in a distance, where the mean is one, and whether it is set aside."""
     used = screen.habits["count"] > 0
-    used[metric.vocabulary["column"][metric.vocabulary["standing"] > 0]] = True
+    used[memory.vocabulary["column"][memory.vocabulary["standing"] > 0]] = True
     ignored = screen.habits["serial"] & (used & ~screen.habits["serial"]).any()
     weights = np.where(used & ~ignored, metric.fields["weight"], 0.0)
     weights *= np.count_nonzero(weights) / max(weights.sum(), 1e-300)

@@ -5,14 +5,14 @@ of its larger classes, so a class that is rare, or that ended long ago, keeps it
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.arrays import grown
-from streamclf.kernels import Floats, Ints, Table, inline, layout, routine
-from streamclf.models.blend.cells import NUMBER
+from streamclf.kernels import Floats, Ints, Struct, Table, inline, layout, routine
+from streamclf.models.blend.cells import ENTRY, NUMBER, VOCABULARY
 from streamclf.models.blend.scales import SAMPLE, SCALE, falls_due, level, refit
 
 ARCHIVE, WINDOW = 3072, 1024
@@ -34,6 +34,7 @@ class Memory(NamedTuple):
     keys: NDArray[np.uint64]  # [slot]
     serials: NDArray[np.int64]  # [slot]: how many examples came before
     scales: Table  # [column]
+    vocabulary: Table
     classes: Table  # [class]
     cursor: Table  # [1]
 
@@ -46,12 +47,13 @@ def empty_memory() -> Memory:
         keys=np.zeros(SLOTS, np.uint64),
         serials=np.zeros(SLOTS, np.int64),
         scales=np.zeros(0, SCALE),
+        vocabulary=np.zeros(VOCABULARY, ENTRY),
         classes=np.zeros(0, HOLDING),
         cursor=np.zeros(1, CURSOR),
     )
 
 
-def aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
+def _aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
     """A copy that starts on a cache line, so that no load of a scan straddles two."""
     room = np.empty(codes.size + 32, np.int16)
     start = -room.ctypes.data % 64 // 2
@@ -62,7 +64,7 @@ def aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
 
 def resized_memory(memory: Memory, columns: int, classes: int) -> Memory:
     return memory._replace(
-        codes=aligned(grown(memory.codes, (SLOTS // BLOCK, columns, BLOCK), MISSING)),
+        codes=_aligned(grown(memory.codes, (SLOTS // BLOCK, columns, BLOCK), MISSING)),
         values=grown(memory.values, (SLOTS, columns), math.nan),
         scales=grown(memory.scales, (columns,)),
         classes=grown(memory.classes, (classes,)),
@@ -72,6 +74,7 @@ def resized_memory(memory: Memory, columns: int, classes: int) -> Memory:
 def forget_examples(memory: Memory, columns: Ints, classes: Ints) -> None:
     memory.codes[:, columns], memory.values[:, columns] = MISSING, math.nan
     memory.scales[columns] = 0
+    memory.vocabulary[np.isin(memory.vocabulary["column"], columns)] = 0
     slots = np.flatnonzero(np.isin(memory.labels, classes))
     memory.codes[slots // BLOCK, :, slots % BLOCK] = MISSING
     memory.values[slots], memory.labels[slots] = math.nan, VACANT
@@ -85,7 +88,7 @@ def window_slot(memory: Memory, age: int) -> int:
 
 
 @routine
-def remember(memory: Memory, step: Any, values: Table, cells: Table, sample: Floats) -> None:
+def remember(memory: Memory, step: Struct, values: Table, cells: Table, sample: Floats) -> None:
     """Store a labelled step as the newest example, and keep its fields' scales up to date."""
     slot = window_slot(memory, WINDOW - 1)
     if memory.labels[slot] != VACANT:
@@ -158,7 +161,7 @@ def _rescale(memory: Memory, column: int, newest: int, sample: Floats) -> None:
 
 
 @inline
-def relabel(memory: Memory, step: Any) -> None:
+def relabel(memory: Memory, step: Struct) -> None:
     """Apply a correction to the class counts and, if it is still here, to the example."""
     before, after = memory.classes[step.previous], memory.classes[step.label]
     before.learned = max(before.learned - 1, 0)

@@ -1,59 +1,27 @@
 """The default model as the engine sees it: this class owns the arrays and runs the stages."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.arrays import State, adopt, grown, named
 from streamclf.config import Config
-from streamclf.kernels import Table
-from streamclf.models.base import LEARN, PREDICT, STEP, VALUE, Answers, Model, Names, Steps
+from streamclf.models.base import LEARN, PREDICT, Answers, Model, Names, Steps
 from streamclf.models.bayes import NaiveBayes
-from streamclf.models.blend import insight
-from streamclf.models.blend.cells import CELL, ENTRY, VOCABULARY
-from streamclf.models.blend.decision import ORDER, Census, Opinions, decide, new_stackers
+from streamclf.models.blend import census, insight, memory, metric, network
+from streamclf.models.blend.decision import Stackers, decide, new_stackers
 from streamclf.models.blend.members import MEMBERS, MEMO_WIDTH, SOURCES
-from streamclf.models.blend.memory import (
-    VACANT,
-    aligned,
-    empty_memory,
-    forget_examples,
-    resized_memory,
-)
-from streamclf.models.blend.neighbours import RELEVANCE, Metric, consult_neighbours
-from streamclf.models.blend.network import (
-    consult_network,
-    empty_network,
-    forget_weights,
-    new_passes,
-    resized_network,
-)
-from streamclf.models.blend.screen import HABIT, PACE, Screen, Screened, screen_steps
+from streamclf.models.blend.neighbours import consult_neighbours
+from streamclf.models.blend.scratch import Scratch
+from streamclf.models.blend.screen import HABIT, PACE, Screen, screen_steps
 from streamclf.models.blend.search import new_search
 from streamclf.models.stacker import standings
 
 _FADING = 0.05
 _VARIANCE_FLOOR = 1e-3
 _PARTS = ("screen", "memory", "metric", "network", "census")
-
-
-class _Scratch(NamedTuple):
-    """What one stage hands to the next."""
-
-    screened: Screened
-    cells: Table
-    opinions: Opinions
-
-
-def _new_scratch(steps: int, values: int, classes: int) -> _Scratch:
-    whole, head, halves = (np.zeros(size, STEP) for size in (steps, steps, 2 * steps))
-    return _Scratch(
-        Screened(whole, head, halves, np.zeros(values, VALUE)),
-        np.zeros(values, CELL),
-        Opinions(np.zeros((2 * steps, classes)), np.zeros((steps, classes)), np.zeros(classes)),
-    )
 
 
 def _with_slack(size: int) -> int:
@@ -68,40 +36,36 @@ class Blend:
     """
 
     memo_width = MEMO_WIDTH
-    reach = 1 << 16
+    reach = 4 * memory.SLOTS
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._screen = Screen(np.zeros(0, HABIT), np.zeros(1, PACE))
-        self._memory = empty_memory()
-        self._metric = Metric(
-            np.ones(0, RELEVANCE), np.array([(1.0, 0.0)], RELEVANCE), np.zeros(VOCABULARY, ENTRY)
-        )
-        self._network = empty_network()
-        self._census = Census(np.zeros(0), np.zeros(0), np.zeros(1, ORDER), np.full(3, 0.01))
+        self._memory = memory.empty_memory()
+        self._metric = metric.empty_metric()
+        self._network = network.empty_network()
+        self._census = census.empty_census()
         self._stackers = new_stackers()
         self._lasting = NaiveBayes(config, floor=_VARIANCE_FLOOR)
         self._fading = NaiveBayes(config, fading=_FADING, floor=_VARIANCE_FLOOR)
         self._text: Model | None = None
-        self._passes, self._search = new_passes(0, 0), new_search(0, 0)
-        self._scratch = _new_scratch(0, 0, 0)
+        self._set_size(0, 0)
 
     def resize(self, columns: int, classes: int) -> None:
-        before = len(self._metric.fields)
-        size = before, len(self._census.counts)
-        wanted = max(_with_slack(columns), before), max(_with_slack(classes), size[1])
-        if wanted == size:
-            return
-        columns, classes = wanted
+        size = max(_with_slack(columns), self._size[0]), max(_with_slack(classes), self._size[1])
+        if size != self._size:
+            self._set_size(*size)
+
+    def _set_size(self, columns: int, classes: int) -> None:
+        self._size = columns, classes
         self._screen = self._screen._replace(habits=grown(self._screen.habits, (columns,)))
-        self._memory = resized_memory(self._memory, columns, classes)
-        self._metric = self._metric._replace(fields=grown(self._metric.fields, (columns,)))
-        self._metric.fields["weight"][before:] = 1.0
-        self._network = resized_network(self._network, columns, classes)
-        counts, recent, *rest = self._census
-        self._census = Census(grown(counts, (classes,)), grown(recent, (classes,)), *rest)
-        self._passes, self._search = new_passes(columns, classes), new_search(columns, classes)
-        self._scratch = _new_scratch(1, columns, classes)
+        self._memory = memory.resized_memory(self._memory, columns, classes)
+        self._metric = metric.resized_metric(self._metric, columns)
+        self._network = network.resized_network(self._network, columns, classes)
+        self._census = census.resized_census(self._census, classes)
+        self._passes = network.new_passes(columns, classes)
+        self._search = new_search(columns, classes)
+        self._scratch = Scratch(classes)
         for model in self._models().values():
             model.resize(columns, classes)
 
@@ -133,39 +97,28 @@ class Blend:
         from streamclf.models.text import TextModel
 
         self._text = TextModel(self._config)
-        self._text.resize(len(self._metric.fields), len(self._census.counts))
+        self._text.resize(*self._size)
 
     def _take(self, steps: Steps, answers: Answers) -> None:
-        screened, cells, opinions = self._room_for(steps.head)
+        screened, cells, opinions = self._scratch.fitting(steps.head)
         if screen_steps(steps.head, steps.values, answers.memo, self._screen, screened):
             head, values, memo = screened.head, screened.values, answers.memo
             halves = Steps(screened.halves, values, steps.tokens)
             self._lasting.run(halves, Answers(opinions.lasting, memo))
             consult_neighbours(head, values, cells, memo, self._memory, self._metric, self._search)
-            consult_network(head, cells, memo, self._network, self._passes)
+            network.consult_network(head, cells, memo, self._network, self._passes)
             self._fading.run(Steps(head, values, steps.tokens), Answers(opinions.fading, memo))
         if self._text:
             self._text.run(steps._replace(head=screened.whole), answers)
         has_text = self._text is not None
         decide(steps.head, screened, *answers, has_text, self._census, self._stackers, opinions)
 
-    def _room_for(self, head: Table) -> _Scratch:
-        values = int((head["last"] - head["first"]).sum())
-        room = self._scratch
-        if len(head) > len(room.screened.head) or values > len(room.cells):
-            sizes = max(len(head), len(room.screened.head)), max(values, len(room.cells))
-            room = self._scratch = _new_scratch(*sizes, len(self._census.counts))
-        whole, active, halves, kept = room.screened
-        screened = Screened(whole[: len(head)], active[: len(head)], halves[: 2 * len(head)], kept)
-        return _Scratch(screened, room.cells, room.opinions)
-
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         fields, labels = np.array(columns, np.int64), np.array(classes, np.int64)
         self._screen.habits[fields] = 0
-        forget_examples(self._memory, fields, labels)
-        self._metric.fields[fields] = (1.0, 0.0)
-        self._metric.vocabulary[np.isin(self._metric.vocabulary["column"], fields)] = 0
-        forget_weights(self._network, fields, labels)
+        memory.forget_examples(self._memory, fields, labels)
+        self._metric.fields[fields] = metric.NEUTRAL
+        network.forget_weights(self._network, fields, labels)
         self._census.counts[labels] = self._census.recent[labels] = 0
         self._census.order["labels"] = self._census.counts.sum()
         for model in self._models().values():
@@ -174,10 +127,11 @@ class Blend:
     def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
         head["action"] = PREDICT
-        step, explanation = head[0], {"neighbors": [], "features": [], "words": []}
+        step = head[0]
+        explanation: dict[str, Any] = {"neighbors": [], "features": [], "words": []}
         if step["first"] < step["last"]:
-            screened, cells, _ = self._room_for(head)
-            memo = np.zeros((1, len(self._census.counts), MEMO_WIDTH), np.int16)
+            screened, cells, _ = self._scratch.fitting(head)
+            memo = np.zeros((1, self._size[1], MEMO_WIDTH), np.int16)
             screen_steps(head, steps.values, memo, self._screen, screened)
             event = Steps(screened.head, screened.values, steps.tokens)
             explanation |= self._lasting.explain(event, 0, names)
@@ -189,7 +143,7 @@ class Blend:
 
     def describe(self, names: Names) -> dict[str, Any]:
         described = self._lasting.describe(names)
-        weights = insight.field_weights(self._screen, self._metric, names)
+        weights = insight.field_weights(self._screen, self._memory, self._metric, names)
         for name, field in described["fields"].items():
             field |= weights.get(name, {})
         text = self._text.describe(names) if self._text else {}
@@ -210,7 +164,7 @@ class Blend:
         state: State = {}
         for part in _PARTS:
             state |= named(part, getattr(self, f"_{part}"))
-        state |= named("members", self._stackers[0]) | named("sources", self._stackers[1])
+        state |= named("members", self._stackers.members) | named("sources", self._stackers.sources)
         for prefix, model in self._models().items():
             state |= {f"{prefix}.{name}": array for name, array in model.state().items()}
         return state
@@ -218,12 +172,14 @@ class Blend:
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         for part in _PARTS:
             setattr(self, f"_{part}", adopt(part, getattr(self, f"_{part}"), state))
-        self._memory = self._memory._replace(codes=aligned(self._memory.codes))
+        self._memory = memory.resized_memory(self._memory, *self._size)  # Aligns it.
         labels = self._memory.labels
-        if labels.min() < VACANT or labels.max() >= len(self._memory.classes):
+        if labels.min() < memory.VACANT or labels.max() >= len(self._memory.classes):
             raise ValueError("memory.labels has a class out of range")
         members, sources = self._stackers
-        self._stackers = adopt("members", members, state), adopt("sources", sources, state)
+        self._stackers = Stackers(
+            adopt("members", members, state), adopt("sources", sources, state)
+        )
         if any(name.startswith("text.") for name in state):
             self._start_text()
         for prefix, model in self._models().items():

@@ -1,38 +1,40 @@
 """Three members learned by gradient descent from one table of weights.
 
-An event picks a few rows and adds them up: one for a category, and for a number one times its
-level and the two bins around it. A row holds a share of the *network's* hidden layer, which finds
-interactions, and then two scores a class: the *additive* member's, and the *linear* one's, which
-leaves out the bins and so learns a straight boundary soonest.
+An event's inputs are rows of the table, which are added up. A row holds a share of the *network's*
+hidden layer, which finds interactions, and then two scores a class: the *additive* member's, and
+the *linear* one's, which leaves out the bins and so learns a straight boundary soonest.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.arrays import grown
 from streamclf.hashing import mix
-from streamclf.kernels import Ints, Table, inline, kernel, layout, routine
+from streamclf.kernels import Ints, Struct, Table, inline, kernel, routine, wide
 from streamclf.lanes import filled, load, maximum, multiply_add, store, where
 from streamclf.models.base import CORRECT, LEARN, PREDICT
-from streamclf.models.blend.cells import KNOWN, NUMBER, VOCABULARY
+from streamclf.models.blend.cells import KNOWN
+from streamclf.models.blend.inputs import (
+    BIN,
+    CONSTANT,
+    INPUT,
+    SLOPE,
+    count_rows,
+    pick_rows,
+    put,
+    rows_of,
+)
 from streamclf.models.blend.members import NETWORK
-from streamclf.models.blend.scales import HALF
 from streamclf.models.stacker import quantise
 
 Singles = NDArray[np.float32]
 
 HIDDEN = 32
-INPUT = layout(row=np.int32, amount=np.float32, binned=np.bool_)
 
-_BINS = 16
-_BINNED = 1.25 * HALF  # Levels beyond this fall in the outermost bins.
-_BIAS = VOCABULARY  # Categories' rows come before it, and columns' after.
-_COLUMN_ROWS = _BINS + 2
 _CHUNK = 8
-_SLOPE = 2.2
 _KEEP = np.float32(0.9995)
 _HIDDEN_RATE, _DIRECT_RATE, _OUTPUT_RATE = np.float32(0.45), np.float32(0.45), np.float32(0.05)
 _LEAST_LOG = -8.0
@@ -50,7 +52,7 @@ class Passes(NamedTuple):
 
     inputs: Table
     sums: Singles  # like a row
-    errors: Singles  # [for a bin or not, like a row]
+    errors: Singles  # [0, or 1 for a bin; like a row]
     scores: Singles  # [member, class]
 
 
@@ -64,7 +66,7 @@ def _width(classes: int) -> int:
 
 
 def resized_network(network: Network, columns: int, classes: int) -> Network:
-    rows = _BIAS + 1 + columns * _COLUMN_ROWS if columns else 0
+    rows = count_rows(columns)
     return Network(
         rows=grown(network.rows, (rows, _width(classes))),
         energy=grown(network.energy, (rows, 2)),
@@ -79,7 +81,7 @@ def new_passes(columns: int, classes: int) -> Passes:
 
 
 def forget_weights(network: Network, columns: Ints, classes: Ints) -> None:
-    rows = (_BIAS + 1 + columns[:, None] * _COLUMN_ROWS + np.arange(_COLUMN_ROWS)).ravel()
+    rows = rows_of(columns)
     network.rows[rows] = network.energy[rows] = network.output[classes] = 0
     network.rows[:, HIDDEN + 2 * classes] = network.rows[:, HIDDEN + 2 * classes + 1] = 0
 
@@ -94,9 +96,9 @@ def consult_network(
         if not step.action:
             continue
         teaching = step.action & (LEARN | CORRECT)
-        classes = max(np.int64(step.classes), step.label + 1 if teaching else 0)
+        classes = max(wide(step.classes), step.label + 1 if teaching else 0)
         event = cells[step.first : step.last]
-        count = _pick_rows(event, passes.inputs)
+        count = pick_rows(event, passes.inputs)
         _forward(network, passes, count, classes)
         if step.action & PREDICT:
             for label in range(step.classes):
@@ -111,39 +113,11 @@ def consult_network(
 
 
 @inline
-def _put(inputs: Table, at: int, row: int, amount: float, binned: bool) -> int:
-    inputs[at].row, inputs[at].amount, inputs[at].binned = row, amount, binned
-    return at + 1
-
-
-@inline
-def _pick_rows(event: Table, inputs: Table) -> int:
-    count = _put(inputs, np.int64(0), np.int64(_BIAS), 1.0, np.bool_(False))
-    for at in range(len(event)):
-        cell = event[at]
-        if cell.kind == NUMBER:
-            first = _BIAS + 1 + cell.column * _COLUMN_ROWS
-            count = _put(
-                inputs, count, first, cell.heed * cell.code * (_SLOPE / HALF), np.bool_(False)
-            )
-            place = min(max(cell.code * (0.5 / _BINNED) + 0.5, 0.0), 0.9999) * _BINS
-            below = int(place)
-            upper = cell.heed * (place - below)
-            count = _put(inputs, count, first + below + 1, cell.heed - upper, np.bool_(True))
-            count = _put(inputs, count, first + below + 2, upper, np.bool_(True))
-        elif cell.kind == KNOWN:
-            count = _put(
-                inputs, count, np.int64(cell.entry), np.float64(cell.heed), np.bool_(False)
-            )
-    return count
-
-
-@inline
 def _add_newcomers(event: Table, network: Network, inputs: Table, count: int) -> int:
     """Hand the rows of the categories that were just admitted over to them."""
     for at in range(len(event)):
         if event[at].kind > KNOWN and event[at].entry >= 0:
-            count = _put(inputs, count, np.int64(event[at].entry), 1.0, np.bool_(False))
+            count = put(inputs, count, wide(event[at].entry), 1.0, wide(CONSTANT))
             _start_row(network, inputs[count - 1])
     return count
 
@@ -247,14 +221,14 @@ def _descend(network: Network, passes: Passes, count: int, classes: int) -> None
         store(rows, (row, 0), multiply_add(blame, move, load(rows, (row, 0), HIDDEN)))
         move = -_DIRECT_RATE * amount / math.sqrt(energy[row, 1] + np.float32(1))
         for start in range(HIDDEN, HIDDEN + 2 * classes, _CHUNK):
-            error = load(errors, (np.int64(entry.binned), start), _CHUNK)
+            error = load(errors, (wide(entry.kind == BIN), start), _CHUNK)
             store(rows, (row, start), multiply_add(error, move, load(rows, (row, start), _CHUNK)))
 
 
 @routine
-def _start_row(network: Network, entry: Any) -> None:
+def _start_row(network: Network, entry: Struct) -> None:
     """Hidden units must start unlike each other, so they get noise: a hash of their place."""
-    spread = 0.0 if entry.binned else 3.5 if entry.row > _BIAS else 1.75
+    spread = 0.0 if entry.kind == BIN else 3.5 if entry.kind == SLOPE else 1.75
     network.energy[entry.row, 0] = network.energy[entry.row, 1] = 1e-12
     for at in range(network.rows.shape[1]):
         noise = (mix(np.uint64(entry.row * HIDDEN + at + 1)) >> np.uint64(40)) / (1 << 24) - 0.5

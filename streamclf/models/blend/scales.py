@@ -6,11 +6,10 @@ which keeps the geometry. Levels run from -HALF to HALF, and flatten out at twic
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from streamclf.kernels import Floats, inline, layout, routine
+from streamclf.kernels import Floats, Struct, inline, layout, routine
 
 KNOTS = 17
 HALF = 8191
@@ -29,7 +28,7 @@ _STRAY_HASTE = 16
 
 
 @routine
-def level(scale: Any, value: float) -> int:
+def level(scale: Struct, value: float) -> int:
     knots, levels, last = scale.knots, scale.levels, min(scale.count, KNOTS) - 1
     if last < 1:
         return 0 if last < 0 or value == knots[0] else (HALF if value > knots[0] else -HALF)
@@ -45,7 +44,7 @@ def level(scale: Any, value: float) -> int:
 
 
 @inline
-def falls_due(scale: Any, code: int) -> bool:
+def falls_due(scale: Struct, code: int) -> bool:
     """Count a learned value, at level `code`, and say whether it is time for a `refit`."""
     scale.seen += 1
     stray = abs(code) > 1.6 * HALF or (scale.count == 1 and code != 0)
@@ -54,7 +53,7 @@ def falls_due(scale: Any, code: int) -> bool:
 
 
 @routine
-def refit(scale: Any, sample: Floats, size: int) -> bool:
+def refit(scale: Struct, sample: Floats, size: int) -> bool:
     """Fit the knots to `sample[:size]`, which is reordered, and say whether they moved.
 
     Knots that still fit stay, because what the network has learned is tied to them.

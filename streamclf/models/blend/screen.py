@@ -4,12 +4,12 @@ Ids, row numbers and timestamps say when an event came or where it was filed, no
 file sorted by class they predict perfectly and teach nothing, so they are set aside.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Table, inline, kernel, layout
+from streamclf.kernels import Struct, Table, inline, kernel, layout
 from streamclf.models.base import LEARN, PREDICT
 from streamclf.models.blend.members import MEMO_WIDTH
 
@@ -95,7 +95,7 @@ def screen_steps(
 
 
 @inline
-def _sift(given: Table, habits: Table, kept: Any, values: Table) -> int:
+def _sift(given: Table, habits: Table, kept: Struct, values: Table) -> int:
     """Copy a step's values, the idle ones last unless there is no other. Returns their end."""
     front = kept.first
     back = end = front + len(given)
@@ -114,7 +114,7 @@ def _sift(given: Table, habits: Table, kept: Any, values: Table) -> int:
 
 
 @inline
-def _needs_rehearsal(step: Any, pace: Any) -> bool:
+def _needs_rehearsal(step: Struct, pace: Struct) -> bool:
     """Whether to answer an event that was never predicted, for the blend to learn from.
 
     That costs a prediction, so it is skipped while real answers are getting labels, as in a shard.
@@ -129,7 +129,7 @@ def _needs_rehearsal(step: Any, pace: Any) -> bool:
 
 
 @inline
-def _note(habit: Any, value: float) -> None:
+def _note(habit: Struct, value: float) -> None:
     if habit.count:
         habit.rises += value > habit.latest
         habit.falls += value < habit.latest
@@ -152,7 +152,7 @@ def _note(habit: Any, value: float) -> None:
 
 
 @inline
-def _watch(habit: Any, place: int) -> None:
+def _watch(habit: Struct, place: int) -> None:
     seen = (habit.taken[place >> 3] >> (place & 7)) & 1
     habit.taken[place >> 3] |= 1 << (place & 7)
     habit.repeats += seen

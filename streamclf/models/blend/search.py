@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Ints, Table, inline, layout, routine
+from streamclf.kernels import Floats, Ints, Table, inline, layout, routine, wide
 from streamclf.lanes import bits, count_bits, filled, load, store
 from streamclf.models.blend.cells import KNOWN, NUMBER
 from streamclf.models.blend.members import HORIZONS
@@ -32,6 +32,8 @@ CAP = HALF * 3 // 2
 """The most that a field can differ by. Other categories and missing values differ by this."""
 
 _FULL = 65535
+_UNITS = layout(level=np.float64, weight=np.float64)
+"""The distance of one level at a weight of one, and the summed weight of the fields compared."""
 _TERM = layout(column=np.uint32, code=np.int16, gain=np.uint16)
 
 
@@ -44,9 +46,9 @@ class Search(NamedTuple):
     keys: NDArray[np.int32]  # [horizon, lane]: a distance, and below it a place
     floats: NDArray[np.float32]  # the same bits
     nearest: NDArray[np.int32]  # [horizon, rank]: the same, sorted
-    total_gain: Floats  # [1]: the distance if every field differed by one level
+    units: Table  # [1]
     turn: Ints  # [1]
-    votes: Floats  # [class]
+    votes: Floats  # [class], zero between votes
     pull: Floats  # [field in the event]
     sample: Floats
 
@@ -60,7 +62,7 @@ def new_search(columns: int, classes: int) -> Search:
         keys=keys,
         floats=keys.view(np.float32),
         nearest=np.zeros_like(keys),
-        total_gain=np.ones(1),
+        units=np.ones(1, _UNITS),
         turn=np.zeros(1, np.int64),
         votes=np.zeros(classes),
         pull=np.zeros(columns),
@@ -85,17 +87,17 @@ def slot_of(memory: Memory, key: int) -> int:
 
 
 @routine
-def scan(codes: NDArray[np.int16], cells: Table, weights: Table, search: Search) -> float:
-    """Fill `distances`, and return what they count for one level at a weight of one."""
+def scan(codes: NDArray[np.int16], cells: Table, weights: Table, search: Search) -> None:
+    """Fill `distances`, in the finest `units` that cannot overflow."""
     total, heaviest = 1e-9, 1e-9
     for at in range(len(cells)):
         if cells[at].kind <= KNOWN:
             total += weights[cells[at].column].weight
             heaviest = max(heaviest, weights[cells[at].column].weight)
     unit = min(1.0 / heaviest, _FULL / CAP / total)
-    search.total_gain[0] = unit * total
-    numbers = _list_terms(cells, np.int64(NUMBER), weights, unit, search.terms[0])
-    categories = _list_terms(cells, np.int64(KNOWN), weights, unit, search.terms[1])
+    search.units[0].level, search.units[0].weight = unit, total
+    numbers = _list_terms(cells, wide(NUMBER), weights, unit, search.terms[0])
+    categories = _list_terms(cells, wide(KNOWN), weights, unit, search.terms[1])
     cap = filled(np.int16(CAP), BLOCK)
     # Scans go up and down in turn, so that each starts with what the last left in the cache.
     search.turn[0] ^= SLOTS // BLOCK - 1
@@ -113,7 +115,6 @@ def scan(codes: NDArray[np.int16], cells: Table, weights: Table, search: Search)
         store(search.distances, (block * BLOCK,), sums)
         if block * BLOCK >= ARCHIVE:
             store(search.distances, (block * BLOCK + WINDOW,), sums)
-    return unit
 
 
 @routine
@@ -130,11 +131,12 @@ def _list_terms(cells: Table, kind: int, weights: Table, unit: float, terms: Tab
 @routine
 def choose(search: Search, newest: int, ageing: float) -> None:
     """Fill `nearest`. `newest` is that example's slot, and in the short horizons each step of age
-    adds `ageing` to a distance.
+    counts as `ageing` levels.
     """
     distances, places = search.distances, search.places
     aged = ageless = filled(np.int32(2**31 - 1), LANES)
-    rate, zero = filled(np.int32(min(ageing, 128.0) * 256), LANES), filled(np.int32(0), LANES)
+    rate = filled(np.int32(min(ageing * search.units[0].level, 128.0) * 256), LANES)
+    zero = filled(np.int32(0), LANES)
     start = 0
     for horizon in range(len(HORIZONS)):
         for age in range(start, HORIZONS[horizon], LANES):
