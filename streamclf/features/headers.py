@@ -17,7 +17,7 @@ _VERDICTS = ("Streamclf", r"[\w-]{0,40}?(?:Spam|MailScanner|Junk)", "Bogosity", 
 _NOTES = ("Status", "Keywords", "UID", "IMAP", "Mozilla-", "Evolution", "Gmail-Labels", "GM-",
           "Label", "Folder", "Mailbox", "Account-Key", "TUID")  # fmt: skip
 """How the names of "X-" headers go on: other filters' verdicts, and clients' flags and folders."""
-_ADDED = (rf"X-(?:{'|'.join(_VERDICTS + _NOTES)})[\w-]*+", "Status", "Content-Length", "Lines")
+ADDED = (rf"X-(?:{'|'.join(_VERDICTS + _NOTES)})[\w-]*+", "Status", "Content-Length", "Lines")
 
 _DATA_URL = b"data:message/rfc822;base64,"
 _ENVELOPE = re.compile(rb"(?:>?From (?! *:).*\n)*")
@@ -34,7 +34,7 @@ def fields(*names: str) -> re.Pattern[bytes]:
     )
 
 
-_ADDED_FIELD = fields(*_ADDED)
+_ADDED_FIELD = fields(*ADDED)
 
 
 def split(message: bytes) -> tuple[bytes, bytes, bytes]:

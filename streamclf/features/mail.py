@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fast_mail_parser import ParseError, PyLazyMail, parse_many
 from selectolax.lexbor import LexborHTMLParser
 
-from streamclf.features.headers import as_sent, fields, from_json, split
+from streamclf.features.headers import ADDED, MAIL_BYTES, fields, from_json, split
 
 PARTS = 1000
 """A message with more lines that could start a part is read as plain text."""
@@ -17,10 +17,10 @@ HTML_TAGS = 8000
 """The rest of a message's HTML is not read: a parser's time grows with the square of either."""
 
 _SEARCH_BYTES = 500_000_000
-_ECHOES = fields("List-(?!Id)[\\w-]*", "Errors-To", "X-BeenThere", "X-Mailman-Version")
-"""These only repeat what List-Id says."""
-
-_HEADER = re.compile(rb"[!-9;-~]+[ \t]*:")
+_ECHOES = r"List-(?!Id)[\w-]*", "Errors-To", "X-BeenThere", "X-Mailman-Version"  # Of List-Id.
+_UNREAD = fields(*ADDED, *_ECHOES)
+_BLANK = bytes(range(33))
+_HEADER = re.compile(rb"\n[!-9;-~]+[ \t]*:")
 _MIME = fields("Content-Type", "Content-Transfer-Encoding")
 _BLOCKS = ("br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article"
            "|header|footer")  # fmt: skip
@@ -31,35 +31,57 @@ _HIDDEN = """[hidden], [style*="display:none"], [style*="display: none"],
     [style*="visibility:hidden"], [style*="visibility: hidden"]"""
 
 
-def read_all(messages: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
-    """Each message's lines of "name:value" and its text. What cannot be parsed is plain text."""
-    sent = [as_sent(from_json(message)) for message in messages]
-    parsed = parse_many([raw if _parsable(raw) else b"" for raw in sent], mode="lazy")
-    return list(map(_read, sent, parsed))
+Opened = tuple[bytes, bytes]
+"""A message's lines of "name:value", and its text."""
+
+_AHEAD_BYTES = 16 << 20
+_ahead: dict[bytes, Opened] = {}
 
 
-def _parsable(raw: bytes) -> bool:
+def read_all(messages: Sequence[bytes]) -> list[Opened]:
+    """What cannot be parsed is read as plain text."""
+    ready = [_ahead.pop(message, None) for message in messages]
+    rest = iter(_open([raw for raw, found in zip(messages, ready, strict=True) if not found]))
+    return [found or next(rest) for found in ready]
+
+
+def read_ahead(messages: Sequence[bytes]) -> None:
+    """Do the work of a coming `read_all` now, on a thread that has time, if there is room."""
+    messages = [message.strip(_BLANK) for message in messages]  # As the engine will have them.
+    if sum(map(len, [*_ahead, *messages])) <= _AHEAD_BYTES:
+        _ahead.update(zip(messages, _open(messages), strict=True))
+
+
+def _open(messages: Sequence[bytes]) -> list[Opened]:
+    halves = []
+    for message in messages:
+        _, headers, body = split(from_json(message).strip(_BLANK)[:MAIL_BYTES])
+        if _HEADER.match(headers):
+            halves.append((_UNREAD.sub(b"", headers), body))
+        else:
+            halves.append((b"", headers + body))
+    whole = [headers[1:] + body if _parsable(headers, body) else b"" for headers, body in halves]
+    opened = []
+    for (headers, body), raw, mail in zip(halves, whole, parse_many(whole, mode="lazy"), strict=True):
+        if raw and not isinstance(mail, ParseError):
+            headers, body = _headers(mail, headers), _body(mail, headers, body)
+        opened.append((headers[1:HEADER_BYTES], body))
+    return opened
+
+
+def _parsable(headers: bytes, body: bytes) -> bool:
     """The parser recurses into every part before it checks their depth, which can overflow the
     stack. And from each start of an encoded word it may search all the rest for its end."""
-    if len(raw) > 20_000 and (
-        raw.count(b"\n--") > PARTS or raw.count(b"=?") * len(raw) > _SEARCH_BYTES
-    ):
-        return False
-    return _HEADER.match(raw) is not None
-
-
-def _read(raw: bytes, mail: PyLazyMail | ParseError) -> tuple[bytes, bytes]:
-    if not _HEADER.match(raw):
-        return b"", raw
-    _, headers, body = split(raw)
-    if not isinstance(mail, ParseError):
-        headers, body = _headers(mail, headers), _body(mail, headers, body)
-    return _ECHOES.sub(b"", headers)[1:HEADER_BYTES], body
+    size = len(headers) + len(body)
+    if not headers or size < 20_000:
+        return bool(headers)
+    raw = headers + body
+    return raw.count(b"\n--") <= PARTS and raw.count(b"=?") * size <= _SEARCH_BYTES
 
 
 def _headers(mail: PyLazyMail, raw: bytes) -> bytes:
     lines = [f"\nattachment:{part.mimetype} {part.filename}" for part in mail.attachments]
-    if b"=?" in raw and mail.headers:
+    if b"=?" in raw:
         decoded = (f"\n{name}:{' '.join(values)}" for name, values in mail.headers.items())
         raw = "".join(decoded).encode()
     return raw + "".join(lines).encode()

@@ -16,6 +16,7 @@ from streamclf.features.headers import MAIL_BYTES, as_sent, fields, identity, sp
 
 _MBOX = (".mbox", ".mbx")
 _INDEXES = (".msf", ".ibex", ".cmeta", ".index")  # Mail clients keep these beside the mail.
+_GROUP_BYTES = 1 << 19
 _HEADER_BYTES = 1 << 16
 _DATE, _RECEIVED = fields("Date"), fields("Received")
 
@@ -43,6 +44,8 @@ def read_mail(
 
     Its id is its file and, in an mbox, its number; or `by_content` the id that `filter` gives it.
     """
+    from streamclf.features.mail import read_ahead
+
     with ExitStack() as stack:
         messages = []
         for label, path in sources:
@@ -55,11 +58,24 @@ def read_mail(
         messages.sort(key=lambda message: (message.name, message.id))
         if order == "date":
             messages.sort(key=lambda message: _date(message.read(_HEADER_BYTES)))
-        for message in messages:
-            event = {"id": message.id, "mail": (raw := message.read(2 * MAIL_BYTES))}
-            if by_content:
-                event = {"id": identity(sent := as_sent(raw)), "mail": sent}
-            yield event if message.label is None else event | {"label": message.label}
+        for group in _groups(messages, as_sent if by_content else bytes):
+            read_ahead([raw for _, raw in group])  # The engine's thread is the busier one.
+            for message, raw in group:
+                event = {"id": identity(raw) if by_content else message.id, "mail": raw}
+                yield event if message.label is None else event | {"label": message.label}
+
+
+def _groups(
+    messages: list[_Message], form: Callable[[bytes], bytes]
+) -> Iterator[list[tuple[_Message, bytes]]]:
+    group, size = [], 0
+    for message in messages:
+        group.append((message, form(message.read(2 * MAIL_BYTES))))
+        size += len(group[-1][1])
+        if size > _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    yield group
 
 
 def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_Message]:

@@ -49,7 +49,7 @@ def rebuilt(entries: Table, cells: Table, kept: NDArray[np.bool_], spare: int = 
     slots = min(4 * used, 3 * MOST_ENTRIES // 2) + min(2 * spare, MOST_ENTRIES // 4) + 1024
     lexicon = Lexicon(
         np.zeros(slots, ENTRY),
-        np.zeros(3 * (used + filled) // 2 + filled + spare + 1024, CELL),
+        np.zeros(4 * slots // 3 + 4 * (filled - used) + spare, CELL),
         np.zeros(1, FILL),
         np.zeros(4, np.int64),
     )
