@@ -16,10 +16,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
+from confluent_kafka.admin import AdminClient
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -172,9 +173,12 @@ class Trial:
     def _await(self, chaos: Chaos, count: int) -> None:
         def done() -> bool:
             chaos.check_alive()
-            with suppress(KafkaException):
+            try:
                 return self.rig.committed() >= count
-            return False
+            except KafkaException as error:
+                print(f"the checker reconnects: {error.args[0].str()}", file=sys.stderr)
+                self.rig.admin = AdminClient(self.rig.client)
+                return False
 
         until(done, PATIENCE_SECONDS, 0.2)
 

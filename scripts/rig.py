@@ -169,5 +169,6 @@ class Rig:
 
     def committed(self) -> int:
         """The sum of the service's committed offsets."""
-        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.name)])
+        group = ConsumerGroupTopicPartitions(self.name)
+        asked = self.admin.list_consumer_group_offsets([group], request_timeout=10)
         return sum(max(found.offset, 0) for found in asked[self.name].result().topic_partitions)

@@ -7,15 +7,17 @@ offsets, so the new service resumes the same topics where this one stood.
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from streamclf.config import Config
+if TYPE_CHECKING:
+    from streamclf.config import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="MODEL", help="the file to write")
 
 
-def run(args: argparse.Namespace, config: Config) -> int:
+def run(args: argparse.Namespace, config: "Config") -> int:
     if config.kafka.bootstrap_servers:
         import asyncio
 

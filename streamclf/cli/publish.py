@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from streamclf.cli.inputs import Rejections, add_input_arguments, with_mail
-from streamclf.config import Config
 
 if TYPE_CHECKING:
+    from streamclf.config import Config
     from streamclf.kafka.publish import Record
 
 Send = Callable[[Sequence["Record"]], Awaitable[list[tuple[int, str]]]]
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace, config: Config) -> int:
+def run(args: argparse.Namespace, config: "Config") -> int:
     import asyncio
 
     began = time.monotonic()
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-async def _publish(args: argparse.Namespace, config: Config) -> int:
+async def _publish(args: argparse.Namespace, config: "Config") -> int:
     import asyncio
 
     from streamclf.files.stream import Stream
@@ -99,7 +99,7 @@ class _Pace:
 
 
 @asynccontextmanager
-async def _destination(config: Config, partitions: int | None) -> AsyncIterator[Send]:
+async def _destination(config: "Config", partitions: int | None) -> AsyncIterator[Send]:
     if config.kafka.bootstrap_servers:
         from streamclf.kafka.publish import publisher
 
