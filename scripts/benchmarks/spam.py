@@ -126,10 +126,15 @@ def _sms_speed(corpus: Corpus, folder: Path, rounds: int) -> Iterator[list[str]]
     ours = count / _net([*STREAMCLF, "replay", "--json"], [few], [many])
     river = len(table) / _seconds(lambda: peers.river(corpus))
     peers.write_word_sets(table[:100], folder / "few.vw")
-    tokenising = _seconds(lambda: peers.write_word_sets(pl.read_csv(many), folder / "many.vw"))
-    learning = _net([*peers.vw_command(), "-d"], [folder / "few.vw"], [folder / "many.vw"])
-    vw = count / (tokenising + learning)
-    for peer, rate, target in ("River", river, 60), ("VW, tokenised by Polars", vw, 2):
+    examples = folder / "many.vw"
+    script = _seconds(lambda: peers.write_word_sets_in_python(many, examples))
+    polars = _seconds(lambda: peers.write_word_sets(pl.read_csv(many), examples))
+    learning = _net([*peers.vw_command(), "-d"], [folder / "few.vw"], [examples])
+    for peer, rate, target in (
+        ("River", river, 60),
+        ("VW, tokenised by a Python script", count / (script + learning), 2),
+        ("VW, tokenised by Polars", count / (polars + learning), 2),
+    ):
         yield ["SMS", per_second(ours), peer, per_second(rate), against(ours / rate, target)]
 
 

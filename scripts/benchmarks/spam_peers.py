@@ -1,9 +1,11 @@
 """River, Vowpal Wabbit and Bogofilter as online filters: each scores a message, then learns it."""
 
+import csv
 import re
 import shutil
 import subprocess
 import tempfile
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +62,15 @@ def write_word_sets(table: pl.DataFrame, path: Path) -> None:
     line = pl.format("{} | {}", label, words.list.unique(maintain_order=True).list.join(" "))
     lines = table.lazy().select(line).collect(engine="streaming")
     lines.write_csv(path, include_header=False, quote_style="never")
+
+
+def write_word_sets_in_python(source: Path, path: Path) -> None:
+    """The same from a CSV file, as a script of the usual kind does it."""
+    words = re.compile(_WORD).findall
+    with source.open(newline="") as table, path.open("w") as lines:
+        for text, label in islice(csv.reader(table), 1, None):
+            unique = " ".join(dict.fromkeys(words(text.lower())))
+            lines.write(f"{1 if label == 'spam' else -1} | {unique}\n")
 
 
 def vowpal_wabbit(corpus: Corpus) -> list[float]:

@@ -63,6 +63,13 @@ def test_neither_cuts_nor_saves_nor_spare_room_change_a_bit(rng):
     assert_array_equal(np.concatenate(parts), whole)
 
 
+def test_a_long_text_neither_overflows_nor_loses_its_last_words(trained):
+    long = " ".join(f"c1w{n % 300} w{n * 7 % 293}" for n in range(9000))
+    teach(trained, [long + " finale"] * 2, [1, 1])
+    assert_allclose(ask(trained, long, "finale").sum(axis=1), 1)
+    assert ask(trained, "finale")[0, 1] > ask(trained, "")[0, 1]
+
+
 def test_predicting_changes_nothing(trained, rng):
     before = copy_of(trained)
     ask(trained, *corpus(rng, 50)[0], "new words", "")

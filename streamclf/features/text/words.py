@@ -1,6 +1,6 @@
 """Folded characters to hashed tokens."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from streamclf.features.text.letters import (
     kind,
 )
 from streamclf.hashing import extend, mix
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout
+from streamclf.kernels import Bytes, Ints, Struct, Table, inline, kernel, layout
 
 PIECE = layout(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, headers=np.bool_)
 """A text, or with `headers` lines of "name:value", whose words count apart for each name."""
@@ -150,7 +150,7 @@ def _header_end(chars: Chars, at: int, length: int) -> int:
 
 
 @inline
-def _piece(sheet: Sheet, count: int, limit: int, piece: Any, length: int, rich: bool) -> int:
+def _piece(sheet: Sheet, count: int, limit: int, piece: Struct, length: int, rich: bool) -> int:
     style = _PLAIN if not rich else _RICH_HEADER if piece.headers else _RICH
     line = 0
     while line < length:

@@ -1,19 +1,19 @@
 """What each member makes of a text. A word that has never been learned has no effect on any."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.hashing import mix
-from streamclf.kernels import Floats, Table, inline, routine
+from streamclf.kernels import Floats, Struct, Table, inline, routine, wide
 from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, find, home
 from streamclf.models.text.memory import (
     COPY,
     COUNTS,
     HARD,
     LINEAR,
+    PAIRS,
     PRIOR,
     SIMILAR,
     WINDOW,
@@ -39,8 +39,8 @@ def word_key(token: int) -> int:
 
 @inline
 def pair_key(before: int, key: int) -> int:
-    hashed = np.int64(mix(np.uint64(before << 32 | key)) >> np.uint64(34))
-    return int(hashed << 2 | PAIR | key & HEADER)
+    hashed = wide(mix(np.uint64(before << 32 | key)) >> np.uint64(34))
+    return hashed << 2 | PAIR | key & HEADER
 
 
 @inline
@@ -52,11 +52,11 @@ def _note(desk: Desk, mask: int, count: int, key: int) -> int:
     if desk.met[at] < 0:
         desk.met[at] = count
         desk.features[np.uint64(count)].key = key
-    return np.int64(desk.met[at])
+    return wide(desk.met[at])
 
 
 @inline
-def _look_up(lexicon: Lexicon, feature: Any) -> None:
+def _look_up(lexicon: Lexicon, feature: Struct) -> None:
     feature.slot = find(lexicon.entries, feature.key)
     feature.known = lexicon.entries[feature.slot].seen > 0
     prefetch(lexicon.cells, lexicon.entries[feature.slot].first)
@@ -68,27 +68,29 @@ def gather(lexicon: Lexicon, tokens: NDArray[np.uint32], desk: Desk) -> int:
 
     They are the different words, and the pairs of known words that have no known word between.
     """
-    entries, size, count = lexicon.entries, 16, np.int64(0)
-    while size < 6 * len(tokens):
+    entries, size, count = lexicon.entries, 16, wide(0)
+    while size < 3 * (len(tokens) + min(len(tokens), PAIRS)):
         size *= 2
     for at in range(size):
         desk.met[at] = -1
     for at in range(len(tokens)):
-        key = word_key(np.int64(tokens[at]))
+        key = word_key(wide(tokens[at]))
         prefetch(entries, home(entries, key))
         desk.places[at] = _note(desk, size - 1, count, key)
         count += desk.places[at] == count
-    words, before = count, np.int64(-1)
+    words, before = count, wide(-1)
     for at in range(words):
         _look_up(lexicon, desk.features[at])
     for at in range(len(tokens)):
         word = desk.features[desk.places[at]]
+        if count - words == PAIRS:
+            break
         if word.known:
             if before >= 0:
-                key = pair_key(before, np.int64(word.key))
+                key = pair_key(before, wide(word.key))
                 prefetch(entries, home(entries, key))
                 count += _note(desk, size - 1, count, key) == count
-            before = np.int64(word.key)
+            before = wide(word.key)
     for at in range(words, count):
         _look_up(lexicon, desk.features[np.uint64(at)])
     return count
@@ -101,7 +103,7 @@ def damping(features: float) -> float:
 
 
 @inline
-def _add_cell(sums: Floats, part: np.uint64, cell: Any, scale: float) -> None:
+def _add_cell(sums: Floats, part: np.uint64, cell: Struct, scale: float) -> None:
     """Multiplying spares a logarithm for each cell."""
     c = cell.label
     product = sums[part, c, _PRODUCT] * (1.0 + cell.count * scale)
@@ -170,7 +172,7 @@ def weigh(lexicon: Lexicon, memory: Memory, features: Table, desk: Desk, classes
 
 
 @inline
-def rarity(entry: Any) -> float:
+def rarity(entry: Struct) -> float:
     return 1.0 / max(float(entry.seen), 1.0)
 
 
@@ -190,7 +192,7 @@ def recall(entries: Table, memory: Memory, features: Table, desk: Desk) -> tuple
     for index in range(len(features)):  # Collect the votes, which clears them.
         place = np.uint64(entries[features[index].slot].last % WINDOW)
         total = votes[place] * features[index].known
-        best, most = np.int64(place) if total > most else best, max(most, total)
+        best, most = wide(place) if total > most else best, max(most, total)
         votes[place] -= total
     if best < 0 or memory.window[best].mass == 0:
         return -1, 0.0

@@ -1,11 +1,10 @@
 """How an example changes the members, and how a wrong label is taken back."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from streamclf.kernels import Table, inline, routine
+from streamclf.kernels import Struct, Table, inline, routine, wide
 from streamclf.models.text.evidence import damping, rarity
 from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, cell_for, find
 from streamclf.models.text.memory import HARD, LINEAR, WINDOW, Desk, Memory
@@ -38,7 +37,7 @@ def _errors(
 
 
 @inline
-def _descend(lexicon: Lexicon, entry: Any, desk: Desk, error: float, scale: float) -> None:
+def _descend(lexicon: Lexicon, entry: Struct, desk: Desk, error: float, scale: float) -> None:
     """An AdaGrad step that forgets slowly, so that old words can still change their meaning."""
     entry.energy = entry.energy * (1.0 - _ENERGY_FADE * error) + (scale * error) ** 2
     step = _RATE * scale / math.sqrt(entry.energy + 1e-3)
@@ -46,50 +45,66 @@ def _descend(lexicon: Lexicon, entry: Any, desk: Desk, error: float, scale: floa
         lexicon.cells[at].weight += step * desk.errors[lexicon.cells[at].label]
 
 
-@routine
-def learn(
-    lexicon: Lexicon, memory: Memory, features: Table, desk: Desk, step: Any, classes: int
-) -> None:
-    """Learn the text that has just been weighed.
+@inline
+def _judge_part(
+    memory: Memory, desk: Desk, part: int, label: int, classes: int
+) -> tuple[float, float]:
+    """How wrong a part's hard counts and linear weights were. Moves the bias.
 
     In a stream sorted by class an error only says that the class has changed. So the linear
     members rest during an unlikely streak, and a class's first streak is counted evenly.
     """
-    clock, label, mass = memory.clock[0], np.int64(step.label), 0.0
-    clock.learned += 1
+    hard, error = _UNJUDGED, 0.0
+    if memory.clock[0].streak < math.inf:
+        desk.evidence[label, HARD + 2 * part] -= _MARGIN
+        hard = _errors(memory, desk, HARD + 2 * part, label, classes, _HARD_SHARPNESS)
+    if shuffled(memory):
+        error = _errors(memory, desk, LINEAR + 2 * part, label, classes, _SHARPNESS)
+        if part != HEADER:
+            for c in range(classes):
+                memory.bias[c] += _BIAS_RATE * desk.errors[c]
+    return hard, error
+
+
+@inline
+def _count(lexicon: Lexicon, feature: Struct, label: int, hard: float, now: int) -> Struct:
+    """Add an example to a feature; returns its entry."""
+    slot = np.uint64(feature.slot)
+    if not feature.known:  # An earlier feature may have taken the slot.
+        slot = find(lexicon.entries, feature.key)
+        lexicon.vocabulary[feature.key & (HEADER | PAIR)] += 1
+    entry = lexicon.entries[slot]
+    entry.key, entry.last = feature.key, now
+    entry.seen += 1
+    cell = cell_for(lexicon, entry, label)
+    cell.count += 1
+    cell.hard += hard
+    return entry
+
+
+@routine
+def learn(
+    lexicon: Lexicon, memory: Memory, features: Table, desk: Desk, step: Struct, classes: int
+) -> None:
+    """Learn the text that has just been weighed."""
+    label, now, mass = wide(step.label), memory.clock[0].learned + 1, 0.0
     for part in range(2):
         words = desk.sizes[0, part] + desk.sizes[1, part]
         size = words + desk.sizes[0, part + PAIR] + desk.sizes[1, part + PAIR]
         if size == 0:
             continue
-        hard, error, scale = _UNJUDGED, 0.0, 1.0 / damping(size)
-        if clock.streak < math.inf:
-            desk.evidence[label, HARD + 2 * part] -= _MARGIN
-            hard = _errors(memory, desk, HARD + 2 * part, label, classes, _HARD_SHARPNESS)
-        if shuffled(memory):
-            error = _errors(memory, desk, LINEAR + 2 * part, label, classes, _SHARPNESS)
-            for c in range(0 if part else classes):
-                memory.bias[c] += _BIAS_RATE * desk.errors[c]
+        hard, error = _judge_part(memory, desk, part, label, classes)
         memory.words[label, part] += words
         memory.hard[label, part] += hard * size
-        for feature in features:
-            if feature.key & HEADER != part:
-                continue
-            slot = np.uint64(feature.slot)
-            if not feature.known:  # An earlier feature may have taken the slot.
-                slot = find(lexicon.entries, feature.key)
-                lexicon.vocabulary[feature.key & (HEADER | PAIR)] += 1
-            entry = lexicon.entries[slot]
-            entry.key, entry.last = feature.key, clock.learned
-            entry.seen += 1
-            mass += rarity(entry)
-            cell = cell_for(lexicon, entry, label)
-            cell.count += 1
-            cell.hard += hard
-            if error > _SETTLED:
-                _descend(lexicon, entry, desk, error, scale)
+        for index in range(len(features)):
+            if features[index].key & HEADER == part:
+                entry = _count(lexicon, features[index], label, hard, now)
+                mass += rarity(entry)
+                if error > _SETTLED:
+                    _descend(lexicon, entry, desk, error, 1.0 / damping(size))
     memory.examples[label] += 1.0
-    example = memory.window[clock.learned % WINDOW]
+    memory.clock[0].learned = now
+    example = memory.window[now % WINDOW]
     example.key, example.mass, example.label = step.key, mass, label
 
 

@@ -5,12 +5,12 @@ has been seen in. No answer depends on where either lies, so the tables can be r
 A run has room for a power of two, and at least two; the spare cells are zero.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Ints, Table, inline, kernel, layout
+from streamclf.kernels import Ints, Struct, Table, inline, kernel, layout, wide
 
 HEADER, PAIR = 1, 2
 """The low bits of a feature's key, which together are its kind."""
@@ -45,7 +45,7 @@ class Lexicon(NamedTuple):
 
 def rebuilt(entries: Table, cells: Table, kept: NDArray[np.bool_], spare: int = 0) -> Lexicon:
     """A lexicon of the entries with their cells of the `kept` classes, and room to grow."""
-    used, filled = np.count_nonzero(entries["size"]), int(entries["size"].sum())
+    used, filled = int(np.count_nonzero(entries["size"])), int(entries["size"].sum())
     slots = min(4 * used, 3 * MOST_ENTRIES // 2) + min(2 * spare, MOST_ENTRIES // 4) + 1024
     lexicon = Lexicon(
         np.zeros(slots, ENTRY),
@@ -63,22 +63,26 @@ def crowded(lexicon: Lexicon) -> bool:
     return bool(lexicon.fill[0].entries > MOST_ENTRIES or lexicon.fill[0].cells > MOST_CELLS)
 
 
+def _in_use(lexicon: Lexicon) -> Table:
+    return np.compress(lexicon.entries["size"] > 0, lexicon.entries)
+
+
 def worthier(lexicon: Lexicon, now: int) -> Table:
     """At most half of the entries: those seen most often, with a bonus for the recent."""
-    entries = lexicon.entries[lexicon.entries["size"] > 0]
+    entries = _in_use(lexicon)
     age = (np.uint32(now % 2**32) - entries["last"]).astype(np.float64)
     worth = entries["seen"] * (1 + 1024 / (age + 256))
     middle = len(worth) // 2
-    return entries[worth > np.partition(worth, middle)[middle]]
+    return np.compress(worth > np.partition(worth, middle)[middle], entries)
 
 
 def packed(lexicon: Lexicon) -> tuple[Table, Table]:
     """The entries by rising key and their cells, with no gaps."""
-    entries = lexicon.entries[lexicon.entries["size"] > 0]
-    entries = entries[np.argsort(entries["key"], kind="stable")]
+    entries = _in_use(lexicon)
+    entries = entries.take(np.argsort(entries["key"], kind="stable"))
     sizes = entries["size"].astype(np.int64)
     firsts = sizes.cumsum() - sizes
-    cells = lexicon.cells[np.repeat(entries["first"] - firsts, sizes) + np.arange(sizes.sum())]
+    cells = lexicon.cells.take(np.repeat(entries["first"] - firsts, sizes) + np.arange(sizes.sum()))
     entries["first"] = firsts
     return entries, cells
 
@@ -92,6 +96,7 @@ def unpacked(entries: Table, cells: Table, classes: int) -> Lexicon:
         (entries.ndim, cells.shape) != (1, (sizes.sum(),))
         or len(entries) > MOST_ENTRIES
         or (entries["first"] != sizes.cumsum() - sizes).any()
+        or (sizes > classes).any()
         or (cells["label"] >= classes).any()
     ):
         raise ValueError("the lexicon is inconsistent")
@@ -122,9 +127,9 @@ def find(entries: Table, key: int) -> np.uint64:
 
 
 @inline
-def cell_for(lexicon: Lexicon, entry: Any, label: int) -> Any:
+def cell_for(lexicon: Lexicon, entry: Struct, label: int) -> Struct:
     """The entry's cell for a class, added if need be. A full run moves to twice the room."""
-    cells, fill, size = lexicon.cells, lexicon.fill[0], np.int64(entry.size)
+    cells, fill, size = lexicon.cells, lexicon.fill[0], wide(entry.size)
     for pair in range(0, size, 2):
         at = np.uint64(entry.first + pair)
         at += np.uint64(cells[at].label != label)

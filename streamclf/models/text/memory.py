@@ -14,6 +14,9 @@ PRIOR, COUNTS, HARD, LINEAR, _, _, SIMILAR, COPY = range(len(MEMBERS))
 """A mail's headers and its text are two *parts*, and each has its own hard and linear member, at
 `HARD + 2 * part`. Otherwise a mailing list's many headers would drown out a short spam."""
 
+PAIRS = 800
+"""Only so many pairs of a text count: more make a long text overconfident, and slow."""
+
 WINDOW = 4096
 """How many of the latest examples can be found as near copies."""
 
@@ -59,8 +62,8 @@ def new_memory() -> Memory:
 
 def new_desk(classes: int) -> Desk:
     return Desk(
-        np.zeros(2 * limits.TOKENS, FEATURE),
-        np.zeros(12 * limits.TOKENS, np.int32),
+        np.zeros(limits.TOKENS + PAIRS, FEATURE),
+        np.zeros(6 * (limits.TOKENS + PAIRS), np.int32),
         np.zeros(limits.TOKENS, np.uint32),
         np.zeros((2, 4), np.int64),
         np.zeros((2, classes, 5)),

@@ -85,7 +85,9 @@ class TextModel:
     def describe(self, names: Names) -> dict[str, Any]:
         known, examples = self._lexicon.vocabulary.tolist(), self._memory.examples
         text = {
-            "examples": {names.classes[c]: float(examples[c]) for c in np.flatnonzero(examples)},
+            "examples": {
+                name: int(n) for name, n in zip(names.classes, examples, strict=False) if n
+            },
             "words": known[0] + known[HEADER],
             "pairs": known[PAIR] + known[PAIR + HEADER],
         }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Ints, Table, kernel, routine
+from streamclf.kernels import Floats, Ints, Table, kernel, routine, wide
 from streamclf.models.base import Names
 from streamclf.models.text.evidence import damping, gather, pair_key, recall, weigh, word_key
 from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, find
@@ -33,9 +33,9 @@ def explain(
     count, place, similarity = _itemise(
         lexicon, memory, desk, blend, tokens, rivals, keys, pairs, weights
     )
-    spelled = {key: (token,) for key, token in zip(keys.tolist(), tokens.tolist(), strict=True)}
+    spelled = {key: [token] for key, token in zip(keys.tolist(), tokens.tolist(), strict=True)}
     for before, at in pairwise(np.flatnonzero(pairs).tolist()):
-        spelled[int(pairs[at])] = (int(tokens[before]), int(tokens[at]))
+        spelled[int(pairs[at])] = [int(tokens[before]), int(tokens[at])]
     strongest = np.argsort(-np.abs(weights[:count]), kind="stable")[:_REASONS]
     words = [
         {"word": _phrase(spelled[int(desk.features[at].key)], names), "weight": float(weights[at])}
@@ -53,7 +53,7 @@ def explain(
     return {"for": winner, "against": second, "words": words, "neighbors": neighbors}
 
 
-def _phrase(tokens: tuple[int, ...], names: Names) -> str:
+def _phrase(tokens: list[int], names: Names) -> str:
     first, *rest = (names.word(token) or "" for token in tokens)
     header = first.partition(": ")[0] + ": "
     return " ".join([first, *(word.removeprefix(header) for word in rest)])
@@ -74,7 +74,7 @@ def _itemise(
     """Each token's key, the pair that it ends if it is known, and each feature's weight."""
     before = 0
     for at in range(len(tokens)):
-        keys[at] = word_key(np.int64(tokens[at]))
+        keys[at] = word_key(wide(tokens[at]))
         if lexicon.entries[find(lexicon.entries, keys[at])].seen > 0:
             pairs[at], before = pair_key(before, keys[at]), keys[at]
     features = desk.features[: gather(lexicon, tokens, desk)]

@@ -1,19 +1,18 @@
 """The text model's kernel: a run of steps."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Floats, Table, inline, kernel
+from streamclf.kernels import Floats, Struct, Table, inline, kernel, wide
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
 from streamclf.models.stacker import Evidence, Stacker, adjust, judge, mix, quantise
 from streamclf.models.text.evidence import gather, recall, weigh
 from streamclf.models.text.learning import follow, learn, shuffled, unlearn
 from streamclf.models.text.lexicon import Lexicon, crowded, has_room
-from streamclf.models.text.memory import PRIOR, Desk, Memory
+from streamclf.models.text.memory import PAIRS, PRIOR, Desk, Memory
 
 FINISHED, AGED = -1, 0
 FADE_EVERY = 1 << 15
@@ -41,15 +40,17 @@ def _record(memory: Memory, desk: Desk, classes: int, memo: Evidence) -> None:
 @inline
 def _room_lacking(lexicon: Lexicon, features: Table, unforeseen: int, classes: int) -> int:
     """Zero if the features, and so many more, can be learned; or else the cells that takes."""
-    cells = unforeseen * 2 * classes
+    entries, cells = len(features) + unforeseen, unforeseen * 2 * classes
+    if has_room(lexicon, entries, entries * 2 * classes):
+        return 0
     for feature in features:
         cells += 2 * lexicon.entries[feature.slot].size + 2
-    return 0 if has_room(lexicon, len(features) + unforeseen, cells) else cells
+    return 0 if has_room(lexicon, entries, cells) else cells
 
 
 @inline
 def _answer(
-    memory: Memory, stacker: Stacker, desk: Desk, step: Any, memo: Evidence, proba: Floats
+    memory: Memory, stacker: Stacker, desk: Desk, step: Struct, memo: Evidence, proba: Floats
 ) -> None:
     _record(memory, desk, step.classes, memo)
     choice = mix(stacker, 0, memo, memory.examples, step.classes, proba)
@@ -58,7 +59,7 @@ def _answer(
 
 
 @inline
-def _stack(stacker: Stacker, desk: Desk, step: Any, answers: Answers, index: int) -> None:
+def _stack(stacker: Stacker, desk: Desk, step: Struct, answers: Answers, index: int) -> None:
     """Teach the stacker; for a late label, from what the members said at the time."""
     memo, proba = answers.memo[index], answers.proba[index]
     if _is_late(step):
@@ -71,7 +72,7 @@ def _stack(stacker: Stacker, desk: Desk, step: Any, answers: Answers, index: int
 
 
 @inline
-def _is_late(step: Any) -> bool:
+def _is_late(step: Struct) -> bool:
     return bool(step.action == LEARN and step.origin >= 0)
 
 
@@ -108,11 +109,13 @@ def run(
         teaches = step.action & (LEARN | CORRECT) != 0 and len(tokens) > 0
         if not teaches and not step.action & PREDICT:
             continue
-        classes = max(np.int64(step.classes), step.label + 1 if teaches else 0)
+        classes = max(wide(step.classes), step.label + 1 if teaches else 0)
         count = gather(lexicon, tokens, desk)
         if teaches:
-            unforeseen = len(tokens) if step.action == CORRECT else 0
-            lacking = _room_lacking(lexicon, desk.features[:count], unforeseen, classes)
+            unforeseen = PAIRS if step.action == CORRECT else 0  # Unlearning changes the pairs.
+            lacking = _room_lacking(
+                lexicon, desk.features[:count], unforeseen, len(memory.examples)
+            )
             if lacking > 0:
                 return index, lacking
         if step.action == CORRECT:

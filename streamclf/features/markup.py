@@ -1,0 +1,34 @@
+"""HTML as its reader sees it."""
+
+import re
+
+from selectolax.lexbor import LexborHTMLParser
+
+CHARACTERS = 256 << 10
+TAGS = 8000
+"""The rest is not read: a parser's time can grow with the square of either."""
+
+_BLOCKS = ("br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article"
+           "|header|footer")  # fmt: skip
+_BREAK = re.compile(rf"<(?=/?(?:{_BLOCKS})\b)")
+_FORMATTING = r"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
+_OPENED, _CLOSED = (re.compile(start + _FORMATTING) for start in ("<", "</"))
+_HIDDEN = """[hidden], [style*="display:none"], [style*="display: none"],
+    [style*="visibility:hidden"], [style*="visibility: hidden"]"""
+
+
+def visible(html: str) -> list[str]:
+    """The text that a reader sees, in which only block tags part words; then the links' targets."""
+    html = html[:CHARACTERS].lower()
+    if html.count("<") > TAGS:
+        html = "<".join(html.split("<", TAGS)[:-1])
+    # A parser reopens unclosed formatting tags in every paragraph, which lets 40 kB of them grow
+    # into millions of elements. Spans are left alone.
+    html = _CLOSED.sub("</span", _OPENED.sub("<span", html))
+    page = LexborHTMLParser(_BREAK.sub(" <", html))
+    page.strip_tags(["script", "style"])
+    for node in reversed(page.css(_HIDDEN) if "none" in html or "hidden" in html else []):
+        if node.tag != "html":
+            node.decompose()
+    links = [node.attrs.sget("href") for node in page.css("[href]")]
+    return [page.text(), *links]
