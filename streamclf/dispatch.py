@@ -17,3 +17,19 @@ def prepared(kernel: Any, *arguments: Any) -> Callable[..., Any]:
     ]
     entry: Callable[..., Any] = kernel.compile(tuple(loose))
     return entry
+
+
+class Prepared:
+    """A kernel that is `prepared` at its first call, and again after each `reset`."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self.reset()
+
+    def reset(self) -> None:
+        """The arguments' types are about to change."""
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = prepared(self._kernel, *arguments)
+        return self.call(*arguments)

@@ -171,6 +171,12 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @_primitive
+def fenced(_: Any, lanes: Any) -> Any:
+    """The same floats, but the compiler cannot merge how they were made with how they are used."""
+    return lanes(lanes), _lowered(lambda builder, value: _call(builder, "arithmetic.fence", value))
+
+
+@_primitive
 def root(_: Any, lanes: Any) -> Any:
     """The square roots."""
     return lanes(lanes), _lowered(lambda builder, value: _call(builder, "sqrt", value))
@@ -195,18 +201,34 @@ def decoding(_: Any, lanes: Any) -> Any:
     return lanes(lanes), _lowered(lambda to, value: to.bitcast(to.fptosi(value, whole), value.type))
 
 
-@_primitive
-def lowest(_: Any, lanes: Any) -> Any:
-    """The least of lanes that hold no NaN, and whose width is a power of two."""
+def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that combines the two halves of some lanes until one is left, in a fixed order."""
 
     def emit(builder: Any, value: Any) -> Any:
         while half := value.type.count // 2:
             picks = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
-            low, high = (builder.shuffle_vector(value, value, pick) for pick in picks)
-            value = builder.select(builder.fcmp_ordered("<", low, high), low, high)
+            value = combine(
+                builder, *(builder.shuffle_vector(value, value, pick) for pick in picks)
+            )
         return builder.extract_element(value, _INT32(0))
 
-    return lanes.dtype(lanes), _lowered(emit)
+    return _lowered(emit)
+
+
+@_primitive
+def lowest(_: Any, lanes: Any) -> Any:
+    """The least of lanes that hold no NaN. Here and below, the width is a power of two."""
+    return lanes.dtype(lanes), _folded(lambda to, a, b: to.select(to.fcmp_ordered("<", a, b), a, b))
+
+
+@_primitive
+def total(_: Any, lanes: Any) -> Any:
+    return lanes.dtype(lanes), _folded(ir.IRBuilder.fadd)
+
+
+@_primitive
+def product(_: Any, lanes: Any) -> Any:
+    return lanes.dtype(lanes), _folded(ir.IRBuilder.fmul)
 
 
 @_primitive
@@ -214,6 +236,20 @@ def bits(_: Any, mask: Any) -> Any:
     """A comparison of up to 64 lanes as an int64, with the first lane in the lowest bit."""
     packed, whole = ir.IntType(mask.width), ir.IntType(64)
     return types.int64(mask), _lowered(lambda to, value: to.zext(to.bitcast(value, packed), whole))
+
+
+@_primitive
+def mask_of(_: Any, word: Any, width: Any) -> Any:
+    """The reverse of `bits`, for a constant `width`."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+    kind = _Type(types.boolean, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.trunc(values[0], ir.IntType(kind.width))
+        return builder.bitcast(packed, context.get_value_type(kind))
+
+    return kind(types.int64, width), generate
 
 
 @_primitive

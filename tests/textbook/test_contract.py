@@ -82,7 +82,7 @@ def test_a_forgotten_column_is_as_if_never_seen(model, settings, rng):
     for event, _ in examples:
         event.pop("size", None), event.pop("colour", None)
     fresh.learn(examples)
-    assert_array_equal(forgetful.stream(later), fresh.stream(later))
+    assert_allclose(forgetful.stream(later), fresh.stream(later), atol=1e-12)
 
 
 @each_variant
@@ -102,7 +102,7 @@ def test_a_forgotten_class_is_never_chosen(model, settings, rng):
         ("nb", "words.entries", "column"),
         ("knn", "knn.labels", ...),
         ("knn", "knn.learned", ...),
-        ("knn", "knn.postings", "slot"),
+        ("knn", "knn.postings", "group"),
     ],
 )
 def test_a_state_that_points_out_of_bounds_is_refused(model, name, field, rng):

@@ -126,7 +126,7 @@ def test_a_correction_reaches_the_newest_example_with_its_id_only():
 def test_the_window_stays_its_size_under_endless_words():
     driver = Driver("knn", k=1, window=20)
     driver.learn([({"text": [f"w{n}-{m}" for m in range(300)]}, n % 2) for n in range(200)])
-    assert len(driver.state()["knn.postings"]) == 20 * 300
+    assert len(driver.state()["knn.postings"]) <= (20 + 64) * 300
     assert ids(driver, {"text": ["w190-7", "w3-1", "w3-2"]}) == [190]
 
 

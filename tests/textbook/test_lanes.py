@@ -13,12 +13,14 @@ def _exercise(table, out):
     lanes.store(out, (2, 0), lanes.root(lanes.maximum(left, lanes.filled(np.float32(1), 16))))
     lanes.store(out, (3, 0), lanes.minimum(left, right))
     lanes.store(out, (4, 0), lanes.decoding(lanes.encoding(abs(right)) + 2**23))
+    lanes.store(out, (5, 0), lanes.where(lanes.mask_of(0b101, 16), right, 0))
+    out[6, 0], out[6, 1] = lanes.total(right), lanes.product(right)
     mask = lanes.bits(left != left)
     return lanes.lowest(right), lanes.last_bit(mask), lanes.count_bits(mask)
 
 
 def test_lanes_match_numpy(rng):
-    table, out = rng.normal(0, 3, (2, 17)).astype(np.float32), np.zeros((5, 16), np.float32)
+    table, out = rng.normal(0, 3, (2, 17)).astype(np.float32), np.zeros((7, 16), np.float32)
     left, right = table[:, 1:]
     left[[2, 9]] = np.nan
     assert _exercise(table, out) == (right.min(), 9, 2)
@@ -27,3 +29,5 @@ def test_lanes_match_numpy(rng):
     assert_array_equal(out[2], np.sqrt(np.fmax(left, 1)))
     assert_array_equal(out[3], np.fmin(left, right))
     assert_allclose(out[4], 2 * abs(right), rtol=2e-5)
+    assert_array_equal(np.flatnonzero(out[5]), [0, 2])
+    assert_allclose(out[6, :2], [right.sum(), right.prod()], rtol=1e-5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.kernels import Floats, Table, inline, routine
+from streamclf.kernels import Floats, Table, inline, routine, wide
 from streamclf.models.bayes.counts import Counts, add, find
 from streamclf.models.bayes.scores import SCRATCH, multiply
 
@@ -33,4 +33,4 @@ def count_categories(counts: Counts, values: Table, label: int, amount: float) -
     for index in range(len(values)):
         entry = values[index]
         if entry.categorical:
-            add(counts, np.uint64(entry.value), np.int64(entry.column), label, amount)
+            add(counts, np.uint64(entry.value), wide(entry.column), label, amount)

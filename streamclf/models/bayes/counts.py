@@ -48,7 +48,7 @@ def has_room(counts: Counts, entries: int) -> bool:
 
 
 @routine
-def add(counts: Counts, key: np.uint64, column: np.int64, label: int, amount: float) -> float:
+def add(counts: Counts, key: np.uint64, column: int, label: int, amount: float) -> float:
     """Change a count, though never to less than zero, and return what it was."""
     slot = _slot(counts, key)
     at = np.int64(counts.heads[slot])

@@ -9,7 +9,6 @@ import numpy as np
 from streamclf.kernels import Floats, Table
 from streamclf.models.base import PREDICT, STEP, VALUE, Names, Steps
 from streamclf.models.bayes.counts import Counts, filled
-from streamclf.models.bayes.numbers import COUNT
 from streamclf.models.bayes.scores import LEAST_ALPHA
 from streamclf.models.bayes.steps import WEIGH, Bayes, Rules
 from streamclf.models.bayes.words import STYLES, Words
@@ -98,8 +97,9 @@ def fields(model: Bayes, categories: Counts, rules: Rules, names: Names) -> dict
     classes = _classes(model.kinds, names)
     described: dict[str, Any] = {}
     for column in np.flatnonzero(model.columns["count"]).tolist():
-        cells = model.cells[column]
-        by_class = {name: _moments(*cells[:, slot]) for slot, name in classes if cells[COUNT, slot]}
+        quad, lane = divmod(column, 4)
+        cells = np.array([model.cells[name][:, quad, lane] for name in ("count", "mean", "spread")])
+        by_class = {name: _moments(*cells[:, slot]) for slot, name in classes if cells[0, slot]}
         described[names.field(column)] = {"kind": "numeric", "classes": by_class}
     for column in np.flatnonzero(categories.keys).tolist():
         field = described.setdefault(names.field(column), {"kind": "categorical", "classes": {}})

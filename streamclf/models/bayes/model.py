@@ -1,6 +1,6 @@
 """Naive Bayes as the engine sees it: this class owns the arrays and makes room in them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from streamclf.arrays import State, adopt, grown, named
 from streamclf.config import Config
-from streamclf.dispatch import prepared
+from streamclf.dispatch import Prepared
+from streamclf.kernels import Struct
 from streamclf.models.base import Answers, Names, Steps
 from streamclf.models.bayes import counts, insight
-from streamclf.models.bayes.numbers import COLUMN, WIDTH
+from streamclf.models.bayes.numbers import CELL, COLUMNS
 from streamclf.models.bayes.scores import LEAST_ALPHA, ROWS
 from streamclf.models.bayes.steps import HEAVIEST, KIND, Bayes, Rules, take_steps
 from streamclf.models.bayes.words import BERNOULLI, STYLES, Words, words_of
+from streamclf.models.moments import QUAD, clear_columns, quads_for
 
 _FLOOR = 1e-12
 _FADING_FLOOR = 1e-4  # A fading variance shrinks without end while its class stays constant.
@@ -39,25 +41,27 @@ class NaiveBayes:
             fixed=np.zeros(0),
             unfixed=max(1.0 - sum(config.nb.priors.values()), 1e-9),
             scores=np.zeros((ROWS, 0)),
+            quads=np.zeros(0, QUAD),
         )
-        self._model = Bayes(np.zeros(0, KIND), np.zeros(0, COLUMN), np.zeros((0, 3, 0)))
+        self._model = Bayes(np.zeros(0, KIND), np.zeros(0, COLUMNS), np.zeros((0, 0), CELL))
         self._categories = counts.empty(0, 0)
         self._words: Words | None = None
-        self._kernel: Callable[..., int] | None = None
+        self._kernel = Prepared(take_steps)
         self._unknown_classes = list(config.nb.priors)
 
     def resize(self, columns: int, classes: int) -> None:
         old = self._model
-        columns = max(columns, len(old.columns))
-        classes = max(-(-classes // WIDTH) * WIDTH, len(old.kinds))
+        columns, classes = max(columns, len(self._rules.quads)), max(classes, len(old.kinds))
         self._model = Bayes(
             kinds=grown(old.kinds, (classes,)),
-            columns=grown(old.columns, (columns,)),
-            cells=grown(old.cells, (columns, 3, classes)),
+            columns=grown(old.columns, (quads_for(columns),)),
+            cells=grown(old.cells, (classes, quads_for(columns))),
         )
         self._model.kinds["weight"][len(old.kinds) :] = 1.0
         fixed = grown(self._rules.fixed, (classes,), float(self._settings.uniform_priors))
-        self._rules = self._rules._replace(fixed=fixed, scores=np.zeros((ROWS, classes)))
+        self._rules = self._rules._replace(
+            fixed=fixed, scores=np.zeros((ROWS, classes)), quads=np.zeros(columns, QUAD)
+        )
         self._categories = counts.resized(self._categories, columns, classes)
         if self._words and classes > len(old.kinds):
             self._set_words(counts.resized(self._words.counts, 1, classes))
@@ -76,19 +80,15 @@ class NaiveBayes:
         self._take(steps, answers.proba)
 
     def _take(self, steps: Steps, proba: NDArray[np.float64]) -> None:
-        head, values, tokens = steps
         done = 0
         while True:
-            arguments = (head, values, tokens, proba, done, self._model, self._rules,
-                         self._categories, self._words)  # fmt: skip
-            if self._kernel is None:
-                self._kernel = prepared(take_steps, *arguments)
-            done = self._kernel(*arguments)
-            if done == len(head):
+            tables = self._model, self._rules, self._categories, self._words
+            done = self._kernel.call(*steps, proba, done, *tables)
+            if done == len(steps.head):
                 return
-            self._make_room(head[done])
+            self._make_room(steps.head[done])
 
-    def _make_room(self, step: Any) -> None:
+    def _make_room(self, step: Struct) -> None:
         weights = self._model.kinds["weight"]
         if not weights[step.label] < HEAVIEST:
             return self._lighten(step.label)
@@ -109,14 +109,14 @@ class NaiveBayes:
 
     def _set_words(self, table: counts.Counts) -> None:
         if self._words is None:
-            self._kernel = None  # The code for text is compiled only once there is some.
+            self._kernel.reset()  # The code for text is compiled only once there is some.
         self._words = words_of(table, self._style)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         model = self._model
-        model.columns[list(columns)] = 0
-        model.cells[list(columns)] = 0
-        model.cells[:, :, list(classes)] = 0
+        clear_columns(model.columns, list(columns))
+        clear_columns(model.cells, list(columns))
+        model.cells[list(classes)] = 0
         model.kinds[list(classes)] = 0
         model.kinds["weight"][list(classes)] = 1.0
         self._categories = counts.without(self._categories, columns, classes)

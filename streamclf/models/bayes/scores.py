@@ -17,8 +17,8 @@ LEAST_ALPHA = 1e-100
 
 
 @inline
-def clear(scores: Floats) -> None:
-    for label in range(scores.shape[1]):
+def clear(scores: Floats, classes: int) -> None:
+    for label in range(classes):
         scores[LOG, label] = 0.0
         scores[FACTOR, label] = 1.0
         scores[SQUARE, label] = 1.0

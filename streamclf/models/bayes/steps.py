@@ -1,12 +1,12 @@
 """The kernel that takes naive Bayes through a run of steps."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Table, inline, kernel, layout
+from streamclf.kernels import Floats, Struct, Table, inline, kernel, layout, wide
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.bayes.categories import count_categories, score_categories
 from streamclf.models.bayes.counts import Counts, has_room
@@ -32,6 +32,7 @@ from streamclf.models.bayes.words import (
     score_words,
     take_text,
 )
+from streamclf.models.moments import gather
 
 WEIGH = 8
 """An action of this model's own: answer with the log-likelihoods of what is present."""
@@ -49,8 +50,8 @@ KIND = layout(
 
 class Bayes(NamedTuple):
     kinds: Table  # [class]
-    columns: Table
-    cells: Floats  # [column, moment, class]
+    columns: Table  # [quad]
+    cells: Table  # [class, quad]
 
 
 class Rules(NamedTuple):
@@ -60,6 +61,7 @@ class Rules(NamedTuple):
     fixed: Floats  # [class]: its fixed prior, or zero
     unfixed: float  # the probability that the other classes share
     scores: Floats  # scratch
+    quads: Table  # scratch
 
 
 @kernel
@@ -77,7 +79,7 @@ def take_steps(
     """Take the steps from `start` on. Stops at, and returns, one that needs more room."""
     for index in range(start, len(head)):
         step = head[index]
-        label: Any = np.int64(step.label)
+        label = wide(step.label)
         previous = step.previous if step.action & CORRECT else label
         if step.action & (LEARN | CORRECT) and not (
             model.kinds[label].weight < HEAVIEST
@@ -85,8 +87,10 @@ def take_steps(
             and can_learn(words, step, previous)
         ):
             return index
+        own = values[step.first : step.last]
+        quads = rules.quads[: gather(own, rules.quads) if step.action else 0]
         if step.action & (PREDICT | WEIGH):
-            _score(step, values, model, rules, categories)
+            _score(own, quads, wide(step.classes), model, rules, categories)
             _score_text(step, tokens, model.kinds, rules, words)
             if step.action & PREDICT:
                 _add_priors(step, model.kinds, rules, words)
@@ -95,23 +99,24 @@ def take_steps(
                 _weigh(model.kinds, rules.scores, step.classes, proba, index)
         if step.action & (LEARN | CORRECT):
             _count_example(step, model.kinds, rules.fading, label, previous)
-            _learn(step, values, model, 1.0 - rules.fading, categories, label, previous)
+            _learn(step, own, quads, model, 1.0 - rules.fading, categories)
             _learn_text(step, tokens, model.kinds, words, label, previous)
     return len(head)
 
 
 @inline
-def _score(step: Any, values: Table, model: Bayes, rules: Rules, categories: Counts) -> None:
-    own, classes = values[step.first : step.last], step.classes
-    clear(rules.scores)
-    score_numbers(model.columns, model.cells, own, rules.sharpest, rules.scores, classes)
+def _score(
+    own: Table, quads: Table, classes: int, model: Bayes, rules: Rules, categories: Counts
+) -> None:
+    clear(rules.scores, classes)
+    score_numbers(model.columns, model.cells, quads, rules.sharpest, rules.scores, classes)
     if categories.used[0]:
         score_categories(categories, model.kinds[:classes], own, rules.alpha, rules.scores)
 
 
 @inline
 def _score_text(
-    step: Any, tokens: NDArray[np.uint32], kinds: Table, rules: Rules, words: Words | None
+    step: Struct, tokens: NDArray[np.uint32], kinds: Table, rules: Rules, words: Words | None
 ) -> None:
     if words is not None and step.first_token < step.last_token:
         size = take_text(words, tokens[step.first_token : step.last_token])
@@ -122,7 +127,7 @@ def _score_text(
 
 
 @inline
-def _add_priors(step: Any, kinds: Table, rules: Rules, words: Words | None) -> None:
+def _add_priors(step: Struct, kinds: Table, rules: Rules, words: Words | None) -> None:
     # Complement naive Bayes exists to undo the pull of the larger classes.
     even = False
     if words is not None:
@@ -172,7 +177,7 @@ def _weigh(kinds: Table, scores: Floats, classes: int, logs: Floats, row: int) -
 
 
 @inline
-def _count_example(step: Any, kinds: Table, fading: float, label: int, previous: int) -> None:
+def _count_example(step: Struct, kinds: Table, fading: float, label: int, previous: int) -> None:
     if step.action & CORRECT:
         kinds[previous].examples = max(kinds[previous].examples - 1.0, 0.0)
         kinds[previous].recent = max(kinds[previous].recent - 1.0, 0.0)
@@ -191,20 +196,20 @@ def _count_example(step: Any, kinds: Table, fading: float, label: int, previous:
 
 @inline
 def _learn(
-    step: Any, values: Table, model: Bayes, keep: float, counts: Counts, label: int, previous: int
+    step: Struct, own: Table, quads: Table, model: Bayes, keep: float, counts: Counts
 ) -> None:
-    own = values[step.first : step.last]
+    label, previous = wide(step.label), wide(step.previous)
     if step.action & CORRECT:
-        move_numbers(model.cells, own, previous, label, keep)
+        move_numbers(model.cells, quads, previous, label, keep)
         count_categories(counts, own, previous, -model.kinds[previous].weight)
     else:
-        learn_numbers(model.columns, model.cells, own, label, keep)
+        learn_numbers(model.columns, model.cells, quads, label, keep)
     count_categories(counts, own, label, model.kinds[label].weight)
 
 
 @inline
 def _learn_text(
-    step: Any,
+    step: Struct,
     tokens: NDArray[np.uint32],
     kinds: Table,
     words: Words | None,

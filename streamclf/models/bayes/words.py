@@ -5,13 +5,13 @@ The classes that did see a token then correct that. Unknown tokens are no eviden
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Floats, Table, inline, layout, routine
+from streamclf.kernels import Floats, Struct, Table, inline, layout, routine, wide
 from streamclf.models.bayes.counts import Counts, add, filled, find, has_room
 from streamclf.models.bayes.scores import LOG, multiply
 from streamclf.models.token_sets import TokenSet, collect, token_set
@@ -65,7 +65,7 @@ def take_text(words: Words, tokens: NDArray[np.uint32]) -> int:
 
 
 @inline
-def can_learn(words: Words | None, step: Any, previous: int) -> bool:
+def can_learn(words: Words | None, step: Struct, previous: int) -> bool:
     tokens = step.last_token - step.first_token
     if words is None:
         return bool(tokens == 0)
@@ -84,14 +84,14 @@ def count_words(
     amount = sign * kinds[label].weight
     for at in range(len(tokens)):
         key = np.uint64(tokens[at])
-        before = add(words.counts, key, np.int64(0), label, amount)
+        before = add(words.counts, key, wide(0), label, amount)
         if words.style == BERNOULLI:
-            _tally(words, label, before + amount, np.int64(1))
-            _tally(words, label, before, np.int64(-1))
+            _tally(words, label, before + amount, wide(1))
+            _tally(words, label, before, wide(-1))
 
 
 @routine
-def _tally(words: Words, label: int, count: float, change: np.int64) -> None:
+def _tally(words: Words, label: int, count: float, change: int) -> None:
     """Change the number of tokens that have this count in the class."""
     if count <= 0:
         return
@@ -155,7 +155,7 @@ def _score_token(words: Words, kinds: Table, first: int, alpha: float, scores: F
         at = entries[at].next
     at = first
     while at >= 0:
-        label: Any = np.int64(entries[at].label)
+        label = wide(entries[at].label)
         count = entries[at].count / kinds[label].weight
         if words.style == COMPLEMENT:
             factor = (everyone + alpha) / (max(everyone - count, 0.0) + alpha)

@@ -1,7 +1,7 @@
 """Nearest neighbours as the engine sees them: this class owns the arrays and makes room in them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +10,26 @@ from numpy.typing import NDArray
 from streamclf.arrays import State, adopt, grown, named
 from streamclf.config import Config
 from streamclf.config.textbook import KnnConfig
-from streamclf.dispatch import prepared
-from streamclf.kernels import Floats, Ints, Table
+from streamclf.dispatch import Prepared
+from streamclf.kernels import Floats, Ints, Struct, Table
 from streamclf.models.base import PREDICT, Answers, Names, Steps
 from streamclf.models.knn import texts
 from streamclf.models.knn.query import METRICS, NEIGHBOUR, QUERY, TERM, Search
 from streamclf.models.knn.steps import take_steps
 from streamclf.models.knn.upkeep import Upkeep
 from streamclf.models.knn.votes import VOTES
-from streamclf.models.knn.window import BLOCK, COLUMN, GAUGE, GONE, SCALES, Window, in_blocks
+from streamclf.models.knn.window import (
+    BLOCK,
+    COLUMNS,
+    GAUGE,
+    GONE,
+    NUMERIC,
+    SCALES,
+    UNUSED,
+    Window,
+    in_blocks,
+)
+from streamclf.models.moments import QUAD, clear_columns, quads_for
 
 _NO_LISTS = np.zeros((0, 0), NEIGHBOUR)
 _FIRST_SLOTS = 1024
@@ -26,11 +37,13 @@ _FIRST_SLOTS = 1024
 
 class _Saved(NamedTuple):
     learned: Ints
+    kinds: NDArray[np.uint8]
     columns: Table
     labels: NDArray[np.int32]
     keys: NDArray[np.uint64]
     values: Floats
     postings: Table
+    sizes: NDArray[np.int32]
 
 
 class Knn:
@@ -57,25 +70,29 @@ class Knn:
         self._window = Window(
             size=size,
             learned=saved.learned,
-            columns=grown(saved.columns, (columns,)),
+            kinds=grown(saved.kinds, (columns,)),
+            columns=grown(saved.columns, (quads_for(columns),)),
             labels=grown(saved.labels, (slots,)),
             keys=grown(saved.keys, (slots,)),
             values=values,
             gauges=gauges,
             rough=in_blocks(values - gauges["origin"]),
+            quads=np.zeros(columns, QUAD),
         )
         self._weigh()
         self._search = _scratch(self._settings, slots, columns)
         self._upkeep = Upkeep(self._settings, self._window)
-        self._texts = texts.index(saved.postings, slots) if len(saved.postings) else None
-        self._kernel: Callable[..., int] | None = None
+        self._texts = (
+            texts.index(saved.postings, saved.sizes, slots) if len(saved.postings) else None
+        )
+        self._kernel = Prepared(take_steps)
 
     def _saved(self) -> _Saved:
         window = self._window
         held = min(int(window.learned[0]), window.size)
         labels, keys, values = window.labels[:held], window.keys[:held], window.values[:held]
-        postings = texts.in_use(self._texts)
-        return _Saved(window.learned, window.columns, labels, keys, values, postings)
+        text = texts.in_use(self._texts, held)
+        return _Saved(window.learned, window.kinds, window.columns, labels, keys, values, *text)
 
     def _weigh(self) -> None:
         weights = self._window.gauges["weight"]
@@ -84,7 +101,7 @@ class Knn:
 
     def resize(self, columns: int, classes: int) -> None:
         self._classes = max(self._classes, classes)
-        if columns > len(self._window.columns):
+        if columns > len(self._window.kinds):
             # Up to an eighth more, or a trickle of new fields would copy the window each time.
             stride = 1 << max(columns.bit_length() - 4, 0)
             self._arrange(self._saved(), -(-columns // stride) * stride)
@@ -107,32 +124,30 @@ class Knn:
         return lists
 
     def _take(self, steps: Steps, proba: Floats, lists: Table) -> None:
-        head, values, tokens = steps
         done = 0
         while True:
-            arguments = (head, values, tokens, proba, lists, done, self._upkeep.due, self._window,
-                         self._search, self._texts, self._upkeep.forest)  # fmt: skip
-            if self._kernel is None:
-                self._kernel = prepared(take_steps, *arguments)
-            done = self._kernel(*arguments)
-            if done == len(head):
+            tables = self._window, self._search, self._texts, self._upkeep.forest
+            done = self._kernel.call(*steps, proba, lists, done, self._upkeep.due, *tables)
+            if done == len(steps.head):
                 return
-            self._make_room(head[done])
+            self._make_room(steps.head[done])
 
-    def _make_room(self, step: Any) -> None:
+    def _make_room(self, step: Struct) -> None:
         window = self._window
         if window.learned[0] == len(window.labels) < window.size:
-            self._arrange(self._saved(), len(window.columns))
+            self._arrange(self._saved(), len(window.kinds))
         elif step.action & PREDICT and window.learned[0] >= self._upkeep.due:
             self._upkeep.run(window, self._search.query)
         else:
-            self._texts = texts.index(texts.in_use(self._texts), len(window.labels))
-            self._kernel = None  # The code for text is compiled only once there is some.
+            slots = len(window.labels)
+            self._texts = texts.index(*texts.in_use(self._texts, slots), slots)
+            self._kernel.reset()  # The code for text is compiled only once there is some.
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         window = self._window
         window.labels[np.isin(window.labels, classes)] = GONE
-        window.columns[list(columns)] = 0
+        window.kinds[list(columns)] = UNUSED
+        clear_columns(window.columns, list(columns))
         window.gauges["present"][list(columns)] = 0
         window.values[:, list(columns)] = window.rough[:, list(columns)] = np.nan
         if len(columns):
@@ -153,14 +168,14 @@ class Knn:
     def describe(self, names: Names) -> dict[str, Any]:
         saved = self._saved()
         fields: dict[str, Any] = {}
-        for at in np.flatnonzero(saved.columns["count"]).tolist():
-            column = saved.columns[at]
-            kind = "categorical" if column.categorical else "numeric"
+        means, variances = saved.columns["mean"].ravel(), saved.columns["variance"].ravel()
+        for at in np.flatnonzero(saved.kinds).tolist():
+            kind = "numeric" if saved.kinds[at] == NUMERIC else "categorical"
             field = fields.setdefault(names.field(at), {"kind": kind})
             field["kind"] = kind if field["kind"] == kind else "mixed"
             field["weight"] = self._weights.get(at, 1.0)
-            if not column.categorical:
-                field |= {"mean": float(column["mean"]), "std": math.sqrt(column.variance)}
+            if kind == "numeric":
+                field |= {"mean": float(means[at]), "std": math.sqrt(variances[at])}
         labels, counts = np.unique(saved.labels[saved.labels != GONE], return_counts=True)
         held = {names.classes[label]: int(n) for label, n in zip(labels, counts, strict=True)}
         return {"fields": fields, "window": held}
@@ -175,15 +190,14 @@ class Knn:
         return named("knn", self._saved())
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        columns = len(self._window.columns)
+        columns = len(self._window.kinds)
         held = min(int(state["knn.learned"].sum()), self._settings.window)
         if held != state["knn.labels"].size:
             raise ValueError("the window has the wrong length")
         saved = adopt("knn", _blank(held, columns, state["knn.postings"].size), state)
-        slots = saved.postings["slot"]
         if ((saved.labels < GONE) | (saved.labels >= self._classes)).any():
             raise ValueError("the window has a label out of range")
-        if ((slots < 0) | (slots >= held)).any():
+        if (saved.postings["group"] > saved.learned[0] // texts.GROUP).any():
             raise ValueError("a text has no example")
         self._arrange(saved, columns)
 
@@ -191,11 +205,13 @@ class Knn:
 def _blank(held: int, columns: int, postings: int) -> _Saved:
     return _Saved(
         learned=np.zeros(1, np.int64),
-        columns=np.zeros(columns, COLUMN),
+        kinds=np.zeros(columns, np.uint8),
+        columns=np.zeros(quads_for(columns), COLUMNS),
         labels=np.zeros(held, np.int32),
         keys=np.zeros(held, np.uint64),
         values=np.zeros((held, columns)),
         postings=np.zeros(postings, texts.POSTING),
+        sizes=np.zeros(held, np.int32),
     )
 
 

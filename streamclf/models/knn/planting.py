@@ -11,7 +11,15 @@ from streamclf.arrays import grown
 from streamclf.kernels import Ints, Table, inline, kernel
 from streamclf.models.knn.forest import DEPTH, NODE, VISIT, Forest
 from streamclf.models.knn.query import HAMMING
-from streamclf.models.knn.window import BLOCK, Singles, Window, empty_blocks, in_blocks, scale_of
+from streamclf.models.knn.window import (
+    BLOCK,
+    CATEGORICAL,
+    Singles,
+    Window,
+    empty_blocks,
+    in_blocks,
+    scale_of,
+)
 
 _RATIO = 4
 _SAMPLE = 32
@@ -125,8 +133,8 @@ def _arrange(points: Singles, order: Ints, window: Window, query: Table, stack: 
 @inline
 def _rescale(points: Singles, column: int, window: Window, query: Table) -> None:
     """Bring a column to the units of distance; values that must match span their weight."""
-    scale = scale_of(window.columns[column], query[0].scale)
-    if window.columns[column].categorical or query[0].metric == HAMMING:
+    scale = scale_of(window, column, query[0].scale)
+    if window.kinds[column] == CATEGORICAL or query[0].metric == HAMMING:
         widest = 1e-30
         for row in range(len(points)):
             widest = abs(points[row, column]) if abs(points[row, column]) > widest else widest

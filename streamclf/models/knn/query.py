@@ -1,11 +1,11 @@
 """An event as a list of terms, one for each of its fields that can tell examples apart."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.kernels import Table, inline, layout
+from streamclf.kernels import Struct, Table, inline, layout, wide
 from streamclf.models.knn.window import MINMAX, STANDARD, Singles, Window, scale_of
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming")
@@ -61,7 +61,7 @@ class Search(NamedTuple):
 
 
 @inline
-def begin(search: Search, window: Window, step: Any, values: Table) -> None:
+def begin(search: Search, window: Window, step: Struct, values: Table) -> None:
     """Start a query with the step's numbers and categories."""
     query = search.query[0]
     query.searches += 1
@@ -79,7 +79,7 @@ def begin(search: Search, window: Window, step: Any, values: Table) -> None:
             term.kind = MATCH
         else:
             term.kind = NUMBER if gauge.present == held else PATCHY
-            _scale_number(query, term, window.columns[term.column])
+            _scale_number(query, term, window)
         if gauge.present > 0 and term.scale > 0:
             _accept(query, term, gauge.origin)
 
@@ -104,21 +104,23 @@ def finish(search: Search) -> None:
 
 
 @inline
-def _scale_number(query: Any, term: Any, column: Any) -> None:
-    term.scale *= scale_of(column, query.scale)
+def _scale_number(query: Struct, term: Struct, window: Window) -> None:
+    term.scale *= scale_of(window, wide(term.column), query.scale)
+    columns, lane = window.columns[term.column >> 2], term.column & 3
     if query.metric == COSINE:
-        centre = column.low if query.scale == MINMAX else 0.0
-        centre = column.mean if query.scale == STANDARD else centre
+        centre = columns.low[lane] if query.scale == MINMAX else 0.0
+        centre = columns.mean[lane] if query.scale == STANDARD else centre
         term.along = (term.value - centre) * term.scale
-        term.missing = (column.mean - centre) * term.scale
+        term.missing = (columns.mean[lane] - centre) * term.scale
         term.value = centre
     elif term.kind == PATCHY:
         # The root mean square difference from the column's values.
-        term.missing = math.sqrt((term.value - column.mean) ** 2 + column.variance) * term.scale
+        squared = (term.value - columns.mean[lane]) ** 2 + columns.variance[lane]
+        term.missing = math.sqrt(squared) * term.scale
 
 
 @inline
-def _accept(query: Any, term: Any, origin: float) -> None:
+def _accept(query: Struct, term: Struct, origin: float) -> None:
     query.terms += 1
     query.length += term.along * term.along
     query.plain &= term.kind == NUMBER

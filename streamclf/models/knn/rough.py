@@ -5,11 +5,10 @@ A rough distance has no root taken. Whatever is within `d` of the event is rough
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from streamclf.kernels import inline
+from streamclf.kernels import Struct, inline
 from streamclf.lanes import (
     Lanes,
     decoding,
@@ -63,7 +62,10 @@ def _sum(search: Search, metric: int, plain: bool, blocks: Singles, block: int) 
     for at in range(query.terms):
         term = search.terms[at]
         values = load(blocks, (block, term.column, 0), BLOCK)
-        gap = _scaled(term, values) if plain else _gap(term, values, search.text_gaps, block)
+        if plain:  # The sign is of no account, and this way round the load is part of the subtraction.
+            gap = (term.rough_value - values) * term.rough_scale
+        else:
+            gap = _gap(term, values, search.text_gaps, block)
         total = _combine(metric, query.p, total, gap)
     return total
 
@@ -82,12 +84,12 @@ def to_boxes(search: Search, lows: Singles, highs: Singles, block: int) -> Lanes
 
 
 @inline
-def _scaled(term: Any, values: Lanes) -> Lanes:
+def _scaled(term: Struct, values: Lanes) -> Lanes:
     return (values - term.rough_value) * term.rough_scale
 
 
 @inline
-def _gap(term: Any, values: Lanes, text_gaps: Singles, block: int) -> Lanes:
+def _gap(term: Struct, values: Lanes, text_gaps: Singles, block: int) -> Lanes:
     if term.kind == NUMBER:
         return _scaled(term, values)
     if term.kind == PATCHY:
@@ -145,7 +147,7 @@ def _cosine(search: Search, plain: bool, blocks: Singles, block: int) -> Lanes:
 
 
 @inline
-def _widened(query: Any, distance: float) -> float:
+def _widened(query: Struct, distance: float) -> float:
     error = (query.terms + 8) * _EPSILON
     if query.metric == COSINE:
         return float(distance + 2 * error)
@@ -155,7 +157,7 @@ def _widened(query: Any, distance: float) -> float:
 
 
 @inline
-def ceiling(query: Any, distance: float) -> float:
+def ceiling(query: Struct, distance: float) -> float:
     rough = _widened(query, distance)
     if query.metric == EUCLIDEAN:
         rough *= rough
@@ -165,7 +167,7 @@ def ceiling(query: Any, distance: float) -> float:
 
 
 @inline
-def likely_distance(query: Any, rough: float) -> float:
+def likely_distance(query: Struct, rough: float) -> float:
     """A distance that an example so roughly far is unlikely to exceed."""
     if query.metric == EUCLIDEAN:
         rough = math.sqrt(rough)

@@ -7,7 +7,7 @@ from streamclf.kernels import Floats, Table, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.knn.forest import Forest, find_nearest
 from streamclf.models.knn.query import Search, add_text, begin, finish
-from streamclf.models.knn.texts import Texts, fits, measure_text, replace_text, take_text
+from streamclf.models.knn.texts import Texts, add_text_of, fits, measure_text, take_text
 from streamclf.models.knn.votes import vote
 from streamclf.models.knn.window import Window, insert, relabel
 
@@ -43,7 +43,9 @@ def take_steps(
             query.found = 0
             if window.learned[0] > 0:
                 begin(search, window, step, values)
-                has_text = query.text_weight > 0 and measure_text(texts, words, search.text_gaps)
+                has_text = query.text_weight > 0 and measure_text(
+                    texts, window, words, search.text_gaps
+                )
                 if has_text:
                     add_text(search)
                 finish(search)
@@ -54,7 +56,7 @@ def take_steps(
             for place in range(query.found if len(lists) else 0):
                 lists[index, place] = search.nearest[place]
         if step.action & LEARN:
-            replace_text(texts, slot, words)
+            add_text_of(texts, window, words)
             insert(window, slot, step, values)
         elif step.action & CORRECT:
             relabel(window, step)

@@ -1,4 +1,8 @@
-"""The window's texts, indexed by token. Their gap is one less the cosine of their sets."""
+"""The window's texts, indexed by token. Their gap is one less the cosine of their sets.
+
+Examples are grouped by number, 64 to a group, and one posting says which of a group have a token.
+A common token therefore costs a search one step for each group, not one for each example.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,12 +12,16 @@ from numpy.typing import NDArray
 
 from streamclf.arrays import grown
 from streamclf.kernels import Ints, Table, inline, kernel, layout, routine
-from streamclf.models.knn.window import Singles
+from streamclf.lanes import load, mask_of, store, where
+from streamclf.models.knn.window import Singles, Window
 from streamclf.models.token_sets import TokenSet, collect, token_set
 
 TOKENS = 1024
 """So many different tokens of a text count."""
-POSTING = layout(token=np.uint32, slot=np.int32, earlier=np.int64)
+GROUP = 64
+POSTING = layout(members=np.int64, group=np.int64, earlier=np.int64, token=np.uint32)
+_SPAN = layout(begin=np.int64, end=np.int64, tokens=np.int64)
+"""The numbers of the postings in use, and the sum of the sizes."""
 
 
 class Texts(NamedTuple):
@@ -22,8 +30,9 @@ class Texts(NamedTuple):
     postings: Table
     newest: Ints  # [bucket]
     sizes: NDArray[np.int32]  # [slot]
-    span: Ints  # the postings in use are numbered from span[0] to span[1]
+    span: Table  # [1]
     current: TokenSet  # the text in hand
+    shared: Singles  # scratch: its tokens in common with each example, from the oldest group on
 
 
 @inline
@@ -35,81 +44,117 @@ def take_text(texts: Texts | None, tokens: NDArray[np.uint32]) -> int:
 
 
 @inline
-def fits(texts: Texts | None, tokens: int) -> bool:
+def fits(texts: Texts | None, size: int) -> bool:
     if texts is None:
-        return tokens == 0
-    return bool(texts.span[1] - texts.span[0] + tokens <= len(texts.postings))
+        return size == 0
+    return bool(texts.span[0].end - texts.span[0].begin + size <= len(texts.postings))
 
 
 @inline
-def _post(texts: Texts, token: int, slot: int) -> None:
-    mask = len(texts.postings) - 1
-    posting = texts.postings[texts.span[1] & mask]
-    posting.token, posting.slot, posting.earlier = token, slot, texts.newest[token & mask]
-    texts.newest[token & mask] = texts.span[1]
-    texts.span[1] += 1
-    texts.sizes[slot] += 1
+def _link(texts: Texts) -> None:
+    """Take the next posting into use."""
+    span, mask = texts.span[0], len(texts.postings) - 1
+    posting = texts.postings[span.end & mask]
+    posting.earlier = texts.newest[posting.token & mask]
+    texts.newest[posting.token & mask] = span.end
+    span.end += 1
 
 
 @inline
-def replace_text(texts: Texts | None, slot: int, size: int) -> None:
-    """Put the current text in the oldest slot."""
-    if texts is not None:
-        texts.span[0] += texts.sizes[slot]
-        texts.sizes[slot] = 0
-        for at in range(size):
-            _post(texts, texts.current.tokens[at], slot)
+def _post(texts: Texts, token: int, number: int) -> None:
+    span, mask = texts.span[0], len(texts.postings) - 1
+    group, member = number // GROUP, 1 << (number % GROUP)
+    at = texts.newest[token & mask]
+    while at >= span.begin and texts.postings[at & mask].group == group:
+        posting = texts.postings[at & mask]
+        if posting.token == token:
+            posting.members |= member
+            return
+        at = posting.earlier
+    new = texts.postings[span.end & mask]
+    new.token, new.group, new.members = token, group, member
+    _link(texts)
 
 
 @routine
-def measure_text(texts: Texts | None, size: int, gaps: Singles) -> bool:
+def add_text_of(texts: Texts | None, window: Window, size: int) -> None:
+    """Give the current text to the example that is about to be inserted."""
+    if texts is not None:
+        span, number = texts.span[0], window.learned[0]
+        span.tokens += size - texts.sizes[number % window.size]
+        texts.sizes[number % window.size] = size
+        for at in range(size):
+            _post(texts, texts.current.tokens[at], number)
+        oldest, mask = (number + 1 - window.size) // GROUP, len(texts.postings) - 1
+        while span.begin < span.end and texts.postings[span.begin & mask].group < oldest:
+            span.begin += 1
+
+
+@routine
+def measure_text(texts: Texts | None, window: Window, size: int, gaps: Singles) -> bool:
     """Fill in each slot's gap from the current text, unless there is nothing to compare."""
     if texts is None:
         return False
-    if size == 0 or texts.span[0] == texts.span[1]:
+    if size == 0 or texts.span[0].tokens == 0:
         return False
-    for slot in range(len(gaps)):
-        gaps[slot] = 0
-    mask = len(texts.postings) - 1
-    for index in range(size):
-        token = texts.current.tokens[index]
-        at = texts.newest[token & mask]
-        while at >= texts.span[0]:
-            posting = texts.postings[np.uint64(at & mask)]
-            gaps[np.uint32(posting.slot)] += np.float32(posting.token == token)
-            at = posting.earlier
-    for slot in range(len(gaps)):
-        gaps[slot] = 1.0 - gaps[slot] / math.sqrt(size * max(texts.sizes[slot], 1.0))
+    held = min(window.learned[0], window.size)
+    oldest = window.learned[0] - held
+    _count_shared(texts, size, oldest // GROUP)
+    shared, first = texts.shared[oldest % GROUP :], oldest % window.size
+    _to_gaps(shared, texts.sizes[first:held], size, gaps[first:held])
+    _to_gaps(shared[held - first :], texts.sizes[:first], size, gaps[:first])
     return True
 
 
+@inline
+def _count_shared(texts: Texts, size: int, oldest_group: int) -> None:
+    shared, mask = texts.shared, len(texts.postings) - 1
+    for at in range(len(shared)):
+        shared[at] = 0
+    for index in range(size):
+        token = texts.current.tokens[index]
+        at = texts.newest[token & mask]
+        while at >= texts.span[0].begin:
+            posting = texts.postings[np.uint64(at & mask)]
+            if posting.token == token and posting.group >= oldest_group:
+                place = ((posting.group - oldest_group) * GROUP,)
+                counts = load(shared, place, GROUP)
+                store(shared, place, where(mask_of(posting.members, GROUP), counts + 1, counts))
+            at = posting.earlier
+
+
+@inline
+def _to_gaps(shared: Singles, sizes: NDArray[np.int32], size: int, gaps: Singles) -> None:
+    for at in range(len(gaps)):
+        gaps[at] = 1.0 - shared[at] / math.sqrt(size * max(sizes[at], 1.0))
+
+
 @kernel
-def _post_all(texts: Texts) -> None:
-    for at in range(len(texts.postings)):
-        if texts.postings[at].slot < 0:
-            break
-        _post(texts, texts.postings[at].token, texts.postings[at].slot)
+def _link_all(texts: Texts, count: int) -> None:
+    for _ in range(count):
+        _link(texts)
 
 
-def in_use(texts: Texts | None) -> Table:
-    """The postings, oldest first."""
+def in_use(texts: Texts | None, held: int) -> tuple[Table, NDArray[np.int32]]:
+    """The postings, oldest first, and the sizes of the texts."""
     if texts is None:
-        return np.zeros(0, POSTING)
-    postings = texts.postings[np.arange(*texts.span) % len(texts.postings)]
+        return np.zeros(0, POSTING), np.zeros(held, np.int32)
+    span = texts.span[0]
+    postings = texts.postings[np.arange(span.begin, span.end) % len(texts.postings)]
     postings["earlier"] = 0
-    return postings
+    return postings, texts.sizes[:held]
 
 
-def index(postings: Table, slots: int) -> Texts:
-    """An index of `postings` with room for at least one more text."""
-    size = 1 << (len(postings) + TOKENS).bit_length()
+def index(postings: Table, sizes: NDArray[np.int32], slots: int) -> Texts:
+    """The reverse of `in_use`, with room for at least one more text."""
+    room = 1 << (len(postings) + TOKENS).bit_length()
     texts = Texts(
-        postings=grown(postings, (size,)),
-        newest=np.full(size, -1, np.int64),
-        sizes=np.zeros(slots, np.int32),
-        span=np.zeros(2, np.int64),
+        postings=grown(postings, (room,)),
+        newest=np.full(room, -1, np.int64),
+        sizes=grown(sizes, (slots,)),
+        span=np.array([(0, 0, sizes.sum())], _SPAN),
         current=token_set(TOKENS),
+        shared=np.zeros(slots + 2 * GROUP, np.float32),
     )
-    texts.postings["slot"][len(postings) :] = -1
-    _post_all(texts)
+    _link_all(texts, len(postings))
     return texts

@@ -21,7 +21,7 @@ class Upkeep:
 
     def __init__(self, settings: KnnConfig, window: Window) -> None:
         large = settings.window >= FOREST_FROM and settings.search == "auto"
-        self.forest = bare(len(window.columns)) if large and settings.metric != "cosine" else None
+        self.forest = bare(len(window.kinds)) if large and settings.metric != "cosine" else None
         self.due = _SAMPLE
         self._trees: list[Tree] = []
         self._centre_at = _SAMPLE
@@ -55,7 +55,7 @@ class Upkeep:
 
     def _fell(self, window: Window) -> None:
         if self._trees:
-            self.forest, self._trees = bare(len(window.columns)), []
+            self.forest, self._trees = bare(len(window.kinds)), []
 
 
 def _recentre(window: Window) -> bool:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Ints, Table, inline, layout
-from streamclf.models.moments import MOMENTS, absorb, admit, restart_if_misled
+from streamclf.kernels import Floats, Ints, Struct, Table, inline, layout
+from streamclf.lanes import maximum, minimum, root, where
+from streamclf.models.moments import FOUR, MOMENTS, absorb, admit, gather, get, put, restart_misled
 
 BLOCK = 32
 SCALES = ("standard", "minmax", "none")
@@ -16,7 +17,8 @@ GONE = -1
 """The label of an example whose class has been forgotten."""
 
 Singles = NDArray[np.float32]
-COLUMN = layout(**MOMENTS, low=np.float64, high=np.float64, categorical=np.bool_)
+COLUMNS = layout(**MOMENTS, low=FOUR, high=FOUR, per_deviation=FOUR, per_range=FOUR)
+UNUSED, NUMERIC, CATEGORICAL = range(3)
 GAUGE = layout(
     weight=np.float64,
     origin=np.float64,  # subtracted from rough values, so that a large offset costs no precision
@@ -29,28 +31,27 @@ class Window(NamedTuple):
 
     size: int
     learned: Ints  # [1]
-    columns: Table
+    kinds: NDArray[np.uint8]  # [column]
+    columns: Table  # [quad]
     labels: NDArray[np.int32]  # [slot]
     keys: NDArray[np.uint64]  # [slot]
     values: Floats  # [slot, column]
     gauges: Table  # [column]
     rough: Singles  # [block of slots, column, slot in the block]
+    quads: Table  # scratch
 
 
 @inline
-def scale_of(column: Any, scale: int) -> float:
+def scale_of(window: Window, column: int, scale: int) -> float:
     """What a difference in a column of numbers is multiplied by; zero if it has never varied."""
     if scale == UNSCALED:
         return 1.0
-    if column.variance == 0:
-        return 0.0
-    return 1.0 / float(
-        math.sqrt(column.variance) if scale == STANDARD else column.high - column.low
-    )
+    columns, lane = window.columns[np.uint64(column >> 2)], np.uint64(column & 3)
+    return float(columns.per_deviation[lane] if scale == STANDARD else columns.per_range[lane])
 
 
 @inline
-def insert(window: Window, slot: int, step: Any, values: Table) -> None:
+def insert(window: Window, slot: int, step: Struct, values: Table) -> None:
     """Put a step's example in a slot, in place of the oldest."""
     block, lane = np.uint64(slot // BLOCK), np.uint64(slot % BLOCK)
     row = window.values[slot]
@@ -67,27 +68,30 @@ def insert(window: Window, slot: int, step: Any, values: Table) -> None:
         gauge.present += 1
         row[column] = value
         window.rough[block, column, lane] = value - gauge.origin
-        _observe(window.columns[column], value, entry.categorical)
+        window.kinds[column] = CATEGORICAL if entry.categorical else NUMERIC
+    for index in range(gather(values[step.first : step.last], window.quads)):
+        _observe(window.columns[window.quads[index].at], window.quads[index])
     window.labels[slot] = step.label
     window.keys[slot] = step.key
     window.learned[0] += 1
 
 
 @inline
-def _observe(column: Any, value: float, categorical: bool) -> None:
-    column.categorical = categorical
-    if categorical:
-        column.count += 1.0
-        return
-    restart_if_misled(column, value)
-    if admit(column, value - column.mean):
-        column.low = min(column.low, value) if column.count else value
-        column.high = max(column.high, value) if column.count else value
-        absorb(column, value)
+def _observe(columns: Struct, quad: Struct) -> None:
+    restart_misled(columns, quad)
+    values = admit(columns, get(quad.values), get(quad.values) - get(columns.mean))
+    low = where(get(columns.count) > 0.0, minimum(get(columns.low), values), values)
+    high = where(get(columns.count) > 0.0, maximum(get(columns.high), values), values)
+    absorb(columns, values)
+    variance = get(columns.variance)
+    put(columns.low, values, low)
+    put(columns.high, values, high)
+    put(columns.per_deviation, values, where(variance > 0.0, 1.0 / root(variance), 0.0))
+    put(columns.per_range, values, where(variance > 0.0, 1.0 / (high - low), 0.0))
 
 
 @inline
-def relabel(window: Window, step: Any) -> None:
+def relabel(window: Window, step: Struct) -> None:
     """Give the step's label to the newest example with its key, if that is still here."""
     slot = window.learned[0] % window.size
     for _ in range(min(window.learned[0], window.size)):
