@@ -80,10 +80,10 @@ def _rows(rows: int) -> Iterator[tuple[str, float, float, str]]:
     multiply = _best(lambda: _accumulate(np.ones(64, np.float32), 10**6)) / 64e6
     divide = _best(lambda: _divide(np.arange(1.0, 33.0), 10**5)) / 8e5
     for features, classes in SHAPES:
-        divisions = features * (3 + -(-classes // 4))
+        divisions = -(-features // 4) * (4 + classes)
         took = _model("nb", features, classes, rows)
         name = f"nb, {features} features, {classes} classes"
-        yield name, took, divisions * divide, f"{divisions} divisions"
+        yield name, took, divisions * divide, f"{divisions} vector divisions"
     for features, classes in SHAPES:
         values = features * WINDOW
         limit = max(

@@ -62,7 +62,7 @@ def _sum(search: Search, metric: int, plain: bool, blocks: Singles, block: int) 
     for at in range(query.terms):
         term = search.terms[at]
         values = load(blocks, (block, term.column, 0), BLOCK)
-        if plain:  # The sign is of no account, and this way round the load is part of the subtraction.
+        if plain:  # This way round, the load is part of the subtraction.
             gap = (term.rough_value - values) * term.rough_scale
         else:
             gap = _gap(term, values, search.text_gaps, block)
