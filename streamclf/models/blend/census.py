@@ -7,9 +7,14 @@ import numpy as np
 from streamclf.arrays import grown
 from streamclf.kernels import Floats, Struct, Table, inline, layout, routine
 from streamclf.models.base import CORRECT
+from streamclf.models.blend.calibration import KNOT, KNOTS
+from streamclf.models.blend.members import LASTING, NEAREST
+from streamclf.models.stacker import UNIT, Evidence
 
-LIVE, SETTLED, SORTED = range(3)
-"""The stacker's lanes: labels are coming; they have stopped; they came in order of class."""
+LANES = LIVE, SCARCE, SETTLED, SORTED = range(4)
+"""The stacker's lanes. While labels come: usually, and for an event that resembles a scarce class.
+Once they stop: if they were well mixed, and if they came in order of class.
+"""
 
 ORDER = layout(
     labels=np.int64,
@@ -19,15 +24,20 @@ ORDER = layout(
 )
 
 
+_SUSPICION = 1.8 * UNIT  # the evidence of a fifth of the votes
+
+
 class Census(NamedTuple):
     counts: Floats  # [class]
     recent: Floats  # [class]: its share of the latest labels
     order: Table  # [1]
     noise: Floats  # [lane]: the share of labels that have nothing to do with their event
+    knots: Table  # [lane, knot], for calibration
 
 
 def empty_census() -> Census:
-    return Census(np.zeros(0), np.zeros(0), np.zeros(1, ORDER), np.full(3, 0.01))
+    noise, knots = np.full(len(LANES), 0.01), np.zeros((len(LANES), KNOTS), KNOT)
+    return Census(np.zeros(0), np.zeros(0), np.zeros(1, ORDER), noise, knots)
 
 
 def resized_census(census: Census, classes: int) -> Census:
@@ -51,6 +61,21 @@ def count_label(census: Census, step: Struct) -> None:
         # Reaching zero keeps a class that has ended clear of slow, subnormal numbers.
         census.recent[label] = max(census.recent[label] * (1.0 - rate) - 1e-30, 0.0)
     census.recent[step.label] += rate
+
+
+@routine
+def live_lane(census: Census, evidence: Evidence, classes: int) -> int:
+    """The lane for while labels come.
+
+    Members with short memories always vote against a class that they have hardly seen, and are
+    nearly always right. So when those with long ones suspect such a class, other weights judge.
+    """
+    commonest, scarcest = 0.0, 1.0
+    for label in range(classes):
+        commonest = max(commonest, census.recent[label])
+        if max(evidence[label, NEAREST], evidence[label, LASTING]) > _SUSPICION:
+            scarcest = min(scarcest, census.recent[label])
+    return SCARCE if scarcest < 0.005 * commonest else LIVE
 
 
 @routine

@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from streamclf.kernels import Floats, Struct, Table, inline, kernel, routine, wide
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.blend import members
+from streamclf.models.blend.calibration import calibrate, recalibrate
 from streamclf.models.blend.census import (
     LIVE,
+    SCARCE,
     SETTLED,
     SORTED,
     Census,
     allow_for_noise,
     count_label,
+    live_lane,
     quiet_lane,
     toward_priors,
 )
@@ -27,10 +30,16 @@ _ORDERLESS = {"knn_all_near": 0.3, "knn_all_wide": 0.4, "bayes_lasting": 0.3}
 _DESCENDING = {"network": 0.2, "additive": 0.2, "linear": 0.2}
 _LANES = {
     LIVE: (0.07, dict.fromkeys(members.MEMBERS, 0.08) | _DESCENDING | {"bayes_lasting": 0.2}),
+    SCARCE: (
+        0.07,
+        dict.fromkeys(members.MEMBERS, 0.0) | {"knn_all_near": 0.5, "bayes_lasting": 0.5},
+    ),
     SETTLED: (0.035, _ORDERLESS | _DESCENDING),
     SORTED: (0.0, _ORDERLESS),
 }
 """Each lane's learning rate, and the members that it hears, with their first weights."""
+
+_FEWEST_LABELS = 20  # On fewer, a run of bad luck could turn every weight negative.
 
 
 class Stackers(NamedTuple):
@@ -82,7 +91,7 @@ def decide(
             if step.choice < 0:
                 step.choice = toward_priors(census.counts, 1.0, wide(step.classes), proba[index])
         row = index if seen.action & PREDICT else step.origin
-        if seen.action & LEARN and row >= 0 and census.order[0].returns:
+        if seen.action & LEARN and row >= 0 and proba[row, step.label] > 0:
             _teach(stackers, census, memo[row], proba[row], both, step, opinions.again)
         if step.action & (LEARN | CORRECT):
             count_label(census, step)
@@ -94,7 +103,8 @@ def _answer(
 ) -> int:
     classes, counts = wide(step.classes), census.counts
     # Until some class comes back after another, the latest labels say nothing of other events.
-    lane = LIVE if census.order[0].returns and not step.quiet else quiet_lane(census, classes)
+    live = census.order[0].returns and not step.quiet
+    lane = live_lane(census, evidence, classes) if live else quiet_lane(census, classes)
     if both:
         _note(proba, classes, evidence, wide(TEXT))
         toward_priors(counts, 1.0, classes, proba)
@@ -104,7 +114,10 @@ def _answer(
                 evidence[label, TEXT] = evidence[label, PRIOR]
     mix(stackers.members, lane, evidence, counts, classes, proba)
     if not both:
-        return toward_priors(counts, census.noise[lane], classes, proba)
+        choice = toward_priors(counts, census.noise[lane], classes, proba)
+        if choice >= 0:
+            calibrate(census.knots[lane], choice, classes, proba)
+        return choice
     _note(proba, classes, evidence, wide(FIELDS))
     return mix(stackers.sources, wide(0), evidence, counts, classes, proba)
 
@@ -129,11 +142,16 @@ def _teach(
 ) -> None:
     """Weights move by what they would answer now, to the evidence that there was at the time."""
     classes, label = wide(step.classes), wide(step.label)
-    if given[label] == 0:
-        return
     judge(stackers.members, evidence, given, classes, label)
-    for lane in range((SETTLED if quiet_lane(census, classes) == SETTLED else LIVE) + 1):
-        mix(stackers.members, lane, evidence, given, classes, again)
+    if not census.order[0].returns or census.order[0].labels < _FEWEST_LABELS:
+        return
+    for lane in live_lane(census, evidence, classes), quiet_lane(census, classes):
+        if lane == SORTED:
+            break
+        choice = mix(stackers.members, lane, evidence, given, classes, again)
+        prior = census.counts[choice] / max(census.order[0].labels, 1)
+        sureness = again[choice] + census.noise[lane] * (prior - again[choice])
+        recalibrate(census.knots[lane], sureness, choice == label)
         allow_for_noise(census, lane, classes, label, again)
         adjust(stackers.members, lane, evidence, again, classes, label)
     if both:

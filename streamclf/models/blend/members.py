@@ -22,6 +22,7 @@ SOURCES = ("fields", "text", "prior")
 """The members of a second stacker, for events that have both fields and text."""
 
 KNN = 8  # The text model's own members come first.
+NEAREST = KNN + MEMBERS.index("knn_all_near")
 LASTING = KNN + MEMBERS.index("bayes_lasting")
 FADING = KNN + MEMBERS.index("bayes_fading")
 NETWORK = KNN + MEMBERS.index("network")
