@@ -40,15 +40,20 @@ class Directory:
 
     def lock(self) -> None:
         """Held until `close` or the end of the process, however it ends."""
-        self.path.mkdir(0o700, parents=True, exist_ok=True)
-        sync_directory(self.path.resolve().parent)
-        self._lock = _private(self.path / "lock", os.O_RDWR | os.O_CREAT)
         try:
+            if not self.path.exists():
+                self.path.mkdir(0o700, parents=True, exist_ok=True)
+                sync_directory(self.path.resolve().parent)
+            self._lock = _private(self.path / "lock", os.O_RDWR | os.O_CREAT)
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(
                 f"{self.path} is in use by another process, which holds its lock; "
                 "stop that one, or give this one another state.dir"
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"cannot keep state in {self.path}: {error.strerror}; choose another state.dir"
             ) from None
 
     def snapshot(self) -> Snapshot | None:

@@ -1,11 +1,6 @@
-"""POST /events, /labels and /predict: from a request's body to its answer.
-
-This is the path that every event takes, so records stay raw JSON until the engine's decoder.
-"""
+"""POST /events, /labels and /predict: from a request's body to its answer."""
 
 import asyncio
-import codecs
-import json
 from collections.abc import Sequence
 from functools import partial
 from urllib.parse import parse_qsl
@@ -15,6 +10,7 @@ from starlette.types import Receive, Scope
 
 from streamclf.service import Answer, Rejected, Service, UnavailableError
 from streamclf.web.batcher import Batcher
+from streamclf.web.bodies import split
 from streamclf.web.replies import Headers, RefusalError
 
 PATHS = ("/events", "/labels", "/predict")
@@ -23,8 +19,6 @@ _BODIES = 8  # The requests in progress may hold this many of the largest body.
 _FEEDBACK = b'{"type":"feedback"}'
 # What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
 _TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
-_ONE = msgspec.json.Decoder(msgspec.Raw)
-_MANY = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class Intake:
@@ -52,7 +46,7 @@ class Intake:
         try:
             if await self._read_some(receive, body):
                 await self._read_rest(receive, body)
-            payloads, is_list = _split(body)
+            payloads, is_list = split(body, self._limits.max_pending)
             answers = await self._ask(batcher, payloads) if payloads else []
         finally:
             self._held_bytes -= len(body)
@@ -89,10 +83,8 @@ class Intake:
             raise RefusalError(413, f"over {limit} MB; split the body, or raise http.max_body_mb")
 
     async def _ask(self, batcher: Batcher, payloads: Sequence[bytes]) -> list[Answer]:
-        count, limit = len(payloads), self._limits.max_pending
-        if count > limit:
-            raise RefusalError(413, f"over {limit} records; split them, or raise http.max_pending")
-        if self.pending + count > limit:
+        count = len(payloads)
+        if self.pending + count > self._limits.max_pending:
             raise RefusalError(429, "too many records are waiting; try again")
         self.pending += count
         try:
@@ -116,29 +108,6 @@ def _check_type(headers: Headers) -> None:
         raise RefusalError(415, "send JSON, with `Content-Type: application/json`")
     if headers.get(b"content-encoding", b"identity") != b"identity":
         raise RefusalError(415, "send the body uncompressed")
-
-
-def _split(body: bytearray) -> tuple[list[bytes], bool]:
-    """Each record's JSON, and whether they came as a list."""
-    text = bytes(body).removeprefix(codecs.BOM_UTF8).lstrip()
-    is_list = text.startswith(b"[")
-    try:
-        if is_list:
-            return list(map(bytes, _MANY.decode(text))), True
-        _ONE.decode(text)
-        return [text], False
-    except (msgspec.DecodeError, RecursionError):
-        return _split_leniently(text, is_list), is_list
-
-
-def _split_leniently(text: bytes, is_list: bool) -> list[bytes]:
-    """As on the topic, the NaN that Python programs write is taken."""
-    try:
-        value = json.loads(text)
-        return [json.dumps(record).encode() for record in (value if is_list else [value])]
-    except (ValueError, RecursionError) as error:
-        cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
-        raise RefusalError(400, f"send one JSON object or a list of them{cause}") from None
 
 
 def _other(answer: Answer) -> bytes:

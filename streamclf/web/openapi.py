@@ -23,9 +23,9 @@ _ERRORS = {
 
 def document(config: Config, queues: bool) -> _Node:
     records = schemas.models(config.fields)
-    answers = [schemas.Taken, schemas.Rejection, schemas.Receipt, schemas.Health, schemas.Error]
     _, definitions = models_json_schema(
-        [(model, "validation") for model in [*records.values(), *answers]], ref_template=_REFERENCE
+        [(model, "validation") for model in [*records.values(), *schemas.ANSWERS]],
+        ref_template=_REFERENCE,
     )
     about = "JSON Schemas: " + ", ".join(f"[{name}](schemas/{name}.json)" for name in records)
     return {

@@ -102,6 +102,9 @@ class Error(_Record):
     error: str = Field(description="The cause and the cure.")
 
 
+ANSWERS: list[type[BaseModel]] = [Taken, Rejection, Receipt, Health, Error]
+
+
 @cache
 def models(fields: FieldsConfig) -> dict[str, type[BaseModel]]:
     """The records by name. Events and feedback use the configured names of the id and label."""

@@ -174,6 +174,12 @@ async def test_a_directory_has_one_owner_and_is_private(standalone, tmp_path):
     assert "correct-horse" not in repr(vars(Snapshot.load(tmp_path / "state" / "snapshot")))
 
 
+async def test_a_directory_that_cannot_be_made_is_named(standalone, tmp_path):
+    (tmp_path / "state").touch()
+    with pytest.raises(UserError, match=r"choose another state\.dir"):
+        await state_of(standalone())
+
+
 async def test_a_seed_starts_a_service_and_never_overwrites_one(standalone, crashed, tmp_path):
     seed, seeded = tmp_path / "live" / "snapshot", {"state.dir": tmp_path / "seeded"}
     for start in (30, 40):

@@ -1,8 +1,11 @@
 import asyncio
+import tracemalloc
 
 import pytest
 
 from streamclf.service import Rejected, UnavailableError
+from streamclf.web.bodies import split
+from streamclf.web.replies import RefusalError
 from tests.web.helpers import Echo, client_of
 
 
@@ -71,6 +74,18 @@ async def test_what_is_not_json_never_reaches_the_service(body):
         response = await client.post("/events", content=body)
     assert (response.status_code, service.batches) == (400, [])
     assert "JSON" in response.json()["error"]
+
+
+def test_millions_of_tiny_records_are_refused_before_they_are_split():
+    body = bytearray(b"[" + b"0," * 2_000_000 + b"0]")
+    tracemalloc.start()
+    with pytest.raises(RefusalError, match="over 1000 records"):
+        split(body, 1000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * len(body)
+    commas = b'{"text":"%b"}' % (b"," * 600_000)
+    assert split(bytearray(b"[%b]" % commas), 1) == ([commas], True)
 
 
 async def test_an_empty_list_and_a_byte_order_mark_are_fine():

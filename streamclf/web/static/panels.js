@@ -93,7 +93,9 @@ const showAccuracy = accuracyPlot();
 
 function show({ metrics, history }) {
   for (const [id, panel] of Object.entries({ warnings, tiles, confusion, classes, members, scores, counts })) {
-    byId(id).replaceChildren(...(metrics ? panel(metrics) : []));
+    // An unchanged panel is left alone, so that tooltips and selected text stay.
+    const fresh = element("div", { id }, ...(metrics ? panel(metrics) : []));
+    if (!fresh.isEqualNode(byId(id))) byId(id).replaceChildren(...fresh.children);
   }
   showAccuracy(history, metrics?.drift?.at);
 }
