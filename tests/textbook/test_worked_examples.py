@@ -91,8 +91,11 @@ def test_iris_resubstituted_by_naive_bayes(command):
     assert matrix(best["resubstitution_confusion"]) == [[50, 0, 0], [0, 47, 3], [0, 3, 47]]
 
 
-def test_iris_petals_as_inspected(train, command):
-    fields = json.loads(command("inspect", train(*PETALS, "--model", "nb"), "--json").out)["fields"]
+@pytest.mark.parametrize("model", ["nb", "knn"])
+def test_iris_petals_as_inspected(model, train, command):
+    fields = json.loads(command("inspect", train(*PETALS, "--model", model), "--json").out)[
+        "fields"
+    ]
     length = fields["petal_length"]["classes"]["versicolor"]
     width = fields["petal_width"]["classes"]["setosa"]
     assert (length["mean"], length["std"]) == pytest.approx((4.2600, 0.4699), abs=5e-5)
@@ -105,8 +108,9 @@ def test_tax_evasion(train, ask):
     assert (answer["prediction"], answer["proba"]) == ("No", {"No": 1, "Yes": 0})
 
 
-def test_tax_evasion_as_inspected(train, command):
-    found = json.loads(command("inspect", train(*TAX, *UNSMOOTHED), "--json").out)
+@pytest.mark.parametrize("settings", [UNSMOOTHED, KNN], ids=["nb", "knn"])
+def test_tax_evasion_as_inspected(settings, train, command):
+    found = json.loads(command("inspect", train(*TAX, *settings), "--json").out)
     assert found["classes"]["No"]["prior"] == pytest.approx(7 / 10)
     fields = found["fields"]
     assert fields["Marital Status"]["classes"]["No"]["probabilities"]["Married"] == pytest.approx(

@@ -1,6 +1,5 @@
 """Nearest neighbours as the engine sees them: this class owns the arrays and makes room in them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from streamclf.config.textbook import KnnConfig
 from streamclf.dispatch import Prepared
 from streamclf.kernels import Floats, Ints, Struct, Table
 from streamclf.models.base import PREDICT, Answers, Names, Steps
-from streamclf.models.knn import texts
+from streamclf.models.knn import insight, texts
 from streamclf.models.knn.query import METRICS, NEIGHBOUR, QUERY, TERM, Search
 from streamclf.models.knn.steps import take_steps
 from streamclf.models.knn.upkeep import Upkeep
@@ -23,7 +22,6 @@ from streamclf.models.knn.window import (
     COLUMNS,
     GAUGE,
     GONE,
-    NUMERIC,
     SCALES,
     UNUSED,
     Window,
@@ -166,25 +164,17 @@ class Knn:
         return {"neighbors": neighbours}
 
     def describe(self, names: Names) -> dict[str, Any]:
-        saved = self._saved()
-        fields: dict[str, Any] = {}
-        means, variances = saved.columns["mean"].ravel(), saved.columns["variance"].ravel()
-        for at in np.flatnonzero(saved.kinds).tolist():
-            kind = "numeric" if saved.kinds[at] == NUMERIC else "categorical"
-            field = fields.setdefault(names.field(at), {"kind": kind})
-            field["kind"] = kind if field["kind"] == kind else "mixed"
-            field["weight"] = self._weights.get(at, 1.0)
-            if kind == "numeric":
-                field |= {"mean": float(means[at]), "std": math.sqrt(variances[at])}
-        labels, counts = np.unique(saved.labels[saved.labels != GONE], return_counts=True)
-        held = {names.classes[label]: int(n) for label, n in zip(labels, counts, strict=True)}
-        return {"fields": fields, "window": held}
+        return insight.describe(self._window, names)
 
     def report(self) -> dict[str, Any]:
         if not self._unknown_fields or self._window.learned[0] == 0:
             return {}
         name = self._unknown_fields[0]
-        return {"warnings": [f"knn.weights names {name!r}, which is no number or category so far"]}
+        return {
+            "warnings": [
+                f"knn.weights names {name!r}, but no example has such a number or category"
+            ]
+        }
 
     def state(self) -> State:
         return named("knn", self._saved())
