@@ -55,8 +55,9 @@ class Pipeline:
 
     async def begin(self) -> None:
         """Record where the inputs start, in which topics, and under which settings."""
-        positions, topics = self.inputs.positions(), self._archive.layout.topics
-        ids = {partition.topic: topics[partition.topic].id for partition in positions}
+        positions, layout = self.inputs.positions(), self._archive.layout
+        names = {*layout.inputs, *(partition.topic for partition in positions)}
+        ids = {name: layout.topics[name].id for name in names}
         step = Step(nested(positions), ids, settings=self._replica.settings)
         await self._run(Entry(0), step, idle=False)
         await self._committed()
@@ -98,9 +99,8 @@ class Pipeline:
 
     def _owes(self) -> bool:
         moved = self._replica.progress.moved(self.inputs.positions())
-        return self._outbox.owes(self._backlog_ms()) or any(
-            topic in moved for topic in self._archive.layout.inputs
-        )
+        inputs_moved = any(topic in moved for topic in self._archive.layout.inputs)
+        return inputs_moved or self._outbox.owes(self._backlog_ms())
 
     async def _find_new_partitions(self) -> None:
         for partition in self._archive.layout.share(self._archive.shard):
@@ -110,9 +110,8 @@ class Pipeline:
 
     async def _step(self, taken: Taken | None, idle: bool) -> None:
         entry, letters = taken or (Entry(0), [])
-        progress, topics = self._replica.progress, self._archive.layout.topics
-        step = Step(progress.moved(self.inputs.positions()), saved=self._snapshotter.saved)
-        step.topic_ids = {t: topics[t].id for t in step.offsets if t not in progress.topic_ids}
+        moved = self._replica.progress.moved(self.inputs.positions())
+        step = Step(moved, saved=self._snapshotter.saved)
         lessons = []
         for letter in map(open_letter, letters):
             lessons += letter.lessons

@@ -28,8 +28,20 @@ def sequence_of(committed: Committed) -> int | None:
     return int(match[1]) if match else None
 
 
+def check_events_topic(archive: Archive, progress: Progress) -> None:
+    """Two services that share a name by mistake must not come to share a model."""
+    layout, topic = archive.layout, archive.config.kafka.events_topic
+    read = sorted(progress.topic_ids.keys() - {layout.lessons})
+    if progress.sequence and topic not in read and not layout.kafka.accept_offsets:
+        raise UserError(
+            f"service {layout.group} reads {' and '.join(read)}, not {topic}; give a second service "
+            "its own `name`, or move this model there with --set kafka.accept_offsets=true"
+        )
+
+
 async def positions(archive: Archive, progress: Progress) -> dict[TopicPartition, int]:
     layout, cluster = archive.layout, archive.cluster
+    check_events_topic(archive, progress)
     committed = await cluster.committed(layout.group)
     found = {}
     for partition in layout.share(archive.shard):

@@ -110,6 +110,7 @@ class Shard:
         archive = await self._archive(stack)
         self.replica = replica = self.replica or await self._await_history(archive)
         await archive.catch_up(replica, await archive.cluster.end(archive.journal, committed=True))
+        resume.check_events_topic(archive, replica.progress)
         self._set_ready(True)
         await archive.catch_up(replica, None)
 

@@ -60,6 +60,19 @@ def test_changed_settings(rig, workers):
     workers.start({"kafka.shards": 2}).fails("kafka.shards is 2.*streamclf export")
 
 
+def test_a_second_service_that_forgot_to_take_its_own_name(rig, workers):
+    workers.run(events(0, 10))
+    rig.create(rig.labels)
+    rig.produce(rig.labels, events(10, 20))
+    other, message = {"kafka.events_topic": rig.labels}, f"reads {rig.events}, not.*own `name`"
+    first = workers.active()
+    workers.start(other).fails(message)
+    first.stop()
+    workers.start(other).fails(message)
+    workers.active(other | ACCEPT)
+    assert predictions(rig, 20) == offline(rig, events(0, 20))
+
+
 def test_expired_input(rig, workers):
     workers.run(events(0, 10))
     rig.produce(rig.events, events(10, 30))
