@@ -1,6 +1,5 @@
 """CSV, TSV and their kin."""
 
-import re
 from collections.abc import Generator, Iterator
 from itertools import chain, islice
 
@@ -32,12 +31,12 @@ class Delimited:
         self._reading, self.unit = reading, unit
         text, head, header = self._find_header(blocks)
         raw = text.splitlines(keepends=True)[: header.end]
-        if fault := flaw(b"".join(raw[header.begin :])):
+        written = b"".join(raw[header.begin :]).rstrip(b"\r\n")
+        if fault := flaw(written):
             raise UserError(f"the header of {reading.file} {fault}")
         self._names = reading.adopt(header.columns)
         self.columns: list[str] | None = self._names
         self._blocks = chain([text[sum(map(len, raw)) :]], blocks)
-        self._header = b"".join(raw[header.begin :]).rstrip(b"\r\n")
         self._line = header.end + 1
         self._dialect = Dialect(ord(header.separator), reading.settings.quotes, len(self._names))
         self._most_rows = 2 * CHUNK_CELLS // max(len(self._names), 8)
@@ -46,12 +45,12 @@ class Delimited:
         sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
         self._conventions = Conventions.of(self._values(sample), reading.settings)
         labels = self._labels(sample, header)
-        self._faults = Faults(reading, self._names, header.separator.encode(), labels)
+        self._faults = Faults(reading, self._names, written, header.separator.encode(), labels)
 
     def chunks(self) -> Iterator[Chunk]:
         unread, tried = b"", 0
         for block in self._blocks:
-            unread += self._without_headers(block)
+            unread += block
             # A quote that stays open for long is not scanned again with every block.
             if tried < BLOCK_BYTES or len(unread) >= min(2 * tried, limits.RECORD_BYTES):
                 unread = yield from self._take(unread, final=tried >= limits.RECORD_BYTES)
@@ -97,16 +96,9 @@ class Delimited:
             return set()
         at = self._names.index(label)
         labels = {row[at].strip() for row in sample if row[at - 1] != header.columns[at - 1]}
-        if self._header and header.columns[at].strip() in labels:
+        if header.end and header.columns[at].strip() in labels:
             self._reading.note(f"has {label!r} as a label too; {NO_HEADER}")
         return {label.encode() for label in labels if label}
-
-    def _without_headers(self, block: bytes) -> bytes:
-        """Files that were joined end to end repeat their header."""
-        if self._dialect.width < 2 or not self._header or self._header not in block:
-            return block
-        blank = b"\n" * self._header.count(b"\n") + b" "
-        return re.sub(rb"(?<![^\r\n])%s(?=[\r\n])" % re.escape(self._header), blank, block)
 
     def _next(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
         text = bytearray().join([self._prefix, block, PADDING.data])

@@ -1,5 +1,6 @@
 """What can be wrong with the rows of delimited text."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ class Faults:
 
     reading: Reading
     columns: Sequence[str]
+    header: bytes
     separator: bytes
     labels: Collection[bytes]
     _remarked: set[str] = field(default_factory=set)
@@ -38,7 +40,24 @@ class Faults:
         return self._misshapen(rows) | _flawed(rows, text)
 
     def mend(self, rows: Table, text: bytearray) -> bool:
-        """Blank each stray quote in `text` that a later one happened to close. Were there any?"""
+        """Blank out what misled the splitter. True if `text` changed, and must be split again."""
+        return self._blank_headers(rows, text) or self._blank_paired_quotes(rows, text)
+
+    def _blank_headers(self, rows: Table, text: bytearray) -> bool:
+        """Files that were joined end to end repeat their header."""
+        if len(self.columns) < 2 or not self.header:
+            return False
+        begins = rows["begin"][rows["end"] - rows["begin"] == len(self.header)]
+        for at, byte in enumerate(self.header):
+            begins = begins[np.frombuffer(text, np.uint8)[begins + at] == byte]
+            if not len(begins):
+                return False
+        for begin in begins.tolist():
+            text[begin : begin + len(self.header)] = re.sub(rb"[^\r\n]", b" ", self.header)
+        return True
+
+    def _blank_paired_quotes(self, rows: Table, text: bytearray) -> bool:
+        """A stray quote that a later one happens to close makes one record of many rows."""
         mended = False
         for row in rows[rows["doubtful"]]:
             lines = [line.split(self.separator) for line in text[row.begin : row.end].splitlines()]
