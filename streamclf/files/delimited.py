@@ -56,6 +56,7 @@ class Delimited:
                 unread = yield from self._take(unread, final=tried >= limits.RECORD_BYTES)
                 tried = len(unread)
         yield from self._take(unread, final=True)
+        self._faults.conclude()
 
     def _take(self, text: bytes, final: bool) -> Generator[Chunk, None, bytes]:
         """The records that are complete. Returns the text of the one that is not."""
@@ -91,6 +92,7 @@ class Delimited:
         return (row[at].strip() for row in sample for at in unspelled)
 
     def _labels(self, sample: list[list[str]], header: Header) -> set[bytes]:
+        """The sample's labels, with a note if they show the top of the table to be amiss."""
         label = self._reading.names.fields.label
         if label not in self._names:
             return set()
@@ -98,6 +100,9 @@ class Delimited:
         labels = {row[at].strip() for row in sample if row[at - 1] != header.columns[at - 1]}
         if header.end and header.columns[at].strip() in labels:
             self._reading.note(f"has {label!r} as a label too; {NO_HEADER}")
+        unlabelled = [row for row in sample if not row[at]]
+        if labels and unlabelled == sample[:1] and not any(v[:1].isdigit() for v in sample[0]):
+            self._reading.note("starts with a row that has no label or number; if units, remove it")
         return {label.encode() for label in labels if label}
 
     def _next(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:

@@ -17,6 +17,7 @@ _DOUBTFUL = (
     "line {row.line} starts a quoted value whose lines look like rows; "
     "if they are, set files.quotes=false"
 )
+_TOTAL = re.compile(rb"\W*(grand )?totals?:?\"?\s*[,;|\t]", re.IGNORECASE)
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Faults:
     separator: bytes
     labels: Collection[bytes]
     _remarked: set[str] = field(default_factory=set)
+    _totals_line: int | None = None
 
     def errors(self, rows: Table, text: bytearray) -> dict[int, str]:
         """The rows to reject. What is only odd gets a note, the first time."""
@@ -37,7 +39,13 @@ class Faults:
         if self.labels:
             doubtful = doubtful[(doubtful["breaks"] + 1) * (len(self.columns) - 1) >= _SUSPICIOUS]
         self._remark(_DOUBTFUL, doubtful)
+        if len(rows):
+            self._totals_line = rows[-1].line if _TOTAL.match(text, rows[-1].begin) else None
         return self._misshapen(rows) | _flawed(rows, text)
+
+    def conclude(self) -> None:
+        if self._totals_line:
+            self.reading.note(f"line {self._totals_line} looks like totals; if so, remove it")
 
     def mend(self, rows: Table, text: bytearray) -> bool:
         """Blank out what misled the splitter. True if `text` changed, and must be split again."""

@@ -200,3 +200,9 @@ def test_chunks_stay_small_behind_a_quote_that_never_closes(saved, monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK_CELLS", 16)
     path = saved('x,label\n"' + "1,a\n" * 20)
     assert [len(chunk) for chunk in Stream([path], Config(), note=lambda _: None)] == [4] * 5
+
+
+def test_rows_of_units_and_totals_are_pointed_out(saved):
+    units, totals = read(saved("name,x,label\n,kg,\ntotal,1,0\nb,2,1\nTotal,3,1\n")).notes
+    assert "if units" in units
+    assert "line 5 looks like totals" in totals
