@@ -7,11 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamclf.cli.inputs import add_input_arguments, input_paths, tell
 
 if TYPE_CHECKING:
+    from streamclf.cli.feeding import Work
     from streamclf.config import Config
     from streamclf.engine import Engine
     from streamclf.files.chunk import Chunk
@@ -38,15 +39,33 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config, title: str | None = None) -> int:
-    from streamclf.cli.feeding import engine_for, feed, need_records, write_metrics
-    from streamclf.files.outputs import STANDARD, check_outputs, writing
-    from streamclf.files.stream import Stream
-    from streamclf.history import History
+    from streamclf.cli.feeding import engine_for, write_metrics
+    from streamclf.files.outputs import STANDARD, check_outputs
 
     results, inputs = {"--out": args.out, "--report": args.report}, input_paths(args)
     check_outputs(results, [*inputs, args.load])
-    check_outputs(results, inputs, model=args.save)
+    check_outputs(results, inputs, model=args.save)  # It may replace the model that is loaded.
     engine = engine_for(args.files, config, args.load, fresh=args.fresh_scores)
+    names = ("standard input" if file == "-" else Path(file).name for file in args.files)
+    title = title or ", ".join(names)
+    metrics, work = _replay(args, engine, title)
+    if not args.json:
+        from streamclf.cli.summary import print_summary
+
+        screen = sys.stderr if STANDARD in results.values() else sys.stdout
+        print_summary(metrics, f"{title}, model {engine.config.model}", work, screen)
+    elif args.out != STANDARD:
+        write_metrics(sys.stdout.buffer, metrics)
+    return 0
+
+
+def _replay(args: argparse.Namespace, engine: Engine, title: str) -> tuple[dict[str, Any], Work]:
+    """Writes every output in full before any replaces an earlier file."""
+    from streamclf.cli.feeding import feed, need_records, write_metrics
+    from streamclf.files.outputs import writing
+    from streamclf.files.stream import Stream
+    from streamclf.history import History
+
     stream = Stream(
         args.files,
         engine.config,
@@ -55,9 +74,6 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
         need_label=args.load is None,
         known=engine.fields,
         note=tell,
-    )
-    title = title or ", ".join(
-        "standard input" if file == "-" else Path(file).name for file in args.files
     )
     history = History()
     with ExitStack() as outputs:
@@ -78,14 +94,7 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
             report.flush()
         if args.save:
             engine.snapshot().save(args.save)
-    if not args.json:
-        from streamclf.cli.summary import print_summary
-
-        screen = sys.stderr if STANDARD in results.values() else sys.stdout
-        print_summary(metrics, f"{title}, model {engine.config.model}", work, screen)
-    elif args.out != STANDARD:
-        write_metrics(sys.stdout.buffer, metrics)
-    return 0
+    return metrics, work
 
 
 def _charted(stream: Stream, engine: Engine, history: History) -> Iterator[Chunk]:

@@ -29,6 +29,11 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[Table, byt
     return cells, b"".join(encoded) + b"\n"
 
 
+def name_of(records: Cells, at: int) -> str:
+    cell = records.cells[at]
+    return records.text[cell.name : cell.name_end].tobytes().decode(errors="replace")
+
+
 def starts_of(counts: NDArray[np.int64 | np.bool_]) -> Ints:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 

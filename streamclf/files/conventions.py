@@ -25,21 +25,26 @@ class Conventions:
 
     decimal: str | None
     day_first: bool | None
+    mixed: bool
+    """The first rows have both decimal marks, and the commoner won."""
 
     @classmethod
     def of(cls, sample: Iterable[str], settings: FilesConfig) -> Self:
         values = {value for value in sample if len(value) < 40}
         day_first = _day_first(values) if settings.day_first is None else settings.day_first
-        return cls(settings.decimal or _decimal(values), day_first)
+        points, commas = _count_marks(values)
+        decimal = "," if commas > points else "." if points else None
+        return cls(settings.decimal or decimal, day_first, mixed=bool(points and commas))
 
 
-def _decimal(values: set[str]) -> str | None:
+def _count_marks(values: set[str]) -> tuple[int, int]:
+    """How many values can only have a decimal point, and how many only a decimal comma."""
     numbers = [" ".join(found[1].split()) for found in map(_DIGITS.match, values) if found]
     point, comma = (set(filter(re.compile(AMOUNT[mark]).match, numbers)) for mark in ".,")
     # Whole numbers in groups are no evidence: 10.100.200.100 may be an address.
     points = sum("." in number for number in point - comma)
     commas = sum("," in number for number in comma - point)
-    return "," if commas > points else "." if points else None
+    return points, commas
 
 
 def _day_first(values: set[str]) -> bool | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamclf.config.stream import FieldsConfig
 from streamclf.features.classes import spell_number
 from streamclf.features.headers import as_json
-from streamclf.files.cells import find
+from streamclf.files.cells import find, name_of
 from streamclf.kernels import Table
 from streamclf.records.batch import GENERATED, Cells, field_key
 
@@ -72,7 +72,7 @@ class _Objects:
     def __init__(self, records: Cells, fields: FieldsConfig) -> None:
         cells, text = records.cells, records.text.tobytes()
         self._starts = records.starts.tolist()
-        self._names = _names(cells, text)
+        self._names = _names(records)
         numbers = cells["number"]
         values = numbers.astype(object)
         whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
@@ -89,11 +89,11 @@ class _Objects:
         return dict(zip(self._names[span], self._values[span], strict=True))
 
 
-def _names(cells: Table, text: bytes) -> list[str]:
-    _, first, which = np.unique(cells["key"], return_index=True, return_inverse=True)
-    names = [_decode(text[cell.name : cell.name_end]) for cell in cells[first]]
-    spelled: list[str] = np.array(names, object)[which].tolist()
-    return spelled
+def _names(records: Cells) -> list[str]:
+    """Each cell's."""
+    _, first, which = np.unique(records.cells["key"], return_index=True, return_inverse=True)
+    names: list[str] = np.array([name_of(records, at) for at in first], object)[which].tolist()
+    return names
 
 
 def _decode(value: bytes) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from streamclf.errors import UserError
+from streamclf.files.cells import name_of
 from streamclf.files.conventions import AMOUNT, YEAR_LAST, Conventions
 from streamclf.files.numbers import UNREAD
 from streamclf.files.reading import Reading
-from streamclf.kernels import Bytes, Floats, Ints
+from streamclf.kernels import Bytes, Floats, Ints, Table
 from streamclf.records.batch import Cells
 
 _DRESSED = (
@@ -37,8 +38,20 @@ _DAYS = [
     rf"{_MONTH} \d\d?,? \d\d\d\d",
 ]
 _DATE = rf"^(?P<day>{'|'.join(_DAYS)})(?P<clock>(?:,? \d\d?:\d\d.*)?)$"
+_CURE = "set files.decimal to , or ."
 
 Array = Any  # pyarrow ships no types.
+
+
+class _Values(NamedTuple):
+    """Some cells, by index, and their text."""
+
+    at: Ints
+    strings: Array
+
+    def matching(self, pattern: str) -> "_Values":
+        mask = _matches(self.strings, pattern)
+        return _Values(self.at[mask], self.strings.filter(mask))
 
 
 @dataclass
@@ -50,39 +63,35 @@ class Spellings:
     conventions: Conventions
 
     def settle(self, records: Cells) -> Cells:
-        cells, text = records.cells, records.text
-        unread = np.flatnonzero(cells["number"] == UNREAD)
-        cells["number"][unread] = np.nan
-        values = _strings(text, cells["begin"][unread], cells["end"][unread])
+        cells = records.cells
+        at = np.flatnonzero(cells["number"] == UNREAD)
+        cells["number"][at] = np.nan
+        unread = _Values(at, _strings(records.text, cells["begin"][at], cells["end"][at]))
+        for column in _columns(records, unread.matching(_WITH_UNIT)):
+            self.reading.note(f"has units in column {column!r}; remove them to have numbers")
+        self._settle_amounts(cells, unread.matching(_DRESSED))
+        return self._settle_dates(records, unread.matching(_DATE))
 
-        def matching(pattern: str) -> tuple[Ints, Array]:
-            mask = pc.match_substring_regex(values, pattern)
-            return unread[mask.to_numpy(zero_copy_only=False)], values.filter(mask)
-
-        def column(at: int) -> str:
-            return text[cells["name"][at] : cells["name_end"][at]].tobytes().decode()
-
-        at, found = matching(_DRESSED)
-        if len(at):
-            numbers = self._numbers(found)
-            at, numbers = at[np.isfinite(numbers)], numbers[np.isfinite(numbers)]
-            cells["number"][at], cells["end"][at] = numbers, cells["begin"][at]
-        at, _ = matching(_WITH_UNIT)
-        for first in at[np.unique(cells["key"][at], return_index=True)[1]]:
-            self.reading.note(
-                f"has units in column {column(first)!r}; remove them to have it read as numbers"
+    def _settle_amounts(self, cells: Table, amounts: _Values) -> None:
+        if len(amounts.at):
+            numbers = self._numbers(amounts.strings)
+            at = amounts.at[np.isfinite(numbers)]
+            cells["number"][at], cells["end"][at] = (
+                numbers[np.isfinite(numbers)],
+                cells["begin"][at],
             )
-        at, found = matching(_DATE)
-        if not len(at):
+
+    def _settle_dates(self, records: Cells, found: _Values) -> Cells:
+        """The new spellings go at the end of the text."""
+        if not len(found.at):
             return records
         if self.conventions.day_first is None:
-            unsure = at[_matches(found, f"^(?:{YEAR_LAST})")]
-            for first in unsure[np.unique(cells["key"][unsure], return_index=True)[1]]:
-                self._unsure_of_dates(column(first))
-        dates = self._dates(found)
-        offsets = np.frombuffer(dates.buffers()[1], np.int32, len(dates) + 1) + len(text)
-        cells["begin"][at], cells["end"][at] = offsets[:-1], offsets[1:]
-        return records._replace(text=np.append(text, np.frombuffer(dates.buffers()[2], np.uint8)))
+            for column in _columns(records, found.matching(f"^(?:{YEAR_LAST})")):
+                self._unsure_of_dates(column)
+        _, offsets, spelled = self._dates(found.strings).buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(found.at) + 1) + len(records.text)
+        records.cells["begin"][found.at], records.cells["end"][found.at] = bounds[:-1], bounds[1:]
+        return records._replace(text=np.append(records.text, np.frombuffer(spelled, np.uint8)))
 
     def _numbers(self, values: Array) -> Floats:
         """NaN for what is not a number after all."""
@@ -92,6 +101,7 @@ class Spellings:
         point, comma = (_matches(values, AMOUNT[mark]) for mark in ".,")
         has_comma = _matches(values, ",")
         if self.conventions.decimal == ",":
+            self._check_points(point & comma & _matches(values, r"\."))
             point &= ~comma
         else:
             self._check_commas(values, point & comma & has_comma, comma & ~point & has_comma)
@@ -103,16 +113,20 @@ class Spellings:
             numbers[mask] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
         return numbers
 
+    def _check_points(self, ambiguous: Any) -> None:
+        doubtful = self.conventions.mixed or self.separator == ","
+        if doubtful and ambiguous.any() and not self.reading.settings.decimal:
+            self.reading.note(f"has decimal commas, so 1.234 is read as 1234; if wrong, {_CURE}")
+
     def _check_commas(self, values: Array, ambiguous: Any, decimal: Any) -> None:
         if self.reading.settings.decimal:
             return
-        cure = "set files.decimal to , or ."
         if ambiguous.any() and self.separator != "," and not self.conventions.decimal:
             value = values.filter(ambiguous)[0]
             cause = f"the comma in {value} may mark decimals or thousands"
-            raise UserError(f"{self.reading.file}: {cause}; {cure}")
+            raise UserError(f"{self.reading.file}: {cause}; {_CURE}")
         if decimal.any():
-            self.reading.note(f"has some decimal commas, yet 1.234 is read with a point; {cure}")
+            self.reading.note(f"has some decimal commas, yet 1.234 is read with a point; {_CURE}")
 
     def _unsure_of_dates(self, column: str) -> None:
         cause = f"has dates in column {column!r} that may start with the day or the month"
@@ -125,6 +139,11 @@ class Spellings:
         parts = pc.extract_regex(values, _DATE)
         days = _each(partial(_iso_day, day_first=self.conventions.day_first), parts.field("day"))
         return pc.binary_join_element_wise(days, _each(_iso_clock, parts.field("clock")), "")
+
+
+def _columns(records: Cells, values: _Values) -> list[str]:
+    _, first = np.unique(records.cells["key"][values.at], return_index=True)
+    return [name_of(records, at) for at in values.at[first]]
 
 
 def _strings(text: Bytes, begins: Ints, ends: Ints) -> Array:
@@ -150,10 +169,10 @@ def _each(function: Callable[[str], str], values: Array) -> Array:
 def _iso_day(day: str, day_first: bool | None) -> str:
     if not re.fullmatch(YEAR_LAST, day):
         day_first = not day[:4].isdecimal()
+    elif day_first is None:
+        return day
     try:
-        return (
-            day if day_first is None else parser.parse(day, dayfirst=day_first).date().isoformat()
-        )
+        return parser.parse(day, dayfirst=day_first).date().isoformat()
     except ValueError:
         return day
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from streamclf.files.cells import name_of
 from streamclf.files.chunk import Chunk
 from streamclf.files.names import Names, listed, missing_label
 from streamclf.records.batch import field_key
@@ -20,11 +21,11 @@ class Survey:
         self._seen: list[str] = []
 
     def look_in(self, chunk: Chunk, has_header: bool) -> None:
-        _, cells, text = chunk.records
+        cells = chunk.records.cells
         self._found = self._found or has_header or bool(np.isin(cells["key"], self._keys).any())
         if not (self._found or self._seen):
-            names = (text[cell.name : cell.name_end].tobytes() for cell in cells[:_SAMPLE_CELLS])
-            self._seen = [name.decode(errors="replace") for name in dict.fromkeys(names)]
+            sample = range(min(len(cells), _SAMPLE_CELLS))
+            self._seen = list(dict.fromkeys(name_of(chunk.records, at) for at in sample))
 
     def conclude(self, file: str, tell: Callable[[str], None]) -> None:
         if self._found or not self._seen:

@@ -66,6 +66,12 @@ def test_the_other_values_tell_what_a_mark_means(column):
     assert column("1.234", "1,234", "0.5", separator=";") == [1.234, 1234, 0.5]
 
 
+def test_a_doubtful_thousands_point_is_pointed_out(column):
+    assert column("1.234", "1,5") == [1234, 1.5]
+    assert "files.decimal" in column.notes[0]
+    assert column("1.234", "1,5", files={"decimal": "."}) == [1.234, 1.5]
+
+
 def test_an_ambiguous_comma_needs_the_setting(column):
     with pytest.raises(UserError, match=r"1,234 .*files\.decimal"):
         column("1,234", separator=";")
