@@ -20,7 +20,6 @@ from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
-from confluent_kafka.admin import AdminClient
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -176,8 +175,7 @@ class Trial:
             try:
                 return self.rig.committed() >= count
             except KafkaException as error:
-                print(f"the checker reconnects: {error.args[0].str()}", file=sys.stderr)
-                self.rig.admin = AdminClient(self.rig.client)
+                print(f"the checker waits: {error.args[0].str()}", file=sys.stderr)
                 return False
 
         until(done, PATIENCE_SECONDS, 0.2)

@@ -17,7 +17,6 @@ from typing import Any
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     Message,
     Producer,
     TopicPartition,
@@ -103,10 +102,13 @@ class Rig:
         self.client = {"bootstrap.servers": servers, "log_level": 0}
         self.admin = AdminClient(self.client)
         self._processes: list[Process] = []
+        self._watcher: Consumer | None = None
 
     def close(self) -> None:
         for process in self._processes:
             process.kill()
+        if self._watcher is not None:
+            self._watcher.close()
         del self.admin
 
     def start(self, *arguments: object, settings: Mapping[str, object] = {}, **env: str) -> Process:
@@ -169,6 +171,9 @@ class Rig:
 
     def committed(self) -> int:
         """The sum of the service's committed offsets."""
-        group = ConsumerGroupTopicPartitions(self.name)
-        asked = self.admin.list_consumer_group_offsets([group], request_timeout=10)
-        return sum(max(found.offset, 0) for found in asked[self.name].result().topic_partitions)
+        if self._watcher is None:
+            group = {"group.id": self.name, "isolation.level": "read_uncommitted"}
+            topics = filter(self.exists, (self.events, self.labels))
+            self._watched = [partition for topic in topics for partition in self.partitions(topic)]
+            self._watcher = self.consumer(**group)
+        return sum(max(found.offset, 0) for found in self._watcher.committed(self._watched, 10))

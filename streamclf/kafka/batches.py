@@ -111,7 +111,7 @@ def unpack(
 
     Stops after the batch that takes the decompressed size past `budget`.
     """
-    bodies: list[Bytes | memoryview] = []
+    bodies: list[memoryview] = []
     table, size, count, following = [], 0, 0, start
     for header, body, wanted in _committed(_split(data), aborted):
         following = max(following, header.first_offset + header.last_step + 1)
@@ -125,7 +125,7 @@ def unpack(
             count += min(header.records, len(plain))
         if size > budget:
             break
-    return _records(bytearray().join(bodies), table, count, start), following  # type: ignore[arg-type]
+    return _records(bytearray().join(bodies), table, count, start), following
 
 
 def _split(data: bytes) -> Iterator[tuple[_Header, memoryview]]:
@@ -160,7 +160,7 @@ def _committed(
         yield header, body, not (control or undone)
 
 
-def _inflate(body: memoryview, codec: int) -> Bytes | memoryview:
+def _inflate(body: memoryview, codec: int) -> memoryview:
     if not codec:
         return body
     if codec == _SNAPPY:  # It cannot expand more than about twentyfold.
@@ -168,12 +168,12 @@ def _inflate(body: memoryview, codec: int) -> Bytes | memoryview:
     for room in (min(16 * len(body), INFLATED_BYTES), INFLATED_BYTES):
         out = np.empty(room, np.uint8)
         try:
-            return out[: _STREAMS[codec](body, out)]
+            return out[: _STREAMS[codec](body, out)].data
         except cramjam.DecompressionError:
             continue
     # One record that is not JSON stands for the batch, and becomes its dead letter.
     notice = b"a compressed batch that does not expand within %d MiB" % (INFLATED_BYTES >> 20)
-    return next(pack(strings([b""]), strings([notice]), 1024)).data[_HEADER.size :]
+    return next(pack(strings([b""]), strings([notice]), 1024)).data[_HEADER.size :].data
 
 
 def _records(body: bytearray, table: list[Any], count: int, start: int) -> Fetched:

@@ -30,8 +30,9 @@ class _Lane:
 
     def receive(self, fetched: Fetched) -> None:
         if self.joiner is not None:
-            messages = self.joiner.feed(fetched)
-            fetched = Fetched.of(*([message[i] for message in messages] for i in range(3)))  # type: ignore[arg-type]
+            whole = self.joiner.feed(fetched)
+            places = [message.offset for message in whole], [message.time_ms for message in whole]
+            fetched = Fetched.of([message.data for message in whole], *places)
         self.held = Fetched.joined([self.held, fetched])
 
     def take(self, count: int) -> Fetched:

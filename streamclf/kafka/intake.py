@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -99,11 +99,11 @@ def _read(payload: bytes, feedback: bool, fields: FieldsConfig, room: int) -> _R
     return _Record(name, payload)
 
 
-def _field(record: dict[str, Any], name: str) -> msgspec.Raw | None:
+def _field(record: dict[str, msgspec.Raw], name: str) -> msgspec.Raw | None:
     """The value with a dotted name, whether it is nested or not."""
     for key, value in record.items():
         if key == name:
-            return value  # type: ignore[no-any-return]
+            return value
         nested = name.startswith(f"{key}.") and bytes(value).startswith(b"{")
         if nested and (found := _field(_OBJECT.decode(value), name[len(key) + 1 :])) is not None:
             return found

@@ -34,8 +34,8 @@ def check_events_topic(archive: Archive, progress: Progress) -> None:
     read = sorted(progress.topic_ids.keys() - {layout.lessons})
     if progress.sequence and topic not in read and not layout.kafka.accept_offsets:
         raise UserError(
-            f"service {layout.group} reads {' and '.join(read)}, not {topic}; give a second service "
-            "its own `name`, or move this model there with --set kafka.accept_offsets=true"
+            f"service {layout.group} reads {' and '.join(read)}, not {topic}; give a second "
+            "service its own `name`, or move this model there with --set kafka.accept_offsets=true"
         )
 
 

@@ -6,7 +6,7 @@ are zigzag varints; a key or value is its length, or -1 for null, and then its b
 
 import numpy as np
 
-from streamclf.kernels import Bytes, Ints, inline, kernel
+from streamclf.kernels import Bytes, Ints, inline, kernel, wide
 
 OVERHEAD = 24
 """The most that `pack` adds to a key and a value."""
@@ -24,7 +24,7 @@ def _read(data: Bytes, at: int, end: int) -> tuple[int, int]:
         value |= np.uint64(byte & 127) << np.uint64(shift)
         at += 1
         if byte < 128:
-            return np.int64(value >> np.uint64(1)) ^ -np.int64(value & np.uint64(1)), at  # type: ignore[return-value]
+            return wide(value >> np.uint64(1)) ^ -wide(value & np.uint64(1)), at
         shift += 7
     return _BAD, end
 
@@ -123,7 +123,7 @@ def murmur2(keys: Bytes, offsets: Ints, out: Ints) -> None:
         while at < end:
             word, size = 0, min(4, end - at)
             for i in range(size):
-                word |= np.int64(keys[at + i]) << (8 * i)  # type: ignore[assignment]
+                word |= wide(keys[at + i]) << (8 * i)
             if size == 4:
                 word = word * mix & mask
                 state = (state * mix ^ (word ^ word >> 24) * mix) & mask
