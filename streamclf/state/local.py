@@ -71,19 +71,30 @@ class Directory:
 
     def entries(self) -> Iterator[Entry]:
         """Those after the snapshot. Changes no file."""
-        # All are read first, since a running service may remove them.
-        files = [(n, path, path.read_bytes()) for n, path in self._journals() if n >= self.sequence]
+        files = [(start, path) for start, path in self._journals() if start >= self.sequence]
         if not files:
             raise self._damaged(f"{self._journal(self.sequence).name} is missing")
-        for start, path, data in files:
+        for start, path in files:
             if start != self.sequence:
                 raise self._damaged(f"entries {self.sequence} to {start - 1} are missing")
             try:
-                frames, end = read_frames(data)
+                frames, end = read_frames(path.read_bytes())
                 yield from map(self._next, frames)
             except (DamagedLogError, DamagedEntryError) as error:
                 raise self._damaged(f"in {path.name}, {error}") from None
             self._tail = (path, end)
+
+    def peek(self) -> tuple[Snapshot, list[Entry]]:
+        """All that is stored, without the lock. A checkpoint meanwhile means reading again."""
+        while True:
+            journals = self._journals()
+            try:
+                if (snapshot := self.snapshot()) is None:
+                    raise UserError(f"no service keeps its state in {self.path}; set state.dir")
+                return snapshot, list(self.entries())
+            except (UserError, FileNotFoundError):
+                if self._journals() == journals:
+                    raise
 
     def _next(self, frame: bytes) -> Entry:
         entry = Entry.decode(frame)

@@ -1,15 +1,19 @@
 """Samples a service once a second, so that the dashboard and scrapes never wait for the engine."""
 
 import asyncio
+import logging
+import re
 import time
 from collections import deque
 from typing import Any, NamedTuple
 
+from streamclf.history import Point
 from streamclf.service import Service, UnavailableError
 from streamclf.web.intake import Intake
 
 SAMPLES = 300
 _FIELDS = 30  # Offered in the box to try an event.
+_log = logging.getLogger(__name__)
 
 
 class Sample(NamedTuple):
@@ -24,6 +28,8 @@ class Monitor:
         self.metrics: dict[str, Any] | None = None
         """The latest metrics record, if this worker has one."""
         self._fields: list[str] = []
+        self._points: list[Point] = []
+        self._warned: set[str] = set()
         self.samples: deque[Sample] = deque(maxlen=SAMPLES)
 
     @property
@@ -49,8 +55,17 @@ class Monitor:
             self.metrics = None
         if self.metrics:
             self._service.history.add(self.metrics)
+            self._points = self._service.history.points  # In step with the metrics.
+            self._warn(self.metrics["warnings"])
         if engine := self._service.engine:
             self._fields = await self._service.call(lambda: engine.fields[:_FIELDS])
+
+    def _warn(self, warnings: list[str]) -> None:
+        """Log each once, though its counts go on rising. They quote settings, never events."""
+        for warning in warnings:
+            if (kind := re.sub(r"[\d,]", "", warning)) not in self._warned:
+                self._warned.add(kind)
+                _log.warning("%s", warning)
 
     def view(self) -> dict[str, Any]:
         """Everything that the dashboard draws."""
@@ -58,6 +73,6 @@ class Monitor:
             "status": self._service.status,
             "metrics": self.metrics,
             "fields": self._fields,
-            "history": self._service.history.points,
+            "history": self._points,
             "samples": list(self.samples),
         }

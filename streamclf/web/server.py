@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import uvicorn
 import uvloop
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from streamclf.config import Config
 from streamclf.errors import UserError
@@ -18,7 +19,21 @@ from streamclf.web.app import App
 from streamclf.web.guard import is_loopback
 
 _BACKLOG = 2048
+_HEAD_BYTES = 1 << 20
 _log = logging.getLogger(__name__)
+
+
+class _Protocol(HttpToolsProtocol):
+    """httptools alone would gather headers without end, before any token is seen."""
+
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        in_head = not self.cycle or self.cycle.scope is not self.scope
+        self._head_bytes = self._head_bytes + len(data) if in_head else 0
+        if self._head_bytes > _HEAD_BYTES:
+            self.transport.close()
 
 
 class _Server(uvicorn.Server):
@@ -94,7 +109,7 @@ async def _serve(service: Service, app: App, listener: socket.socket) -> None:
 def _settings(app: App, drain_seconds: int) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http="httptools",
+        http=_Protocol,
         ws="none",
         lifespan="off",
         log_config=None,

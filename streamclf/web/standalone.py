@@ -182,11 +182,9 @@ class StandaloneService(Service):
 
 def recover(config: Config) -> Engine:
     """The engine of a service, running or not, with all that it has acknowledged."""
-    directory = _directory(config)
-    if (snapshot := directory.snapshot()) is None:
-        raise UserError(f"no service keeps its state in {directory.path}; set state.dir")
+    snapshot, entries = _directory(config).peek()
     engine = _as_it_ran(snapshot)
-    for entry in directory.entries():
+    for entry in entries:
         apply(engine, entry)
     return engine
 

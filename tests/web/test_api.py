@@ -77,6 +77,14 @@ async def test_a_prediction_is_the_same_in_any_company(client):
     assert [response.json() for response in together] == alone
 
 
+async def test_a_service_that_gets_no_labels_logs_that_once(client, caplog):
+    for _ in range(2):
+        await client.post("/events", json=[{"x": 1}] * 10_000)
+        assert "\nstreamclf_warnings 1.0" in (await client.get("/metrics")).text
+    [message] = caplog.messages
+    assert "fields.label" in message
+
+
 async def test_records_fit_their_published_schemas(client):
     stream = events(30)
     records = {

@@ -147,6 +147,22 @@ async def test_the_journal_is_trimmed_behind_snapshots(standalone, tmp_path):
         assert module.recover(service.config).metrics() == (await client.get("/stats")).json()
 
 
+async def test_an_export_overtaken_by_a_checkpoint_reads_again(
+    standalone, crashed, tmp_path, monkeypatch
+):
+    load = Snapshot.load
+
+    def overtaken(path):
+        monkeypatch.undo()
+        snapshot = load(path)
+        shutil.rmtree(crashed.parent)
+        shutil.copytree(tmp_path / "live", crashed.parent)  # As its clean stop left it.
+        return snapshot
+
+    monkeypatch.setattr(Snapshot, "load", overtaken)
+    assert module.recover(standalone().config).metrics()["events"] == 30
+
+
 async def test_an_entry_that_breaks_the_engine_is_taken_back(standalone, monkeypatch):
     apply = module.apply
 

@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import httpx
 import pytest
 
 from streamclf.cli import logs
@@ -68,7 +69,7 @@ def test_a_write_cut_short_is_refused_and_the_logs_hold_no_content(serve):
     assert serve("--model", "nb").wait_until_ready().stats()["events"] == 6
 
 
-def test_the_client_and_a_second_process(serve):
+def test_limits_the_token_and_the_lock_hold_over_real_sockets(serve):
     limits = ["--set", "http.max_pending=7", "--set", "http.max_body_mb=1"]
     process = serve("--model", "nb", "--set", "http.token=t0ken", *limits).wait_until_ready()
     second = serve("--model", "nb")
@@ -79,6 +80,8 @@ def test_the_client_and_a_second_process(serve):
     assert "http.max_body_mb" in answers[20]["reason"]
     with Client(process.url, "wrong") as client, pytest.raises(UserError, match="401: the token"):
         client.request("/stats")
+    with pytest.raises(httpx.TransportError):
+        process.post("/events", {}, headers={"x-endless": "x" * 4_000_000})
     assert second.popen.wait() == 1
     assert "in use by another process" in second.log.splitlines()[-1]
     assert "t0ken" not in process.log

@@ -6,7 +6,8 @@ const columns = (rows, count) => Array.from({ length: count }, (_, i) => rows.ma
 
 function axis(options) {
   const line = { stroke: () => colour("line"), width: 1 };
-  return { stroke: () => colour("soft"), font: "11px system-ui", grid: line, ticks: { show: false }, ...options };
+  const font = `11px ${getComputedStyle(document.body).fontFamily}`;
+  return { stroke: () => colour("soft"), font, grid: line, ticks: { show: false }, ...options };
 }
 
 function plot(id, height, options) {
