@@ -94,13 +94,14 @@ def _accuracy(corpora: dict[str, Corpus], folder: Path) -> None:
         scores = [r["proba"]["spam"] if r["prediction"] else 0.5 for r in records]
         said = np.array([str(record["prediction"]) for record in records])
         ours = _loss(spam, scores), int((said != np.where(spam, "spam", "ham")).sum())
-        rows.append([name, *cells, f"{ours[0]:.3f} ({ours[1]})", _goal(ours, TARGETS.get(name))])
+        cells += [f"{ours[0]:.3f} ({ours[1]})", (said == "None").sum()]
+        rows.append([name, *cells, _goal(ours, TARGETS.get(name))])
         ours = _mistakes(spam, np.array([record.get("verdict") == "spam" for record in records]))
         theirs = _mistakes(spam, np.array(bogo) >= BOGOFILTER_SPAM)
         goal = _goal(ours, VERDICTS_TARGET if name == "spamassassin" else None)
         verdicts.append([name, "{} ({})".format(*theirs), "{} ({})".format(*ours), goal])
     print("1-AUC in per cent (errors: at 0.5, and for Bogofilter at its best cut-off).\n")
-    print_table(["Corpus", "River", "VW", "Bogofilter", "streamclf", "Target"], rows)
+    print_table(["Corpus", "River", "VW", "Bogofilter", "streamclf", "Abstained", "Target"], rows)
     print("Good messages marked as spam (spams not marked), at the default cut-offs.\n")
     print_table(["Corpus", "Bogofilter", "streamclf", "Target"], verdicts)
 

@@ -167,7 +167,7 @@ def test_the_guides_recipe_under_procmail(model, tmp_path):
     for mail in SPAM, b"X-Streamclf: spam\n" + HAM, DOUBTFUL:
         deliver(mail)
     (tmp_path / "spam.model").unlink()
-    deliver(SPAM)
+    deliver(b"X-Streamclf: unsure\n" + SPAM)
     for folder, count in (".Junk", 1), (".Unsure", 1), ("Inbox", 2):
         assert len(list((tmp_path / folder / "new").iterdir())) == count
     assert SPAM in next((tmp_path / ".Junk/new").iterdir()).read_bytes()

@@ -124,7 +124,7 @@ def test_late_labels_teach_as_well(rng):
     model, answers = model_for(), answers_for(steps)
     model.run(steps, answers)
     assert accuracy(answers.proba[~is_label][500:], labels[500:]) > 0.95
-    assert model.report()["members"]["word counts"]["accuracy"] < 1  # Judged before the label.
+    assert model.report()["members"]["counts"]["accuracy"] < 1  # Judged before the label.
 
 
 def test_it_follows_drift(rng):

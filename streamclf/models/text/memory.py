@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.kernels import Floats, Ints, Table, layout
 
-MEMBERS = ("prior", "word counts", "hard words", "linear words", "hard headers", "linear headers",
-           "similar text", "near copy")  # fmt: skip
+MEMBERS = ("prior", "counts", "hard", "linear", "hard_headers", "linear_headers", "similar", "copy")
 PRIOR, COUNTS, HARD, LINEAR, _, _, SIMILAR, COPY = range(len(MEMBERS))
 """A mail's headers and its text are two *parts*, and each has its own hard and linear member, at
 `HARD + 2 * part`. Otherwise a mailing list's many headers would drown out a short spam."""
