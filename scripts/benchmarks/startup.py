@@ -13,6 +13,8 @@ def _rows(args: argparse.Namespace) -> Iterator[list[str]]:
         ("`demo`, first run, with compiling", ["demo"], 1, 30),
         ("`demo`, later runs", ["demo"], 3, 3),
     ]:
+        if args.quick and "compiling" in name:
+            continue
         seconds = timed(*cache, *STREAMCLF, *arguments, repeat=repeat).seconds
         yield [name, f"{seconds:.2f} s", f"{most} s, {'met' if seconds <= most else 'SHORT'}"]
 
