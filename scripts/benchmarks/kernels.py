@@ -17,6 +17,7 @@ from streamclf import hashing, lanes, models
 from streamclf.config import Config
 from streamclf.features.text import SPAN, tokenise
 from streamclf.models.blend.memory import SLOTS
+from streamclf.models.knn.upkeep import SKETCH_FROM
 from streamclf.models.knn.window import empty_blocks
 
 SHAPES = [(8, 2), (54, 7)]
@@ -85,12 +86,14 @@ def _rows(rows: int) -> Iterator[tuple[str, float, float, str]]:
         name = f"nb, {features} features, {classes} classes"
         yield name, took, divisions * divide, f"{divisions} vector divisions"
     for features, classes in SHAPES:
-        values = features * WINDOW
-        limit = max(
-            (_reading(4 * values), f"reading {4 * values // 1000} kB"),
-            (2 * values * multiply, f"{2 * values:,} operations"),
-        )
         for metric in ("euclidean", "manhattan", "chebyshev", "cosine", "hamming"):
+            size = (
+                features * WINDOW * (2 if metric == "euclidean" and features >= SKETCH_FROM else 4)
+            )
+            limit = max(
+                (_reading(size), f"reading {size // 1000} kB"),
+                (size / 2 * multiply, f"{size // 16:,} vector operations"),
+            )
             took = _model("knn", features, classes, rows, knn={"metric": metric})
             yield f"knn, {features} features, {metric}", took, *limit
     for features, classes in SHAPES:

@@ -178,3 +178,22 @@ def test_only_the_first_different_words_of_a_long_text_count():
     driver = Driver("knn", k=1)
     driver.learn([({"text": words}, 0)])
     assert driver.explain({"text": words[:2048]})["neighbors"][0]["distance"] == 0
+
+
+@pytest.mark.parametrize("scale", ["standard", "minmax", "none"])
+@pytest.mark.parametrize("features", [17, 150])
+def test_the_sketch_loses_no_neighbour(features, scale, monkeypatch, rng):
+    table = rng.normal(size=(400, 3)).round(1) @ rng.normal(size=(3, features))
+    table[:, 0] += 1e12 + np.arange(400) ** 2 / 1e5
+    table[:, 1] = np.arange(400) % 130 == 129
+    table[[150, 300, 301]] *= [[1e9], [-50], [50]]
+    events = rows_of(table)
+    del events[270]["x5"]
+    lists = []
+    for columns in (16, 1000):
+        monkeypatch.setattr(upkeep, "SKETCH_FROM", columns)
+        driver = Driver("knn", window=100, scale=scale, weights={"x2": 3})
+        steps = driver.steps([(PREDICT | LEARN, event, 0, 0, 0) for event in events])
+        lists.append(driver.model.neighbours(steps))
+        assert driver.model._search.query[0].sketched == (columns == 16)
+    assert_array_equal(*lists)

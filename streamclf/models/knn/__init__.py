@@ -1,6 +1,6 @@
 """Exact nearest neighbours among the latest examples.
 
-A search measures every example roughly, in single precision and 32 at a time. The rough figure
+A search measures every example roughly, in 16 or 32 bits and 32 at a time. The rough figure
 only rules out: whatever could be among the nearest is measured again, exactly.
 """
 

@@ -101,7 +101,7 @@ class Knn:
         self._classes = max(self._classes, classes)
         if columns > len(self._window.kinds):
             # Up to an eighth more, or a trickle of new fields would copy the window each time.
-            stride = 1 << max(columns.bit_length() - 4, 0)
+            stride = 1 << (columns.bit_length() - 4) if columns > 128 else 1
             self._arrange(self._saved(), -(-columns // stride) * stride)
 
     def rename(self, names: Names) -> None:
@@ -124,8 +124,9 @@ class Knn:
     def _take(self, steps: Steps, proba: Floats, lists: Table) -> None:
         done = 0
         while True:
-            tables = self._window, self._search, self._texts, self._upkeep.forest
-            done = self._kernel.call(*steps, proba, lists, done, self._upkeep.due, *tables)
+            upkeep = self._upkeep
+            tables = self._window, self._search, upkeep.sketch, self._texts, upkeep.forest
+            done = self._kernel.call(*steps, proba, lists, done, upkeep.due, *tables)
             if done == len(steps.head):
                 return
             self._make_room(steps.head[done])

@@ -133,7 +133,7 @@ def _arrange(points: Singles, order: Ints, window: Window, query: Table, stack: 
 @inline
 def _rescale(points: Singles, column: int, window: Window, query: Table) -> None:
     """Bring a column to the units of distance; values that must match span their weight."""
-    scale = scale_of(window, column, query[0].scale)
+    scale = scale_of(window, np.uint64(column), query[0].scale)
     if window.kinds[column] == CATEGORICAL or query[0].metric == HAMMING:
         widest = 1e-30
         for row in range(len(points)):

@@ -147,18 +147,18 @@ def _cosine(search: Search, plain: bool, blocks: Singles, block: int) -> Lanes:
 
 
 @inline
-def _widened(query: Struct, distance: float) -> float:
+def _widened(query: Struct, distance: float, slack: float) -> float:
     error = (query.terms + 8) * _EPSILON
     if query.metric == COSINE:
         return float(distance + 2 * error)
     if query.metric == MINKOWSKI:
         error += _POWER_ERROR
-    return float((distance + query.slack) * (1.0 + error))
+    return float((distance + slack) * (1.0 + error))
 
 
 @inline
 def ceiling(query: Struct, distance: float) -> float:
-    rough = _widened(query, distance)
+    rough = _widened(query, distance, query.slack)
     if query.metric == EUCLIDEAN:
         rough *= rough
     elif query.metric == MINKOWSKI:
@@ -173,4 +173,4 @@ def likely_distance(query: Struct, rough: float) -> float:
         rough = math.sqrt(rough)
     elif query.metric == MINKOWSKI:
         rough **= 1.0 / query.p
-    return _widened(query, rough)
+    return _widened(query, rough, query.slack / 4)

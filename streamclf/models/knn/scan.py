@@ -58,8 +58,11 @@ def _measure(search: Search, window: Window, begin: int, end: int, least: Lanes)
     """Fill `search.distances` for a span of slots, and lower `least` by its whole blocks."""
     first, last = _blocks(begin, end)
     for block in range(first, last):
-        rough = to_examples(search, window.rough, block)
-        store(search.distances, (block * BLOCK,), rough)
+        if search.query[0].sketched:
+            rough = load(search.distances, (block * BLOCK,), BLOCK)
+        else:
+            rough = to_examples(search, window.rough, block)
+            store(search.distances, (block * BLOCK,), rough)
         if begin <= block * BLOCK <= end - BLOCK:
             least = minimum(rough, least)
     return least

@@ -7,6 +7,7 @@ from streamclf.kernels import Floats, Table, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.knn.forest import Forest, find_nearest
 from streamclf.models.knn.query import Search, add_text, begin, finish
+from streamclf.models.knn.sketch import Sketch, draw, measure_sketch
 from streamclf.models.knn.texts import Texts, add_text_of, fits, measure_text, take_text
 from streamclf.models.knn.votes import vote
 from streamclf.models.knn.window import Window, insert, relabel
@@ -23,6 +24,7 @@ def take_steps(
     due: int,
     window: Window,
     search: Search,
+    sketch: Sketch,
     texts: Texts | None,
     forest: Forest | None,
 ) -> int:
@@ -33,6 +35,7 @@ def take_steps(
     query = search.query[0]
     for index in range(start, len(head)):
         step = head[index]
+        own = values[step.first : step.last]
         words = take_text(texts, tokens[step.first_token : step.last_token])
         slot = window.learned[0] % window.size
         if step.action & LEARN and (slot == len(window.labels) or not fits(texts, words)):
@@ -42,13 +45,14 @@ def take_steps(
                 return index
             query.found = 0
             if window.learned[0] > 0:
-                begin(search, window, step, values)
+                begin(search, window, own)
                 has_text = query.text_weight > 0 and measure_text(
                     texts, window, words, search.text_gaps
                 )
                 if has_text:
                     add_text(search)
                 finish(search)
+                query.sketched = measure_sketch(sketch, search, min(window.learned[0], window.size))
                 find_nearest(search, window, forest, has_text)
             step.choice = vote(
                 search.nearest[: query.found], query.vote, proba[index, : step.classes]
@@ -57,7 +61,8 @@ def take_steps(
                 lists[index, place] = search.nearest[place]
         if step.action & LEARN:
             add_text_of(texts, window, words)
-            insert(window, slot, step, values)
+            draw(sketch, slot, own)
+            insert(window, slot, step, own)
         elif step.action & CORRECT:
             relabel(window, step)
     return len(head)

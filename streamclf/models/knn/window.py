@@ -42,38 +42,42 @@ class Window(NamedTuple):
 
 
 @inline
-def scale_of(window: Window, column: int, scale: int) -> float:
+def scale_of(window: Window, column: np.uint64, scale: int) -> float:
     """What a difference in a column of numbers is multiplied by; zero if it has never varied."""
     if scale == UNSCALED:
         return 1.0
-    columns, lane = window.columns[np.uint64(column >> 2)], np.uint64(column & 3)
+    columns, lane = window.columns[column >> np.uint64(2)], column & np.uint64(3)
     return float(columns.per_deviation[lane] if scale == STANDARD else columns.per_range[lane])
 
 
 @inline
 def insert(window: Window, slot: int, step: Struct, values: Table) -> None:
-    """Put a step's example in a slot, in place of the oldest."""
-    block, lane = np.uint64(slot // BLOCK), np.uint64(slot % BLOCK)
-    row = window.values[slot]
-    for at in range(len(row)):
-        if not math.isnan(row[at]):
-            window.gauges[at].present -= 1
-            row[at] = window.rough[block, at, lane] = np.nan
-    for index in range(step.first, step.last):
-        entry = values[np.uint64(index)]
+    """Put a step's example, which has `values`, in a slot, in place of the oldest."""
+    row, rough = window.values[slot], window.rough[slot // BLOCK, :, slot % BLOCK]
+    if len(values) < len(row):
+        _vacate(window.gauges, row, rough)
+    for index in range(len(values)):
+        entry = values[index]
         column, value = np.uint64(entry.column), entry.value
         gauge = window.gauges[column]
-        if gauge.present == 0:
-            gauge.origin = value
-        gauge.present += 1
-        row[column] = value
-        window.rough[block, column, lane] = value - gauge.origin
-        window.kinds[column] = CATEGORICAL if entry.categorical else NUMERIC
-    for index in range(gather(values[step.first : step.last], window.quads)):
+        if math.isnan(row[column]):
+            gauge.origin = gauge.origin if gauge.present else value
+            gauge.present += 1
+            window.kinds[column] = CATEGORICAL if entry.categorical else NUMERIC
+        row[column], rough[column] = value, value - gauge.origin
+    for index in range(gather(values, window.quads)):
         _observe(window.columns[window.quads[index].at], window.quads[index])
     window.labels[slot] = step.label
     window.keys[slot] = step.key
     window.learned[0] += 1
+
+
+@inline
+def _vacate(gauges: Table, row: Floats, rough: Singles) -> None:
+    for column in range(len(row)):
+        if not math.isnan(row[column]):
+            gauges[column].present -= 1
+            row[column] = rough[column] = np.nan
 
 
 @inline
