@@ -1,21 +1,17 @@
-"""Prequential accuracy and calibration of the default model, beside MOA's best learners.
+"""Prequential accuracy and calibration of the default model on the public streams.
 
-On the public streams the peers' figures are recorded ones, because their forests are slow. On the
-held-out streams, which played no part in choosing the model's constants, they run here.
+The peers' figures are recorded ones, from MOA 24.07, because its forests are slow.
 """
 
 import argparse
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from river import datasets
-from river.datasets import synth
 
-from scripts.benchmarks.common import STREAMCLF, moa_classpath, print_table, public_data, timed
+from scripts.benchmarks.common import STREAMCLF, print_table, public_data, timed
 
 RECORDED_PEERS = ("NB", "kNN", "SAM-kNN", "ARF", "SRP")
 RECORDED = {
@@ -30,30 +26,7 @@ RECORDED = {
     "interchanging_rbf": (48.33, 92.91, 94.76, 97.39, 97.41),
     "transient_chessboard": (16.59, 83.41, 93.46, 79.86, 91.34),
 }
-LIVE_PEERS = {
-    "NB": "bayes.NaiveBayes",
-    "SAM-kNN": "(lazy.SAMkNN -k 5 -w 5000)",
-    "ARF": "(meta.AdaptiveRandomForest -s 100)",
-    "SRP": "(meta.StreamingRandomPatches -s 100)",
-}
 LEAST_MARGIN, MEAN_MARGIN = -0.1, 2.0
-HELD_OUT_ROWS = 4000
-
-
-def _held_out(rows: int) -> dict[str, Iterable]:
-    def switch(before: Iterable, after: Iterable) -> list:
-        return [*islice(before, rows // 2), *islice(after, rows // 2)]
-
-    return {
-        "phishing": datasets.Phishing(),
-        "bananas": datasets.Bananas(),
-        "shuttle": datasets.Shuttle(),
-        "waveform": synth.Waveform(seed=5),
-        "agrawal 3, then 6": switch(*(synth.Agrawal(f, 5, True, 0.05) for f in (3, 6))),
-        "sine, reversed": switch(*(synth.Sine(f, 5, has_noise=True) for f in (2, 3))),
-        "stagger 1, then 2": switch(*(synth.STAGGER(f, 5) for f in (1, 2))),
-        "mixed, reversed": switch(*(synth.Mixed(f, 5) for f in (0, 1))),
-    }
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
@@ -66,7 +39,7 @@ def _replay(path: Path, *options: object) -> dict:
     return json.loads(timed(*STREAMCLF, "replay", "--json", path, *options).stdout)
 
 
-def _measure(path: Path, folder: Path) -> tuple[float, list[str]]:
+def measure(path: Path, folder: Path) -> tuple[float, list[str]]:
     """Our accuracy; and as cells, that with late labels, the log loss and the calibration error."""
     out = folder / "predictions.jsonl"
     metrics = _replay(path, "--out", out)
@@ -84,21 +57,7 @@ def _measure(path: Path, folder: Path) -> tuple[float, list[str]]:
     ]
 
 
-def _moa(table: pl.DataFrame, learner: str, folder: Path) -> float:
-    path = folder / "stream.arff"
-    attributes = "".join(f"@attribute x{j} numeric\n" for j in range(table.width - 1))
-    classes = ",".join(table["label"].unique(maintain_order=True))
-    rows = table.write_csv(include_header=False)
-    path.write_text(f"@relation stream\n{attributes}@attribute label {{{classes}}}\n@data\n{rows}")
-    task = (
-        f"EvaluateInterleavedTestThenTrain -l {learner} -f 1000000000 -s (ArffFileStream -f {path})"
-    )
-    output = timed("java", "-cp", moa_classpath(), "moa.DoTask", task).stdout
-    header, *_, last = (line.split(",") for line in output.strip().splitlines())
-    return float(last[header.index("classifications correct (percent)")])
-
-
-def _print(peers: Iterable[str], results: Iterator[tuple]) -> list[float]:
+def print_results(peers: Iterable[str], results: Iterator[tuple]) -> list[float]:
     """Returns our margins over the best peer."""
     margins = []
 
@@ -120,31 +79,15 @@ def _print(peers: Iterable[str], results: Iterator[tuple]) -> list[float]:
 def _public(args: argparse.Namespace) -> Iterator[tuple]:
     for name in ["keystroke"] if args.quick else RECORDED:
         path = public_data(args, f"streams/{name}.csv.gz")
-        yield name, RECORDED[name], *_measure(path, args.scratch)
-
-
-def _unseen(args: argparse.Namespace) -> Iterator[tuple]:
-    size = 400 if args.quick else HELD_OUT_ROWS
-    for name, stream in islice(_held_out(size).items(), 1 if args.quick else None):
-        table = pl.DataFrame(
-            {f"x{j}": float(value) for j, value in enumerate(x.values())} | {"label": f"c{int(y)}"}
-            for x, y in islice(stream, size)
-        )
-        table.write_csv(path := args.scratch / "stream.csv")
-        theirs = [_moa(table, learner, args.scratch) for learner in LIVE_PEERS.values()]
-        yield name, theirs, *_measure(path, args.scratch)
+        yield name, RECORDED[name], *measure(path, args.scratch)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.only in "public":
-        print("Accuracy and calibration error in %, on the public streams.\n")
-        margins = _print(RECORDED_PEERS, _public(args))
-        for what, margin, target in (
-            ("Least", min(margins), LEAST_MARGIN),
-            ("Mean", np.mean(margins), MEAN_MARGIN),
-        ):
-            verdict = "met" if margin >= target else "SHORT"
-            print(f"{what} margin: {margin:+.2f} (target {target:+g}, {verdict})\n")
-    if args.only in "held-out":
-        print("The same on held-out streams.\n")
-        print(f"Mean margin: {np.mean(_print(LIVE_PEERS, _unseen(args))):+.2f}\n")
+    print("Accuracy and calibration error in %.\n")
+    margins = print_results(RECORDED_PEERS, _public(args))
+    for what, margin, target in (
+        ("Least", min(margins), LEAST_MARGIN),
+        ("Mean", np.mean(margins), MEAN_MARGIN),
+    ):
+        verdict = "met" if margin >= target else "SHORT"
+        print(f"{what} margin: {margin:+.2f} (target {target:+g}, {verdict})\n")

@@ -107,3 +107,13 @@ def test_a_state_that_points_out_of_bounds_is_refused(rng):
     state["memory.labels"][7] = 3
     with pytest.raises(ValueError, match="out of range"):
         new_blend(4, 3).restore(state)
+
+
+def test_a_shard_learns_nearly_as_much_from_other_shards_examples(rng):
+    table, labels = clusters(rng, 8000, columns=3)
+    table = np.column_stack([table, rng.normal(size=(8000, 5))])
+    own = np.arange(8000) % 4 == 0
+    steps = steps_of(table, labels, 3, np.where(own, PREDICT | LEARN, LEARN))
+    run(new_blend(8, 3), steps)
+    right = steps.head["choice"] == labels
+    assert right[own].mean() > Trained(table, labels).right[own].mean() - 0.015

@@ -40,7 +40,7 @@ class Blend:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._screen = Screen(np.zeros(0, HABIT), np.zeros(1, PACE))
+        self._screen = Screen(np.zeros(0, HABIT), np.zeros(1, PACE), config.kafka.shards > 1)
         self._memory = memory.empty_memory()
         self._metric = metric.empty_metric()
         self._network = network.empty_network()

@@ -15,7 +15,6 @@ from streamclf.models.blend.search import Search, choose, distance_of, scan, slo
 from streamclf.models.stacker import Evidence
 
 _ALL = len(HORIZONS)
-_SETTLED = 20_000
 _NEAR, _WIDE = 8, 20  # neighbours in a vote
 
 
@@ -40,9 +39,7 @@ def consult_neighbours(
         event = cells[step.first : step.last]
         set_heed(event, metric.fields)
         predicting, learning = step.action & PREDICT, step.action & LEARN
-        # Searching is the cost that shards divide, so one learns its weights from the others'
-        # examples only until they have settled.
-        if predicting or (learning and (step.origin >= 0 or metric.progress[0].lessons < _SETTLED)):
+        if predicting or (learning and step.origin >= 0):
             scan(memory.codes, event, metric.fields, search)
             choose(search, window_slot(memory, 0), AGE * metric.age[0].weight)
             for member in range(2 * _ALL + 2 if predicting else 0):

@@ -32,17 +32,23 @@ HABIT = layout(
 )
 """How a numeric field behaves from one example to the next."""
 
-PACE = layout(gap=np.float64, credit=np.int64)
-"""The longest recent wait for a label, and how many more may be learned without a rehearsal."""
+PACE = layout(
+    gap=np.float64,  # the longest recent wait for a label, in events
+    credit=np.int64,  # how many more labels may go without a rehearsal
+    labels=np.int64,
+)
 
 _EPOCH = 1e8  # No smaller number is a plausible Unix time.
 _LEAST_PAUSE, _LONGEST_PAUSE = 32, 2000
-_CREDIT, _MOST_CREDIT = 64, 1 << 17
+_FEW, _SETTLED = 1000, 20_000  # labels
+_DENSE_GAP = 8
+_CREDIT, _SHARD_CREDIT, _MOST_CREDIT = 64, 15, 1 << 17
 
 
 class Screen(NamedTuple):
     habits: Table  # [column]
     pace: Table  # [1]
+    sharded: bool
 
 
 class Screened(NamedTuple):
@@ -75,11 +81,7 @@ def screen_steps(
         if kept.action:
             end = _sift(values[step.first : step.last], screen.habits, kept, screened.values)
         if kept.action & LEARN:
-            pace.gap = max(0.9995 * pace.gap, step.quiet)
-            if _needs_rehearsal(step, pace):
-                whole = screened.whole[index]
-                kept.action = whole.action = PREDICT | LEARN
-                whole.origin = index
+            _plan_lesson(pace, screen.sharded, index, kept, screened.whole[index])
             for at in range(step.first, step.last):
                 if not values[at].categorical:
                     _note(screen.habits[values[at].column], values[at].value)
@@ -114,18 +116,26 @@ def _sift(given: Table, habits: Table, kept: Struct, values: Table) -> int:
 
 
 @inline
-def _needs_rehearsal(step: Struct, pace: Struct) -> bool:
-    """Whether to answer an event that was never predicted, for the blend to learn from.
+def _plan_lesson(pace: Struct, sharded: bool, index: int, kept: Struct, whole: Struct) -> None:
+    """Decide how much work an example that this model never predicted is worth.
 
-    That costs a prediction, so it is skipped while real answers are getting labels, as in a shard.
+    If no answers of its own are getting labels, it *rehearses*: it answers, to learn from that.
+    But searching is the cost that shards divide, so a shard rehearses only now and then, and
+    otherwise searches only while labels are plentiful and the field weights have yet to settle.
     """
-    if step.action & PREDICT or step.origin >= 0:
+    pace.gap = max(0.9995 * pace.gap, min(whole.quiet, _LONGEST_PAUSE), 1e-9)
+    pace.labels += 1
+    if kept.action & PREDICT or kept.origin >= 0:
         pace.credit = min(pace.credit + _CREDIT, _MOST_CREDIT)
-    elif pace.credit > 0:
-        pace.credit -= 1
+    elif pace.credit <= 0:
+        kept.action = whole.action = PREDICT | LEARN
+        whole.origin = index
+        pace.credit = _SHARD_CREDIT if sharded and pace.labels > _FEW else 0
     else:
-        return True
-    return False
+        pace.credit -= 1
+        plentiful = pace.credit > _SHARD_CREDIT and pace.gap < _DENSE_GAP
+        if plentiful and pace.labels < _SETTLED:
+            kept.origin = index
 
 
 @inline
