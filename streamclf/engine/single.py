@@ -96,7 +96,7 @@ class Single:
         scratch, event = self._teaching if learns else self._asking, self._event
         self._position[0] = self._engine.taken + 1
         self._encode(self._cells, self._encoder.words, scratch, event)
-        spans, _, faults, _ = self._reports[learns]
+        spans, _, faults, _, _, _ = self._reports[learns]
         if faults:
             reason = self._encoder.reason(self._cells, scratch.rows[0])
             scratch.rows["fault"] = 0

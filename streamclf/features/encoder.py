@@ -11,8 +11,10 @@ from streamclf import limits
 from streamclf.arrays import State, adopt, named
 from streamclf.config import Config
 from streamclf.features import encoding, events, glossary, roles, strings, text
+from streamclf.features import scratch as faults
 from streamclf.features.classes import is_blank, spell_number
 from streamclf.features.events import Events
+from streamclf.features.scratch import ROW, RUN, SEEN, SPELLING, SPELLING_SLOTS, Scratch, Vocabulary
 from streamclf.features.times import read_times
 from streamclf.kernels import Table
 from streamclf.records.batch import Batch, Cells, as_bytes
@@ -20,13 +22,13 @@ from streamclf.records.digits import ROOM
 
 _INCOMPLETE = "feedback needs both {id!r} and {label!r}"
 REASONS = {
-    encoding.TOO_LARGE: f"{{field!r}} is beyond ±{limits.MAGNITUDE:g}",
-    encoding.NOT_A_NUMBER: "{field!r} is in fields.numeric but is not a number",
-    encoding.LONG_ID: f"the id is longer than {limits.ID_BYTES} bytes, or too large a number",
-    encoding.LONG_LABEL: f"the label is longer than {limits.LABEL_BYTES} bytes",
-    encoding.NESTED: "{field!r} is inside the id or the label, which must be single values",
-    encoding.INCOMPLETE: _INCOMPLETE,
-    encoding.TOO_WIDE: f"more than {limits.RECORD_FIELDS} fields",
+    faults.TOO_LARGE: f"{{field!r}} is beyond ±{limits.MAGNITUDE:g}",
+    faults.NOT_A_NUMBER: "{field!r} is in fields.numeric but is not a number",
+    faults.LONG_ID: f"the id is longer than {limits.ID_BYTES} bytes, or too large a number",
+    faults.LONG_LABEL: f"the label is longer than {limits.LABEL_BYTES} bytes",
+    faults.NESTED: "{field!r} is inside the id or the label, which must be single values",
+    faults.INCOMPLETE: _INCOMPLETE,
+    faults.TOO_WIDE: f"more than {limits.RECORD_FIELDS} fields",
 }
 
 
@@ -46,19 +48,20 @@ class Encoder:
     def __init__(self, config: Config) -> None:
         self._fields = config.fields
         self.rich = config.model == "auto"
-        self.words = encoding.Vocabulary(
+        self.words = Vocabulary(
             roles.declare(config.fields),
             glossary.create(limits.NAME_BYTES),
             glossary.create(strings.CATEGORY_BYTES),
         )
-        self._seen = np.empty(limits.RECORD_FIELDS, encoding.SEEN)
+        self._plain = np.empty(limits.RECORD_FIELDS, np.uint16)
+        self._seen = np.empty(limits.RECORD_FIELDS, SEEN)
 
     def encode(self, batch: Batch, taken: int, learn: bool) -> Encoded:
         """`taken` records came before this batch. Unless `learn`, labels are not read."""
         records, errors = batch.records, dict(batch.errors)
         scratch = self.scratch(len(batch), int(records.starts[-1]))
         scratch = _describe_rows(batch, taken, scratch)
-        scratch.run[0] = (0, 0, 0, batch.anonymous, batch.distinct, learn, learn)
+        scratch.run[0] = (0, 0, 0, 0, 0, batch.anonymous, batch.distinct, learn, learn)
         longest_source = max(len(source.encode()) for source in batch.sources)
         id_bytes = len(batch) * max(limits.ID_BYTES, longest_source + ROOM)
         out = events.allocate(len(batch), len(scratch.spans), 0, id_bytes + ROOM)
@@ -67,12 +70,12 @@ class Encoder:
         if self._fields.time and learn:
             errors = read_times(batch, self._fields.time, out.head["time_ms"]) | errors
         if errors:
-            scratch.rows["fault"][list(errors)] = encoding.UNREADABLE
+            scratch.rows["fault"][list(errors)] = faults.UNREADABLE
 
         encoding.encode(records, self.words, scratch, out)
 
-        span_count, label_count, faults, *_ = scratch.run[0].item()
-        for row in np.flatnonzero(scratch.rows["fault"]).tolist() if faults else ():
+        span_count, label_count, faulty, *_ = scratch.run[0].item()
+        for row in np.flatnonzero(scratch.rows["fault"]).tolist() if faulty else ():
             errors.setdefault(row, self.reason(records, scratch.rows[row]))
         cells = records.cells[scratch.label_cells[:label_count]].tolist()
         labels = [_label(records, number, begin, end) for _, number, _, _, begin, end in cells]
@@ -82,14 +85,15 @@ class Encoder:
             self._drop_blank_labels(encoded)
         return encoded
 
-    def scratch(self, rows: int, cells: int) -> encoding.Scratch:
-        return encoding.Scratch(
-            run=np.zeros(1, encoding.RUN),
-            rows=np.zeros(rows, encoding.ROW),
+    def scratch(self, rows: int, cells: int) -> Scratch:
+        return Scratch(
+            run=np.zeros(1, RUN),
+            rows=np.zeros(rows, ROW),
             origins=np.empty(0, np.uint8),
             spans=np.empty(cells, text.SPAN),
             label_cells=np.empty(rows, np.int64),
-            spellings=np.zeros(encoding.SPELLING_SLOTS, encoding.SPELLING),
+            spellings=np.zeros(SPELLING_SLOTS, SPELLING),
+            plain=self._plain,
             seen=self._seen,
         )
 
@@ -125,7 +129,7 @@ class Encoder:
 
     def state(self) -> State:
         """Only the slots in use, which keeps a small model's file small."""
-        state: State = {}
+        state: State = {"fields.declared": self.words.declared}
         for name in ("fields", "categories"):
             terms, names = getattr(self.words, name)
             slots = np.flatnonzero(terms["uses"])
@@ -139,10 +143,11 @@ class Encoder:
             slots = state[f"{name}.slots"]
             like = glossary.Glossary(terms[slots], names[slots])
             terms[slots], names[slots] = adopt(name, like, state)
-        self.words.fields.terms["role"][state["fields.slots"]] = roles.UNRESOLVED
+        if state["fields.declared"].tobytes() != self.words.declared.tobytes():
+            self.words.fields.terms["role"][state["fields.slots"]] = roles.UNRESOLVED
 
 
-def _describe_rows(batch: Batch, taken: int, scratch: encoding.Scratch) -> encoding.Scratch:
+def _describe_rows(batch: Batch, taken: int, scratch: Scratch) -> Scratch:
     rows = scratch.rows
     given = batch.positions
     rows["position"] = np.arange(taken + 1, taken + 1 + len(batch)) if given is None else given
