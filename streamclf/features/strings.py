@@ -4,7 +4,7 @@ import unicodedata
 
 import numpy as np
 
-from streamclf.hashing import SEED, extend
+from streamclf.hashing import SEED, digest, extend, mix
 from streamclf.kernels import Bytes, inline, routine, wide
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)",
@@ -62,9 +62,22 @@ def is_missing(text: Bytes, begin: int, end: int) -> bool:
 
 
 @routine
+def _long_hash(text: Bytes) -> np.uint64:
+    """Four hashes side by side, since each step of one must wait for the last."""
+    a = b = c = d = SEED
+    quarter = np.uint64(len(text) // 4)
+    for at in range(quarter):
+        a, b = extend(a, text[at]), extend(b, text[at + quarter])
+        c, d = extend(c, text[at + quarter + quarter]), extend(d, text[at + quarter * np.uint64(3)])
+    return digest(mix(mix(mix(a) ^ b) ^ c) ^ d, text, len(text) // 4 * 4, len(text))
+
+
+@routine
 def folded_hash(text: Bytes, begin: int, end: int) -> np.uint64:
-    """A hash blind to the width of spaces, to how accents are composed, and to the case of Latin,
-    Greek and Cyrillic letters."""
+    """The hash of a string. A short one's is blind to the width of spaces, to how accents are
+    composed, and to the case of Latin, Greek and Cyrillic letters."""
+    if end - begin > CATEGORY_BYTES:
+        return _long_hash(text[begin:end])
     state, at, before = SEED, begin, 0
     while at < end:
         code, accent = _lower(wide(text[at])), 0

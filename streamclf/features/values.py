@@ -23,6 +23,7 @@ from streamclf.records.batch import Cells
 from streamclf.records.digits import POINT, ROOM, read_number, write_number
 
 _MOST_VOTES = 8
+_PROSY = 4  # In a field with this many votes, a number is a text, such as the reply "645".
 
 
 @inline
@@ -69,7 +70,8 @@ def _read_numbers(cells: Table, terms: Table, features: Table, slots: NDArray[np
         if not abs(number) <= limits.MAGNITUDE:
             return wide(index)
         slot = glossary.find(terms, key)
-        if slot < 0 or not roles.INFERRED <= terms[np.uint64(slot)].role <= roles.NUMERIC:
+        term = terms[np.uint64(max(slot, 0))]
+        if slot < 0 or not roles.INFERRED <= term.role <= roles.NUMERIC or term.wordy >= _PROSY:
             return wide(index)
         features[index].key, features[index].value = key & ~events.SORT, number
         slots[index] = slot
@@ -114,13 +116,16 @@ def read(
         seen.cell, seen.feature, seen.slot = index, count, slot
         seen.vote = seen.begin = seen.end = 0
         sort, value = events.NUMBER, cell.number
+        wordy = terms[slot].wordy if slot >= 0 else 0
         if math.isnan(value) or (role >= roles.CATEGORICAL and cell.begin < cell.end):
-            wordy = terms[slot].wordy if slot >= 0 else 0
             sort, value = _read_string(records.text, cell, role, wordy, seen)
             if math.isnan(value):
                 continue
         if sort == events.NUMBER and role >= roles.CATEGORICAL:
             sort, value = events.CATEGORY, _code(cell.key, bits(value))
+        elif sort == events.NUMBER and wordy >= _PROSY:
+            # With no tokens, since a table's reader does not keep the spelling of a number.
+            sort, value, seen.end, seen.vote = events.TEXT, 0.0, seen.begin, -1
         if abs(value) > limits.MAGNITUDE:
             info.cell = index
             return TOO_LARGE if sort == events.NUMBER else NOT_A_NUMBER, -1, -1, marked

@@ -81,6 +81,7 @@ def test_what_python_programs_write_is_read():
         (["007", "0420", 10**18], "categorical"),
         (["2026-01-05", "Mon 5 Jan 2026 10:00"], "categorical"),
         (["are you coming", "ok", "see you there then"], "text"),
+        (["are you coming over"] * 5 + [645, "12"], "text"),
         (["今日はいい天気ですね"], "text"),
         ([1, "many"], "mixed"),
     ],
