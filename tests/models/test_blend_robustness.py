@@ -56,11 +56,23 @@ def test_a_file_sorted_by_class_gives_a_usable_model(rows, clock, rng):
         assert trained.score(stamped(unseen), truth, quiet) > shuffled - 0.04
 
 
-def test_row_numbers_are_set_aside_even_once_shuffled(rng):
+@pytest.mark.parametrize("clock", ["row numbers", "minutes", "irregular times"])
+def test_a_sorted_file_with_a_clock_is_usable_once_shuffled(clock, rng):
     (table, labels), (unseen, truth) = clusters(rng, ROWS), clusters(rng, 500)
-    trained = Trained(beside(table, labels.argsort(kind="stable").argsort()), labels)
+    ticks = {
+        "row numbers": np.arange(ROWS + 500) % ROWS,
+        "minutes": 1.7e12 + 60_000 * (np.arange(ROWS + 500) % ROWS),
+        "irregular times": 1.7e9 + rng.exponential(60, ROWS + 500).cumsum(),
+    }[clock]
+    trained = Trained(beside(table, ticks[labels.argsort(kind="stable").argsort()]), labels)
     plain = Trained(table, labels).score(unseen, truth)
-    assert trained.score(beside(unseen, np.arange(500)), truth) > plain - 0.03
+    assert trained.score(beside(unseen, ticks[ROWS:]), truth) > plain - 0.04
+
+
+@pytest.mark.parametrize("width", [3, 100, 5000, 10**6])
+def test_an_ordinary_whole_number_is_not_taken_for_an_id(width, rng):
+    table = beside(rng.integers(width, size=ROWS) * 50, rng.normal(size=ROWS))
+    assert Trained(table, (table[:, 0] >= 25 * width).astype(int)).accuracy > 0.98
 
 
 def test_a_counter_is_used_if_there_is_nothing_else():

@@ -12,10 +12,11 @@ from streamclf.models.base import LEARN, PREDICT, Answers, Model, Names, Steps
 from streamclf.models.bayes import NaiveBayes
 from streamclf.models.blend import census, insight, memory, metric, network
 from streamclf.models.blend.decision import Stackers, decide, new_stackers
+from streamclf.models.blend.habits import HABIT
 from streamclf.models.blend.members import MEMBERS, MEMO_WIDTH, SOURCES
 from streamclf.models.blend.neighbours import consult_neighbours
 from streamclf.models.blend.scratch import Scratch
-from streamclf.models.blend.screen import HABIT, PACE, Screen, screen_steps
+from streamclf.models.blend.screen import PACE, Screen, screen_steps
 from streamclf.models.blend.search import new_search
 from streamclf.models.stacker import standings
 

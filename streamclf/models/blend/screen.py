@@ -1,8 +1,4 @@
-"""Decides what the members get to see of a run of steps.
-
-Ids, row numbers and timestamps say when an event came or where it was filed, not what it is. In a
-file sorted by class they predict perfectly and teach nothing, so they are set aside.
-"""
+"""Decides what the members get to see of a run of steps, and how much work each label gets."""
 
 from typing import NamedTuple
 
@@ -11,26 +7,8 @@ from numpy.typing import NDArray
 
 from streamclf.kernels import Struct, Table, inline, kernel, layout
 from streamclf.models.base import LEARN, PREDICT
+from streamclf.models.blend.habits import is_ahead, note
 from streamclf.models.blend.members import MEMO_WIDTH
-
-_WATCHED = 4096
-HABIT = layout(
-    count=np.int64,
-    rises=np.int64,
-    falls=np.int64,
-    latest=np.float64,
-    # An id is told by its lack of repeats among the whole numbers around its first value.
-    base=np.float64,
-    low=np.int64,
-    high=np.int64,
-    distinct=np.int64,
-    repeats=np.int64,
-    taken=(np.uint8, _WATCHED // 8),
-    fractional=np.bool_,
-    serial=np.bool_,  # an id, a row number or a timestamp
-    direction=np.int8,  # 1 or -1 if it only ever moves that way
-)
-"""How a numeric field behaves from one example to the next."""
 
 PACE = layout(
     gap=np.float64,  # the longest recent wait for a label, in events
@@ -38,7 +16,6 @@ PACE = layout(
     labels=np.int64,
 )
 
-_EPOCH = 1e8  # No smaller number is a plausible Unix time.
 _LEAST_PAUSE, _LONGEST_PAUSE = 32, 2000
 _FEW, _SETTLED = 1000, 20_000  # labels
 _DENSE_GAP = 8
@@ -52,7 +29,10 @@ class Screen(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """Copies of the steps. In `head` and `halves`, one that has no values has no action."""
+    """Copies of the steps. In `head` and `halves`, one that has no values has no action.
+
+    The values of ids and clocks are *idle*.
+    """
 
     whole: Table  # for the text model: as given, but for rehearsals
     head: Table  # no text, and no idle values; `quiet` is 1 if labels have stopped, else 0
@@ -81,10 +61,10 @@ def screen_steps(
         if kept.action:
             end = _sift(values[step.first : step.last], screen.habits, kept, screened.values)
         if kept.action & LEARN:
-            _plan_lesson(pace, screen.sharded, index, kept, screened.whole[index])
+            _plan_lesson(screen, index, kept, screened.whole[index])
             for at in range(step.first, step.last):
                 if not values[at].categorical:
-                    _note(screen.habits[values[at].column], values[at].value)
+                    note(screen.habits[values[at].column], values[at].value)
         screened.halves[2 * index] = screened.halves[2 * index + 1] = kept
         asking, teaching = screened.halves[2 * index], screened.halves[2 * index + 1]
         asking.action, teaching.action = kept.action & PREDICT, kept.action & ~PREDICT
@@ -103,9 +83,7 @@ def _sift(given: Table, habits: Table, kept: Struct, values: Table) -> int:
     back = end = front + len(given)
     for at in range(len(given)):
         habit = habits[given[at].column]
-        # Once labels stop, a field that runs on past all that was learned is a clock too.
-        ahead = kept.quiet and habit.direction * (given[at].value - habit.latest) > 0
-        if habit.serial or ahead:
+        if habit.serial or (kept.quiet and is_ahead(habit, given[at].value)):
             back -= 1
             values[back] = given[at]
         else:
@@ -116,13 +94,14 @@ def _sift(given: Table, habits: Table, kept: Struct, values: Table) -> int:
 
 
 @inline
-def _plan_lesson(pace: Struct, sharded: bool, index: int, kept: Struct, whole: Struct) -> None:
+def _plan_lesson(screen: Screen, index: int, kept: Struct, whole: Struct) -> None:
     """Decide how much work an example that this model never predicted is worth.
 
     If no answers of its own are getting labels, it *rehearses*: it answers, to learn from that.
     But searching is the cost that shards divide, so a shard rehearses only now and then, and
     otherwise searches only while labels are plentiful and the field weights have yet to settle.
     """
+    pace = screen.pace[0]
     pace.gap = max(0.9995 * pace.gap, min(whole.quiet, _LONGEST_PAUSE), 1e-9)
     pace.labels += 1
     if kept.action & PREDICT or kept.origin >= 0:
@@ -130,41 +109,9 @@ def _plan_lesson(pace: Struct, sharded: bool, index: int, kept: Struct, whole: S
     elif pace.credit <= 0:
         kept.action = whole.action = PREDICT | LEARN
         whole.origin = index
-        pace.credit = _SHARD_CREDIT if sharded and pace.labels > _FEW else 0
+        pace.credit = _SHARD_CREDIT if screen.sharded and pace.labels > _FEW else 0
     else:
         pace.credit -= 1
         plentiful = pace.credit > _SHARD_CREDIT and pace.gap < _DENSE_GAP
         if plentiful and pace.labels < _SETTLED:
             kept.origin = index
-
-
-@inline
-def _note(habit: Struct, value: float) -> None:
-    if habit.count:
-        habit.rises += value > habit.latest
-        habit.falls += value < habit.latest
-    else:
-        habit.base, habit.low, habit.high = value - _WATCHED // 2, _WATCHED, 0
-    habit.count += 1
-    habit.latest = value
-    habit.direction = np.int8(habit.rises >= 16 + 20 * habit.falls) - np.int8(
-        habit.falls >= 16 + 20 * habit.rises
-    )
-    habit.serial = habit.direction != 0 and abs(value) >= _EPOCH
-    habit.fractional |= value != np.floor(value)
-    # Past so many repeats, no number of further values could make it an id.
-    if not habit.fractional and habit.repeats < _WATCHED // 40:
-        if 0 <= value - habit.base < _WATCHED:
-            _watch(habit, int(value - habit.base))
-        # Independent draws would have had at least this many repeats.
-        expected = habit.distinct * habit.distinct / (2.0 * (habit.high - habit.low + 1))
-        habit.serial |= expected >= 6 + 20 * habit.repeats
-
-
-@inline
-def _watch(habit: Struct, place: int) -> None:
-    seen = (habit.taken[place >> 3] >> (place & 7)) & 1
-    habit.taken[place >> 3] |= 1 << (place & 7)
-    habit.repeats += seen
-    habit.distinct += 1 - seen
-    habit.low, habit.high = min(habit.low, place), max(habit.high, place)
