@@ -63,7 +63,8 @@ def set_heed(event: Table, fields: Table) -> None:
 @inline
 def reweigh(metric: Metric, memory: Memory, search: Search, event: Table, label: int) -> None:
     """Learn from the latest search, which was for `event`. Reorders its `nearest`."""
-    _watch_for_shock(metric, memory.labels[slot_of(memory, search.nearest[_WINDOW, 0])] != label)
+    nearest = memory.labels[slot_of(memory, search.nearest[_WINDOW, 0])]
+    _watch_for_shock(metric, memory.classes, nearest != label)
     hits, misses, to_hits, to_misses = _gather(memory, search, label)
     margin = (to_misses * hits - to_hits * misses) / (to_misses * hits + to_hits * misses)
     if not (hits and misses and margin < _CLEAR):
@@ -108,16 +109,26 @@ def _gather(memory: Memory, search: Search, label: int) -> tuple[int, int, float
 
 
 @inline
-def _watch_for_shock(metric: Metric, wrong: bool) -> None:
-    """Start nearly afresh when errors leap: a field that was written off could not come back."""
+def _watch_for_shock(metric: Metric, classes: Table, wrong: bool) -> None:
+    """Start nearly afresh when errors leap towards chance, so that lost fields can come back."""
     progress = metric.progress[0]
     progress.lessons += 1
     progress.lately += (wrong - progress.lately) / min(progress.lessons, 100) + 1e-30
     progress.usually += (wrong - progress.usually) / min(progress.lessons, 2000) + 1e-30
-    if progress.lately > progress.usually + _SHOCK:
+    if progress.lately > progress.usually + _SHOCK and progress.lately > 0.7 * _chance(classes):
         progress.lessons = 0
         for column in range(len(metric.fields)):
             _nudge(metric.fields[column], -0.75 * metric.fields[column].log, _LIMIT)
+
+
+@inline
+def _chance(classes: Table) -> float:
+    """How often two examples from the window differ in class."""
+    total = same = 1e-9
+    for label in range(len(classes)):
+        total += classes[label].windowed
+        same += classes[label].windowed * classes[label].windowed
+    return 1.0 - same / (total * total)
 
 
 @inline
