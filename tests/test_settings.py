@@ -24,7 +24,12 @@ def test_the_command_line_overrules_the_environment_and_that_the_file(tmp_path, 
     monkeypatch.setenv("STREAMCLF_PORT", "set by Kubernetes")
     config = read(file, set=["knn.k=3", 'fields.text=["a,b"]', "fields.mail=c, d"], ignore=["q"])
     assert (config.name, config.knn.k, config.knn.window) == ("b", 3, 9)
-    assert config.fields.ignore + config.fields.text + config.fields.mail == ("p", "q", "a,b", *"cd")
+    assert config.fields.ignore + config.fields.text + config.fields.mail == (
+        "p",
+        "q",
+        "a,b",
+        *"cd",
+    )
 
 
 @pytest.mark.parametrize(

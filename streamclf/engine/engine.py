@@ -11,10 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamclf import limits
-from streamclf.arrays import as_dict
+from streamclf.arrays import as_dict, copied
 from streamclf.config import Config
-from streamclf.engine import labels, lessons, routing, saving, settings
+from streamclf.engine import admission, labels, lessons, routing, saving, settings
 from streamclf.engine.learner import Learner
 from streamclf.engine.plan import COUNTS, Plan, plan_plainly
 from streamclf.engine.planner import Planner, new_cursor
@@ -23,16 +22,12 @@ from streamclf.engine.waiting import Waiting
 from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.encoder import Encoded
-from streamclf.kernels import Ints
-from streamclf.metrics import tally
 from streamclf.metrics.record import Reading
 from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
 from streamclf.records.batch import Batch
 from streamclf.records.decode import from_json
 from streamclf.results.outcome import Answered, Outcome
 from streamclf.state.snapshot import Snapshot
-
-TOO_MANY_CLASSES = f"more than {limits.CLASSES} classes; is the right field the label?"
 
 
 class Engine:
@@ -69,7 +64,7 @@ class Engine:
         encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
         self.taken += len(batch)
         if self.config.labels.default is not None:
-            self.cursor["default"] = self.slot_for(self.config.labels.default)
+            self.cursor["default"] = admission.slot_for(self, self.config.labels.default)
         kinds = encoded.events.head["kind"]
         plain = batch.anonymous and ((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all()
         if plain and self.cursor[0].default < 0 and self.cursor[0].shards == 1:
@@ -127,7 +122,7 @@ class Engine:
             outcomes.append(outcome)
             row = int(cursor.row)
             if cursor.wanted >= 0:
-                self._admit(encoded, row, slots, int(cursor.wanted))
+                admission.admit(self, encoded, row, slots)
         return outcomes
 
     def _run(self, plan: Plan, encoded: Encoded, row: int, explain: bool, counted: bool) -> Outcome:
@@ -149,7 +144,10 @@ class Engine:
             outcome.explanations[step] = model.explain(steps, step, names)
         model.run(steps, answers)
         self.scorer.judge(steps.head, routes, answers.proba, counted)
-        outcome.answered = Answered(encoded.events, steps.head, routes, answers.proba)
+        kept = [steps.head, routes, answers.proba]
+        if 4 * count < len(plan.routes):  # Or each outcome of a batch would hold a whole plan.
+            kept = list(map(copied, kept))
+        outcome.answered = Answered(encoded.events, *kept)
         return outcome
 
     def _settle(self, plan: Plan, outcome: Outcome) -> None:
@@ -165,32 +163,6 @@ class Engine:
         if self.counts[0].events == cursor.last_event:
             outcome.make_metrics = partial(self._reading().record, self.config)
 
-    def _admit(self, encoded: Encoded, row: int, slots: Ints, wanted: int) -> None:
-        """Find a slot for the label of a row, or else refuse the row."""
-        was_full = self.learner.classes.full
-        slots[wanted] = self.slot_for(encoded.labels[wanted])
-        if slots[wanted] < 0:
-            encoded.events.head[row].kind, encoded.errors[row] = events.BAD, TOO_MANY_CLASSES
-        elif was_full:
-            slots[:-1] = list(map(self.learner.classes.find, encoded.labels))
-
-    def slot_for(self, label: str) -> int:
-        """The slot of a class, new if need be, for which stray ones may be dropped; or -1."""
-        classes = self.learner.classes
-        if classes.find(label) >= 0:
-            return classes.find(label)
-        if classes.full:
-            dropped = classes.drop_strays(self.scorer.tally.learned, self.cursor[0].default)
-            if not dropped:
-                return -1
-            self.learner.fit()
-            self.learner.model.forget([], dropped)
-            tally.forget(self.scorer.tally, dropped)
-            self.waiting.forget_classes(dropped)
-        slot = classes.add(label)
-        self.scorer.fit(classes)
-        return slot
-
     def metrics(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
         """The metrics record. `others` are the other shards' latest `tally()`."""
         whole = reduce(Reading.joined, map(Reading.decode, others), self._reading())
@@ -198,25 +170,9 @@ class Engine:
 
     def describe(self) -> dict[str, Any]:
         """What has been learned."""
-        self.learner.fit()
-        described = self.learner.model.describe(self.learner.names())
-        described.pop("warnings", None)
-        counts = self.scorer.tally.learned.tolist()
-        fixed = described.pop("fixed_priors", {})
-        classes = {
-            name: {"examples": count, "prior": fixed.get(name, count / sum(counts))}
-            for name, count in zip(self.learner.classes.names, counts, strict=False)
-            if count
-        }
-        own = described.pop("fields")
-        fields = {
-            name: own.get(name, {}) | ({"kind": "text"} if is_text else {})
-            for name, is_text in self.learner.fields.items()
-            if is_text or name in own
-        }
-        summary = {"model": self.config.model, "examples": sum(counts), "classes": classes}
         given = settings.saved(self.config)["given"]
-        return summary | {"fields": fields | own | fields} | described | {"settings": given}
+        described = self.learner.describe(self.scorer.tally.learned.tolist())
+        return {"model": self.config.model, **described, "settings": given}
 
     def tally(self) -> bytes:
         return self._reading().encode()

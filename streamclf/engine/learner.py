@@ -50,6 +50,24 @@ class Learner:
         slots = used[known.terms["rank"][used].argsort(kind="stable")].tolist()
         return {glossary.name_at(known, slot): self.encoder.holds_text(slot) for slot in slots}
 
+    def describe(self, examples: list[int]) -> dict[str, Any]:
+        """What `inspect` shows, given the count of examples in each class slot."""
+        self.fit()
+        described = self.model.describe(self.names())
+        described.pop("warnings", None)
+        fixed, own = described.pop("fixed_priors", {}), described.pop("fields")
+        classes = {
+            name: {"examples": count, "prior": fixed.get(name, count / sum(examples))}
+            for name, count in zip(self.classes.names, examples, strict=False)
+            if count
+        }
+        fields = {
+            name: own.pop(name, {}) | ({"kind": "text"} if is_text else {})
+            for name, is_text in self.fields.items()
+            if is_text or name in own
+        }
+        return {"examples": sum(examples), "classes": classes, "fields": fields | own} | described
+
     def state(self) -> State:
         self.fit()
         return {

@@ -20,6 +20,7 @@ def capture(engine: "Engine", extra: dict[str, Any], remembered: bool) -> Snapsh
     facts = {
         "classes": engine.learner.classes.names,
         "classes_by_age": engine.learner.classes.by_age,
+        "classes_refused": list(engine.learner.classes.refused),
         "counts": counts,
         "now_ms": int(engine.cursor[0].now_ms),
         "quiet": int(engine.cursor[0].quiet),
@@ -32,7 +33,8 @@ def capture(engine: "Engine", extra: dict[str, Any], remembered: bool) -> Snapsh
 def fill(engine: "Engine", snapshot: Snapshot, scores: bool) -> None:
     """Make a new engine the one that was captured."""
     facts, state = snapshot.facts, snapshot.arrays
-    engine.learner.restore(Classes(facts["classes"], facts["classes_by_age"]), state)
+    classes = Classes(facts["classes"], facts["classes_by_age"], facts["classes_refused"])
+    engine.learner.restore(classes, state)
     engine.scorer.fit(engine.learner.classes)
     engine.scorer.restore(state, scores)
     engine.cursor["now_ms"], engine.cursor["quiet"] = facts["now_ms"], facts["quiet"]

@@ -12,7 +12,9 @@ from streamclf.features.classes import canonical
 _SAVED = ("model", "fields", "nb", "knn", "labels", "verdicts", "metrics")
 _FREE = re.compile(r"labels\.(after|patience|memory_mb)|(verdicts|metrics)\..*")
 # A model file may meet tables with other columns, and be asked its questions in another way.
-_FIXED_IN_FILES = re.compile(r"model|fields\.(numeric|categorical|text)|nb\.(text|fading)|knn\.window")
+_FIXED_IN_FILES = re.compile(
+    r"model|fields\.(numeric|categorical|text)|nb\.(text|fading)|knn\.window"
+)
 
 
 def saved(config: Config) -> dict[str, Any]:

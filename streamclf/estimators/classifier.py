@@ -10,7 +10,7 @@ from river import base
 from streamclf.config import Config
 from streamclf.config.sources import put, validate
 from streamclf.engine import Engine
-from streamclf.engine.engine import TOO_MANY_CLASSES
+from streamclf.engine.admission import TOO_MANY_CLASSES, slot_for
 from streamclf.engine.single import Single
 from streamclf.errors import UserError
 from streamclf.estimators.frames import batches
@@ -173,7 +173,7 @@ class Classifier(base.MiniBatchClassifier):
         if classes.find(name) < 0:
             if classes.full:
                 self._slots = {}
-            if self._engine.slot_for(name) < 0:
+            if slot_for(self._engine, name) < 0:
                 raise ValueError(TOO_MANY_CLASSES)
             self._single = None
         slot = classes.find(name)

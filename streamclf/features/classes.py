@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import OrderedDict
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -14,6 +15,7 @@ from streamclf.kernels import Ints
 # Fewer than for features: "none", "-" and "NA" are all in use as the names of classes.
 _BLANK = {"", "?", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,24})(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
+_REFUSED = 1024
 _STRAY = 2  # A class with no more examples than this may be dropped to make room.
 
 
@@ -35,8 +37,12 @@ def canonical(label: str) -> str:
 class Classes:
     """`names[slot]` is a class as it was first spelled, or "" for a slot that is free again."""
 
-    def __init__(self, names: Sequence[str] = (), by_age: Sequence[int] = ()) -> None:
+    def __init__(
+        self, names: Sequence[str] = (), by_age: Sequence[int] = (), refused: Sequence[str] = ()
+    ) -> None:
         self.names = tuple(names)
+        self.refused = OrderedDict.fromkeys(refused)
+        """The latest labels that found no slot. One that recurs is worth making room for."""
         self._slots = {canonical(names[slot]): slot for slot in by_age}
 
     @property
@@ -56,6 +62,14 @@ class Classes:
         self.names = (*self.names[:slot], label, *self.names[slot + 1 :])
         self._slots[canonical(label)] = slot
         return slot
+
+    def has_knocked(self, label: str) -> bool:
+        return canonical(label) in self.refused
+
+    def knock(self, label: str) -> None:
+        self.refused[canonical(label)] = None
+        if len(self.refused) > _REFUSED:
+            self.refused.popitem(last=False)
 
     def slots_for(self, labels: Sequence[str]) -> Ints:
         """The slot of each of another shard's classes, added if there is room; then a -1."""

@@ -43,6 +43,9 @@ class Encoded:
     records: Cells | None = None
     spans: Table | None = None
 
+    def refuse(self, row: int, reason: str) -> None:
+        self.events.head[row].kind, self.errors[row] = events.BAD, reason
+
 
 class Encoder:
     def __init__(self, config: Config) -> None:
@@ -124,8 +127,7 @@ class Encoder:
         head["label"][blank] = -1
         head["kind"][blank & (head["kind"] == events.ANONYMOUS)] = events.GENERATED
         for row in np.flatnonzero(blank & (head["kind"] == events.FEEDBACK)).tolist():
-            head["kind"][row] = events.BAD
-            encoded.errors[row] = _INCOMPLETE.format(id=self._fields.id, label=self._fields.label)
+            encoded.refuse(row, _INCOMPLETE.format(id=self._fields.id, label=self._fields.label))
 
     def state(self) -> State:
         """Only the slots in use, which keeps a small model's file small."""

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from streamclf import limits
+from streamclf.engine import Engine
 from streamclf.records.decode import from_json, from_objects
-from tests.support import batch_of, engine_with, feed
+from tests.engine.reference import cut
+from tests.support import batch_of, engine_with, feed, predictions
 
 
 def cells_of(batch, row):
@@ -200,13 +202,30 @@ def test_endless_new_names_do_not_crowd_out_the_real_ones(rng, model, junk):
     feed(engine, map(flood, range(1500)))
     labels = rng.choice(["up", "down"], 300).tolist()
     real = [{"real": rng.normal(9 * (y == "up")), "kind": y[0], "label": y} for y in labels]
-    answers = feed(engine, [r for n, record in enumerate(real) for r in (flood(-n - 1), record)])
+    for n, record in enumerate(real):
+        feed(engine, [flood(-n - 1), record])
 
-    right = [answer["prediction"] == y for answer, y in zip(answers[1::2], labels, strict=True)]
-    assert np.mean(right[100:]) > 0.9
+    answers = predictions(engine.predict(batch_of(real), live=True))
+    assert np.mean([answer["prediction"] for answer in answers] == np.array(labels)) > 0.9
     assert len(engine.learner.classes.names) <= limits.CLASSES
     assert engine.learner.columns.sizes[0].live <= limits.FIELDS
     assert "real" in engine.describe()["fields"]
+
+
+def test_labels_past_the_limit_are_refused_until_they_recur(rng):
+    records = [
+        {"x": n, "label": n} for n in [*range(2000), *rng.integers(1500, 2500, 600).tolist()]
+    ]
+    refusals = []
+    for longest in (40, 9999):
+        engine, rows, done = engine_with(), [], 0
+        for part in cut(rng, records, longest):
+            rows += [done + row for o in engine.process(batch_of(part)) for row, _ in o.rejected]
+            engine, done = Engine.restore(engine.snapshot(), engine.config), done + len(part)
+        refusals.append(rows)
+    assert refusals[0] == refusals[1]
+    assert refusals[0][: 2000 - limits.CLASSES] == list(range(limits.CLASSES, 2000))
+    assert len(refusals[0]) < 2000 - limits.CLASSES + 50
 
 
 def test_too_many_real_classes_are_refused():

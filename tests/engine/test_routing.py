@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamclf.engine import Engine
+from streamclf.engine.admission import slot_for
 from tests.engine.reference import Recorder, Router, cut, tangled
 from tests.support import batch_of, configured, engine_with, feed
 
@@ -30,7 +31,7 @@ def test_the_engine_follows_the_reference_rules(seed, after):
     )
     model, reference = Recorder(), Router(default, after)
     engine, records = Engine(configured(settings), model=model), tangled(rng, 600)
-    engine.slot_for("a")  # An answer over no classes would have no memo.
+    slot_for(engine, "a")  # An answer over no classes would have no memo.
 
     answers = [answer for part in cut(rng, records, 50) for answer in feed(engine, part)]
 
