@@ -61,7 +61,7 @@ def serving(rig: Rig, workers: int = 1) -> list[Process]:
         return len(shards) == share and worker.logged("status")[-1]["status"] == "active"
 
     for worker in started:
-        worker.await_log("shard active")
+        worker.await_log("status is active")
     until(lambda: all(map(settled, started)))
     return started
 
@@ -69,7 +69,7 @@ def serving(rig: Rig, workers: int = 1) -> list[Process]:
 def drain(rig: Rig, offsets: int) -> float:
     """The seconds until the service has committed that many input offsets."""
     began = time.perf_counter()
-    until(lambda: rig.committed() >= offsets, 900, 0.02)
+    until(lambda: rig.committed() >= offsets, 900, 0.05)
     return time.perf_counter() - began
 
 

@@ -3,9 +3,18 @@
 import argparse
 import time
 from collections.abc import Iterator
+from contextlib import closing
 
 from scripts.benchmarks.common import against, per_second, print_table, public_data
-from scripts.benchmarks.kafka_common import drain, fill, one_broker, records, rig_with, serving
+from scripts.benchmarks.kafka_common import (
+    Traffic,
+    drain,
+    fill,
+    one_broker,
+    records,
+    rig_with,
+    serving,
+)
 from scripts.rig import Process, Rig, until
 
 PARTITIONS = 8
@@ -23,6 +32,16 @@ def backlog(
         rate = len(events[0]) / drain(rig, len(events[0]))
         until(lambda: idle(workers), 120, 0)  # The last lessons count too.
         return rate, max(w.cpu_seconds() - used for w, used in zip(workers, before, strict=True))
+
+
+def warm(servers: str, args: argparse.Namespace) -> None:
+    """Many small transactions, then large ones, or the broker's compiler takes a tenth of a core."""
+    with rig_with(servers, args, kafka__shards=2) as rig:
+        rig.create(rig.events, PARTITIONS)
+        serving(rig, 2)
+        with closing(Traffic(rig, 2000)):
+            time.sleep(2 if args.quick else 30)
+    backlog(servers, args, 2, records(100_000 if args.quick else 1_000_000, labelled=0.1))
 
 
 def idle(workers: list[Process]) -> bool:
@@ -54,7 +73,7 @@ def accuracies(servers: str, args: argparse.Namespace, name: str) -> tuple[float
 def rows(servers: str, args: argparse.Namespace) -> Iterator[list[str]]:
     if args.only in "speed":
         events = records(100_000 if args.quick else 2_000_000, labelled=0.1)
-        backlog(servers, args, 2, records(len(events[0]) // 2, labelled=0.1))  # Warms the broker.
+        warm(servers, args)
         (one, whole), (two, _), (_, part) = (backlog(servers, args, n, events) for n in (1, 2, 8))
         yield ["events/s, 2 shards", per_second(one), per_second(two), against(two / one, 1.5)]
         yield [

@@ -47,7 +47,6 @@ def rows(rig: Rig, slice_: int) -> Iterator[list[str]]:
     rig.create(rig.events)
     (active,) = serving(rig)
     backlog = seconds = 0
-    active.await_log("status is active")
     for n in range(10):  # The last tenth has no labels, and waits.
         keys, values = records(slice_, n * slice_, labelled=n < 9)
         backlog += sum(map(len, values))

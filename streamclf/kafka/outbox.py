@@ -21,6 +21,7 @@ from streamclf.state.journal import Entry
 
 Metrics = dict[str, Any]
 _TALLY_SECONDS = 1.0
+"""Merging the shards' scores is slow, so a busy service does it no more often than this."""
 _METRICS_KEY = strings([b"metrics"])
 
 
@@ -33,7 +34,8 @@ class Outbox:
         self._layout, self._shard, self._replica, self._note = layout, shard, replica, note
         # The last owner may have stopped before its input went idle.
         self._unshared = self._unreported = replica.progress.sequence > 0
-        self._shared_at = 0.0
+        self._due = False
+        self._shared_at = self._reported_at = 0.0
         self._clock_ms = 0
         self._told_ms: int | None = -1
 
@@ -61,12 +63,14 @@ class Outbox:
         for outcome in outcomes:
             if len(outcome.rows):
                 records.append((outcome.ids(), outcome.lines()))
-            if outcome.metrics and alone:
+            if alone and outcome.metrics:
                 records.append(self._metrics(outcome.metrics))
-        due = any(o.metrics for o in outcomes) or any(x.metrics_due for x in step.letters)
-        if self._shard == 0 and ((idle and self._unreported) or (due and not alone)):
+        if not alone:
+            self._due |= _metrics_due(outcomes) or any(x.metrics_due for x in step.letters)
+        due = self._due and time.monotonic() - self._reported_at > _TALLY_SECONDS
+        if self._shard == 0 and (due or (idle and self._unreported)):
             records.append(self._metrics(self._replica.metrics()))
-            self._unreported = False
+            self._unreported, self._due, self._reported_at = False, False, time.monotonic()
         if records:
             self._spread(parcel, self._layout.kafka.results_topic, records)
 
@@ -114,7 +118,7 @@ class Outbox:
             progress.sequence,
             progress.offsets.get(layout.lessons, {}),
             [outcome.lessons for outcome in outcomes if outcome.lessons],
-            metrics_due=any(outcome.metrics for outcome in outcomes),
+            metrics_due=_metrics_due(outcomes),
             backlog_ms=backlog_ms,
         )
         stale = time.monotonic() - self._shared_at > _TALLY_SECONDS
@@ -131,6 +135,10 @@ class Outbox:
             if entry.times_ms is not None:
                 self._clock_ms = max(0, int(entry.times_ms.max()))
             parcel.times_ms[partition] = self._clock_ms
+
+
+def _metrics_due(outcomes: list[Outcome]) -> bool:
+    return any(outcome.make_metrics for outcome in outcomes)
 
 
 def _without(metrics: Metrics, key: str) -> Metrics:

@@ -7,6 +7,7 @@ import time
 import msgspec
 from aiokafka import TopicPartition
 
+from streamclf.kafka.cluster import Committed
 from streamclf.kafka.inputs import Inputs, Taken
 from streamclf.kafka.layout import DamagedStateError
 from streamclf.kafka.lead import Lead
@@ -27,6 +28,7 @@ _BATCH_SECONDS = 0.15
 """The engine's time for one batch of a backlog, and so the longest that a request waits for it."""
 _LESSON_SECONDS = 0.1
 """Lessons alone are gathered this long, or each would cost every other shard a transaction."""
+_COPY_SECONDS = 1.0
 _BACKLOG = 256
 _INLINE_BYTES = 100_000  # Less is compressed sooner than a thread could start on it.
 
@@ -51,7 +53,8 @@ class Pipeline:
             self._lead = Lead(replica.settings["all"]["labels"]["memory_mb"], kafka.shards - 1)
         self._limit = 1024
         self._state_bytes = 0
-        self._last_input = self._last_step = time.monotonic()
+        self._uncopied: dict[TopicPartition, Committed] = {}
+        self._last_input = self._last_step = self._last_copy = time.monotonic()
 
     async def begin(self) -> None:
         """Record where the inputs start, in which topics, and under which settings."""
@@ -100,7 +103,7 @@ class Pipeline:
     def _owes(self) -> bool:
         moved = self._replica.progress.moved(self.inputs.positions())
         inputs_moved = any(topic in moved for topic in self._archive.layout.inputs)
-        return inputs_moved or self._outbox.owes(self._backlog_ms())
+        return inputs_moved or bool(self._uncopied) or self._outbox.owes(self._backlog_ms())
 
     async def _find_new_partitions(self) -> None:
         for partition in self._archive.layout.share(self._archive.shard):
@@ -129,10 +132,10 @@ class Pipeline:
         self._committing = asyncio.create_task(self._commit(entry, step, parcel))
 
     def _compute(self, entry: Entry, step: Step, idle: bool, backlog_ms: int | None) -> Parcel:
-        began = time.monotonic()
+        began = time.thread_time()
         parcel = self._outbox.process(entry, step, idle, backlog_ms)
         if len(entry) >= min(self._limit, _BACKLOG):
-            fitting = len(entry) * _BATCH_SECONDS / (time.monotonic() - began)
+            fitting = len(entry) * _BATCH_SECONDS / max(time.thread_time() - began, 1e-4)
             self._limit = int(min(max(fitting, 16), 4 * self._limit, 1 << 16))
         self._state_bytes = self._replica.engine.nbytes
         return parcel
@@ -144,13 +147,18 @@ class Pipeline:
         small = len(entry.data) + sum(map(len, entry.lessons)) < _INLINE_BYTES
         data = entry.encode() if small else await asyncio.to_thread(entry.encode)
         parcel.add(journal, split(data, layout.limits[layout.journal]))
-        offsets = {
-            TopicPartition(topic, partition): noted(offset, entry.sequence)
-            for topic in layout.inputs
-            for partition, offset in step.offsets.get(topic, {}).items()
-        }
-        written = await self._writer.commit(parcel, layout.group, offsets)
+        written = await self._writer.commit(parcel, layout.group, self._group_offsets(entry, step))
         self._replica.progress.journal_offset = written[journal][-1].stop
+
+    def _group_offsets(self, entry: Entry, step: Step) -> dict[TopicPartition, Committed]:
+        """The group's copy of the offsets costs two round trips, so most small batches skip it."""
+        for topic in self._archive.layout.inputs:
+            for partition, offset in step.offsets.get(topic, {}).items():
+                self._uncopied[TopicPartition(topic, partition)] = noted(offset, entry.sequence)
+        if 0 < len(entry) < _BACKLOG and time.monotonic() - self._last_copy < _COPY_SECONDS:
+            return {}
+        offsets, self._uncopied, self._last_copy = self._uncopied, {}, time.monotonic()
+        return offsets
 
     async def _committed(self) -> None:
         if self._committing:
