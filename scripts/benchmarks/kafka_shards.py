@@ -35,7 +35,7 @@ def backlog(
 
 
 def warm(servers: str, args: argparse.Namespace) -> None:
-    """Many small transactions, then large ones, or the broker's compiler takes a tenth of a core."""
+    """Small transactions, then large ones, so that the broker's compiler has done its work."""
     with rig_with(servers, args, kafka__shards=2) as rig:
         rig.create(rig.events, PARTITIONS)
         serving(rig, 2)

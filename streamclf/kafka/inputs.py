@@ -58,9 +58,7 @@ class Inputs:
         await self._reader.add(partition, offset)
         joiner = Joiner() if partition.topic == self._layout.lessons else None
         self._lanes[partition] = _Lane(partition, offset, joiner)
-        # Of records with one timestamp, events go first, then labels, then lessons.
-        rank = [*self._layout.inputs, self._layout.lessons].index
-        self._lanes = dict(sorted(self._lanes.items(), key=lambda item: rank(item[0].topic)))
+        self._lanes = dict(sorted(self._lanes.items(), key=lambda item: self._rank(item[0])))
 
     def __contains__(self, partition: TopicPartition) -> bool:
         return partition in self._lanes
@@ -150,20 +148,31 @@ class Inputs:
             return np.zeros(min(limit, len(lanes[0].held)), np.int64)
         # A partition keeps its own order, even where its timestamps go back.
         clocks = [np.maximum.accumulate(lane.held.times_ms[:limit]) for lane in lanes]
+        ranks = [self._rank(lane.partition) for lane in lanes]
+        # What a lane has still to fetch may come right after the last record that it holds.
+        horizons = [
+            (clock[-1], rank)
+            for lane, clock, rank in zip(lanes, clocks, ranks, strict=True)
+            if len(lane.held) <= limit and self._reader.behind(lane.partition)
+        ]
+        if horizons:
+            time_ms, last_rank = min(horizons)
+            clocks = [
+                clock[: clock.searchsorted(time_ms, "right" if rank <= last_rank else "left")]
+                for clock, rank in zip(clocks, ranks, strict=True)
+            ]
         owner = np.repeat(np.arange(len(lanes)), [len(clock) for clock in clocks])
-        order = owner[np.argsort(np.concatenate(clocks), kind="stable")[:limit]]
-        for index, lane in enumerate(lanes):
-            if self._reader.behind(lane.partition):  # What it has not fetched may come next.
-                turns = np.flatnonzero(order == index)
-                if len(turns) == len(lane.held):
-                    order = order[: turns[-1] + 1]
-        return order
+        return owner[np.argsort(np.concatenate(clocks), kind="stable")[:limit]]
+
+    def _rank(self, partition: TopicPartition) -> int:
+        """Of records with one timestamp, events go first, then labels, then lessons."""
+        return [*self._layout.inputs, self._layout.lessons].index(partition.topic)
 
     def _entry(self, parts: dict[TopicPartition, Fetched], source: Ints) -> Entry:
         if not parts:
             return Entry(0)
         merged = Fetched.joined(list(parts.values()))
-        if len(parts) > 1:
+        if (source[1:] < source[:-1]).any():
             merged = merged.at(np.argsort(np.argsort(source, kind="stable")))
         labels = np.array([part.topic == self._layout.kafka.labels_topic for part in parts])
         return Entry(
