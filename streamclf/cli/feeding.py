@@ -14,6 +14,7 @@ from streamclf.cli.inputs import Rejections, with_mail
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.errors import UserError
+from streamclf.files.ahead import read_ahead
 from streamclf.files.chunk import Chunk
 from streamclf.files.mail import mailboxes
 from streamclf.files.stream import Stream
@@ -50,17 +51,23 @@ def engine_for(
 
 def feed(
     stream: Stream,
-    step: Callable[[Batch], list[Outcome]],
+    step: Callable[[Any], list[Outcome]],
     out: BinaryIO | None = None,
     chunks: Iterable[Chunk] | None = None,
+    prepare: Callable[[Batch], Any] | None = None,
 ) -> Work:
-    """Take each of the stream's `chunks` through `step`, and write the results to `out`."""
+    """Take the batch of each of the stream's `chunks` through `step`, and the results to `out`.
+
+    With `prepare`, the step gets what that has made of the batch, ahead, on another thread.
+    """
+    batches = ((chunk, chunk.batch()) for chunk in chunks or stream)
+    inputs = read_ahead((chunk, prepare(batch)) for chunk, batch in batches) if prepare else batches
     rejections = Rejections()
     records = events = 0
     start = time.perf_counter()
     with _tidy_on_sigterm(), _progress(stream) as show:
-        for chunk in chunks or stream:
-            for outcome in step(chunk.batch()):
+        for chunk, batch in inputs:
+            for outcome in step(batch):
                 rejections.report(chunk, outcome.rejected)
                 events += len(outcome.rows)
                 if out:

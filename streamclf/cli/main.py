@@ -61,8 +61,7 @@ def _parsers() -> dict[str | None, argparse.ArgumentParser]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = (sys.argv[1:] if argv is None else list(argv)) or ["--help"]
-    # Importing, compiling and decoding all make many objects and little garbage.
-    gc.set_threshold(50_000, 20, 100)
+    _tune_memory()
     parsers = _parsers()
     parser = parsers.get(argv[0], parsers[None])
     try:
@@ -83,6 +82,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if on_failure := parser.get_default("on_failure"):
             on_failure(argv)
         return parser.get_default("error_status") or (2 if isinstance(error, _UsageError) else 1)
+
+
+def _tune_memory() -> None:
+    # Importing, compiling and decoding all make many objects and little garbage.
+    gc.set_threshold(50_000, 20, 100)
+    # glibc keeps freed blocks up to the largest that it has seen. Otherwise each batch's arrays
+    # go back to the system, and faulting them in again takes a tenth of a replay.
+    bytes(30 << 20)
 
 
 def _describe(error: Exception) -> str:

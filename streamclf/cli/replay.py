@@ -79,7 +79,9 @@ def _replay(args: argparse.Namespace, engine: Engine, title: str) -> tuple[dict[
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(writing(args.out, stream.is_live))
         chunks = _charted(stream, engine, history) if args.report else None
-        work = feed(stream, engine.process, out, chunks)
+        # Charts and explanations look at the engine between batches, so nothing may run ahead.
+        prepare = None if args.report or engine.config.explain else engine.prepare
+        work = feed(stream, engine.process, out, chunks, prepare)
         need_records(work, args.files)
         engine.finish()
         metrics = engine.metrics()

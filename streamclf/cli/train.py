@@ -12,8 +12,8 @@ from streamclf.errors import UserError
 
 if TYPE_CHECKING:
     from streamclf.config import Config
+    from streamclf.features.encoder import Encoded
     from streamclf.records.batch import Batch
-    from streamclf.results import Outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +36,11 @@ def run(args: argparse.Namespace, config: Config) -> int:
         args.files, engine.config, order=args.order, shuffle=True, known=engine.fields, note=tell
     )
 
-    def learn(batch: Batch) -> list[Outcome]:
+    def prepare(batch: Batch) -> Encoded:
         batch.distinct = batch.anonymous = not stream.is_mail
-        return engine.process(batch)
+        return engine.prepare(batch)
 
-    work = feed(stream, learn)
+    work = feed(stream, engine.process, prepare=prepare)
     need_records(work, args.files)
     engine.finish()
     metrics = engine.metrics()

@@ -59,24 +59,23 @@ class Engine:
         """Roughly what a snapshot would hold, before compression."""
         return self.waiting.nbytes + sum(a.nbytes for a in self.learner.model.state().values())
 
-    def process(self, batch: Batch) -> list[Outcome]:
-        """Predict, score and learn each record in turn."""
+    def prepare(self, batch: Batch) -> Encoded:
+        """The first half of `process`. Another thread may do it ahead, for each batch in turn."""
         encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
         self.taken += len(batch)
+        return encoded
+
+    def process(self, batch: Batch | Encoded) -> list[Outcome]:
+        """Predict, score and learn each record in turn."""
+        encoded = self.prepare(batch) if isinstance(batch, Batch) else batch
         if self.config.labels.default is not None:
             self.cursor["default"] = admission.slot_for(self, self.config.labels.default)
-        kinds = encoded.events.head["kind"]
-        plain = batch.anonymous and ((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all()
-        if plain and self.cursor[0].default < 0 and self.cursor[0].shards == 1:
-            return self._take(encoded, None, self.config.explain)
-        return self._take(encoded, routing.plan_records, self.config.explain)
+        plain = encoded.anonymous and self.cursor[0].default < 0 and self.cursor[0].shards == 1
+        return self._take(encoded, None if plain else routing.plan_records, self.config.explain)
 
     def learn(self, batch: Batch) -> list[Outcome]:
         """Learn each record at once, whatever its id, and remember none."""
-        batch = replace(batch, anonymous=True, distinct=True)
-        encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
-        self.taken += len(batch)
-        return self._take(encoded, None, False)
+        return self._take(self.prepare(replace(batch, anonymous=True, distinct=True)), None, False)
 
     def absorb(self, data: bytes) -> list[Outcome]:
         """Take another shard's `Outcome.lessons`."""

@@ -42,6 +42,8 @@ class Encoded:
     errors: dict[int, str]
     records: Cells | None = None
     spans: Table | None = None
+    anonymous: bool = False
+    """No event needs to be remembered."""
 
     def refuse(self, row: int, reason: str) -> None:
         self.events.head[row].kind, self.errors[row] = events.BAD, reason
@@ -86,6 +88,9 @@ class Encoder:
         encoded = Encoded(self.tokenised(records, spans, out), labels, errors, records, spans)
         if any(map(is_blank, labels)):
             self._drop_blank_labels(encoded)
+        if batch.anonymous:
+            kinds = out.head["kind"]
+            encoded.anonymous = bool(((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all())
         return encoded
 
     def scratch(self, rows: int, cells: int) -> Scratch:

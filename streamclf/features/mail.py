@@ -23,25 +23,9 @@ _MIME = fields("Content-Type", "Content-Transfer-Encoding")
 Opened = tuple[bytes, bytes]
 """A message's lines of "name:value", and its text."""
 
-_AHEAD_BYTES = 16 << 20
-_ahead: dict[bytes, Opened] = {}
-
 
 def read_all(messages: Sequence[bytes]) -> list[Opened]:
     """What cannot be parsed is read as plain text."""
-    ready = [_ahead.pop(message, None) for message in messages]
-    rest = iter(_open([raw for raw, found in zip(messages, ready, strict=True) if not found]))
-    return [found or next(rest) for found in ready]
-
-
-def read_ahead(messages: Sequence[bytes]) -> None:
-    """Do the work of a coming `read_all` now, on a thread that has time, if there is room."""
-    messages = [message.strip(_BLANK) for message in messages]  # As the engine will have them.
-    if sum(map(len, [*_ahead, *messages])) <= _AHEAD_BYTES:
-        _ahead.update(zip(messages, _open(messages), strict=True))
-
-
-def _open(messages: Sequence[bytes]) -> list[Opened]:
     halves = [_halves(message) for message in messages]
     wholes = [_for_parser(*both) for both in halves]
     parsed = parse_many([*wholes], mode="lazy")

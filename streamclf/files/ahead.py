@@ -3,19 +3,20 @@
 import queue
 import threading
 from collections.abc import Iterator
+from typing import TypeVar
 
-from streamclf.files.chunk import Chunk
+_Item = TypeVar("_Item")
 
 
-def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The chunks that are not empty, read by a thread that keeps two ahead."""
-    ready: queue.Queue[Chunk | BaseException | None] = queue.Queue(2)
+def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """The items, made by a thread that keeps two ahead."""
+    ready: queue.Queue[_Item | BaseException | None] = queue.Queue(2)
     stopped = threading.Event()
 
     def read() -> None:
         try:
-            for chunk in filter(len, chunks):
-                ready.put(chunk)
+            for item in items:
+                ready.put(item)
                 if stopped.is_set():
                     return
             ready.put(None)

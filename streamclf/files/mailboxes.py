@@ -16,7 +16,6 @@ from streamclf.features.headers import MAIL_BYTES, as_sent, fields, identity, sp
 
 _MBOX = (".mbox", ".mbx")
 _INDEXES = (".msf", ".ibex", ".cmeta", ".index")  # Mail clients keep these beside the mail.
-_GROUP_BYTES = 1 << 19
 _HEADER_BYTES = 1 << 16
 _DATE, _RECEIVED = fields("Date"), fields("Received")
 
@@ -44,8 +43,6 @@ def read_mail(
 
     Its id is its file and, in an mbox, its number; or `by_content` the id that `filter` gives it.
     """
-    from streamclf.features.mail import read_ahead
-
     with ExitStack() as stack:
         messages = []
         for label, path in sources:
@@ -58,24 +55,11 @@ def read_mail(
         messages.sort(key=lambda message: (message.name, message.id))
         if order == "date":
             messages.sort(key=lambda message: _date(message.read(_HEADER_BYTES)))
-        for group in _groups(messages, as_sent if by_content else bytes):
-            read_ahead([raw for _, raw in group])  # The engine's thread is the busier one.
-            for message, raw in group:
-                event = {"id": identity(raw) if by_content else message.id, "mail": raw}
-                yield event if message.label is None else event | {"label": message.label}
-
-
-def _groups(
-    messages: list[_Message], form: Callable[[bytes], bytes]
-) -> Iterator[list[tuple[_Message, bytes]]]:
-    group, size = [], 0
-    for message in messages:
-        group.append((message, form(message.read(2 * MAIL_BYTES))))
-        size += len(group[-1][1])
-        if size > _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    yield group
+        for message in messages:
+            raw = message.read(2 * MAIL_BYTES)
+            raw = as_sent(raw) if by_content else raw
+            event = {"id": identity(raw) if by_content else message.id, "mail": raw}
+            yield event if message.label is None else event | {"label": message.label}
 
 
 def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_Message]:

@@ -78,7 +78,7 @@ class Stream:
             chunks = shuffled(chunks)
         if self._delay:
             chunks = delayed(chunks, self._delay, self._config.fields)
-        for chunk in read_ahead(chunks):
+        for chunk in read_ahead(filter(len, chunks)):
             yield chunk
             self._rows_given += len(chunk) - int(np.count_nonzero(chunk.origins["feedback"]))
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamclf.arrays import grown
 from streamclf.features import events
 from streamclf.features.events import EVENT, FEATURE, Events
-from streamclf.kernels import Floats, Ints, Struct, Table, inline, kernel, layout, routine, wide
+from streamclf.kernels import Floats, Ints, Struct, Table, inline, kernel, layout, wide
 
 # What an entry is.
 GONE = 0

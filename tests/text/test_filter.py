@@ -14,7 +14,6 @@ from streamclf.cli import filter as command
 from streamclf.cli.main import main
 from streamclf.config import Config
 from streamclf.engine import Engine
-from streamclf.features import mail as opening
 from streamclf.state.snapshot import Snapshot
 from streamclf.web.client import Client
 from tests.support import need
@@ -121,16 +120,6 @@ def test_a_mail_that_was_in_the_wrong_folder_can_be_corrected(call, model, folde
 def test_a_mistyped_label_or_no_mail_is_refused(call, model):
     assert b"--learn ham or spam" in call(HAM, model, "--learn", "hma")[2]
     assert call(b"", model, "--learn", "ham")[0] == 3
-
-
-def test_reading_ahead_changes_no_prediction(folders, tmp_path, monkeypatch):
-    sources = [f"ham={folders}/Inbox", f"spam={folders}/Junk", "--json", "--out"]
-    monkeypatch.setattr(opening, "_ahead", {})
-    main(["replay", *sources, f"{tmp_path}/ahead"])
-    assert not opening._ahead  # All that was read ahead was used.
-    monkeypatch.setattr(opening, "read_ahead", lambda _: None)
-    main(["replay", *sources, f"{tmp_path}/in turn"])
-    assert (tmp_path / "ahead").read_text() == (tmp_path / "in turn").read_text()
 
 
 def test_a_model_of_plain_text_filters_mail_too(call, tmp_path, rng):
