@@ -6,16 +6,16 @@ from typing import Any
 import numba
 
 
-def prepared(kernel: Any, *arguments: Any) -> Callable[..., Any]:
+def prepared(kernel: Any, *arguments: Any, strided: bool = True) -> Callable[..., Any]:
     """The kernel's machine code for arguments of exactly these types; it checks none of them.
 
-    An array that is passed on its own, not in a tuple, may have any strides.
+    If `strided`, an array that is passed on its own, not in a tuple, may have any strides.
     """
-    kinds = [numba.typeof(argument) for argument in arguments]
-    loose = [
-        kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds
+    kinds = [
+        kind.copy(layout="A") if strided and isinstance(kind, numba.types.Array) else kind
+        for kind in map(numba.typeof, arguments)
     ]
-    entry: Callable[..., Any] = kernel.compile(tuple(loose))
+    entry: Callable[..., Any] = kernel.compile(tuple(kinds))
     return entry
 
 

@@ -3,13 +3,13 @@
 A batch costs a hundred microseconds however small it is. This costs a few.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 
 from streamclf import limits
+from streamclf.dispatch import prepared
 from streamclf.engine.engine import Engine
 from streamclf.engine.plan import COUNTS, Plan, add_step
 from streamclf.features import encoding, events
@@ -21,6 +21,7 @@ from streamclf.records import flatten
 from streamclf.records.batch import CELL, Cells
 from streamclf.records.decode import pack, quick_pack
 
+_direct = partial(prepared, strided=False)  # The very code that batches use.
 _EMPTY = pack({"": None})
 
 
@@ -31,12 +32,6 @@ def _plan_one(plan: Plan, source: Events, action: int, label: int, quiet: int) -
     cursor.steps, cursor.values, cursor.tokens, cursor.quiet = 0, 0, 0, quiet
     add_step(plan, source, wide(0), action, label, wide(-1))
     return int(plan.columns.sizes[0].live)
-
-
-def _direct(function: Any, *arguments: Any) -> Callable[..., Any]:
-    """The machine code for arguments of exactly these types; it does not check them."""
-    entry: Callable[..., Any] = function.compile(tuple(map(numba.typeof, arguments)))
-    return entry
 
 
 class Single:
