@@ -36,9 +36,9 @@ class Case(NamedTuple):
 CASES = [
     Case("nb", 8, {"us": 12_000_000, "MOA": 2_000_000, "VW": 3_000_000, "River": 20_000},
          {"MOA": 4, "VW": 2}),
-    Case("nb", 54, {"us": 2_500_000, "MOA": 300_000, "VW": 600_000, "River": 8000}, {"MOA": 10}),
+    Case("nb", 54, {"us": 8_000_000, "MOA": 300_000, "VW": 600_000, "River": 8000}, {"MOA": 10}),
     Case("knn", 8, {"us": 4_000_000, "MOA": 40_000, "River": 10_000}, {"MOA": 50, "River": 50}),
-    Case("knn", 54, {"us": 1_500_000, "MOA": 5000, "River": 2000}, {"MOA": 150, "River": 150}),
+    Case("knn", 54, {"us": 3_000_000, "MOA": 5000, "River": 2000}, {"MOA": 150, "River": 150}),
     Case("auto", 8, {"us": 1_000_000, "MOA": 25_000}, {"MOA": 20}),
     Case("auto", 54, {"us": 400_000, "MOA": 4000}, {"MOA": 50}),
 ]  # fmt: skip

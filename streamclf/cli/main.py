@@ -6,6 +6,7 @@ status has a meaning of its own sets the default `error_status`, and may have `o
 """
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -61,7 +62,7 @@ def _parsers() -> dict[str | None, argparse.ArgumentParser]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = (sys.argv[1:] if argv is None else list(argv)) or ["--help"]
-    _tune_memory()
+    _tune_process()
     parsers = _parsers()
     parser = parsers.get(argv[0], parsers[None])
     try:
@@ -84,7 +85,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return parser.get_default("error_status") or (2 if isinstance(error, _UsageError) else 1)
 
 
-def _tune_memory() -> None:
+def _tune_process() -> None:
+    # Nothing here multiplies matrices, and OpenBLAS's threads would spin at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # Or the last collection takes a tenth of a short run.
     # Importing, compiling and decoding all make many objects and little garbage.
     gc.set_threshold(50_000, 20, 100)
     # glibc keeps freed blocks up to the largest that it has seen. Otherwise each batch's arrays

@@ -111,9 +111,8 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     route.row, route.entry = -1, -1
     teaches = action & (LEARN | CORRECT) != 0
     if action:
-        cursor.values = columns.bind(
-            plan.columns, source.features, event, teaches, plan.steps.values, cursor.values
-        )
+        features, values = source.features[event.first : event.last], plan.steps.values
+        cursor.values = columns.bind(plan.columns, features, teaches, values, cursor.values)
         cursor.tokens = events.extend(
             plan.steps.tokens, cursor.tokens, source.tokens, event.first_token, event.last_token
         )

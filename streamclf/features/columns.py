@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.arrays import State
 from streamclf.features import events
-from streamclf.kernels import Floats, Struct, Table, inline, kernel, layout, routine
+from streamclf.kernels import Struct, Table, inline, kernel, layout, routine
 
 COLUMN = layout(key=np.uint64, uses=np.int64)
 SLOT = layout(key=np.uint64, column=np.int64)  # column + 1, so that zero is empty
 COUNT = layout(live=np.int64, width=np.int64, free=np.int64)
+_SHAPE = layout(features=np.int64, values=np.int64)
+_PLACE = layout(feature=np.uint16, column=np.uint16)
 
 _CAPACITY = limits.FIELDS + limits.RECORD_FIELDS
 _SLOTS = 1 << 14
@@ -25,16 +27,26 @@ class Columns(NamedTuple):
     columns: Table  # one with no uses is free
     sizes: Table  # `width` is past the last column ever used; none before `free` is free
     slots: Table  # a hash table over `columns`
-    # Room for `bind` to work in.
-    spread: Floats  # by column
-    present: NDArray[np.uint64]  # a bit for each column
+    # The latest event's keys, and which of its features goes where.
+    shape: Table
     keys: NDArray[np.uint64]
+    order: Table
+    # Room to sort them in.
+    spread: NDArray[np.uint16]  # by column
+    present: NDArray[np.uint64]  # a bit for each column
 
 
 def create() -> Columns:
-    tables = np.zeros(_CAPACITY, COLUMN), np.zeros(1, COUNT), np.zeros(_SLOTS, SLOT)
-    present, keys = np.zeros(_CAPACITY // 64, np.uint64), np.zeros(limits.RECORD_FIELDS, np.uint64)
-    return Columns(*tables, np.zeros(_CAPACITY), present, keys)
+    return Columns(
+        columns=np.zeros(_CAPACITY, COLUMN),
+        sizes=np.zeros(1, COUNT),
+        slots=np.zeros(_SLOTS, SLOT),
+        shape=np.zeros(1, _SHAPE),
+        keys=np.zeros(limits.RECORD_FIELDS, np.uint64),
+        order=np.zeros(limits.RECORD_FIELDS, _PLACE),
+        spread=np.zeros(_CAPACITY, np.uint16),
+        present=np.zeros(_CAPACITY // 64, np.uint64),
+    )
 
 
 def lasting(table: Columns) -> State:
@@ -77,36 +89,60 @@ def _enter(table: Columns, features: Table) -> None:
             count.live, count.width = count.live + 1, max(count.width, count.free + 1)
 
 
-@inline
-def bind(
-    table: Columns, features: Table, event: Struct, learn: bool, values: Table, at: int
-) -> int:
-    """Write an event's numbers and categories to `values[at:]`, by rising column; returns the end.
-
-    Unless `learn`, a field that has no column is left out and none is entered.
-    """
-    for index in range(event.first, event.last):
-        feature = features[index]
+@routine
+def _arrange(table: Columns, features: Table, learn: bool) -> None:
+    """Fill `table.order` for these features. Unless `learn`, one with no column is left out."""
+    shape = table.shape[0]
+    shape.features, shape.values = len(features), 0
+    if learn:
+        _enter(table, features)
+    for index, feature in enumerate(features):
+        table.keys[index] = feature.key
         slot = _slot(table, feature.key)
-        if not slot.column:
-            if not learn or feature.key & events.SORT == events.TEXT:
-                continue
-            _enter(table, features[event.first : event.last])
-            slot = _slot(table, feature.key)
-        column = np.uint64(slot.column - 1)
-        table.spread[column] = feature.value
-        table.present[column >> _SIX] |= _ONE << (column & _LOW)
+        if slot.column:
+            column = np.uint64(slot.column - 1)
+            table.spread[column] = index
+            table.present[column >> _SIX] |= _ONE << (column & _LOW)
+        elif feature.key & events.SORT != events.TEXT:
+            shape.features = -1  # It may have a column next time.
     for word in range((table.sizes[0].width + 63) // 64):
         bits, table.present[word] = table.present[word], 0
         while bits:
             column = np.uint64(word) << _SIX | trailing_zeros(bits)
             bits &= bits - _ONE
-            value, known = values[np.uint64(at)], table.columns[column]
-            value.value, value.column = table.spread[column], column
-            value.categorical = known.key & events.SORT != events.NUMBER
-            known.uses += learn
-            at += 1
-    return at
+            place = table.order[shape.values]
+            place.feature, place.column = table.spread[column], column
+            shape.values += 1
+
+
+@routine
+def _same_keys(keys: NDArray[np.uint64], features: Table) -> bool:
+    difference = np.uint64(0)
+    for index in range(np.uint64(len(features))):
+        difference |= keys[index] ^ features[index].key
+    return not difference
+
+
+@routine
+def _write(order: Table, features: Table, columns: Table, learn: bool, values: Table) -> None:
+    for index in range(np.uint64(len(order))):
+        column, feature, value = order[index].column, features[order[index].feature], values[index]
+        value.value, value.column = feature.value, column
+        value.categorical = feature.key & events.SORT != events.NUMBER
+        columns[column].uses += learn
+
+
+@inline
+def bind(table: Columns, features: Table, learn: bool, values: Table, at: int) -> int:
+    """Write an event's numbers and categories to `values[at:]`, by rising column; returns the end.
+
+    Most events have the fields of the one before, and so need no arranging.
+    """
+    shape = table.shape[0]
+    if shape.features != len(features) or not _same_keys(table.keys, features):
+        _arrange(table, features, learn)
+    _write(table.order[: shape.values], features, table.columns, learn, values[at:])
+    return at + int(shape.values)
 
 
 @kernel
@@ -127,6 +163,6 @@ def thin_out(table: Columns) -> list[int]:
     uses[live] = (uses[live] + 1) // 2
     uses[freed] = 0
     table.sizes[0].live, table.sizes[0].free = len(live) - len(freed), 0
-    table.slots[:] = 0
+    table.slots[:] = table.shape[:] = 0
     _reindex(table)
     return sorted(freed.tolist())
