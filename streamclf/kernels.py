@@ -35,7 +35,7 @@ wide = cast(Callable[[Any], int], np.int64)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _ROOT = Path(__file__).parent
-_IMPORT = re.compile(r"^from streamclf\.([\w.]+) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from streamclf\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class _Record(np.void):  # type: ignore[misc]
@@ -94,10 +94,14 @@ _CALLEE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _Cal
 def _imports(path: Path) -> list[Path]:
     """The package's files that `path` imports, less the settings, which kernels cannot read."""
     found = []
-    for module, name in _IMPORT.findall(path.read_text(encoding="utf-8")):
+    for module, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
         stem = _ROOT.joinpath(*module.split("."))
-        if not module.startswith("config"):
-            found += [stem.with_suffix(".py"), stem / "__init__.py", stem / f"{name}.py"]
+        if module.startswith("config"):
+            continue
+        if (stem / "__init__.py").is_file():
+            found += [stem / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names)]]
+        else:
+            found.append(stem.with_suffix(".py"))
     return [file for file in found if file.is_file()]
 
 

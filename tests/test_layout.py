@@ -5,14 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent.parent / "streamclf"
+from streamclf import kernels
+
+PACKAGE = Path(kernels.__file__).parent
 EDGES = {"files", "kafka", "web", "estimators", "cli"}
 # The package's own front door, and the command line, which joins the edges.
 JOINERS = {"__init__.py", "__main__.py", "cli"}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def parse(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
+def imports(tree):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -24,10 +30,23 @@ def test_only_the_command_line_joins_the_edges():
         (str(path.relative_to(PACKAGE)), name)
         for path in PACKAGE.rglob("*.py")
         if (part := path.relative_to(PACKAGE).parts[0]) not in JOINERS
-        for name in imports(path)
+        for name in imports(parse(path))
         if name.startswith("streamclf.") and name.split(".")[1] in EDGES - {part}
     ]
     assert crossings == []
+
+
+def test_compiled_code_is_filed_under_every_module_that_its_file_imports():
+    for path in PACKAGE.rglob("*.py"):
+        top = ast.Module([n for n in parse(path).body if isinstance(n, ast.ImportFrom)], [])
+        names = [name.split(".")[1:] for name in imports(top) if name.startswith("streamclf.")]
+        modules = {
+            PACKAGE.joinpath(*parts[:depth]).with_suffix(".py")
+            for parts in names
+            for depth in (len(parts), max(len(parts) - 1, 1))
+            if parts[0] != "config"
+        }
+        assert set(filter(Path.is_file, modules)) <= set(kernels._imports(path)), path
 
 
 def test_help_imports_nothing_heavy():
