@@ -63,13 +63,10 @@ def is_missing(text: Bytes, begin: int, end: int) -> bool:
 
 @routine
 def _long_hash(text: Bytes) -> np.uint64:
-    """Four hashes side by side, since each step of one must wait for the last."""
-    a = b = c = d = SEED
-    quarter = np.uint64(len(text) // 4)
-    for at in range(quarter):
-        a, b = extend(a, text[at]), extend(b, text[at + quarter])
-        c, d = extend(c, text[at + quarter + quarter]), extend(d, text[at + quarter * np.uint64(3)])
-    return digest(mix(mix(mix(a) ^ b) ^ c) ^ d, text, len(text) // 4 * 4, len(text))
+    state, whole = SEED, len(text) // 8 * 8
+    for eight_bytes in text[:whole].view(np.uint64):
+        state = mix(state ^ eight_bytes)
+    return digest(state, text, whole, len(text))
 
 
 @routine
