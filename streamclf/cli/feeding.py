@@ -20,10 +20,7 @@ from streamclf.files.mail import mailboxes
 from streamclf.files.stream import Stream
 from streamclf.records.batch import Batch
 from streamclf.results import Outcome
-from streamclf.state.snapshot import Snapshot
-
-SHUFFLED = "shuffled"
-"""In a model file's extras: its scores are not those of a stream, so no stream continues them."""
+from streamclf.state.snapshot import SHUFFLED, Snapshot
 
 
 class Work(NamedTuple):

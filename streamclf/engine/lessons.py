@@ -36,9 +36,14 @@ def decode(data: bytes) -> Encoded:
         if not data.startswith(_FORMAT):
             raise ValueError("unknown format")
         classes, parts = _decode(memoryview(data)[len(_FORMAT) :])
-        like = events.allocate(0, 0, 0, 0)
-        arrays = [np.frombuffer(part, old.dtype) for part, old in zip(parts, like[:4], strict=True)]
-        lessons = Events(arrays[0], arrays[1], arrays[2], arrays[3], like.used)
+        head, features, tokens, text = parts
+        lessons = Events(
+            np.frombuffer(head, events.EVENT),
+            np.frombuffer(features, events.FEATURE),
+            np.frombuffer(tokens, np.uint32),
+            np.frombuffer(text, np.uint8),
+            np.zeros(1, events.USED),
+        )
         if not events.in_bounds(lessons, len(classes)):
             raise ValueError("offsets out of bounds")
     except (ValueError, msgspec.MsgspecError) as error:

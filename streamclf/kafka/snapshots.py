@@ -16,7 +16,7 @@ from streamclf.kafka.replica import EXTRA, Archive, Replica, progress_of
 from streamclf.kafka.resume import sequence_of
 from streamclf.kafka.tasks import drop
 from streamclf.kafka.writer import Parcel, Writer
-from streamclf.state.snapshot import Snapshot
+from streamclf.state.snapshot import SHUFFLED, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def _first_state(archive: Archive, shard: int, model: Snapshot | None) -> Replic
     if model is None:
         return Replica(Engine(archive.config, shard), progress)
     # Shard 0 gets the waiting events and the scores. Labels find their way to it.
-    scores = shard == 0 and not model.extra.get("shuffled")
+    scores = shard == 0 and not model.extra.get(SHUFFLED)
     engine = Engine.restore(model, archive.config, shard, adopt=True, scores=scores)
     exported = progress_of(model) if EXTRA in model.extra else Progress("")
     for topic in layout.inputs:

@@ -25,6 +25,8 @@ from streamclf.arrays import State
 from streamclf.errors import UserError
 
 FORMAT = 1
+SHUFFLED = "shuffled"
+"""In a model file's extras: its scores are not those of a stream, so no stream continues them."""
 _MAGIC = b"streamclf\n"
 _PREAMBLE = struct.Struct("<10sII")
 _LENGTH = struct.Struct("<Q")
