@@ -77,8 +77,10 @@ def _settle(plan: Plan, memory: Memory, entry: int, label: int) -> None:
     event = memory.events.head[entry]
     previous = wide(event.label) if event.kind == entries.SETTLED else -1
     recall(plan, memory, entry, CORRECT if previous >= 0 else LEARN, label, previous)
-    plan.counts[0].waiting -= event.kind != entries.SETTLED
-    event.kind, event.label = entries.SETTLED, label
+    event.label = label
+    if event.kind != entries.SETTLED:
+        plan.counts[0].waiting -= 1
+        entries.settle(memory, event)
 
 
 @routine

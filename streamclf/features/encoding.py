@@ -89,6 +89,7 @@ def _encode_row(records: Cells, row: int, words: Vocabulary, scratch: Scratch, o
         event.kind = events.NAMED
     else:
         event.kind = events.ANONYMOUS if run.anonymous and event.label >= 0 else events.GENERATED
+    event.fleeting = event.kind == events.GENERATED and (run.anonymous or event.label >= 0)
     values.list_texts(records, row, words, scratch, out)
     if run.learn:
         values.note_names(records, row, words, scratch, out)

@@ -46,7 +46,7 @@ EVENT = layout(
     verdict=np.int16,
     lookers=np.int16,  # the shards that still look for an early label's event
     kind=np.uint8,
-    fleeting=np.bool_,  # it came with a label and no id, so little will ever refer to it
+    fleeting=np.bool_,  # it has no id of its own, and once settled is unlikely to be named
 )
 
 FEATURE = layout(key=np.uint64, value=np.float64)

@@ -9,8 +9,8 @@ _Item = TypeVar("_Item")
 
 
 def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """The items, made by a thread that keeps two ahead."""
-    ready: queue.Queue[_Item | BaseException | None] = queue.Queue(2)
+    """The items, made by a thread that keeps ahead."""
+    ready: queue.Queue[_Item | BaseException | None] = queue.Queue(1)
     stopped = threading.Event()
 
     def read() -> None:

@@ -96,7 +96,7 @@ class Stream:
     def _table_chunks(self) -> Iterator[Chunk]:
         fields, files, done = self._config.fields, [], 0
         alone = len(self._paths) == 1
-        anonymous = (alone or self._all_anonymous()) and not self._delay
+        anonymous = alone or self._all_anonymous()
         survey = Survey(self._names)
         for path in self._paths:
             with Source(path) as source:

@@ -48,7 +48,7 @@ class Batch:
     feedback: np.ndarray | None = None
     """True for each record that can only be feedback, as on the labels topic."""
     anonymous: bool = False
-    """No later record can name one that came with a label and no id, so none is remembered."""
+    """No later record can name one that has no id and has had its label."""
 
     distinct: bool = False
     """Every record with features is a new event, even if its id is remembered."""

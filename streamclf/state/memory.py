@@ -28,7 +28,7 @@ MARKS = layout(
     memo=np.int64,
     memo_width=np.int64,
     sweep_at=np.int64,  # bytes
-    fleeting=np.int64,  # the bytes of such entries
+    fleeting=np.int64,  # the bytes of such entries that are settled
     next_due=np.int64,  # no earlier entry still waits for `labels.after`
     next_early=np.int64,  # no earlier label still waits for `labels.patience`
 )
@@ -122,10 +122,17 @@ def _weight(event: Struct, memo_width: int) -> int:
 
 
 @inline
+def settle(memory: Memory, event: Struct) -> None:
+    event.kind = SETTLED
+    memory.marks[0].fleeting += _weight(event, 0) if event.fleeting else 0
+
+
+@inline
 def _reserve_answer(memory: Memory, event: Struct) -> None:
     marks = memory.marks[0]
     event.proba, event.memo = marks.proba, marks.memo
-    marks.fleeting += _weight(event, marks.memo_width) if event.fleeting else 0
+    if event.kind == SETTLED:
+        settle(memory, event)
     marks.proba += event.classes
     marks.memo += 0 if event.kind == SETTLED else event.classes * marks.memo_width
 
@@ -135,7 +142,6 @@ def remember(memory: Memory, source: Events, index: int, kind: int, classes: int
     """Add an event, with room for an answer over so many classes; returns its entry."""
     entry: int = memory.events.used[0].head
     event = events.append(memory.events, source, index, kind < EARLY)
-    event.fleeting = event.kind == events.GENERATED and kind == SETTLED
     event.kind, event.classes = kind, classes
     _reserve_answer(memory, event)
     _enter(memory, entry)
@@ -177,7 +183,7 @@ def evict(memory: Memory, budget: int, lost: Ints) -> None:
     head, marks = memory.events.head[: memory.events.used[0].head], memory.marks[0]
     open_bytes = settled_bytes = 0
     for event in head:
-        if event.fleeting and marks.fleeting > _FLEETING_BYTES:
+        if event.kind == SETTLED and event.fleeting and marks.fleeting > _FLEETING_BYTES:
             marks.fleeting -= _weight(event, marks.memo_width)
             event.kind = GONE
         if event.kind == SETTLED:

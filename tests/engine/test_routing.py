@@ -144,6 +144,17 @@ def test_labelled_events_without_ids_take_little_memory_and_can_still_be_correct
     assert learned(engine)["spam"] == 3
 
 
+def test_anonymous_events_are_let_go_once_their_late_labels_have_come():
+    engine = engine_with()
+    batch = batch_of([dict.fromkeys(map(str, range(300)), 1)] * 1000, anonymous=True)
+    for first in range(1, 30_000, 1000):
+        batch.positions = np.arange(first, first + 1000)
+        engine.process(batch)
+        feed(engine, [{"id": n, "label": "ham"} for n in batch.positions.tolist()[:-1]])
+    assert engine.waiting.nbytes < 50 << 20
+    assert (engine.metrics()["learned"], engine.metrics()["labels"]["waiting"]) == (29_970, 30)
+
+
 def test_eviction_for_room_is_counted_and_implies_no_label():
     engine = engine_with({"labels.memory_mb": 1, "labels.default": "ok", "labels.after": "1d"})
     records = [{"id": n, "x": 1.0} for n in range(30_000)]

@@ -31,7 +31,7 @@ def test_a_mistake_in_a_later_file_is_found_before_any_record(saved):
 
 @pytest.mark.parametrize(
     ("second", "delay", "anonymous"),
-    [(TABLE, 0, True), (TABLE, 1, False), ("id,label\n1,a\n", 0, False), (LINES, 0, False)],
+    [(TABLE, 0, True), (TABLE, 1, True), ("id,label\n1,a\n", 0, False), (LINES, 0, False)],
     ids=range(4),
 )
 def test_events_are_anonymous_only_if_nothing_can_name_them(saved, second, delay, anonymous):
