@@ -33,8 +33,8 @@ from streamclf.state.snapshot import Snapshot
 class Engine:
     """Not thread-safe. Its kernels release the GIL."""
 
-    def __init__(self, config: Config, shard: int = 0, model: Model | None = None) -> None:
-        self.config, self.shard = config, shard
+    def __init__(self, config: Config, model: Model | None = None) -> None:
+        self.config = config
         self.learner = Learner(config, model)
         self.scorer = Scorer(config)
         self.counts = np.zeros(1, COUNTS)
@@ -207,7 +207,6 @@ class Engine:
         cls,
         snapshot: Snapshot,
         config: Config,
-        shard: int = 0,
         adopt: bool = False,
         scores: bool = True,
     ) -> Self:
@@ -219,7 +218,7 @@ class Engine:
         try:
             config = settings.adopted(snapshot.settings, config) if adopt else config
             settings.check(snapshot.settings, config, from_file=adopt)
-            engine = cls(config, shard)
+            engine = cls(config)
             saving.fill(engine, snapshot, scores)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(

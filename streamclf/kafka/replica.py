@@ -43,7 +43,7 @@ class Replica:
         engine = self.engine
         if step.settings and step.settings["all"] != settings.saved(engine.config)["all"]:
             config = _with(engine.config, step.settings)
-            self.engine = Engine.restore(engine.snapshot(), config, engine.shard)
+            self.engine = Engine.restore(engine.snapshot(), config)
         outcomes = journal.apply(self.engine, entry)
         size = len(entry.data) + sum(map(len, entry.lessons))
         self.progress.advance(step, max(size, _ENTRY_WEIGHT))
@@ -162,5 +162,5 @@ class Archive:
         if adopt or progress.seeded:
             wanted = settings.adopted(snapshot.settings, wanted)
         settings.check(snapshot.settings, wanted, from_file=False)
-        engine = Engine.restore(snapshot, _with(wanted, snapshot.settings), self.shard)
+        engine = Engine.restore(snapshot, _with(wanted, snapshot.settings))
         return Replica(engine, progress, wanted)

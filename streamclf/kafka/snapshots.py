@@ -95,10 +95,10 @@ def _first_state(archive: Archive, shard: int, model: Snapshot | None) -> Replic
     layout = archive.layout
     progress = Progress(layout.topics[layout.journal].id, seeded=model is not None)
     if model is None:
-        return Replica(Engine(archive.config, shard), progress)
+        return Replica(Engine(archive.config), progress)
     # Shard 0 gets the waiting events and the scores. Labels find their way to it.
     scores = shard == 0 and not model.extra.get(SHUFFLED)
-    engine = Engine.restore(model, archive.config, shard, adopt=True, scores=scores)
+    engine = Engine.restore(model, archive.config, adopt=True, scores=scores)
     exported = progress_of(model) if EXTRA in model.extra else Progress("")
     for topic in layout.inputs:
         if exported.topic_ids.get(topic) == layout.topics[topic].id:

@@ -17,7 +17,7 @@ class Cluster:
 
     def __init__(self, shards):
         settings = {"model": "nb", "kafka.shards": shards, "kafka.bootstrap_servers": "none"}
-        self.engines = [Engine(configured(settings), shard) for shard in range(shards)]
+        self.engines = [Engine(configured(settings)) for _ in range(shards)]
         self.inboxes = [[] for _ in self.engines]
         self.unmatched = []
 
