@@ -27,7 +27,7 @@ _decode = msgspec.msgpack.Decoder(tuple[list[str], list[bytearray]]).decode
 def encode(lessons: Events, classes: Sequence[str]) -> bytes:
     if not lessons.used[0].head:
         return b""
-    parts = [part.view(np.uint8).data for part in events.filled(lessons)[:4]]
+    parts = [part.view(np.uint8).data for part in events.parts(events.filled(lessons))]
     return _FORMAT + msgspec.msgpack.encode([classes, parts])
 
 

@@ -76,10 +76,15 @@ def allocate(events: int, features: int, tokens: int, text: int) -> Events:
     )
 
 
+def parts(events: Events) -> list[Table]:
+    """The arrays, in the order of `USED`."""
+    return [events.head, events.features, events.tokens, events.text]
+
+
 def filled(events: Events) -> Events:
     """Views of the parts that are in use."""
     counts = events.used[0].item()
-    head, features, tokens, text = (part[:n] for part, n in zip(events[:4], counts, strict=True))
+    head, features, tokens, text = (p[:n] for p, n in zip(parts(events), counts, strict=True))
     return Events(head, features, tokens, text, events.used)
 
 

@@ -64,7 +64,7 @@ def filled(memory: Memory) -> Memory:
 def with_room(memory: Memory, more: tuple[int, ...], classes: int) -> Memory:
     """Make room for `more` entries, features, tokens and bytes of ids."""
     proba, memo, memo_width, *_ = memory.marks[0].item()
-    arrays = [*memory.events[:4], memory.proba, memory.memo]
+    arrays = [*events.parts(memory.events), memory.proba, memory.memo]
     used = [*memory.events.used[0].item(), proba, memo]
     extra = [*more, more[0] * classes, more[0] * classes * memo_width]
     if all(len(array) >= n + m for array, n, m in zip(arrays, used, extra, strict=True)):
