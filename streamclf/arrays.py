@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf.kernels import Table, inline, wide
+
 State = dict[str, NDArray[Any]]
 _Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 
@@ -17,6 +19,14 @@ def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray
     larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     _opaque(larger)[tuple(map(slice, array.shape))] = _opaque(array)
     return larger
+
+
+@inline
+def extend(target: Table, at: int, source: Table, begin: int, end: int) -> int:
+    """Copy `source[begin:end]` to `target[at:]`; returns where the copy ends."""
+    for offset in range(wide(end) - wide(begin)):
+        target[np.uint64(at + offset)] = source[np.uint64(begin + offset)]
+    return at + wide(end) - wide(begin)
 
 
 def copied(array: NDArray[Any]) -> NDArray[Any]:

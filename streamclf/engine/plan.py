@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf import limits
+from streamclf.arrays import extend
 from streamclf.features import columns, events
 from streamclf.features.columns import Columns
 from streamclf.features.events import Events
@@ -113,7 +114,7 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     if action:
         features, values = source.features[event.first : event.last], plan.steps.values
         cursor.values = columns.bind(plan.columns, features, teaches, values, cursor.values)
-        cursor.tokens = events.extend(
+        cursor.tokens = extend(
             plan.steps.tokens, cursor.tokens, source.tokens, event.first_token, event.last_token
         )
     step.last, step.last_token = cursor.values, cursor.tokens

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from streamclf import limits
+from streamclf.arrays import extend
 from streamclf.features import events, strings, values
 from streamclf.features.events import Events
 from streamclf.features.scratch import (
@@ -34,11 +35,11 @@ def _identify(records: Cells, id_cell: int, info: Struct, origins: Bytes, out: E
         if end - begin > limits.ID_BYTES or (begin == end and abs(cell.number) >= 1e19):
             return -1
         if begin < end:
-            out.used[0].text, own = events.extend(out.text, start, records.text, begin, end), 1
+            out.used[0].text, own = extend(out.text, start, records.text, begin, end), 1
         elif not math.isnan(cell.number):
             out.used[0].text, own = write_number(out.text, start, cell.number), 1
     if not own:
-        at = events.extend(out.text, start, origins, info.origin, info.origin_end)
+        at = extend(out.text, start, origins, info.origin, info.origin_end)
         out.used[0].text = write_whole(out.text, at, np.uint64(info.position), False, wide(0))
     return own
 

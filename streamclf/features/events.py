@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Bytes, Struct, Table, inline, layout, wide
+from streamclf.arrays import extend
+from streamclf.kernels import Bytes, Struct, Table, inline, layout
 
 # What an event in a batch is.
 BAD = 0
@@ -105,14 +106,6 @@ def in_bounds(events: Events, classes: int) -> bool:
 def id_of(events: Events, index: int) -> str:
     event = events.head[index]
     return events.text[event.id : event.id_end].tobytes().decode(errors="replace")
-
-
-@inline
-def extend(target: Table, at: int, source: Table, begin: int, end: int) -> int:
-    """Copy `source[begin:end]` to `target[at:]`; returns where the copy ends."""
-    for offset in range(wide(end) - wide(begin)):
-        target[np.uint64(at + offset)] = source[np.uint64(begin + offset)]
-    return at + wide(end) - wide(begin)
 
 
 @inline

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.features.events import extend
+from streamclf.arrays import extend
 from streamclf.kernels import Bytes, Table, inline, kernel, layout, routine, wide
 
 _WAYS = 4

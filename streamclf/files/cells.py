@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf.arrays import extend
 from streamclf.config.stream import FieldsConfig
 from streamclf.features.strings import trim
 from streamclf.files.numbers import UNREAD
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, wide
+from streamclf.kernels import Bytes, Ints, Table, kernel, wide
 from streamclf.records.batch import CELL, Cells, field_key
 
 SPANS = ("name", "name_end", "begin", "end")
@@ -72,20 +73,13 @@ def compact(records: Cells) -> Cells:
     return Cells(records.starts, cells, text[: _move(cells, records.text, text)])
 
 
-@inline
-def _copy(old: Bytes, begin: int, end: int, new: Bytes, at: int) -> int:
-    for offset in range(end - begin):
-        new[at + offset] = old[begin + offset]
-    return at + end - begin
-
-
 @kernel
 def _move(cells: Table, old: Bytes, new: Bytes) -> int:
     """Copy each cell's name and value to `new`, and point the cell there."""
     at = 0
     for cell in cells:
-        middle = _copy(old, cell.name, cell.name_end, new, at)
-        end = _copy(old, cell.begin, cell.end, new, middle)
+        middle = extend(new, at, old, cell.name, cell.name_end)
+        end = extend(new, middle, old, cell.begin, cell.end)
         cell.name, cell.name_end, cell.begin, cell.end = at, middle, middle, end
         at = end
     return at

@@ -6,6 +6,7 @@ are zigzag varints; a key or value is its length, or -1 for null, and then its b
 
 import numpy as np
 
+from streamclf.arrays import extend
 from streamclf.kernels import Bytes, Ints, inline, kernel, wide
 
 OVERHEAD = 24
@@ -48,13 +49,6 @@ def _width(natural: int) -> int:
     return width
 
 
-@inline
-def _copy(out: Bytes, at: int, data: Bytes, begin: int, end: int) -> int:
-    for i in range(end - begin):  # Unsigned indices let the loop vectorise.
-        out[np.uint64(at + i)] = data[np.uint64(begin + i)]
-    return at + end - begin
-
-
 @kernel
 def unpack(
     data: Bytes, batches: Ints, start: int, out: Bytes, offsets: Ints, positions: Ints, times: Ints
@@ -79,7 +73,7 @@ def unpack(
             if batches[b, FIRST_OFFSET] + offset_step >= start:
                 positions[count] = batches[b, FIRST_OFFSET] + offset_step
                 times[count] = batches[b, FIRST_TIME] + batches[b, OWN_TIMES] * time_step
-                offsets[count + 1] = _copy(out, offsets[count], data, at, at + max(value, 0))
+                offsets[count + 1] = extend(out, offsets[count], data, at, at + max(value, 0))
                 count += 1
             at = after
     return count
@@ -99,8 +93,8 @@ def pack(
         at = _write(out, _write(out, at + 2, n), key)
         if key == 0:
             out[at - 1] = 1  # Null.
-        at = _copy(out, at, keys, key_offsets[row], key_offsets[row + 1])
-        at = _copy(out, _write(out, at, value), values, offsets[row], offsets[row + 1])
+        at = extend(out, at, keys, key_offsets[row], key_offsets[row + 1])
+        at = extend(out, _write(out, at, value), values, offsets[row], offsets[row + 1])
         at = _write(out, at, 0)
     return len(rows), at
 
@@ -110,7 +104,7 @@ def gather(data: Bytes, offsets: Ints, rows: Ints, out: Bytes, out_offsets: Ints
     """Copy the strings at `rows` to `out`, in that order."""
     out_offsets[0] = 0
     for n, row in enumerate(rows):
-        out_offsets[n + 1] = _copy(out, out_offsets[n], data, offsets[row], offsets[row + 1])
+        out_offsets[n + 1] = extend(out, out_offsets[n], data, offsets[row], offsets[row + 1])
 
 
 @kernel

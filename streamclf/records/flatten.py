@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from streamclf import limits
+from streamclf.arrays import extend
 from streamclf.hashing import SEED, digest
 from streamclf.kernels import Bytes, Ints, Struct, Table, inline, kernel, layout, routine, wide
 from streamclf.records.batch import Cells
@@ -64,23 +65,16 @@ def _next(text: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @routine
-def _copy(text: Bytes, free: int, source: Bytes, begin: int, end: int) -> int:
-    for at in range(begin, end):
-        text[free + at - begin] = source[at]
-    return free + end - begin
-
-
-@routine
 def _dotted(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: int) -> int:
     """Write `parent.key`, `parent.3` or, for the strings of a list, `parent[]`."""
-    free = _copy(text, free, text, frame.name, frame.name_end)
+    free = extend(text, free, text, frame.name, frame.name_end)
     if frame.is_list and kind == _STRING:
         text[free], text[free + 1] = _OPEN, _CLOSE
         return free + 2
     text[free] = _DOT
     if frame.is_list:
         return write_whole(text, free + 1, np.uint64(frame.index), False, wide(0))
-    return _copy(text, free + 1, text, begin, end)
+    return extend(text, free + 1, text, begin, end)
 
 
 @inline
@@ -92,7 +86,7 @@ def _fill(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: int) 
     elif kind == _STRING:
         cell.begin, cell.end = at, at + value
     elif kind == _BOOLEAN:
-        cell.end = free = _copy(text, free, _WORDS, 5 * value, 5 + 4 * value)
+        cell.end = free = extend(text, free, _WORDS, 5 * value, 5 + 4 * value)
     elif -EXACT <= value <= EXACT and (value < 0) == (kind == _NEGATIVE):
         cell.number = value
     else:

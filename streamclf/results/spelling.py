@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.features.events import Events, extend
+from streamclf.arrays import extend
+from streamclf.features.events import Events
 from streamclf.kernels import Bytes, Floats, Ints, Table, inline, kernel
 from streamclf.metrics.tally import NO_VERDICT, UNSURE
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import grown
+from streamclf.arrays import extend, grown
 from streamclf.features import events
 from streamclf.features.events import EVENT, FEATURE, Events
 from streamclf.kernels import Floats, Ints, Struct, Table, inline, kernel, layout, wide
@@ -210,8 +210,8 @@ def _move(target: Memory, source: Memory, entries: Ints) -> None:
         event = events.append(target.events, source.events, entry, True)
         proba, memo = wide(event.proba), wide(event.memo)
         _reserve_answer(target, event)
-        events.extend(target.proba, event.proba, source.proba, proba, proba + event.classes)
-        events.extend(target.memo, event.memo, source.memo, memo, memo + marks.memo - event.memo)
+        extend(target.proba, event.proba, source.proba, proba, proba + event.classes)
+        extend(target.memo, event.memo, source.memo, memo, memo + marks.memo - event.memo)
 
 
 def compact(memory: Memory) -> None:
@@ -251,7 +251,7 @@ def _renumber(target: Memory, source: Memory, slots: Ints, classes: int) -> None
                 target.proba[new.proba + slots[slot]] = source.proba[old.proba + slot]
                 memo = old.memo + slot * width
                 end = memo if old.kind == SETTLED else memo + width
-                events.extend(target.memo, new.memo + slots[slot] * width, source.memo, memo, end)
+                extend(target.memo, new.memo + slots[slot] * width, source.memo, memo, end)
 
 
 def merged(parts: list[tuple[Memory, Ints]], classes: int, budget: int) -> Memory:
