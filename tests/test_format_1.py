@@ -9,8 +9,8 @@ import pytest
 import streamclf
 from streamclf.config import Config
 from streamclf.engine import Engine
-from streamclf.state.snapshot import Snapshot
-from streamclf.web.standalone import recover
+from streamclf.persist.snapshot import Snapshot
+from streamclf.runtime.local import recover
 from tests.support import batch_of, configured, feed, predictions
 
 FOLDER = Path(__file__).parent / "data" / "format-1"
@@ -43,5 +43,5 @@ def test_the_snapshot_and_journal_of_a_killed_service(tmp_path):
 
 def test_a_shards_lessons():
     engine = Engine(configured({"model": "nb", "kafka.shards": 2, "kafka.bootstrap_servers": "k"}))
-    engine.absorb((FOLDER / "lessons").read_bytes())
+    engine.replicate((FOLDER / "lessons").read_bytes())
     assert engine.metrics()["learned"] == EXPECTED["lessons"]

@@ -5,9 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from streamclf import kernels
+import streamclf
+from streamclf.jit import cache
 
-PACKAGE = Path(kernels.__file__).parent
+PACKAGE = Path(streamclf.__file__).parent
 EDGES = {"files", "kafka", "web", "estimators", "cli"}
 # The package's own front door, and the command line, which joins the edges.
 JOINERS = {"__init__.py", "__main__.py", "cli"}
@@ -44,9 +45,9 @@ def test_compiled_code_is_filed_under_every_module_that_its_file_imports():
             PACKAGE.joinpath(*parts[:depth]).with_suffix(".py")
             for parts in names
             for depth in (len(parts), max(len(parts) - 1, 1))
-            if parts[0] != "config"
+            if parts[0] not in cache.UNREAD_BY_KERNELS
         }
-        assert set(filter(Path.is_file, modules)) <= set(kernels._imports(path)), path
+        assert set(filter(Path.is_file, modules)) <= set(cache.imported_files(path)), path
 
 
 def test_help_imports_nothing_heavy():

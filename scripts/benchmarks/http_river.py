@@ -9,7 +9,7 @@ from river import neighbors
 
 from streamclf.cli import logs
 from streamclf.config.sources import validate
-from streamclf.service import Service, UnavailableError
+from streamclf.runtime.service import Service, UnavailableError
 from streamclf.web.server import serve
 
 

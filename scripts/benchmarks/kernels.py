@@ -13,10 +13,11 @@ from numba import njit
 
 from scripts.benchmarks.common import print_table
 from scripts.benchmarks.steps import seconds_each, synthetic_steps
-from streamclf import hashing, lanes, models
+from streamclf import models
 from streamclf.config import Config
 from streamclf.features.text import SPAN, tokenise
-from streamclf.models.blend.memory import SLOTS
+from streamclf.jit import hashing, simd
+from streamclf.models.ensemble.memory import SLOTS
 from streamclf.models.knn.upkeep import SKETCH_FROM
 from streamclf.models.knn.window import empty_blocks
 
@@ -26,27 +27,27 @@ WINDOW = 1000
 
 @njit
 def _read(memory, rounds):
-    most = lanes.filled(np.float32(0), 64)
+    most = simd.filled(np.float32(0), 64)
     for _ in range(rounds):
         for at in range(0, len(memory) - 63, 64):
-            most = lanes.maximum(lanes.load(memory, (at,), 64), most)
-    return lanes.lowest(most)
+            most = simd.maximum(simd.load(memory, (at,), 64), most)
+    return simd.lowest(most)
 
 
 @njit
 def _accumulate(start, rounds):
-    sums = lanes.load(start, (0,), 64)
+    sums = simd.load(start, (0,), 64)
     for _ in range(rounds):
-        sums = lanes.multiply_add(sums, 0.5, 1.0)
-    lanes.store(start, (0,), sums)
+        sums = simd.multiply_add(sums, 0.5, 1.0)
+    simd.store(start, (0,), sums)
 
 
 @njit(error_model="numpy")
 def _divide(start, rounds):
-    quotients = lanes.load(start, (0,), 32)
+    quotients = simd.load(start, (0,), 32)
     for _ in range(rounds):
         quotients = 1.7 / quotients
-    return lanes.lowest(quotients)
+    return simd.lowest(quotients)
 
 
 @njit

@@ -27,8 +27,8 @@ from scripts.benchmarks.common import (
     timed,
 )
 from scripts.benchmarks.spam_peers import Corpus
-from streamclf.features.headers import as_json
-from streamclf.files.mailboxes import read_mail
+from streamclf.mail.headers import as_json
+from streamclf.mail.mailboxes import read_mail
 
 TARGETS = {"sms": (0.80, 75), "enron1": (0.15, 70), "spamassassin": (0.06, 50)}
 """1-AUC in per cent, and errors."""

@@ -13,7 +13,7 @@ import polars as pl
 from river import feature_extraction, naive_bayes
 
 from scripts.benchmarks.common import python_peer, timed
-from streamclf.features.mail import read_all
+from streamclf.mail.parsing import read_all
 
 _WORD = r"\w+|[$£€!%]"
 

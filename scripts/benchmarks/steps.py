@@ -28,7 +28,7 @@ def synthetic_steps(rows: int, features: int, classes: int, seed: int = 0) -> St
 def seconds_each(model: Model, steps: Steps) -> float:
     """Run the steps, and return the processor time that one took."""
     shape = len(steps.head), int(steps.head["classes"].max())
-    answers = Answers(np.ones(shape), np.ones((*shape, model.memo_width), np.int16))
+    answers = Answers(np.ones(shape), np.ones((*shape, len(model.logit_names)), np.int16))
     start = time.thread_time()
     model.run(steps, answers)
     return (time.thread_time() - start) / len(steps.head)

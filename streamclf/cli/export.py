@@ -23,12 +23,14 @@ def run(args: argparse.Namespace, config: "Config") -> int:
 
         from streamclf.kafka.export import export
 
-        snapshot = asyncio.run(export(config)).snapshot()
+        replica = asyncio.run(export(config))
+        engine, snapshot = replica.engine, replica.snapshot()
     else:
-        from streamclf.web.standalone import recover
+        from streamclf.runtime.local import recover
 
-        snapshot = recover(config).snapshot()
+        engine = recover(config)
+        snapshot = engine.snapshot()
     snapshot.save(args.file)
-    events = snapshot.facts["counts"]["events"]
+    events = engine.metrics()["events"]
     print(f"exported {config.name} to {args.file}, after {events:,} events", file=sys.stderr)
     return 0

@@ -18,9 +18,9 @@ from streamclf.files.ahead import read_ahead
 from streamclf.files.chunk import Chunk
 from streamclf.files.mail import mailboxes
 from streamclf.files.stream import Stream
+from streamclf.persist.snapshot import SHUFFLED, Snapshot
 from streamclf.records.batch import Batch
 from streamclf.results import Outcome
-from streamclf.state.snapshot import SHUFFLED, Snapshot
 
 
 class Work(NamedTuple):

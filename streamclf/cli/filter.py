@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config) -> int:
-    from streamclf.features.headers import as_sent, stamped
+    from streamclf.mail.headers import as_sent, stamped
 
     message, model = as_sent(_input()), _open(args.target, config)
     if args.learn is not None:

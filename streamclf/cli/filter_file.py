@@ -8,12 +8,12 @@ from streamclf.cli.filter import check_label
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.errors import UserError
-from streamclf.features.headers import identity
-from streamclf.features.mail import read_all
+from streamclf.mail.headers import identity
+from streamclf.mail.parsing import read_all
+from streamclf.persist.snapshot import Snapshot
 from streamclf.records.batch import Batch
 from streamclf.records.decode import from_objects
 from streamclf.results import Outcome
-from streamclf.state.snapshot import Snapshot
 
 
 class FileFilter:

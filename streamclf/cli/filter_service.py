@@ -6,7 +6,7 @@ from typing import Any
 from streamclf.cli.filter import check_label
 from streamclf.config import Config
 from streamclf.errors import UserError
-from streamclf.features.headers import as_json, identity
+from streamclf.mail.headers import as_json, identity
 from streamclf.web.client import Client
 
 _PATIENCE_SECONDS = 10

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace, config: "Config") -> int:
     import msgspec
 
     from streamclf.engine import Engine
-    from streamclf.state.snapshot import Snapshot
+    from streamclf.persist.snapshot import Snapshot
 
     description = Engine.restore(Snapshot.load(args.file), config, adopt=True).describe()
     if args.json:

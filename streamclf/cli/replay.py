@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from streamclf.engine import Engine
     from streamclf.files.chunk import Chunk
     from streamclf.files.stream import Stream
-    from streamclf.history import History
+    from streamclf.metrics.learning_curve import History
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +64,7 @@ def _replay(args: argparse.Namespace, engine: Engine, title: str) -> tuple[dict[
     from streamclf.cli.feeding import feed, need_records, write_metrics
     from streamclf.files.outputs import writing
     from streamclf.files.stream import Stream
-    from streamclf.history import History
+    from streamclf.metrics.learning_curve import History
 
     stream = Stream(
         args.files,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from streamclf.config import Config
-    from streamclf.service import Service
+    from streamclf.runtime.service import Service
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +31,6 @@ def _service(config: Config, seed: Path | None) -> Service:
         from streamclf.kafka.service import KafkaService
 
         return KafkaService(config, seed)
-    from streamclf.web.standalone import StandaloneService
+    from streamclf.runtime.local import StandaloneService
 
     return StandaloneService(config, seed)

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.cli.feeding import engine_for, feed, need_records, write_metrics
     from streamclf.files.outputs import check_outputs
     from streamclf.files.stream import Stream
-    from streamclf.state.snapshot import SHUFFLED
+    from streamclf.persist.snapshot import SHUFFLED
 
     check_outputs({}, input_paths(args), model=args.save)
     engine = engine_for(args.files, config, args.load)

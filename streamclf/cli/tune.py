@@ -16,7 +16,7 @@ from streamclf.errors import UserError
 
 if TYPE_CHECKING:
     from streamclf.config import Config
-    from streamclf.models.base import Names, Steps
+    from streamclf.models.base import NameLookup, Steps
     from streamclf.records.batch import Batch
     from streamclf.results import Outcome
 
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-def _read(args: argparse.Namespace, config: Config) -> tuple[Steps, int, Names]:
+def _read(args: argparse.Namespace, config: Config) -> tuple[Steps, int, NameLookup]:
     """The examples as `replay` would learn them or, for cross-validation, as `train` would."""
     from streamclf.cli.feeding import feed, need_records
     from streamclf.engine import Engine

@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 from streamclf.config.files import FilesConfig
 from streamclf.config.http import HttpConfig, LogConfig, StateConfig
 from streamclf.config.kafka import KafkaConfig
+from streamclf.config.models import KnnConfig, NbConfig
 from streamclf.config.section import Section
 from streamclf.config.stream import FieldsConfig, LabelsConfig, MetricsConfig
-from streamclf.config.textbook import KnnConfig, NbConfig
 from streamclf.config.verdicts import VerdictsConfig
 
 

@@ -12,7 +12,7 @@ from streamclf import limits
 from streamclf.features import events
 from streamclf.features.classes import Classes
 from streamclf.features.encoder import Encoded
-from streamclf.kernels import Ints
+from streamclf.jit import Ints
 from streamclf.metrics import tally
 
 if TYPE_CHECKING:

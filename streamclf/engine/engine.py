@@ -11,9 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamclf.arrays import as_dict, copied
 from streamclf.config import Config
-from streamclf.engine import admission, labels, lessons, routing, saving, settings
+from streamclf.config import saved as saved_settings
+from streamclf.engine import admission, labels, lessons, routing, saving
 from streamclf.engine.learner import Learner
 from streamclf.engine.plan import COUNTS, Plan, plan_plainly
 from streamclf.engine.planner import Planner, new_cursor
@@ -22,12 +22,13 @@ from streamclf.engine.waiting import Waiting
 from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.encoder import Encoded
+from streamclf.jit.arrays import as_dict, copied
 from streamclf.metrics.record import Reading
 from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
+from streamclf.persist.snapshot import Snapshot
 from streamclf.records.batch import Batch
 from streamclf.records.decode import from_json
 from streamclf.results.outcome import Answered, Outcome
-from streamclf.state.snapshot import Snapshot
 
 
 class Engine:
@@ -36,9 +37,11 @@ class Engine:
     def __init__(self, config: Config, model: Model | None = None) -> None:
         self.config = config
         self.learner = Learner(config, model)
-        self.scorer = Scorer(config)
+        self.scorer = Scorer(config, self.learner.model.reports_drift)
         self.counts = np.zeros(1, COUNTS)
-        self.waiting = Waiting(self.learner.model.memo_width, config.labels.memory_mb, self.counts)
+        self.waiting = Waiting(
+            len(self.learner.model.logit_names), config.labels.memory_mb, self.counts
+        )
         self.planner = Planner(self.learner)
         self.cursor = new_cursor(config)
         self.taken = 0
@@ -57,7 +60,7 @@ class Engine:
     @property
     def nbytes(self) -> int:
         """Roughly what a snapshot would hold, before compression."""
-        return self.waiting.nbytes + sum(a.nbytes for a in self.learner.model.state().values())
+        return self.waiting.nbytes + self.learner.model.nbytes
 
     def prepare(self, batch: Batch) -> Encoded:
         """The first half of `process`. Another thread may do it ahead, for each batch in turn."""
@@ -77,20 +80,20 @@ class Engine:
         """Learn each record at once, whatever its id, and remember none."""
         return self._take(self.prepare(replace(batch, anonymous=True, distinct=True)), None, False)
 
-    def absorb(self, data: bytes) -> list[Outcome]:
-        """Take another shard's `Outcome.lessons`."""
+    def replicate(self, data: bytes) -> list[Outcome]:
+        """Take another shard's `Outcome.replication`."""
         return self._take(lessons.decode(data), lessons.plan_lessons, False) if data else []
 
     def predict(self, batch: Batch, explain: bool = False, live: bool = False) -> list[Outcome]:
         """Predict, and change nothing. Unless `live`, answer as if labels had stopped coming."""
         encoded = self.learner.encoder.encode(batch, 0, learn=False)
         cursor, counts = self.cursor.copy(), np.zeros(1, COUNTS)
-        quiet = min(cursor[0].quiet, NO_LABELS) if live else NO_LABELS
+        since_label = min(cursor[0].since_label, NO_LABELS) if live else NO_LABELS
         outcomes, row, no_labels = [], 0, np.full(1, -1)
         while row < len(batch):
             plan = self.planner.begin(cursor, counts, row, len(batch))
             plan_plainly(plan, encoded.events, no_labels)
-            plan.steps.head["quiet"] = quiet
+            plan.steps.head["since_label"] = since_label
             outcomes.append(self._run(plan, encoded, row, explain, counted=False))
             row = int(cursor[0].row)
         return outcomes
@@ -137,7 +140,7 @@ class Engine:
             return outcome
         self.learner.fit()
         steps, routes = plan.steps._replace(head=plan.steps.head[:count]), plan.routes[:count]
-        answers = Answers(plan.answers.proba[:count], plan.answers.memo[:count])
+        answers = Answers(plan.answers.proba[:count], plan.answers.logits[:count])
         for step in np.flatnonzero(steps.head["action"] & PREDICT).tolist() if explain else ():
             names = self.learner.names((encoded, routes[step].row))
             outcome.explanations[step] = model.explain(steps, step, names)
@@ -157,7 +160,7 @@ class Engine:
         if cursor.unmatched:
             outcome.unmatched = self.waiting.report(plan.unmatched[: cursor.unmatched], names)
         outcome.unmatched += self.waiting.sweep(names)
-        outcome.lessons = lessons.encode(plan.lessons, names)
+        outcome.replication = lessons.encode(plan.lessons, names)
         self.learner.tidy()
         if self.counts[0].events == cursor.last_event:
             outcome.make_metrics = partial(self._reading().record, self.config)
@@ -169,11 +172,11 @@ class Engine:
 
     def describe(self) -> dict[str, Any]:
         """What has been learned."""
-        given = settings.saved(self.config)["given"]
+        given = saved_settings.saved(self.config)["given"]
         described = self.learner.describe(self.scorer.tally.learned.tolist())
         return {"model": self.config.model, **described, "settings": given}
 
-    def tally(self) -> bytes:
+    def encoded_scores(self) -> bytes:
         return self._reading().encode()
 
     def _reading(self) -> Reading:
@@ -194,7 +197,7 @@ class Engine:
         batch = from_json([record.encode() % (n, n % 2) for n in range(8)])
         for outcome in engine.process(batch) + engine.predict(batch):
             outcome.lines()
-            engine.absorb(outcome.lessons)
+            engine.replicate(outcome.replication)
         engine.waiting.memory.marks["sweep_at"] = 0
         engine.waiting.sweep(engine.learner.classes.names)
 
@@ -216,8 +219,8 @@ class Engine:
         only the model is kept: no remembered events, scores or counts.
         """
         try:
-            config = settings.adopted(snapshot.settings, config) if adopt else config
-            settings.check(snapshot.settings, config, from_file=adopt)
+            config = saved_settings.adopted(snapshot.settings, config) if adopt else config
+            saved_settings.check(snapshot.settings, config, from_file=adopt)
             engine = cls(config)
             saving.fill(engine, snapshot, scores)
         except (KeyError, IndexError, TypeError, ValueError) as error:

@@ -3,10 +3,10 @@
 from streamclf.engine.plan import Plan, add_step
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.kernels import Struct, inline, kernel, routine, wide
+from streamclf.jit import Struct, inline, int64, kernel, routine
+from streamclf.join import store as entries
+from streamclf.join.store import Memory
 from streamclf.models.base import CORRECT, LEARN
-from streamclf.state import memory as entries
-from streamclf.state.memory import Memory
 
 
 @routine
@@ -20,7 +20,7 @@ def _write_lesson(lessons: Events, source: Events, index: int, kind: int) -> Str
 def tell(plan: Plan, source: Events, index: int, kind: int, label: int, previous: int) -> None:
     """Write a lesson for the other shards, if there are any."""
     if plan.cursor[0].teach:
-        lesson = _write_lesson(plan.lessons, source, index, wide(kind))
+        lesson = _write_lesson(plan.lessons, source, index, int64(kind))
         lesson.label, lesson.previous = label, previous
 
 
@@ -29,9 +29,9 @@ def recall(plan: Plan, memory: Memory, entry: int, action: int, label: int, prev
     """Add a step for a remembered event, whose origin is the answer that it got."""
     cursor, event = plan.cursor[0], memory.events.head[entry]
     number = add_step(plan, memory.events, entry, action, label, previous)
-    step, (proba, memo) = plan.steps.head[number], plan.answers
+    step, (proba, logits) = plan.steps.head[number], plan.answers
     if action:
-        cursor.quiet = 0
+        cursor.since_label = 0
         kind = events.EXAMPLE if action == LEARN else events.CORRECTION
         tell(plan, memory.events, entry, kind, label, previous)
     if action and event.kind == entries.SETTLED:
@@ -40,20 +40,22 @@ def recall(plan: Plan, memory: Memory, entry: int, action: int, label: int, prev
         step.origin = plan.entry_steps[entry - cursor.first_entry]
         return number
     step.origin, step.choice, plan.routes[number].verdict = number, event.choice, event.verdict
-    width = memo.shape[2]
+    width = logits.shape[2]
     for slot in range(cursor.classes):
         known = slot < event.classes
         proba[number, slot] = memory.proba[event.proba + slot] if known else -0.0
         for at in range(width if action else 0):
-            memo[number, slot, at] = memory.memo[event.memo + slot * width + at] if known else 0
+            logits[number, slot, at] = (
+                memory.logits[event.logits + slot * width + at] if known else 0
+            )
     return number
 
 
 @kernel
 def keep_answers(plan: Plan, memory: Memory) -> None:
     """Once the model has run, store the answers of the events that were remembered."""
-    proba, memo = plan.answers
-    width = memo.shape[2]
+    proba, logits = plan.answers
+    width = logits.shape[2]
     for number in range(plan.cursor[0].steps):
         route = plan.routes[number]
         if route.entry < 0:
@@ -63,7 +65,7 @@ def keep_answers(plan: Plan, memory: Memory) -> None:
         for slot in range(event.classes):
             memory.proba[event.proba + slot] = proba[number, slot]
             for at in range(width if entries.WAITING <= event.kind <= entries.HELD else 0):
-                memory.memo[event.memo + slot * width + at] = memo[number, slot, at]
+                memory.logits[event.logits + slot * width + at] = logits[number, slot, at]
 
 
 @inline
@@ -75,7 +77,7 @@ def holds_labels(plan: Plan) -> bool:
 def _settle(plan: Plan, memory: Memory, entry: int, label: int) -> None:
     """Learn an event, or move what was learned from it to another class."""
     event = memory.events.head[entry]
-    previous = wide(event.label) if event.kind == entries.SETTLED else -1
+    previous = int64(event.label) if event.kind == entries.SETTLED else -1
     recall(plan, memory, entry, CORRECT if previous >= 0 else LEARN, label, previous)
     event.label = label
     if event.kind != entries.SETTLED:
@@ -111,7 +113,7 @@ def take_feedback(plan: Plan, memory: Memory, source: Events, row: int, label: i
             tell(plan, source, row, events.CLAIM, label, -1)
         return
     if entry < 0:
-        entry = entries.remember(memory, source, row, entries.FOREIGN, wide(0))
+        entry = entries.remember(memory, source, row, entries.FOREIGN, int64(0))
         memory.events.head[entry].time_ms = max(cursor.now_ms, source.head[row].time_ms)
         memory.events.head[entry].serial = counts.events
     early = memory.events.head[entry]
@@ -177,7 +179,7 @@ def expire_one(plan: Plan, memory: Memory) -> bool:
     """Deal with one event or label whose time has come; False if there is none."""
     entry = next_due(plan, memory)
     if entry >= 0:
-        label = wide(memory.events.head[entry].label)
+        label = int64(memory.events.head[entry].label)
         plan.counts[0].defaulted += label < 0
         _settle(plan, memory, entry, plan.cursor[0].default if label < 0 else label)
         return True

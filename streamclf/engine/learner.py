@@ -1,29 +1,29 @@
 """A model, with the names of what it has learned. It knows nothing of ids or scores."""
 
-from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamclf import models
-from streamclf.arrays import State, adopt, named
 from streamclf.config import Config
+from streamclf.config.models import MODELS
+from streamclf.engine import recent_ids
 from streamclf.engine.names import Names
 from streamclf.features import columns, glossary
 from streamclf.features.classes import Classes
 from streamclf.features.encoder import Encoded, Encoder
+from streamclf.jit.arrays import State, adopt, named
 from streamclf.models.base import Model
-from streamclf.state import recent_ids
+from streamclf.persist.state import State as Saved
 
 
 class Learner:
     def __init__(self, config: Config, model: Model | None = None) -> None:
-        self.model = model or models.build(config)
-        self.encoder = Encoder(config)
+        self.model: Model = model or resolve_name(MODELS[config.model])(config)
+        self.encoder = Encoder(config.fields, self.model.rich_tokens)
         self.classes = Classes()
         self.columns = columns.create()
-        self.ids = recent_ids.create(self.model.reach)
+        self.ids = recent_ids.create(self.model.recent_ids)
         self._fitted: tuple[object, ...] = ()
 
     def names(self, subject: tuple[Encoded, int] | None = None) -> Names:
@@ -35,7 +35,7 @@ class Learner:
         if self._fitted != (count, self.classes.names):
             self._fitted = (count, self.classes.names)
             self.model.resize(count[1], len(self.classes.names))
-            self.model.rename(self.names())
+            self.model.bind_names(self.names())
 
     def tidy(self) -> None:
         """Forget the rarest fields, if there are too many."""
@@ -71,18 +71,16 @@ class Learner:
     def state(self) -> State:
         self.fit()
         return {
-            **self.encoder.state(),
             **columns.lasting(self.columns),
             **named("ids", self.ids),
-            **{f"model.{name}": array for name, array in self.model.state().items()},
         }
 
-    def restore(self, classes: Classes, state: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, classes: Classes, saved: Saved) -> None:
+        state = saved.arrays
         self.classes = classes
-        self.encoder.restore(state)
+        self.encoder.restore(saved.parts["encoder"])
         self.columns = adopt("columns", self.columns, named("columns", self.columns) | dict(state))
         self.ids = adopt("ids", self.ids, state)
         self.model.resize(int(self.columns.sizes[0].width), len(classes.names))
-        own = {name[6:]: array for name, array in state.items() if name.startswith("model.")}
-        self.model.restore(own)
+        self.model.restore(saved.parts["model"])
         self.fit()

@@ -15,10 +15,10 @@ from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.encoder import Encoded
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, inline, kernel
+from streamclf.jit import Ints, inline, kernel
+from streamclf.join import store as entries
+from streamclf.join.store import Memory
 from streamclf.models.base import CORRECT, LEARN
-from streamclf.state import memory as entries
-from streamclf.state.memory import Memory
 
 _FORMAT = struct.pack("<H", 1)
 _decode = msgspec.msgpack.Decoder(tuple[list[str], list[bytearray]]).decode
@@ -78,8 +78,11 @@ def plan_lessons(plan: Plan, memory: Memory, source: Events, slots: Ints) -> Non
             return
         label, previous = slots[lesson.label], slots[lesson.previous]
         if lesson.kind <= events.CORRECTION:
-            add_step(plan, source, cursor.row, CORRECT if previous >= 0 else LEARN, label, previous)
-            cursor.quiet = 0
+            step = add_step(
+                plan, source, cursor.row, CORRECT if previous >= 0 else LEARN, label, previous
+            )
+            plan.steps.head[step].replicated = True
+            cursor.since_label = 0
         elif lesson.kind == events.FORWARDED:
             labels.take_feedback(plan, memory, source, cursor.row, label)
         else:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from streamclf.engine import recent_ids
+from streamclf.engine.recent_ids import RecentIds
 from streamclf.features import events, glossary, text
 from streamclf.features.classes import Classes
 from streamclf.features.columns import Columns
 from streamclf.features.encoder import Encoded, Encoder
 from streamclf.records.batch import field_key
-from streamclf.state import recent_ids
-from streamclf.state.recent_ids import RecentIds
 
 
 class Names:
@@ -67,7 +67,7 @@ class Names:
         if encoded.records is None or encoded.spans is None:
             return {}
         begin, end = np.searchsorted(encoded.spans["row"], [row, row + 1])
-        return text.spell(encoded.records.text, encoded.spans[begin:end], self._encoder.rich)
+        return text.spell(encoded.records.text, encoded.spans[begin:end], self._encoder.rich_tokens)
 
 
 class _Categories(Mapping[float, str]):

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf import limits
-from streamclf.arrays import extend
+from streamclf.engine import recent_ids
+from streamclf.engine.recent_ids import RecentIds
 from streamclf.features import columns, events
 from streamclf.features.columns import Columns
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, Table, inline, kernel, layout, wide
+from streamclf.jit import Ints, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit.arrays import extend
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
-from streamclf.state import recent_ids
-from streamclf.state.recent_ids import RecentIds
 
-COUNTS = layout(
+COUNTS = struct_dtype(
     events=np.int64,
     rejected=np.int64,
     duplicates=np.int64,
@@ -30,10 +30,10 @@ COUNTS = layout(
     early=np.int64,
 )
 
-CURSOR = layout(
+CURSOR = struct_dtype(
     # Lasting.
     now_ms=np.int64,  # the latest record time so far
-    quiet=np.int64,
+    since_label=np.int64,
     # Settings.
     after_ms=np.int64,  # -1 unless labels are held for a time
     after_events=np.int64,  # -1 unless they are held for a count of events
@@ -55,7 +55,7 @@ CURSOR = layout(
     wanted=np.int64,  # the label that has no class slot yet, or -1
 )
 
-ROUTE = layout(row=np.int32, entry=np.int32, verdict=np.int16)
+ROUTE = struct_dtype(row=np.int32, entry=np.int32, verdict=np.int16)
 """Where a step's answer goes: to a row of the batch, to an entry of the memory, or -1."""
 
 VALUES = 1 << 17
@@ -65,9 +65,9 @@ TOKENS = 1 << 18
 class Plan(NamedTuple):
     steps: Steps
     answers: Answers
-    routes: Table
-    cursor: Table
-    counts: Table
+    routes: StructArray
+    cursor: StructArray
+    counts: StructArray
     columns: Columns
     ids: RecentIds
     lessons: Events
@@ -106,7 +106,12 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     number: int = cursor.steps
     step, route = plan.steps.head[number], plan.routes[number]
     step.key, step.action, step.label, step.previous = event.key, action, label, previous
-    step.classes, step.quiet, step.choice = cursor.classes, min(cursor.quiet, 1 << 30), -1
+    step.classes, step.since_label, step.choice = (
+        cursor.classes,
+        min(cursor.since_label, 1 << 30),
+        -1,
+    )
+    step.replicated = False
     step.origin = number if action == PREDICT | LEARN else -1
     step.first, step.first_token = cursor.values, cursor.tokens
     route.row, route.entry = -1, -1
@@ -128,10 +133,10 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
 def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
     """Count a new event and predict it; learn it too, if there is a label."""
     cursor, counts = plan.cursor[0], plan.counts[0]
-    step = add_step(plan, source, row, PREDICT | LEARN * (label >= 0), label, wide(-1))
+    step = add_step(plan, source, row, PREDICT | LEARN * (label >= 0), label, int64(-1))
     plan.routes[step].row = row
     counts.events += 1
-    cursor.quiet = 0 if label >= 0 else cursor.quiet + 1
+    cursor.since_label = 0 if label >= 0 else cursor.since_label + 1
     return step
 
 

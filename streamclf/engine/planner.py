@@ -8,7 +8,7 @@ from streamclf.config.section import milliseconds
 from streamclf.engine.learner import Learner
 from streamclf.engine.plan import CURSOR, ROUTE, TOKENS, VALUES, Plan
 from streamclf.features import events
-from streamclf.kernels import Table
+from streamclf.jit import StructArray
 from streamclf.models.base import STEP, VALUE, Answers, Steps
 
 _TURNS = 4096
@@ -28,7 +28,7 @@ class Planner:
         self._lessons = events.allocate(lessons, VALUES, TOKENS, lessons * 2 * limits.ID_BYTES)
 
     def begin(
-        self, cursors: Table, counts: Table, row: int, end: int, single: bool = False
+        self, cursors: StructArray, counts: StructArray, row: int, end: int, single: bool = False
     ) -> Plan:
         """An empty plan for some of the rows from `row` to `end`, or for a `single` turn."""
         learner, cursor = self._learner, cursors[0]
@@ -40,10 +40,10 @@ class Planner:
         cursor.last_event = cursor.first_entry = _NEVER
         self._lessons.used[0] = 0
         steps = 2 * turns
-        memo = np.empty((steps, classes, learner.model.memo_width), np.int16)
+        logits = np.empty((steps, classes, len(learner.model.logit_names)), np.int16)
         return Plan(
             Steps(np.empty(steps, STEP), self._values, self._tokens),
-            Answers(np.empty((steps, classes)), memo),
+            Answers(np.empty((steps, classes)), logits),
             np.empty(steps, ROUTE),
             cursors,
             counts,
@@ -55,7 +55,7 @@ class Planner:
         )
 
 
-def new_cursor(config: Config) -> Table:
+def new_cursor(config: Config) -> StructArray:
     cursor, after = np.zeros(1, CURSOR), config.labels.after
     cursor["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
     cursor["after_events"] = after if isinstance(after, int) else -1

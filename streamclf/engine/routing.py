@@ -4,13 +4,13 @@ from streamclf.engine import labels
 from streamclf.engine.plan import Plan, add_event, lacks_slot, take_turn
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, Struct, Table, inline, kernel, routine, wide
-from streamclf.state import memory as entries
-from streamclf.state.memory import Memory
+from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.join import store as entries
+from streamclf.join.store import Memory
 
 
 @routine
-def _shares_little(known: Table, features: Table) -> bool:
+def _shares_little(known: StructArray, features: StructArray) -> bool:
     """Whether `features` has at most half of the fields of `known`."""
     shared = 0
     for old in known:
@@ -92,8 +92,8 @@ def _take_record(plan: Plan, memory: Memory, source: Events, row: int, label: in
         labels.take_feedback(plan, memory, source, row, label)
         return
     if _is_resent(memory, entry, event):
-        none = wide(-1)
-        plan.routes[labels.recall(plan, memory, entry, wide(0), none, none)].row = row
+        none = int64(-1)
+        plan.routes[labels.recall(plan, memory, entry, int64(0), none, none)].row = row
         plan.counts[0].duplicates += 1
         feedback = label if label != memory.events.head[entry].previous else -1
     else:

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from streamclf.arrays import as_dict, copied
-from streamclf.engine import settings
+from streamclf.config import saved as saved_settings
 from streamclf.features.classes import Classes
-from streamclf.state.snapshot import Snapshot
+from streamclf.jit.arrays import as_dict, copied
+from streamclf.persist.snapshot import Snapshot
+from streamclf.persist.state import State
 
 if TYPE_CHECKING:
     from streamclf.engine.engine import Engine
@@ -23,21 +24,24 @@ def capture(engine: "Engine", extra: dict[str, Any], remembered: bool) -> Snapsh
         "classes_refused": list(engine.learner.classes.refused),
         "counts": counts,
         "now_ms": int(engine.cursor[0].now_ms),
-        "quiet": int(engine.cursor[0].quiet),
+        "quiet": int(engine.cursor[0].since_label),
         "taken": engine.taken,
     }
-    arrays = {name: copied(array) for name, array in state.items()}
-    return Snapshot(settings.saved(engine.config), facts, arrays, extra)
+    parts = {"encoder": engine.learner.encoder.state(), "model": engine.learner.model.state()}
+    tree = State(facts=facts, arrays=state, parts=parts)
+    for part in tree.walk():
+        part.arrays = {name: copied(array) for name, array in part.arrays.items()}
+    return Snapshot(saved_settings.saved(engine.config), tree, extra)
 
 
 def fill(engine: "Engine", snapshot: Snapshot, scores: bool) -> None:
     """Make a new engine the one that was captured."""
-    facts, state = snapshot.facts, snapshot.arrays
+    facts, state = snapshot.state.facts, snapshot.state.arrays
     classes = Classes(facts["classes"], facts["classes_by_age"], facts["classes_refused"])
-    engine.learner.restore(classes, state)
+    engine.learner.restore(classes, snapshot.state)
     engine.scorer.fit(engine.learner.classes)
     engine.scorer.restore(state, scores)
-    engine.cursor["now_ms"], engine.cursor["quiet"] = facts["now_ms"], facts["quiet"]
+    engine.cursor["now_ms"], engine.cursor["since_label"] = facts["now_ms"], facts["quiet"]
     if not scores:
         return
     engine.taken = facts["taken"]

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import State, adopt, copied, named
 from streamclf.config import Config
 from streamclf.features.classes import Classes
-from streamclf.kernels import Floats, Ints, Table
+from streamclf.jit import Floats, Ints, StructArray
+from streamclf.jit.arrays import State, adopt, copied, named
 from streamclf.metrics import tally
 from streamclf.metrics.drift import Drift
 from streamclf.metrics.tally import Tally
 
 
 class Scorer:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reports_drift: bool) -> None:
         self._config = config
         self.tally = tally.create(config.metrics.recent)
-        self._drift = Drift() if config.model == "auto" else None
+        self._drift = Drift() if reports_drift else None
         self.cutoffs = np.zeros(1, tally.CUTOFFS)
         self.fit(Classes())
 
@@ -31,7 +31,7 @@ class Scorer:
         self.cutoffs[0] = verdicts.above, verdicts.below, verdicts.min_examples, positive, expected
         self.tally = tally.resized(self.tally, len(classes.names))
 
-    def judge(self, steps: Table, routes: Table, proba: Floats, counted: bool) -> None:
+    def judge(self, steps: StructArray, routes: StructArray, proba: Floats, counted: bool) -> None:
         """Unless `counted`, the steps only predict, and leave no trace."""
         counts = self.tally if counted else self.tally._replace(totals=np.zeros(1, tally.TOTALS))
         errors = np.empty(len(steps), np.uint8)

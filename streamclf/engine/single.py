@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from streamclf import limits
-from streamclf.dispatch import prepared
 from streamclf.engine.engine import Engine
 from streamclf.engine.plan import COUNTS, Plan, add_step
 from streamclf.features import encoding, events
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, kernel, wide
+from streamclf.jit import Ints, int64, kernel
+from streamclf.jit.dispatch import prepared
 from streamclf.metrics import tally
 from streamclf.models.base import LEARN, Answers
 from streamclf.records import flatten
@@ -26,11 +26,11 @@ _EMPTY = pack({"": None})
 
 
 @kernel
-def _plan_one(plan: Plan, source: Events, action: int, label: int, quiet: int) -> int:
+def _plan_one(plan: Plan, source: Events, action: int, label: int, since_label: int) -> int:
     """Returns how many fields have a column."""
     cursor = plan.cursor[0]
-    cursor.steps, cursor.values, cursor.tokens, cursor.quiet = 0, 0, 0, quiet
-    add_step(plan, source, wide(0), action, label, wide(-1))
+    cursor.steps, cursor.values, cursor.tokens, cursor.since_label = 0, 0, 0, since_label
+    add_step(plan, source, int64(0), action, label, int64(-1))
     return int(plan.columns.sizes[0].live)
 
 
@@ -54,7 +54,7 @@ class Single:
 
         plan = engine.planner.begin(engine.cursor.copy(), np.zeros(1, COUNTS), 0, 1, single=True)
         self._plan, self._steps = plan, plan.steps._replace(head=plan.steps.head[:1])
-        self._answers = Answers(plan.answers.proba[:1], plan.answers.memo[:1])
+        self._answers = Answers(plan.answers.proba[:1], plan.answers.logits[:1])
         self._judging = (engine.scorer.tally, engine.scorer.cutoffs, self._steps.head, plan.routes,
                          self._answers.proba, np.empty(1, np.uint8))  # fmt: skip
         self.proba = self._answers.proba[0].data
@@ -75,7 +75,7 @@ class Single:
         self._cells = Cells(starts, cells, np.empty(size, np.uint8))
         self._text = self._cells.text.data
 
-    def take(self, record: Any, action: int, label: int, quiet: int) -> None:
+    def take(self, record: Any, action: int, label: int, since_label: int) -> None:
         """Run one step. Raises ValueError, and changes nothing, if the record is bad."""
         try:
             packed = quick_pack(record)
@@ -99,7 +99,7 @@ class Single:
         if spans:
             event = self._encoder.tokenised(self._cells, scratch.spans[:spans], event)
 
-        fields = self._plan_one(self._plan, event, action, label, quiet)
+        fields = self._plan_one(self._plan, event, action, label, since_label)
         if fields != self._fields:
             self._learner.fit()
         self._run(self._steps, self._answers)

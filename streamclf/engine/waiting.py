@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import State, named
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.kernels import Ints, Table
-from streamclf.state import memory as entries
+from streamclf.jit import Ints, StructArray
+from streamclf.jit.arrays import State, named
+from streamclf.join import store as entries
 
 Unmatched = list[tuple[str, str]]
 
@@ -18,7 +18,7 @@ Unmatched = list[tuple[str, str]]
 class Waiting:
     """Owns the memory, and keeps the engine's `counts` true to it."""
 
-    def __init__(self, memo_width: int, megabytes: int, counts: Table) -> None:
+    def __init__(self, memo_width: int, megabytes: int, counts: StructArray) -> None:
         self._budget, self._counts = megabytes << 20, counts
         self.memory = entries.create(memo_width, self._budget)
 
@@ -100,6 +100,7 @@ class Waiting:
         memory = entries.filled(self.memory)
         state = named("memory", memory) | named("memory.events", memory.events)
         del state["memory.slots"]
+        state["memory.memo"] = state.pop("memory.logits")
         return state
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
@@ -109,7 +110,10 @@ class Waiting:
             return state[f"{prefix}.{name}"].view(old.dtype)
 
         parts = (saved("memory.events", *part) for part in like.events._asdict().items())
-        own = (saved("memory", name, getattr(like, name)) for name in ("proba", "memo", "marks"))
+        own = (
+            saved("memory", name, getattr(like, name.replace("memo", "logits")))
+            for name in ("proba", "memo", "marks")
+        )
         self.memory = entries.indexed(entries.Memory(Events(*parts), *own, like.slots))  # type: ignore[call-arg]
         marks = self.memory.marks[0]
         marks.sweep_at = min(marks.sweep_at, self._budget)

@@ -14,11 +14,11 @@ from streamclf.engine.admission import TOO_MANY_CLASSES, slot_for
 from streamclf.engine.single import Single
 from streamclf.errors import UserError
 from streamclf.estimators.frames import batches
-from streamclf.features.classes import is_blank, spell_number
 from streamclf.models.base import LEARN, NO_LABELS, PREDICT
+from streamclf.persist.snapshot import Snapshot
 from streamclf.records.decode import from_objects
+from streamclf.records.labels import is_blank, spell_number
 from streamclf.results import Outcome
-from streamclf.state.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ class Classifier(base.MiniBatchClassifier):
         self._quiet: int = habits.get("quiet", NO_LABELS)
         self._unasked: int = habits.get("unasked", _IN_STEP)
         # A model that learns from its own answer has to give one.
-        self._learning = LEARN | PREDICT * (engine.learner.model.memo_width > 0)
+        self._learning = LEARN | PREDICT * engine.learner.model.learns_from_answers
 
     @property
     def _multiclass(self) -> bool:
@@ -89,7 +89,7 @@ class Classifier(base.MiniBatchClassifier):
 
     def explain_one(self, x: Any) -> dict[str, Any]:
         """The neighbours, features and words behind a prediction, as in `predict --explain`."""
-        self._engine.cursor["quiet"] = self._quiet
+        self._engine.cursor["since_label"] = self._quiet
         (outcome,) = self._engine.predict(from_objects([_record(x)]), explain=True, live=True)
         _raise_if_rejected([outcome], 0)
         return outcome.explanations[0]
@@ -100,7 +100,7 @@ class Classifier(base.MiniBatchClassifier):
             raise ValueError(f"X has {len(X)} rows and y has {len(y)}; give one label a row")
         labels = y.tolist() if hasattr(y, "tolist") else list(y)
         slots = {label: self._slot_of(label) for label in dict.fromkeys(labels)}
-        self._engine.cursor["quiet"], self._single = self._quiet, None
+        self._engine.cursor["since_label"], self._single = self._quiet, None
         names, field = (*self._engine.learner.classes.names, ""), self._engine.config.fields.label
         given = np.array([slots[label] for label in labels], np.int64)
         outcomes = [
@@ -111,7 +111,7 @@ class Classifier(base.MiniBatchClassifier):
             _raise_if_rejected(part, first)
 
     def _ask_many(self, X: "pd.DataFrame") -> Iterator[Outcome]:  # noqa: N803
-        self._engine.cursor["quiet"] = self._quiet + len(X) - 1
+        self._engine.cursor["since_label"] = self._quiet + len(X) - 1
         for first, batch in batches(X, self._engine.config.fields.label):
             outcomes = self._engine.predict(batch, live=True)
             _raise_if_rejected(outcomes, first)
@@ -144,7 +144,7 @@ class Classifier(base.MiniBatchClassifier):
         return {"labels": self._labels, "quiet": self._quiet, "unasked": self._unasked}
 
     def _snapshot(self, extra: dict[str, Any]) -> Snapshot:
-        self._engine.cursor["quiet"] = self._quiet
+        self._engine.cursor["since_label"] = self._quiet
         return self._engine.snapshot(extra)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.kernels import Ints
+from streamclf.jit import Ints
 from streamclf.records.batch import Batch, Cells
 from streamclf.records.decode import from_objects
-from streamclf.records.digits import EXACT
+from streamclf.records.numbers.digits import EXACT
 
 _CELLS = 1 << 16
 

@@ -8,7 +8,7 @@ from typing import Any
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.estimators.classifier import Classifier
-from streamclf.state.snapshot import Snapshot
+from streamclf.persist.snapshot import Snapshot
 
 Fields = Sequence[str] | None
 

@@ -1,37 +1,16 @@
 """Labels, and the class slots that stand for them."""
 
-import re
-import unicodedata
 from collections import OrderedDict
 from collections.abc import Sequence
-from decimal import Decimal
-from functools import lru_cache
 
 import numpy as np
 
 from streamclf import limits
-from streamclf.kernels import Ints
+from streamclf.jit import Ints
+from streamclf.records.labels import canonical
 
-# Fewer than for features: "none", "-" and "NA" are all in use as the names of classes.
-_BLANK = {"", "?", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
-_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,24})(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 _REFUSED = 1024
 _STRAY = 2  # A class with no more examples than this may be dropped to make room.
-
-
-def is_blank(label: str) -> bool:
-    return label.lower() in _BLANK
-
-
-def spell_number(number: float) -> str:
-    return repr(number).removesuffix(".0")
-
-
-@lru_cache(maxsize=4096)
-def canonical(label: str) -> str:
-    """The same for every spelling of one class: `1` and `1.0`, or `Spam` and `spam `."""
-    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return str(Decimal(label).normalize() + 0) if _NUMBER.fullmatch(label) else label
 
 
 class Classes:

@@ -7,15 +7,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.arrays import State
 from streamclf.features import events
-from streamclf.kernels import Struct, Table, inline, kernel, layout, routine
+from streamclf.jit import Struct, StructArray, inline, kernel, routine, struct_dtype
+from streamclf.jit.arrays import State
 
-COLUMN = layout(key=np.uint64, uses=np.int64)
-SLOT = layout(key=np.uint64, column=np.int64)  # column + 1, so that zero is empty
-COUNT = layout(live=np.int64, width=np.int64, free=np.int64)
-_SHAPE = layout(features=np.int64, values=np.int64)
-_PLACE = layout(feature=np.uint16, column=np.uint16)
+COLUMN = struct_dtype(key=np.uint64, uses=np.int64)
+SLOT = struct_dtype(key=np.uint64, column=np.int64)  # column + 1, so that zero is empty
+COUNT = struct_dtype(live=np.int64, width=np.int64, free=np.int64)
+_SHAPE = struct_dtype(features=np.int64, values=np.int64)
+_PLACE = struct_dtype(feature=np.uint16, column=np.uint16)
 
 _CAPACITY = limits.FIELDS + limits.RECORD_FIELDS
 _SLOTS = 1 << 14
@@ -24,13 +24,13 @@ _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
 class Columns(NamedTuple):
-    columns: Table  # one with no uses is free
-    sizes: Table  # `width` is past the last column ever used; none before `free` is free
-    slots: Table  # a hash table over `columns`
+    columns: StructArray  # one with no uses is free
+    sizes: StructArray  # `width` is past the last column ever used; none before `free` is free
+    slots: StructArray  # a hash table over `columns`
     # The latest event's keys, and which of its features goes where.
-    shape: Table
+    shape: StructArray
     keys: NDArray[np.uint64]
-    order: Table
+    order: StructArray
     # Room to sort them in.
     spread: NDArray[np.uint16]  # by column
     present: NDArray[np.uint64]  # a bit for each column
@@ -68,7 +68,7 @@ def _slot(table: Columns, key: np.uint64) -> Struct:
 
 
 @routine
-def _enter(table: Columns, features: Table) -> None:
+def _enter(table: Columns, features: StructArray) -> None:
     """Give columns to new fields by rising key, so that the order of fields never matters."""
     count, keys, new = table.sizes[0], table.keys, 0
     for feature in features:
@@ -90,7 +90,7 @@ def _enter(table: Columns, features: Table) -> None:
 
 
 @routine
-def _arrange(table: Columns, features: Table, learn: bool) -> None:
+def _arrange(table: Columns, features: StructArray, learn: bool) -> None:
     """Fill `table.order` for these features. Unless `learn`, one with no column is left out."""
     shape = table.shape[0]
     shape.features, shape.values = len(features), 0
@@ -116,7 +116,7 @@ def _arrange(table: Columns, features: Table, learn: bool) -> None:
 
 
 @routine
-def _same_keys(keys: NDArray[np.uint64], features: Table) -> bool:
+def _same_keys(keys: NDArray[np.uint64], features: StructArray) -> bool:
     difference = np.uint64(0)
     for index in range(np.uint64(len(features))):
         difference |= keys[index] ^ features[index].key
@@ -124,7 +124,13 @@ def _same_keys(keys: NDArray[np.uint64], features: Table) -> bool:
 
 
 @routine
-def _write(order: Table, features: Table, columns: Table, learn: bool, values: Table) -> None:
+def _write(
+    order: StructArray,
+    features: StructArray,
+    columns: StructArray,
+    learn: bool,
+    values: StructArray,
+) -> None:
     for index in range(np.uint64(len(order))):
         column, feature, value = order[index].column, features[order[index].feature], values[index]
         value.value, value.column = feature.value, column
@@ -133,7 +139,7 @@ def _write(order: Table, features: Table, columns: Table, learn: bool, values: T
 
 
 @inline
-def bind(table: Columns, features: Table, learn: bool, values: Table, at: int) -> int:
+def bind(table: Columns, features: StructArray, learn: bool, values: StructArray, at: int) -> int:
     """Write an event's numbers and categories to `values[at:]`, by rising column; returns the end.
 
     Most events have the fields of the one before, and so need no arranging.

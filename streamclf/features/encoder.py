@@ -1,6 +1,5 @@
 """Batches of cells to events: validation, the kind of each value, and tokens."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.arrays import State, adopt, named
-from streamclf.config import Config
+from streamclf.config.stream import FieldsConfig
 from streamclf.features import encoding, events, glossary, roles, strings, text
 from streamclf.features import scratch as faults
-from streamclf.features.classes import is_blank, spell_number
 from streamclf.features.events import Events
 from streamclf.features.scratch import ROW, RUN, SEEN, SPELLING, SPELLING_SLOTS, Scratch, Vocabulary
 from streamclf.features.times import read_times
-from streamclf.kernels import Table
+from streamclf.jit import StructArray
+from streamclf.jit.arrays import adopt, named
+from streamclf.persist.state import State
 from streamclf.records.batch import Batch, Cells, as_bytes
-from streamclf.records.digits import ROOM
+from streamclf.records.labels import is_blank, spell_number
+from streamclf.records.numbers.digits import ROOM
 
 _INCOMPLETE = "feedback needs both {id!r} and {label!r}"
 REASONS = {
@@ -41,7 +41,7 @@ class Encoded:
     """What the events' `label` and `previous` stand for."""
     errors: dict[int, str]
     records: Cells | None = None
-    spans: Table | None = None
+    spans: StructArray | None = None
     anonymous: bool = False
     """No event needs to be remembered."""
 
@@ -50,11 +50,11 @@ class Encoded:
 
 
 class Encoder:
-    def __init__(self, config: Config) -> None:
-        self._fields = config.fields
-        self.rich = config.model == "auto"
+    def __init__(self, fields: FieldsConfig, rich_tokens: bool) -> None:
+        self._fields = fields
+        self.rich_tokens = rich_tokens
         self.words = Vocabulary(
-            roles.declare(config.fields),
+            roles.declare(fields),
             glossary.create(limits.NAME_BYTES),
             glossary.create(strings.CATEGORY_BYTES),
         )
@@ -105,10 +105,10 @@ class Encoder:
             seen=self._seen,
         )
 
-    def tokenised(self, records: Cells, spans: Table, out: Events) -> Events:
+    def tokenised(self, records: Cells, spans: StructArray, out: Events) -> Events:
         if not len(spans):
             return out
-        starts, tokens = text.tokenise(records.text, spans, len(out.head), self.rich)
+        starts, tokens = text.tokenise(records.text, spans, len(out.head), self.rich_tokens)
         out.head["first_token"], out.head["last_token"] = starts[:-1], starts[1:]
         out.used["tokens"] = starts[-1]
         return out._replace(tokens=tokens)
@@ -136,15 +136,16 @@ class Encoder:
 
     def state(self) -> State:
         """Only the slots in use, which keeps a small model's file small."""
-        state: State = {"fields.declared": self.words.declared}
+        state: dict[str, NDArray[Any]] = {"fields.declared": self.words.declared}
         for name in ("fields", "categories"):
             terms, names = getattr(self.words, name)
             slots = np.flatnonzero(terms["uses"])
             state |= named(name, glossary.Glossary(terms[slots], names[slots]))
             state[f"{name}.slots"] = slots
-        return state
+        return State(arrays=state)
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, saved: State) -> None:
+        state = saved.arrays
         for name in ("fields", "categories"):
             terms, names = getattr(self.words, name)
             slots = state[f"{name}.slots"]

@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from streamclf import limits
-from streamclf.arrays import extend
 from streamclf.features import events, strings, values
 from streamclf.features.events import Events
 from streamclf.features.scratch import (
@@ -19,10 +18,11 @@ from streamclf.features.scratch import (
     Scratch,
     Vocabulary,
 )
-from streamclf.hashing import SEED, digest, mix
-from streamclf.kernels import Bytes, Struct, inline, kernel, wide
+from streamclf.jit import Bytes, Struct, inline, int64, kernel
+from streamclf.jit.arrays import extend
+from streamclf.jit.hashing import SEED, digest, mix
 from streamclf.records.batch import Cells
-from streamclf.records.digits import write_number, write_whole
+from streamclf.records.numbers.digits import write_number, write_whole
 
 
 @inline
@@ -31,7 +31,7 @@ def _identify(records: Cells, id_cell: int, info: Struct, origins: Bytes, out: E
     start, own = out.used[0].text, 0
     if id_cell >= 0:
         cell = records.cells[id_cell]
-        begin, end = strings.trim(records.text, wide(cell.begin), wide(cell.end))
+        begin, end = strings.trim(records.text, int64(cell.begin), int64(cell.end))
         if end - begin > limits.ID_BYTES or (begin == end and abs(cell.number) >= 1e19):
             return -1
         if begin < end:
@@ -40,7 +40,7 @@ def _identify(records: Cells, id_cell: int, info: Struct, origins: Bytes, out: E
             out.used[0].text, own = write_number(out.text, start, cell.number), 1
     if not own:
         at = extend(out.text, start, origins, info.origin, info.origin_end)
-        out.used[0].text = write_whole(out.text, at, np.uint64(info.position), False, wide(0))
+        out.used[0].text = write_whole(out.text, at, np.uint64(info.position), False, int64(0))
     return own
 
 
@@ -48,13 +48,13 @@ def _identify(records: Cells, id_cell: int, info: Struct, origins: Bytes, out: E
 def _spelling(records: Cells, label_cell: int, scratch: Scratch) -> int:
     """The index of a label's spelling in this batch; -1 if it is blank, -2 if it is too long."""
     cell, run = records.cells[label_cell], scratch.run[0]
-    begin, end = strings.trim(records.text, wide(cell.begin), wide(cell.end))
+    begin, end = strings.trim(records.text, int64(cell.begin), int64(cell.end))
     if end - begin > limits.LABEL_BYTES:
         return -2
     if begin == end and math.isnan(cell.number):
         return -1
     hashed = mix(digest(SEED ^ values.bits(cell.number), records.text, begin, end)) | np.uint64(1)
-    slot = wide(hashed >> np.uint64(32)) % SPELLING_SLOTS
+    slot = int64(hashed >> np.uint64(32)) % SPELLING_SLOTS
     while scratch.spellings[slot].hash:
         if scratch.spellings[slot].hash == hashed:
             return int(scratch.spellings[slot].index)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.arrays import extend
-from streamclf.kernels import Bytes, Struct, Table, inline, layout
+from streamclf.jit import Bytes, Struct, StructArray, inline, struct_dtype
+from streamclf.jit.arrays import extend
 
 # What an event in a batch is.
 BAD = 0
@@ -26,7 +26,7 @@ FORWARDED = 7  # feedback whose event that shard does not have
 CLAIM = 8  # the forwarded label has found its event
 RELEASE = 9  # that shard has stopped looking for the label's event
 
-EVENT = layout(
+EVENT = struct_dtype(
     key=np.uint64,  # the hash of the id
     fingerprint=np.uint64,  # the hash of the features, in any order
     time_ms=np.int64,
@@ -40,7 +40,7 @@ EVENT = layout(
     label=np.int32,  # -1 for none
     # The rest is for remembered events and lessons.
     proba=np.uint32,
-    memo=np.uint32,
+    logits=np.uint32,
     classes=np.int16,
     previous=np.int16,  # the label that the event came with, or that a correction withdraws
     choice=np.int16,
@@ -50,20 +50,20 @@ EVENT = layout(
     fleeting=np.bool_,  # it has no id of its own, and once settled is unlikely to be named
 )
 
-FEATURE = layout(key=np.uint64, value=np.float64)
+FEATURE = struct_dtype(key=np.uint64, value=np.float64)
 """`key` is the field's key with its last two bits replaced by one of these."""
 NUMBER, CATEGORY, TEXT = np.uint64(0), np.uint64(1), np.uint64(2)
 SORT = np.uint64(3)
 
-USED = layout(head=np.int64, features=np.int64, tokens=np.int64, text=np.int64)
+USED = struct_dtype(head=np.int64, features=np.int64, tokens=np.int64, text=np.int64)
 
 
 class Events(NamedTuple):
-    head: Table
-    features: Table
+    head: StructArray
+    features: StructArray
     tokens: NDArray[np.uint32]
     text: Bytes
-    used: Table
+    used: StructArray
     """One record: how much of each array is filled."""
 
 
@@ -77,7 +77,7 @@ def allocate(events: int, features: int, tokens: int, text: int) -> Events:
     )
 
 
-def parts(events: Events) -> list[Table]:
+def parts(events: Events) -> list[StructArray]:
     """The arrays, in the order of `USED`."""
     return [events.head, events.features, events.tokens, events.text]
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import extend
-from streamclf.kernels import Bytes, Table, inline, kernel, layout, routine, wide
+from streamclf.jit import Bytes, StructArray, inline, int64, kernel, routine, struct_dtype
+from streamclf.jit.arrays import extend
 
 _WAYS = 4
 _BUCKETS = 4096
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
-TERM = layout(
+TERM = struct_dtype(
     key=np.uint64,
     field=np.uint64,  # of a category
     uses=np.int64,
@@ -27,7 +27,7 @@ TERM = layout(
 
 
 class Glossary(NamedTuple):
-    terms: Table
+    terms: StructArray
     names: Bytes  # [slot, byte]
 
 
@@ -47,11 +47,11 @@ def lookup(glossary: Glossary, key: int) -> str | None:
 
 @inline
 def _bucket(key: np.uint64) -> int:
-    return int(wide((key * _SPREAD) >> np.uint64(52))) * _WAYS
+    return int(int64((key * _SPREAD) >> np.uint64(52))) * _WAYS
 
 
 @inline
-def find(terms: Table, key: np.uint64) -> int:
+def find(terms: StructArray, key: np.uint64) -> int:
     """The slot of a key, or -1."""
     first = _bucket(key)
     for slot in range(first, first + _WAYS):
@@ -61,7 +61,7 @@ def find(terms: Table, key: np.uint64) -> int:
 
 
 @kernel
-def _find(terms: Table, key: np.uint64) -> int:
+def _find(terms: StructArray, key: np.uint64) -> int:
     return find(terms, key)
 
 

@@ -3,17 +3,17 @@
 import numpy as np
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.hashing import SEED, extend
-from streamclf.kernels import Bytes, Table, layout, routine
+from streamclf.jit import Bytes, StructArray, routine, struct_dtype
+from streamclf.jit.hashing import SEED, extend
 from streamclf.records.batch import GENERATED, field_key
 
 UNRESOLVED, INFERRED, NUMERIC, CATEGORICAL, TEXT, MAIL, IGNORED, ID, LABEL, MARK, NESTED = range(11)
 
-_DECLARED = layout(key=np.uint64, role=np.int64)
+_DECLARED = struct_dtype(key=np.uint64, role=np.int64)
 _DOT, _OPEN, _CLOSE = b".[]"
 
 
-def declare(fields: FieldsConfig) -> Table:
+def declare(fields: FieldsConfig) -> StructArray:
     """The table that `resolve` reads."""
     groups = {
         IGNORED: [*fields.ignore, *filter(None, [fields.time])],
@@ -30,7 +30,7 @@ def declare(fields: FieldsConfig) -> Table:
 
 
 @routine
-def resolve(declared: Table, text: Bytes, begin: int, end: int) -> int:
+def resolve(declared: StructArray, text: Bytes, begin: int, end: int) -> int:
     """The role of a dotted name: its own, or else that of the nearest object around it."""
     role, key = INFERRED, SEED
     for at in range(begin, end + 1):

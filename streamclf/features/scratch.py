@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.features.glossary import Glossary
-from streamclf.kernels import Bytes, Ints, Table, layout
+from streamclf.jit import Bytes, Ints, StructArray, struct_dtype
 
-ROW = layout(
+ROW = struct_dtype(
     position=np.int64,  # a generated id is origins[origin:origin_end], then this number
     origin=np.int32,
     origin_end=np.int32,
@@ -18,12 +18,12 @@ ROW = layout(
 )
 UNREADABLE, TOO_LARGE, NOT_A_NUMBER, LONG_ID, LONG_LABEL, NESTED, INCOMPLETE, TOO_WIDE = range(1, 9)
 
-SEEN = layout(
+SEEN = struct_dtype(
     cell=np.int64, feature=np.int64, begin=np.int64, end=np.int64, slot=np.int64, vote=np.int64
 )
 """What was found out about one feature of the record in hand."""
 
-RUN = layout(
+RUN = struct_dtype(
     spans=np.int64,
     labels=np.int64,
     faults=np.int64,
@@ -35,12 +35,12 @@ RUN = layout(
     learn=np.bool_,
 )
 
-SPELLING = layout(hash=np.uint64, index=np.int64)
+SPELLING = struct_dtype(hash=np.uint64, index=np.int64)
 SPELLING_SLOTS = 1024
 
 
 class Vocabulary(NamedTuple):
-    declared: Table
+    declared: StructArray
     fields: Glossary
     categories: Glossary
 
@@ -48,12 +48,12 @@ class Vocabulary(NamedTuple):
 class Scratch(NamedTuple):
     """The side inputs and outputs of one batch."""
 
-    run: Table
-    rows: Table
+    run: StructArray
+    rows: StructArray
     origins: Bytes
-    spans: Table
+    spans: StructArray
     label_cells: Ints  # one cell for each spelling of a label; an event's label indexes this
-    spellings: Table
+    spellings: StructArray
     # The record in hand: the glossary slots of its known numbers, and its other features.
     plain: NDArray[np.uint16]
-    seen: Table
+    seen: StructArray

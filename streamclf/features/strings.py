@@ -4,8 +4,8 @@ import unicodedata
 
 import numpy as np
 
-from streamclf.hashing import SEED, digest, extend, mix
-from streamclf.kernels import Bytes, inline, routine, wide
+from streamclf.jit import Bytes, inline, int64, routine
+from streamclf.jit.hashing import SEED, digest, extend, mix
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)",
            "none", "\\n", "?", ".", "-", "--", "\u2013", "\u2014", "#null!", "#div/0!", "#value!",
@@ -77,7 +77,7 @@ def folded_hash(text: Bytes, begin: int, end: int) -> np.uint64:
         return _long_hash(text[begin:end])
     state, at, before = SEED, begin, 0
     while at < end:
-        code, accent = _lower(wide(text[at])), 0
+        code, accent = _lower(int64(text[at])), 0
         if code >> 5 == 0b110 and at + 1 < end:
             at += 1
             index = (code & 31) << 6 | text[at] & 63

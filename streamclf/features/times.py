@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from streamclf.kernels import Ints
+from streamclf.jit import Ints
 from streamclf.records.batch import Batch, field_key
 
 # A larger number cannot be seconds: it is past the year 5000.

@@ -17,10 +17,10 @@ from streamclf.features.scratch import (
     Scratch,
     Vocabulary,
 )
-from streamclf.hashing import mix
-from streamclf.kernels import Bytes, Struct, Table, inline, routine, wide
+from streamclf.jit import Bytes, Struct, StructArray, inline, int64, routine
+from streamclf.jit.hashing import mix
 from streamclf.records.batch import Cells
-from streamclf.records.digits import POINT, ROOM, read_number, write_number
+from streamclf.records.numbers.digits import POINT, ROOM, read_number, write_number
 
 _MOST_VOTES = 8
 _PROSY = 4  # In a field with this many votes, a number is a text, such as the reply "645".
@@ -41,7 +41,7 @@ def _read_string(
     text: Bytes, cell: Struct, role: int, wordy: int, seen: Struct
 ) -> tuple[np.uint64, float]:
     """A string's sort and value. The value is NaN if it is missing, infinite if it is refused."""
-    begin, end = strings.trim(text, wide(cell.begin), wide(cell.end))
+    begin, end = strings.trim(text, int64(cell.begin), int64(cell.end))
     seen.begin, seen.end = begin, end
     if begin == end:
         return events.NUMBER, math.nan
@@ -63,16 +63,18 @@ def _read_string(
 
 
 @routine
-def _read_numbers(cells: Table, terms: Table, features: Table, slots: NDArray[np.uint16]) -> int:
+def _read_numbers(
+    cells: StructArray, terms: StructArray, features: StructArray, slots: NDArray[np.uint16]
+) -> int:
     """Take cells for as long as they are numbers in known fields; returns how many."""
     for index in range(np.uint64(len(cells))):
         key, number = cells[index].key, cells[index].number
         if not abs(number) <= limits.MAGNITUDE:
-            return wide(index)
+            return int64(index)
         slot = glossary.find(terms, key)
         term = terms[np.uint64(max(slot, 0))]
         if slot < 0 or not roles.INFERRED <= term.role <= roles.NUMERIC or term.wordy >= _PROSY:
-            return wide(index)
+            return int64(index)
         features[index].key, features[index].value = key & ~events.SORT, number
         slots[index] = slot
     return len(cells)
@@ -84,7 +86,7 @@ def read(
 ) -> tuple[int, int, int, bool]:
     """Write a record's features; returns its fault, its id and label cells, and its mark."""
     event, info, run, terms = out.head[row], scratch.rows[row], scratch.run[0], words.fields.terms
-    id_cell, label_cell, marked, count = -1, -1, False, wide(event.first)
+    id_cell, label_cell, marked, count = -1, -1, False, int64(event.first)
     following, last = records.starts[row], records.starts[row + 1]
     if last - following > limits.RECORD_FIELDS:
         return TOO_WIDE, id_cell, label_cell, marked
@@ -146,8 +148,8 @@ def _note_category(
         if seen.begin < seen.end:
             slot = glossary.enter(categories, code, text, seen.begin, seen.end)
         else:
-            end = write_number(spare, wide(0), cell.number)
-            slot = glossary.enter(categories, code, spare, wide(0), end)
+            end = write_number(spare, int64(0), cell.number)
+            slot = glossary.enter(categories, code, spare, int64(0), end)
         categories.terms[slot].field = feature.key
     categories.terms[slot].uses += 1
 
@@ -156,7 +158,7 @@ def _note_category(
 def _enter_field(words: Vocabulary, text: Bytes, cell: Struct, rank: int) -> int:
     slot = glossary.find(words.fields.terms, cell.key)
     if slot < 0:
-        slot = glossary.enter(words.fields, cell.key, text, wide(cell.name), wide(cell.name_end))
+        slot = glossary.enter(words.fields, cell.key, text, int64(cell.name), int64(cell.name_end))
         words.fields.terms[slot].rank = rank
     words.fields.terms[slot].role = roles.resolve(words.declared, text, cell.name, cell.name_end)
     return slot

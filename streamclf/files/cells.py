@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import extend
 from streamclf.config.stream import FieldsConfig
 from streamclf.features.strings import trim
 from streamclf.files.numbers import UNREAD
-from streamclf.kernels import Bytes, Ints, Table, kernel, wide
+from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
+from streamclf.jit.arrays import extend
 from streamclf.records.batch import CELL, Cells, field_key
 
 SPANS = ("name", "name_end", "begin", "end")
 
 
-def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[Table, bytes]:
+def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArray, bytes]:
     """The cell that each column's values start from, and the text that must open their batch."""
     spelled = {fields.id, fields.label, *fields.categorical, *fields.text, *fields.mail}
     spelled.update(fields.ignore)
@@ -74,7 +74,7 @@ def compact(records: Cells) -> Cells:
 
 
 @kernel
-def _move(cells: Table, old: Bytes, new: Bytes) -> int:
+def _move(cells: StructArray, old: Bytes, new: Bytes) -> int:
     """Copy each cell's name and value to `new`, and point the cell there."""
     at = 0
     for cell in cells:
@@ -98,5 +98,5 @@ def _find(records: Cells, key: np.uint64, found: Ints) -> None:
         for at in range(records.starts[row], records.starts[row + 1]):
             cell = records.cells[at]
             if cell.key == key:
-                begin, end = trim(records.text, wide(cell.begin), wide(cell.end))
+                begin, end = trim(records.text, int64(cell.begin), int64(cell.end))
                 found[row] = at if begin < end or not math.isnan(cell.number) else -1

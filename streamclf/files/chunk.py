@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from streamclf.config.stream import FieldsConfig
 from streamclf.files import cells
 from streamclf.files.payloads import encode
-from streamclf.kernels import Ints, Table, layout
+from streamclf.jit import Ints, StructArray, struct_dtype
 from streamclf.records.batch import Batch, Cells
 
 CHUNK_CELLS = 1 << 17
 """Enough to repay the calls on a chunk, and few enough to stay in the processor's cache."""
 
-ORIGIN = layout(position=np.int64, line=np.int64, file=np.int32, label_delayed=np.bool_,
+ORIGIN = struct_dtype(position=np.int64, line=np.int64, file=np.int32, label_delayed=np.bool_,
                 feedback=np.bool_)  # fmt: skip
 """A record's row number across the files, and its place in one. `feedback` is a delayed label."""
 
@@ -31,7 +31,7 @@ class Payload(NamedTuple):
 @dataclass(frozen=True)
 class Chunk:
     records: Cells
-    origins: Table
+    origins: StructArray
     errors: dict[int, str] = field(default_factory=dict)
     documents: NDArray[Any] | None = None
     """Each record's own JSON, where it has any."""

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.features.classes import is_blank
 from streamclf.files.cells import column_cells, compact, find, keep
 from streamclf.files.chunk import Chunk, joined
-from streamclf.hashing import SEED, digest
-from streamclf.kernels import Bytes, Ints, Table, kernel
+from streamclf.jit import Bytes, Ints, StructArray, kernel
+from streamclf.jit.hashing import SEED, digest
 from streamclf.records.batch import CELL, Cells, as_bytes
+from streamclf.records.labels import is_blank
 
 
 def delayed(chunks: Iterable[Chunk], delay: int, fields: FieldsConfig) -> Iterator[Chunk]:
@@ -72,7 +72,7 @@ def _feedback(
     return compact(Cells(np.arange(len(ids) + 1) * 2, pairs.ravel(), text))
 
 
-def _blank(labels: Table, text: Bytes) -> np.ndarray:
+def _blank(labels: StructArray, text: Bytes) -> np.ndarray:
     """Which labels only spell that there is none, such as "NA"."""
     hashes = np.empty(len(labels), np.int64)
     _hash(labels, text, hashes)
@@ -85,6 +85,6 @@ def _blank(labels: Table, text: Bytes) -> np.ndarray:
 
 
 @kernel
-def _hash(cells: Table, text: Bytes, hashes: Ints) -> None:
+def _hash(cells: StructArray, text: Bytes, hashes: Ints) -> None:
     for at in range(len(cells)):
         hashes[at] = digest(SEED, text, cells[at].begin, cells[at].end)

@@ -18,7 +18,7 @@ from streamclf.files.numbers import UNREAD, read_numbers
 from streamclf.files.reading import Reading
 from streamclf.files.source import BLOCK_BYTES
 from streamclf.files.split import PADDING, ROW, Dialect, Found, split
-from streamclf.kernels import Table
+from streamclf.jit import StructArray
 from streamclf.records.batch import CELL, Cells
 
 _SAMPLE_LINES, _SAMPLE_VALUES = 2000, 10_000
@@ -117,7 +117,7 @@ class Delimited:
         chunk = Chunk.of(self._read_values(records), rows["line"], errors)
         return chunk, bytes(text[end : -len(PADDING)])
 
-    def _split(self, original: bytearray, final: bool) -> tuple[Table, Cells, int, int]:
+    def _split(self, original: bytearray, final: bool) -> tuple[StructArray, Cells, int, int]:
         """Rows, their cells, where they end, and how many lines they take."""
         text = np.array(original)
         most = min(int(np.count_nonzero(text <= ord("\r"))), self._most_rows)

@@ -9,7 +9,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.files.lines import FLAWS, TOO_LONG
 from streamclf.files.reading import Reading
-from streamclf.kernels import Struct, Table
+from streamclf.jit import Struct, StructArray
 
 _SUSPICIOUS = 8  # So many separators seldom fall into rows by chance.
 _STRAY = "line {row.line} has a stray quote; it and any others end at the next separator"
@@ -32,7 +32,7 @@ class Faults:
     _remarked: set[str] = field(default_factory=set)
     _totals_line: int | None = None
 
-    def errors(self, rows: Table, text: bytearray) -> dict[int, str]:
+    def errors(self, rows: StructArray, text: bytearray) -> dict[int, str]:
         """The rows to reject. What is only odd gets a note, the first time."""
         self._remark(_STRAY, rows[rows["stray"]])
         doubtful = rows[rows["doubtful"]]
@@ -47,11 +47,11 @@ class Faults:
         if self._totals_line:
             self.reading.note(f"line {self._totals_line} looks like totals; if so, remove it")
 
-    def mend(self, rows: Table, text: bytearray) -> bool:
+    def mend(self, rows: StructArray, text: bytearray) -> bool:
         """Blank out what misled the splitter. True if `text` changed, and must be split again."""
         return self._blank_headers(rows, text) or self._blank_paired_quotes(rows, text)
 
-    def _blank_headers(self, rows: Table, text: bytearray) -> bool:
+    def _blank_headers(self, rows: StructArray, text: bytearray) -> bool:
         """Files that were joined end to end repeat their header."""
         if len(self.columns) < 2 or not self.header:
             return False
@@ -64,7 +64,7 @@ class Faults:
             text[begin : begin + len(self.header)] = re.sub(rb"[^\r\n]", b" ", self.header)
         return True
 
-    def _blank_paired_quotes(self, rows: Table, text: bytearray) -> bool:
+    def _blank_paired_quotes(self, rows: StructArray, text: bytearray) -> bool:
         """A stray quote that a later one happens to close makes one record of many rows."""
         mended = False
         for row in rows[rows["doubtful"]]:
@@ -82,7 +82,7 @@ class Faults:
         at = self.columns.index(self.reading.names.fields.label)
         return sum(bytes(line[at].strip(b' "')) in self.labels for line in lines)
 
-    def _misshapen(self, rows: Table) -> dict[int, str]:
+    def _misshapen(self, rows: StructArray) -> dict[int, str]:
         width = len(self.columns)
         named = next((at for at in range(width, 0, -1) if self.columns[at - 1]), 0)
         least = 0 if self.reading.settings.pad_rows else named
@@ -95,7 +95,7 @@ class Faults:
             errors[at] = f"{span}has {values} value{plural} for {width} columns{cure}"
         return errors
 
-    def _remark(self, remark: str, rows: Table | list[Struct]) -> None:
+    def _remark(self, remark: str, rows: StructArray | list[Struct]) -> None:
         if len(rows) and remark not in self._remarked:
             self._remarked.add(remark)
             self.reading.note(remark.format(row=rows[0]))
@@ -109,7 +109,7 @@ def _opening_quote(text: bytearray, begin: int, end: int) -> int:
     return at
 
 
-def _flawed(rows: Table, text: bytearray) -> dict[int, str]:
+def _flawed(rows: StructArray, text: bytearray) -> dict[int, str]:
     errors: dict[int, str] = {}
     end = rows[-1].end if len(rows) else 0
     for mark, reason in FLAWS.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamclf.files.chunk import Chunk
 from streamclf.files.lines import flaw, whole_lines
-from streamclf.kernels import Bytes, Ints, Table, kernel, layout
+from streamclf.jit import Bytes, Ints, StructArray, kernel, struct_dtype
 from streamclf.records.batch import as_bytes
 from streamclf.records.decode import from_json
 
@@ -16,7 +16,7 @@ OPENING = re.compile(rb'\s*(\{\s*["}]|\{\s*$|\[\s*[{\]]|\[\s*$)')
 """How JSON starts, and a table's header does not."""
 SPREAD = re.compile(rb"\s*(\[\s*([{\]]|$)|\{[ \t]*[\r\n]\s*(\"|$))")
 
-_SCAN = layout(depth=np.int64, line=np.int64, in_string=np.bool_, escaped=np.bool_,
+_SCAN = struct_dtype(depth=np.int64, line=np.int64, in_string=np.bool_, escaped=np.bool_,
                in_record=np.bool_)  # fmt: skip
 _LF, _CR, _SPACE, _QUOTE, _BACKSLASH, _COMMA = b'\n\r "\\,'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
@@ -66,7 +66,7 @@ def _unspread(blocks: Iterator[bytes]) -> Iterator[tuple[list[bytes], Ints]]:
 
 
 @kernel
-def _mark_records(text: Bytes, scans: Table, lines: Ints) -> int:
+def _mark_records(text: Bytes, scans: StructArray, lines: Ints) -> int:
     """Leave a line feed after each record and nowhere else. Notes the `lines` where they begin."""
     scan, count = scans[0], 0
     for at in range(len(text)):

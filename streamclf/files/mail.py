@@ -10,8 +10,8 @@ import numpy as np
 from streamclf.config.stream import FieldsConfig
 from streamclf.errors import UserError
 from streamclf.files.chunk import Chunk
-from streamclf.files.mailboxes import is_mail, read_mail
 from streamclf.files.source import BLOCK_BYTES
+from streamclf.mail.mailboxes import is_mail, read_mail
 from streamclf.records.decode import from_objects
 
 Mailbox = tuple[str | None, Path]

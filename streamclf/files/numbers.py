@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from streamclf.files.wide_loads import word
-from streamclf.kernels import Bytes, Table, inline, kernel, wide
-from streamclf.records.digits import read_number
+from streamclf.jit import Bytes, StructArray, inline, int64, kernel
+from streamclf.jit.simd_bytes import word
+from streamclf.records.numbers.digits import read_number
 
 UNREAD = np.inf
 """In `CELL.number`: the text may still turn out to be a number or a date."""
@@ -33,7 +33,7 @@ def _short_number(text: Bytes, begin: int, end: int, point: int) -> float:
     at = first = begin + negative
     whole = 0
     while at < end and _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
-        whole, at = whole * 10 + wide(text[np.uint64(at)]) - _ZERO, at + 1
+        whole, at = whole * 10 + int64(text[np.uint64(at)]) - _ZERO, at + 1
     if at - first != 1 and (not 1 < at - first <= 7 or text[first] == _ZERO):
         return math.nan
     if at == end:
@@ -62,14 +62,14 @@ def _may_be_respelled(text: Bytes, begin: int, end: int) -> bool:
 
 
 @kernel
-def read_numbers(cells: Table, text: Bytes, point: int) -> int:
+def read_numbers(cells: StructArray, text: Bytes, point: int) -> int:
     """Settle each `UNREAD` cell that is a plain number or plainly text. Returns how many remain."""
     remaining = 0
     for at in range(len(cells)):
         cell = cells[np.uint64(at)]
         if cell.number != UNREAD:
             continue
-        begin, end = wide(cell.begin), wide(cell.end)
+        begin, end = int64(cell.begin), int64(cell.end)
         number = _short_number(text, begin, end, point)
         if math.isnan(number):
             number = read_number(text, begin, end, True, point)

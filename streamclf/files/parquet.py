@@ -15,7 +15,7 @@ from streamclf.files.reading import Reading
 from streamclf.files.source import BLOCK_BYTES, Source
 from streamclf.records.batch import CELL, Cells, as_bytes
 from streamclf.records.decode import from_json
-from streamclf.records.digits import EXACT
+from streamclf.records.numbers.digits import EXACT
 
 Array = Any  # pyarrow ships no types.
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.features.classes import spell_number
-from streamclf.features.headers import as_json
 from streamclf.files.cells import find, name_of
-from streamclf.kernels import Table
+from streamclf.jit import StructArray
+from streamclf.mail.headers import as_json
 from streamclf.records.batch import GENERATED, Cells, field_key
+from streamclf.records.labels import spell_number
 
 _encode = msgspec.json.Encoder().encode
 
@@ -21,7 +21,7 @@ _encode = msgspec.json.Encoder().encode
 def encode(
     records: Cells,
     documents: NDArray[Any] | None,
-    origins: Table,
+    origins: StructArray,
     skipped: Container[int],
     fields: FieldsConfig,
 ) -> Iterator[tuple[int, bytes, bytes]]:

@@ -14,8 +14,8 @@ import numpy as np
 
 from streamclf.files.cells import SPANS, compact
 from streamclf.files.chunk import CHUNK_CELLS, ORIGIN, Chunk, joined
-from streamclf.hashing import mix
-from streamclf.kernels import Ints, Table, kernel
+from streamclf.jit import Ints, StructArray, kernel
+from streamclf.jit.hashing import mix
 from streamclf.records.batch import CELL, Cells
 
 RUN_BYTES = 32 << 20
@@ -96,6 +96,6 @@ class _Run:
         origins = self._read("origins", ORIGIN, first, last)
         return Chunk(records, origins, files=self._files, anonymous=self._anonymous)
 
-    def _read(self, name: str, dtype: np.dtype[Any], begin: int, end: int) -> Table:
+    def _read(self, name: str, dtype: np.dtype[Any], begin: int, end: int) -> StructArray:
         offset = int(begin) * dtype.itemsize
         return np.fromfile(self._folder / name, dtype, int(end - begin), offset=offset)

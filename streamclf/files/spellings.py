@@ -16,7 +16,7 @@ from streamclf.files.cells import name_of
 from streamclf.files.conventions import AMOUNT, YEAR_LAST, Conventions
 from streamclf.files.numbers import UNREAD
 from streamclf.files.reading import Reading
-from streamclf.kernels import Bytes, Floats, Ints, Table
+from streamclf.jit import Bytes, Floats, Ints, StructArray
 from streamclf.records.batch import Cells
 
 _DRESSED = (
@@ -72,7 +72,7 @@ class Spellings:
         self._settle_amounts(cells, unread.matching(_DRESSED))
         return self._settle_dates(records, unread.matching(_DATE))
 
-    def _settle_amounts(self, cells: Table, amounts: _Values) -> None:
+    def _settle_amounts(self, cells: StructArray, amounts: _Values) -> None:
         if len(amounts.at):
             numbers = self._numbers(amounts.strings)
             at = amounts.at[np.isfinite(numbers)]

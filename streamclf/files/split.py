@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.files.wide_loads import WIDTH, first_of
-from streamclf.kernels import Bytes, Ints, Table, inline, kernel, layout, routine, wide
+from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, routine, struct_dtype
+from streamclf.jit.simd_bytes import WIDTH, first_of
 
-ROW = layout(begin=np.int64, end=np.int64, line=np.int64, breaks=np.int64, width=np.int64,
+ROW = struct_dtype(begin=np.int64, end=np.int64, line=np.int64, breaks=np.int64, width=np.int64,
              filled=np.int64, stray=np.bool_, doubtful=np.bool_)  # fmt: skip
 """One record: its span, first line and line breaks, its count of values, and that count less the
 empty ones at the end. It is `doubtful` if each of its lines could be a record too."""
@@ -28,9 +28,9 @@ class Dialect(NamedTuple):
 
 
 class Found(NamedTuple):
-    rows: Table
+    rows: StructArray
     starts: Ints
-    cells: Table
+    cells: StructArray
 
 
 @inline
@@ -47,7 +47,7 @@ def _stop(text: Bytes, at: int, byte: int) -> int:
 def _closing_quote(text: Bytes, at: int, end: int, separator: int) -> int:
     """Where the value that starts at `at` closes: `end` if not yet, `_STRAY` if it cannot."""
     while at < end:
-        at = _stop(text, at, wide(_QUOTE))
+        at = _stop(text, at, int64(_QUOTE))
         after = at + 1
         if at < end and text[at] == _QUOTE and text[after] != _QUOTE:
             while text[after] == _SPACE and separator != _SPACE:
@@ -77,7 +77,7 @@ def _count_lines(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int,
 def _unescape(text: Bytes, begin: int, end: int) -> int:
     """Turn each doubled quote into one, in place, and return the new end."""
     while begin < end and text[begin] != _QUOTE:
-        begin = _stop(text, begin + 1, wide(_QUOTE))
+        begin = _stop(text, begin + 1, int64(_QUOTE))
     kept = at = min(begin, end)
     while at < end:
         text[kept] = text[at]
@@ -110,7 +110,7 @@ def _value(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, int, 
 
 @kernel
 def split(
-    text: Bytes, begin: int, final: bool, dialect: Dialect, columns: Table, found: Found
+    text: Bytes, begin: int, final: bool, dialect: Dialect, columns: StructArray, found: Found
 ) -> tuple[int, int, int]:
     """Fill `found`, until it is full, from `text[begin:]`: whole lines and then `PADDING`.
 

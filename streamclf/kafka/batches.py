@@ -12,8 +12,8 @@ from aiokafka.errors import CorruptRecordException
 from aiokafka.record.util import calc_crc32c
 
 from streamclf.errors import UserError
+from streamclf.jit import Bytes, Ints
 from streamclf.kafka import wire
-from streamclf.kernels import Bytes, Ints
 from streamclf.results import Strings
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")

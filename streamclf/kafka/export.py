@@ -88,8 +88,8 @@ async def _deliver(archives: Sequence[Archive], replicas: Sequence[Replica]) -> 
     replies: deque[tuple[int, bytes]] = deque()
 
     def absorb(shard: int, lessons: bytes) -> None:
-        outcomes = replicas[shard].engine.absorb(lessons)
-        replies.extend((shard, outcome.lessons) for outcome in outcomes if outcome.lessons)
+        outcomes = replicas[shard].engine.replicate(lessons)
+        replies.extend((shard, outcome.replication) for outcome in outcomes if outcome.replication)
 
     for archive, replica in zip(archives, replicas, strict=True):
         for partition in archive.layout.peers(archive.shard):

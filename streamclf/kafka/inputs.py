@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from aiokafka import TopicPartition
 
+from streamclf.jit import Ints
 from streamclf.kafka.batches import Fetched
 from streamclf.kafka.layout import Layout
 from streamclf.kafka.messages import Joiner
 from streamclf.kafka.reader import Reader
-from streamclf.kernels import Ints
-from streamclf.state.journal import Entry
+from streamclf.persist.journal import Entry
 
 _IDLE_WAIT_MS, _BUSY_WAIT_MS = 250, 20
 

@@ -15,7 +15,7 @@ from streamclf.kafka.cluster import DENIED, denied
 from streamclf.kafka.inputs import id_prefix
 from streamclf.kafka.layout import Layout
 from streamclf.kafka.writer import Parcel, Writer, writer
-from streamclf.service import Answer, Rejected, UnavailableError
+from streamclf.runtime.service import Answer, Rejected, UnavailableError
 
 _SECONDS = 20
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])

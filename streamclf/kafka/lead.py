@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from streamclf.kafka.progress import Letter
-from streamclf.state.journal import Entry
+from streamclf.persist.journal import Entry
 
 _EVENT_BYTES = 256  # About what the engine keeps of even the smallest event.
 _SHARE_OF_MEMORY = 0.25

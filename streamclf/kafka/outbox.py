@@ -16,8 +16,8 @@ from streamclf.kafka.messages import split
 from streamclf.kafka.progress import Letter, Step
 from streamclf.kafka.replica import Replica
 from streamclf.kafka.writer import Parcel
+from streamclf.persist.journal import Entry
 from streamclf.results import Outcome, Strings
-from streamclf.state.journal import Entry
 
 Metrics = dict[str, Any]
 _TALLY_SECONDS = 1.0
@@ -117,13 +117,13 @@ class Outbox:
             self._shard,
             progress.sequence,
             progress.offsets.get(layout.lessons, {}),
-            [outcome.lessons for outcome in outcomes if outcome.lessons],
+            [outcome.replication for outcome in outcomes if outcome.replication],
             metrics_due=_metrics_due(outcomes),
             backlog_ms=backlog_ms,
         )
         stale = time.monotonic() - self._shared_at > _TALLY_SECONDS
         if self._unshared and (idle or stale or letter.metrics_due):
-            letter.tally = self._replica.engine.tally()
+            letter.tally = self._replica.engine.encoded_scores()
             self._unshared, self._shared_at = False, time.monotonic()
         if letter.lessons or letter.tally or backlog_ms != self._told_ms:
             self._told_ms = backlog_ms

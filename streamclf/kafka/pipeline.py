@@ -19,7 +19,7 @@ from streamclf.kafka.resume import noted
 from streamclf.kafka.snapshots import Snapshotter
 from streamclf.kafka.tasks import drop
 from streamclf.kafka.writer import Parcel, Writer
-from streamclf.state.journal import Entry
+from streamclf.persist.journal import Entry
 
 log = logging.getLogger(__name__)
 

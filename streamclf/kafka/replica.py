@@ -9,8 +9,9 @@ import msgspec
 from aiokafka import TopicPartition
 
 from streamclf.config import Config
+from streamclf.config import saved as saved_settings
 from streamclf.config.sources import validate
-from streamclf.engine import Engine, settings
+from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.kafka import messages
 from streamclf.kafka.cluster import Cluster
@@ -18,10 +19,10 @@ from streamclf.kafka.layout import DamagedStateError, Layout
 from streamclf.kafka.messages import Message
 from streamclf.kafka.progress import Progress, Step
 from streamclf.kafka.reader import OutOfRangeError
+from streamclf.persist import journal
+from streamclf.persist.journal import DamagedEntryError, Entry
+from streamclf.persist.snapshot import Snapshot
 from streamclf.results import Outcome
-from streamclf.state import journal
-from streamclf.state.journal import DamagedEntryError, Entry
-from streamclf.state.snapshot import Snapshot
 
 Call = Callable[..., Awaitable[Any]]
 """Runs a function on the thread that owns the engines."""
@@ -36,12 +37,12 @@ class Replica:
     def __init__(self, engine: Engine, progress: Progress, wanted: Config | None = None) -> None:
         self.engine = engine
         self.progress = progress
-        self.settings = settings.saved(wanted or engine.config)
+        self.settings = saved_settings.saved(wanted or engine.config)
         """What this worker would run with. The engine has those of the last owner."""
 
     def apply(self, entry: Entry, step: Step) -> list[Outcome]:
         engine = self.engine
-        if step.settings and step.settings["all"] != settings.saved(engine.config)["all"]:
+        if step.settings and step.settings["all"] != saved_settings.saved(engine.config)["all"]:
             config = _with(engine.config, step.settings)
             self.engine = Engine.restore(engine.snapshot(), config)
         outcomes = journal.apply(self.engine, entry)
@@ -160,7 +161,7 @@ class Archive:
         progress.saved = progress.weight
         wanted = self.config
         if adopt or progress.seeded:
-            wanted = settings.adopted(snapshot.settings, wanted)
-        settings.check(snapshot.settings, wanted, from_file=False)
+            wanted = saved_settings.adopted(snapshot.settings, wanted)
+        saved_settings.check(snapshot.settings, wanted, from_file=False)
         engine = Engine.restore(snapshot, _with(wanted, snapshot.settings))
         return Replica(engine, progress, wanted)

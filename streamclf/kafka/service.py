@@ -20,7 +20,7 @@ from streamclf.kafka.replica import Replica
 from streamclf.kafka.security import probe
 from streamclf.kafka.shard import Shard, Worker
 from streamclf.kafka.tasks import first_of
-from streamclf.service import Answer, Service, Status, UnavailableError
+from streamclf.runtime.service import Answer, Service, Status, UnavailableError
 
 log = logging.getLogger(__name__)
 

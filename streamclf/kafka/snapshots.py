@@ -16,7 +16,7 @@ from streamclf.kafka.replica import EXTRA, Archive, Replica, progress_of
 from streamclf.kafka.resume import sequence_of
 from streamclf.kafka.tasks import drop
 from streamclf.kafka.writer import Parcel, Writer
-from streamclf.state.snapshot import SHUFFLED, Snapshot
+from streamclf.persist.snapshot import SHUFFLED, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Snapshotter:
     async def _save(self, snapshot: Snapshot) -> None:
         archive, parcel, progress = self._archive, Parcel(), progress_of(snapshot)
         size = await asyncio.to_thread(_add, parcel, archive, archive.shard, snapshot)
-        state_bytes = sum(array.nbytes for array in snapshot.arrays.values())
+        state_bytes = snapshot.state.nbytes
         del snapshot
         written = await self._writer.commit(parcel)
         self.saved = progress.weight

@@ -6,8 +6,8 @@ are zigzag varints; a key or value is its length, or -1 for null, and then its b
 
 import numpy as np
 
-from streamclf.arrays import extend
-from streamclf.kernels import Bytes, Ints, inline, kernel, wide
+from streamclf.jit import Bytes, Ints, inline, int64, kernel
+from streamclf.jit.arrays import extend
 
 OVERHEAD = 24
 """The most that `pack` adds to a key and a value."""
@@ -25,7 +25,7 @@ def _read(data: Bytes, at: int, end: int) -> tuple[int, int]:
         value |= np.uint64(byte & 127) << np.uint64(shift)
         at += 1
         if byte < 128:
-            return wide(value >> np.uint64(1)) ^ -wide(value & np.uint64(1)), at
+            return int64(value >> np.uint64(1)) ^ -int64(value & np.uint64(1)), at
         shift += 7
     return _BAD, end
 
@@ -117,7 +117,7 @@ def murmur2(keys: Bytes, offsets: Ints, out: Ints) -> None:
         while at < end:
             word, size = 0, min(4, end - at)
             for i in range(size):
-                word |= wide(keys[at + i]) << (8 * i)
+                word |= int64(keys[at + i]) << (8 * i)
             if size == 4:
                 word = word * mix & mask
                 state = (state * mix ^ (word ^ word >> 24) * mix) & mask

@@ -10,11 +10,11 @@ import numpy as np
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamclf.config.kafka import KafkaConfig
+from streamclf.jit import Ints
 from streamclf.kafka import workarounds
 from streamclf.kafka.batches import Packed, pack, partitions
 from streamclf.kafka.security import client_options
 from streamclf.kafka.tasks import gracefully
-from streamclf.kernels import Ints
 from streamclf.results import Strings
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamclf.kernels import Bytes
+from streamclf.jit import Bytes
 
 _KEPT_ERRORS = 1 << 16
 _KEPT_MARKS = 100

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamclf.arrays import named
 from streamclf.config import Config
 from streamclf.features.classes import Classes
+from streamclf.jit.arrays import named
 from streamclf.metrics import scores, tally
 from streamclf.metrics.tally import Tally
-from streamclf.state.snapshot import Snapshot
+from streamclf.persist.snapshot import Snapshot
+from streamclf.persist.state import State
 
 _ENOUGH = 100  # Events or labels, before their pattern is worth a warning.
 
@@ -28,14 +29,14 @@ class Reading:
 
     def encode(self) -> bytes:
         facts = {"names": self.names, "counts": self.counts, "reach": self.reach}
-        return Snapshot({}, facts, named("tally", self.tally)).encode()
+        return Snapshot({}, State(facts=facts, arrays=named("tally", self.tally))).encode()
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
         saved = Snapshot.decode(data, "another shard's scores")
         like = tally.create(0)._asdict()
-        arrays = (saved.arrays[f"tally.{name}"].view(like[name].dtype) for name in like)
-        facts = saved.facts
+        arrays = (saved.state.arrays[f"tally.{name}"].view(like[name].dtype) for name in like)
+        facts = saved.state.facts
         return cls(tuple(facts["names"]), Tally(*arrays), facts["counts"], facts["reach"], None, {})
 
     def joined(self, other: Self) -> Self:

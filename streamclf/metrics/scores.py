@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.arrays import as_dict
-from streamclf.kernels import Ints, Table
+from streamclf.jit import Ints, StructArray
+from streamclf.jit.arrays import as_dict
 from streamclf.metrics.tally import Tally
 
 
@@ -17,7 +17,7 @@ def lifetime(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any
 
 
 def recent(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
-    window: Table = tally.recent[: tally.marks[0].written]
+    window: StructArray = tally.recent[: tally.marks[0].written]
     label, choice, size = window["label"].astype(int), window["choice"], len(names)
     answered = (choice >= 0) & (label >= 0)
     totals = {

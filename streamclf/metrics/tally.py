@@ -6,13 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf import limits
-from streamclf.arrays import grown
-from streamclf.kernels import Bytes, Floats, Ints, Struct, Table, inline, kernel, layout, wide
+from streamclf.jit import (
+    Bytes,
+    Floats,
+    Ints,
+    Struct,
+    StructArray,
+    inline,
+    int64,
+    kernel,
+    struct_dtype,
+)
+from streamclf.jit.arrays import grown
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 
 NO_VERDICT, UNSURE = -2, -1
 
-TOTALS = layout(
+TOTALS = struct_dtype(
     scored=np.int64,
     right=np.int64,
     majority=np.int64,  # how often the commonest label so far was right
@@ -22,7 +32,7 @@ TOTALS = layout(
     abstained=np.int64,
 )
 
-MARKS = layout(
+MARKS = struct_dtype(
     known=np.int64,  # the classes that have an example
     commonest=np.int64,
     latest=np.int64,
@@ -30,7 +40,7 @@ MARKS = layout(
     written=np.int64,  # to `recent`
 )
 
-SCORE = layout(
+SCORE = struct_dtype(
     odds=np.float64,
     loss=np.float64,
     label=np.int16,
@@ -40,7 +50,7 @@ SCORE = layout(
     is_reference=np.bool_,
 )
 
-CUTOFFS = layout(
+CUTOFFS = struct_dtype(
     above=np.float64,
     below=np.float64,
     min_examples=np.int64,
@@ -57,13 +67,13 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Tally(NamedTuple):
-    totals: Table
-    marks: Table
+    totals: StructArray
+    marks: StructArray
     learned: Ints  # examples, by class
     support: Ints  # scored events, by class
     confusion: Ints  # [label, choice]
     odds: Ints  # [whether the label is the reference, bin]
-    recent: Table  # a ring
+    recent: StructArray  # a ring
 
 
 def create(recent: int) -> Tally:
@@ -144,8 +154,8 @@ def _score(tally: Tally, label: int, choice: int, proba: Floats) -> None:
             rest += proba[slot] if slot != marks.reference else 0.0
         score.odds = max(proba[marks.reference], 1e-150) / max(rest, 1e-150)
         score.loss = -math.log(max(proba[label], _EPSILON))
-        bin_ = (wide(np.float64(score.odds).view(np.int64)) >> _SHIFT) - _LOWEST_BIN
-        tally.odds[wide(score.is_reference), max(0, min(BINS - 1, bin_))] += 1
+        bin_ = (int64(np.float64(score.odds).view(np.int64)) >> _SHIFT) - _LOWEST_BIN
+        tally.odds[int64(score.is_reference), max(0, min(BINS - 1, bin_))] += 1
         tally.confusion[label, choice] += 1
     totals.scored += 1
     totals.right += label == choice
@@ -163,12 +173,17 @@ def _score(tally: Tally, label: int, choice: int, proba: Floats) -> None:
 def _count(tally: Tally, label: int, change: int) -> None:
     before = tally.learned[label]
     tally.learned[label] = max(0, before + change)
-    tally.marks[0].known += wide(tally.learned[label] > 0) - wide(before > 0)
+    tally.marks[0].known += int64(tally.learned[label] > 0) - int64(before > 0)
 
 
 @kernel
 def judge(
-    tally: Tally, cutoffs: Table, steps: Table, routes: Table, proba: Floats, errors: Bytes
+    tally: Tally,
+    cutoffs: StructArray,
+    steps: StructArray,
+    routes: StructArray,
+    proba: Floats,
+    errors: Bytes,
 ) -> int:
     """Finish the answers of steps that have run, and score those that have met their labels.
 

@@ -5,40 +5,43 @@ answers must depend only on the steps so far, to the bit: never on where a run e
 much room `resize` has made.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Table, layout
+from streamclf.jit import Floats, StructArray, struct_dtype
+from streamclf.persist.state import State
 
 PREDICT = 1
-"""Answer. On its own this changes nothing in the model."""
+"""The model answers. On its own this changes nothing in the model."""
 LEARN = 2
-"""Learn `label`; after answering, if the step has both bits."""
+"""The model learns `label`; after answering, if the step has both bits."""
 CORRECT = 4
 """The example `key`, learned earlier as `previous`, is a `label`. Never set with another bit."""
 
 NO_LABELS = 1 << 30
-"""The `quiet` of a model that is no longer being taught."""
+"""The `since_label` of a model that is no longer being taught."""
 
-STEP = layout(
+STEP = struct_dtype(
     key=np.uint64,  # the hash of the event's id; the newest example with a key is the one meant
     first=np.int32,  # its numbers and categories are values[first:last], by rising column
     last=np.int32,
     first_token=np.int32,  # its tokens, in order and with repeats
     last_token=np.int32,
-    label=np.int32,
-    previous=np.int32,
-    classes=np.int32,  # the class slots in use
+    label=np.int32,  # for LEARN and CORRECT, a class slot
+    previous=np.int32,  # for CORRECT, the class slot that is withdrawn
+    classes=np.int32,  # how many class slots are in use
     origin=np.int32,  # for LEARN, the row of the answers that this event got, or -1 for none
-    quiet=np.int32,  # how many events have been predicted since a label was last learned
+    since_label=np.int32,  # how many events have been predicted since a label was last learned
     choice=np.int32,  # set by the model for PREDICT: the class it picks, or -1 if it knows none
     action=np.uint8,  # zero for a step that is no concern of the model's
+    replicated=np.bool_,  # another shard predicted this example, and sent it here to be learned
 )
 
-VALUE = layout(value=np.float64, column=np.int32, categorical=np.bool_)
+VALUE = struct_dtype(value=np.float64, column=np.int32, categorical=np.bool_)
 """A number, or a category's code: a 52-bit whole number that differs from field to field.
 
 A column holds numbers only or categories only, and occurs once in a step. What is missing has no
@@ -47,82 +50,105 @@ entry. A column or a class slot that has nothing learned in it must count as abs
 
 
 class Steps(NamedTuple):
-    head: Table
-    values: Table
+    """A run of steps: one `STEP` each, and the `VALUE`s and tokens that they point into."""
+
+    head: StructArray
+    values: StructArray
     tokens: NDArray[np.uint32]
 
 
 class Answers(NamedTuple):
     """One row a step. For PREDICT the model fills the first `classes` slots of the step's row.
 
-    `memo` is whatever else the model wants back when the label comes. For a late label the engine
-    has put both back in row `origin`, with zeros for the classes that have appeared since.
+    `logits` are the scores of the model's members, which it wants back when the label comes. For a
+    late label the engine has put both arrays' values back in row `origin`, with zeros for the
+    classes and the members that have appeared since.
     """
 
     proba: Floats  # [step, class]
-    memo: NDArray[np.int16]  # [step, class, Model.memo_width]
+    logits: NDArray[np.int16]  # [step, class, one for each of Model.logit_names]
 
 
-class Names(Protocol):
+class NameLookup(Protocol):
     """Turns a model's numbers back into the user's words."""
 
     @property
-    def classes(self) -> Sequence[str]: ...
+    def classes(self) -> Sequence[str]:
+        """The name of each class slot."""
 
-    def field(self, column: int) -> str: ...
+    def field(self, column: int) -> str:
+        """Give the name of a column's field."""
 
     def columns(self, field: str) -> Sequence[int]:
-        """A field's columns: one for its numbers and one for its categories, if it has any."""
+        """List a field's columns: one for its numbers and one for its categories, if it has any."""
 
     def slot(self, label: str) -> int | None:
-        """The class slot of a label, however it is spelled."""
+        """Give the class slot of a label, however it is spelled."""
 
     def categories(self, column: int) -> Mapping[float, str]:
-        """The column's categories by code, as far as their names are remembered."""
+        """Give the column's categories by code, as far as their names are remembered."""
 
     def word(self, token: int) -> str | None:
-        """A token of the event being explained."""
+        """Spell a token of the event being explained."""
 
     def event(self, key: int) -> str | None:
-        """The id of one of the last `Model.reach` examples."""
+        """Give the id of one of the last `Model.recent_ids` examples."""
 
 
-class Model(Protocol):
-    @property
-    def memo_width(self) -> int:
-        """A constant multiple of four, or zero."""
+class Model(ABC):
+    """A classifier. It is built from the `Config`, and registered in `config.models.MODELS`."""
 
-    @property
-    def reach(self) -> int:
-        """How many of the latest examples an explanation can name."""
+    rich_tokens: ClassVar[bool] = False
+    """Whether texts should give, beside plain words, tokens for shapes, prices and links."""
+    reports_drift: ClassVar[bool] = False
+    """Whether the metrics should watch this model's errors for drift."""
+    learns_from_answers: ClassVar[bool] = False
+    """Whether it learns an example better if it has been asked about it first."""
 
+    logit_names: tuple[str, ...] = ()
+    """The name of each column of `Answers.logits`. Waiting events are saved with these names."""
+    recent_ids: int = 0
+    """How many of the latest examples an explanation can name."""
+
+    @abstractmethod
     def resize(self, columns: int, classes: int) -> None:
         """Make room for at least so many columns and class slots; neither ever shrinks."""
 
-    def rename(self, names: Names) -> None:
-        """Called before `run` whenever a class or a column has got a name."""
+    def bind_names(self, names: NameLookup) -> None:  # noqa: B027
+        """Resolve settings that name a field or a class. Called whenever there is a new name."""
 
+    @abstractmethod
     def run(self, steps: Steps, answers: Answers) -> None:
         """Take every step in order."""
 
+    @abstractmethod
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         """Empty these columns and class slots, which the engine will give to other names."""
 
-    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
-        """The `explain` object for a step that has not been run yet. Changes nothing."""
+    @abstractmethod
+    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
+        """Give the `explain` object for a step that has not been run yet. Changes nothing."""
 
-    def describe(self, names: Names) -> dict[str, Any]:
-        """What `inspect` shows: `fields`, a dictionary by field name, and any other sections."""
+    @abstractmethod
+    def describe(self, names: NameLookup) -> dict[str, Any]:
+        """Give what `inspect` shows: `fields`, by field name, and any other sections."""
 
     def report(self) -> dict[str, Any]:
-        """The model's own additions to a metrics record."""
+        """Give the model's own additions to a metrics record."""
+        return {}
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        """Everything learned, as named arrays. They need not be copies."""
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """Roughly the size of `state`. A service asks after each batch, so it must be cheap."""
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        """Adopt a `state`, on a new model that was resized as the saved one had been.
+    @abstractmethod
+    def state(self) -> State:
+        """Give everything learned. The arrays need not be copies."""
 
-        `streamclf.arrays.adopt` checks the shapes, so that a damaged file cannot lead a kernel out
-        of bounds.
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Take over a `state`, on a new model that was resized as the saved one had been.
+
+        Kernels check no bounds, so whatever will index an array must be checked here.
         """

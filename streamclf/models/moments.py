@@ -6,11 +6,11 @@ Column `c` is lane `c % 4` of quad `c // 4`. A lane with no value holds NaN.
 
 import numpy as np
 
-from streamclf.kernels import Floats, Struct, Table, inline, layout, routine
-from streamclf.lanes import Lanes, bits, fenced, filled, load, maximum, minimum, store, where
+from streamclf.jit import Floats, Struct, StructArray, inline, routine, struct_dtype
+from streamclf.jit.simd import Lanes, bits, fenced, filled, load, maximum, minimum, store, where
 
 FOUR = (np.float64, (4,))
-QUAD = layout(values=FOUR, at=np.uint64)
+QUAD = struct_dtype(values=FOUR, at=np.uint64)
 """An event's numbers in the columns of one quad."""
 MOMENTS = {
     "count": FOUR,
@@ -22,7 +22,7 @@ MOMENTS = {
     "second": FOUR,
     "different": FOUR,  # how many there have been, up to three
 }
-"""Fields for a `layout`."""
+"""Fields for a `struct_dtype`."""
 
 _NEGLIGIBLE = 1e-200  # Dividing by less could overflow.
 _WILD = 1e5  # Standard deviations. Real heavy tails reach thousands.
@@ -35,7 +35,7 @@ def quads_for(columns: int) -> int:
     return -(-columns // 4)
 
 
-def clear_columns(table: Table, columns: list[int]) -> None:
+def clear_columns(table: StructArray, columns: list[int]) -> None:
     """Empty these columns in a table whose last axis is quads."""
     quad, lane = np.divmod(np.array(columns, np.int64), 4)
     for name in table.dtype.names or ():
@@ -55,7 +55,7 @@ def put(field: Floats, values: Lanes, new: Lanes) -> None:
 
 
 @routine
-def gather(values: Table, quads: Table) -> int:
+def gather(values: StructArray, quads: StructArray) -> int:
     """Put a step's numbers in `quads`, and return how many they take."""
     count, at = 0, -1
     for index in range(len(values)):

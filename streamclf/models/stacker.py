@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamclf.kernels import Floats, inline, routine
+from streamclf.jit import Floats, inline, routine
 
 Evidence = NDArray[np.int16]
 

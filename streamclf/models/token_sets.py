@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import routine
+from streamclf.jit import routine
 
 
 class TokenSet(NamedTuple):

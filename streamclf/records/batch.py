@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.hashing import SEED, digest
-from streamclf.kernels import Bytes, Ints, Table, kernel, layout
+from streamclf.jit import Bytes, Ints, StructArray, kernel, struct_dtype
+from streamclf.jit.hashing import SEED, digest
 
 GENERATED = "_generated_id"
 """A record that has this field did not come with its id, so it is never a re-send."""
 
-CELL = layout(key=np.uint64, number=np.float64, name=np.int32, name_end=np.int32,
+CELL = struct_dtype(key=np.uint64, number=np.float64, name=np.int32, name_end=np.int32,
               begin=np.int32, end=np.int32)  # fmt: skip
 """One value of one record. A null has no cell.
 
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     """Record `r` is `cells[starts[r]:starts[r + 1]]`."""
 
     starts: Ints
-    cells: Table
+    cells: StructArray
     text: Bytes
 
 

@@ -9,13 +9,25 @@ import math
 import numpy as np
 
 from streamclf import limits
-from streamclf.arrays import extend
-from streamclf.hashing import SEED, digest
-from streamclf.kernels import Bytes, Ints, Struct, Table, inline, kernel, layout, routine, wide
+from streamclf.jit import (
+    Bytes,
+    Ints,
+    Struct,
+    StructArray,
+    inline,
+    int64,
+    kernel,
+    routine,
+    struct_dtype,
+)
+from streamclf.jit.arrays import extend
+from streamclf.jit.hashing import SEED, digest
 from streamclf.records.batch import Cells
-from streamclf.records.digits import EXACT, ROOM, write_whole
+from streamclf.records.numbers.digits import EXACT, ROOM, write_whole
 
-FRAME = layout(left=np.int64, index=np.int64, name=np.int64, name_end=np.int64, is_list=np.bool_)
+FRAME = struct_dtype(
+    left=np.int64, index=np.int64, name=np.int64, name_end=np.int64, is_list=np.bool_
+)
 """An object or list that the walk is inside."""
 
 NOT_AN_OBJECT, TOO_DEEP, TOO_WIDE, LONG_NAME, NOT_PLAIN = range(1, 6)
@@ -73,7 +85,7 @@ def _dotted(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: i
         return free + 2
     text[free] = _DOT
     if frame.is_list:
-        return write_whole(text, free + 1, np.uint64(frame.index), False, wide(0))
+        return write_whole(text, free + 1, np.uint64(frame.index), False, int64(0))
     return extend(text, free + 1, text, begin, end)
 
 
@@ -91,12 +103,12 @@ def _fill(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: int) 
         cell.number = value
     else:
         size = np.uint64(-value if kind == _NEGATIVE else value)
-        cell.end = free = write_whole(text, free, size, kind == _NEGATIVE, wide(0))
+        cell.end = free = write_whole(text, free, size, kind == _NEGATIVE, int64(0))
     return free
 
 
 @inline
-def _walk(out: Cells, frames: Table, at: int, count: int, free: int) -> tuple[int, int, int]:
+def _walk(out: Cells, frames: StructArray, at: int, count: int, free: int) -> tuple[int, int, int]:
     """Flatten the record at `at`; returns its fault, the count of cells and the end of the text."""
     text, first = out.text, count
     kind, size, at = _next(text, at)
@@ -145,7 +157,7 @@ def _walk(out: Cells, frames: Table, at: int, count: int, free: int) -> tuple[in
 
 
 @kernel
-def flatten(out: Cells, bounds: Ints, frames: Table, faults: Bytes) -> int:
+def flatten(out: Cells, bounds: Ints, frames: StructArray, faults: Bytes) -> int:
     """Fill `out` and `faults`; record `r` is packed in `out.text[bounds[r]:bounds[r + 1]]`.
 
     Names and spellings go after the last record. Returns the number of faults, or `NO_ROOM`.

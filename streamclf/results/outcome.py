@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streamclf.features.events import Events
-from streamclf.kernels import Floats, Ints, Table
+from streamclf.jit import Floats, Ints, StructArray
 from streamclf.records.batch import as_bytes
 from streamclf.results import spelling
 from streamclf.results.spelling import Strings
@@ -23,8 +23,8 @@ class Answered(NamedTuple):
     """A plan that has run, and the events that its rows refer to."""
 
     events: Events
-    steps: Table
-    routes: Table
+    steps: StructArray
+    routes: StructArray
     proba: Floats
 
 
@@ -40,7 +40,7 @@ class Outcome:
     """Rows of the batch, each with a reason that may name a field but never quotes a value."""
     unmatched: list[tuple[str, str]] = field(default_factory=list)
     """The id and label of each feedback that has given up waiting."""
-    lessons: bytes = b""
+    replication: bytes = b""
     """For the other shards."""
     make_metrics: Callable[[], dict[str, Any]] | None = None
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import extend
 from streamclf.features.events import Events
-from streamclf.kernels import Bytes, Floats, Ints, Table, inline, kernel
+from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, kernel
+from streamclf.jit.arrays import extend
 from streamclf.metrics.tally import NO_VERDICT, UNSURE
 
 PIECES = [b'{"type":"prediction","id":"', b'","prediction":', b',"proba":{', b'},"verdict":', b"}",
@@ -65,7 +65,7 @@ def spell_ids(source: Events, rows: Ints, out: Strings) -> None:
 def spell_predictions(
     ids: Strings,
     choices: Ints,
-    verdicts: Table,
+    verdicts: StructArray,
     proba: Floats,
     numbers: Bytes,
     pieces: Strings,

@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from streamclf.kernels import Table
+from streamclf.jit import StructArray
 from streamclf.models.base import LEARN, PREDICT
 
-Rounds = list[Table]
+Rounds = list[StructArray]
 
 
-def _as(head: Table, action: int) -> Table:
+def _as(head: StructArray, action: int) -> StructArray:
     head = head.copy()
     head["action"] = action
     return head
 
 
-def prequential(head: Table) -> Rounds:
+def prequential(head: StructArray) -> Rounds:
     """Each example is predicted, then learned."""
     return [_as(head, PREDICT | LEARN)]
 
 
-def cross_validation(head: Table, folds: int) -> Rounds:
+def cross_validation(head: StructArray, folds: int) -> Rounds:
     """Each fold has its share of every class, and is predicted by a model of the others."""
     shuffled = np.random.default_rng(0).permutation(len(head))
     fold = np.empty(len(head), np.int64)
@@ -32,6 +32,6 @@ def cross_validation(head: Table, folds: int) -> Rounds:
     ]
 
 
-def resubstitution(head: Table, window: int) -> Rounds:
+def resubstitution(head: StructArray, window: int) -> Rounds:
     """A model of every example predicts those that it still holds."""
     return [np.concatenate([_as(head, LEARN), _as(head[-window:], PREDICT)])]

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from streamclf.kernels import Table
-from streamclf.models.base import CORRECT, LEARN, STEP, VALUE, Answers, Names, Steps
+from streamclf.jit import StructArray
+from streamclf.models.base import CORRECT, LEARN, STEP, VALUE, Answers, NameLookup, Steps
 
 
 class Sample:
     """Has as much of `Model` as an engine needs to process records."""
 
-    memo_width = 0
-    reach = 0
+    logit_names = ()
+    recent_ids = 0
+    rich_tokens = reports_drift = False
 
     def __init__(self) -> None:
         self.columns = self.classes = self.size = 0
@@ -22,7 +23,7 @@ class Sample:
     def resize(self, columns: int, classes: int) -> None:
         self.columns, self.classes = columns, classes
 
-    def rename(self, names: Names) -> None:
+    def bind_names(self, names: NameLookup) -> None:
         pass
 
     def report(self) -> dict[str, object]:
@@ -60,10 +61,10 @@ class Sample:
         return Steps(head, values[kept], np.concatenate(self._tokens))
 
 
-def _take(items: Table, head: Table, first: str, last: str, offset: int) -> Table:
+def _take(items: StructArray, head: StructArray, first: str, last: str, offset: int) -> StructArray:
     """Copy the steps' items end to end, and point `head` at where they will be after `offset`."""
     sizes = head[last] - head[first]
     ends = np.cumsum(sizes)
-    taken: Table = items[np.arange(sizes.sum()) + np.repeat(head[last] - ends, sizes)]
+    taken: StructArray = items[np.arange(sizes.sum()) + np.repeat(head[last] - ends, sizes)]
     head[first], head[last] = offset + ends - sizes, offset + ends
     return taken

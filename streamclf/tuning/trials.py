@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.config import Config
-from streamclf.kernels import Floats, Ints, Table, kernel
-from streamclf.models.base import PREDICT, Answers, Names, Steps
+from streamclf.jit import Floats, Ints, StructArray, kernel
+from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
 from streamclf.models.bayes import NaiveBayes
 from streamclf.models.knn import Knn
 from streamclf.models.knn.votes import VOTES, vote
@@ -44,7 +44,7 @@ class Bench:
     """Tests by cross-validation or, with no `folds`, as a stream."""
 
     def __init__(
-        self, config: Config, examples: Steps, columns: int, names: Names, folds: int | None
+        self, config: Config, examples: Steps, columns: int, names: NameLookup, folds: int | None
     ) -> None:
         self._config, self._examples, self._folds = config, examples, folds
         self._columns, self._names = columns, names
@@ -89,7 +89,7 @@ class Bench:
         config = self._config.model_copy(update={name: section})
         model = Knn(config) if name == "knn" else NaiveBayes(config)
         model.resize(self._columns, classes)
-        model.rename(self._names)
+        model.bind_names(self._names)
         choices = np.empty((len(group), len(steps.head)), np.int16)
         if isinstance(model, Knn):
             rules = np.array([(settings["k"], VOTES.index(settings["vote"])) for settings in group])
@@ -113,7 +113,7 @@ def _groups(grid: Grid) -> Iterator[list[Settings]]:
 
 
 @kernel
-def _vote_each(lists: Table, rules: Ints, shares: Floats, choices: Choices) -> None:
+def _vote_each(lists: StructArray, rules: Ints, shares: Floats, choices: Choices) -> None:
     """`rules` has a k and a vote for each row of `choices`."""
     for step in range(len(lists)):
         found = 0

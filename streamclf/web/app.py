@@ -5,7 +5,7 @@ import time
 
 from starlette.types import Receive, Scope, Send
 
-from streamclf.service import Service
+from streamclf.runtime.service import Service
 from streamclf.web import intake
 from streamclf.web.guard import Guard
 from streamclf.web.monitor import Monitor

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from streamclf.service import Answer
+from streamclf.runtime.service import Answer
 
 BATCH_RECORDS = 4096
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.types import Receive, Scope
 
-from streamclf.service import Answer, Rejected, Service, UnavailableError
+from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError
 from streamclf.web.batcher import Batcher
 from streamclf.web.bodies import split
 from streamclf.web.replies import Headers, RefusalError

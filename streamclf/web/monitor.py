@@ -7,8 +7,8 @@ import time
 from collections import deque
 from typing import Any, NamedTuple
 
-from streamclf.history import Point
-from streamclf.service import Service, UnavailableError
+from streamclf.metrics.learning_curve import Point
+from streamclf.runtime.service import Service, UnavailableError
 from streamclf.web.intake import Intake
 
 SAMPLES = 300

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from streamclf.history import History
+from streamclf.metrics.learning_curve import History
 from streamclf.web.pages import charts_page
 
 

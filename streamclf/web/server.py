@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from streamclf.config import Config
 from streamclf.errors import UserError
-from streamclf.service import Service
+from streamclf.runtime.service import Service
 from streamclf.web.app import App
 from streamclf.web.guard import is_loopback
 

@@ -10,7 +10,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streamclf.service import Service, UnavailableError
+from streamclf.runtime.service import Service, UnavailableError
 from streamclf.web import pages, prometheus
 from streamclf.web.monitor import Monitor
 from streamclf.web.replies import PROTECTION, RefusalError

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamclf.engine import Engine
-from streamclf.state.snapshot import Snapshot
-from tests.engine.reference import cut, mixed
+from streamclf.persist.snapshot import Snapshot
+from tests.join.reference import cut, mixed
 from tests.support import batch_of, configured, predictions
 
 pytestmark = pytest.mark.parametrize("model", ["nb", "knn", "auto"])

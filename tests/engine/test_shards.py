@@ -28,7 +28,7 @@ class Cluster:
     def deliver(self, shard):
         inbox, self.inboxes[shard] = self.inboxes[shard], []
         for lessons in inbox:
-            self._spread(shard, self.engines[shard].absorb(lessons))
+            self._spread(shard, self.engines[shard].replicate(lessons))
 
     def settle(self):
         while any(self.inboxes):
@@ -39,11 +39,11 @@ class Cluster:
         for outcome in outcomes:
             self.unmatched += outcome.unmatched
             for other, inbox in enumerate(self.inboxes):
-                if other != shard and outcome.lessons:
-                    inbox.append(outcome.lessons)
+                if other != shard and outcome.replication:
+                    inbox.append(outcome.replication)
 
     def metrics(self):
-        return self.engines[0].metrics([engine.tally() for engine in self.engines[1:]])
+        return self.engines[0].metrics([engine.encoded_scores() for engine in self.engines[1:]])
 
 
 def learned(engine):
@@ -116,4 +116,4 @@ def test_damaged_lessons_never_reach_a_kernel(rng):
     (lessons,) = cluster.inboxes[1]
     for length in rng.integers(1, len(lessons), 20):
         with pytest.raises(UserError, match="lessons cannot be read"):
-            cluster.engines[1].absorb(lessons[:length])
+            cluster.engines[1].replicate(lessons[:length])

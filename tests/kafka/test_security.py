@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from streamclf.state.snapshot import Snapshot
+from streamclf.persist.snapshot import Snapshot
 from tests.kafka.support import PASSWORD, configure, events, offline, predictions
 
 

@@ -11,7 +11,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from scripts.rig import Rig, until
-from streamclf.service import Rejected
+from streamclf.runtime.service import Rejected
 from tests.kafka.support import Workers, events, feedback, metrics, offline, predictions
 from tests.support import need
 

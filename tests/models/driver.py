@@ -1,63 +1,146 @@
-"""Drives the blend directly, on tables of floats in which NaN is missing."""
+"""Drives a model directly, with events written as dictionaries.
+
+A float is a number, a string is a category, and the list of words under "text" is the text.
+"""
+
+import zlib
 
 import numpy as np
 
 from streamclf.config import Config
-from streamclf.models.base import LEARN, NO_LABELS, PREDICT, STEP, VALUE, Answers, Steps
-from streamclf.models.blend import Blend
+from streamclf.models.base import CORRECT, LEARN, PREDICT, STEP, VALUE, Answers, Steps
+from streamclf.models.bayes import NaiveBayes
+from streamclf.models.knn import Knn
 
 
-def steps_of(table, labels, classes, action=PREDICT | LEARN, categorical=()):
-    present = ~np.isnan(table)
-    values = np.zeros(present.sum(), VALUE)
-    values["value"], values["column"] = table[present], np.nonzero(present)[1]
-    values["categorical"] = np.isin(values["column"], categorical)
-    values["value"] += values["categorical"] * (values["column"] + 1) * 2.0**32
-    head = np.zeros(len(table), STEP)
-    head["last"] = present.sum(axis=1).cumsum()
-    head["first"] = head["last"] - present.sum(axis=1)
-    head["label"], head["classes"], head["action"] = labels, classes, action
-    head["key"] = np.arange(len(table))
-    head["origin"] = np.where(head["action"] & PREDICT, np.arange(len(table)), -1)
-    return Steps(head, values, np.zeros(0, np.uint32))
+def code(text):
+    return zlib.crc32(text.encode())
 
 
-def run(model, steps):
-    """The probabilities. The answers start dirty, as the engine's do."""
-    shape = len(steps.head), int(steps.head["classes"].max())
-    answers = Answers(np.full(shape, np.nan), np.full((*shape, model.memo_width), 77, np.int16))
-    model.run(steps, answers)
-    return answers.proba
+class Driver:
+    """Also the model's `Names`. Labels are class slots, named "c0", "c1" and so on."""
+
+    def __init__(self, model, classes=2, slack=0, **settings):
+        self.config = Config(model=model, **{model: settings})
+        self.model = {"nb": NaiveBayes, "knn": Knn}[model](self.config)
+        self.classes = [f"c{slot}" for slot in range(classes)]
+        self.slack = slack
+        self.fields, self.spellings, self.words = {}, {}, {}
+        self.examples = []
+        self.choices = None
+
+    def field(self, column):
+        return list(self.fields)[column][0]
+
+    def columns(self, field):
+        return [column for (name, _), column in self.fields.items() if name == field]
+
+    def slot(self, label):
+        return self.classes.index(label) if label in self.classes else None
+
+    def categories(self, column):
+        return self.spellings[column]
+
+    def word(self, token):
+        return self.words[token]
+
+    def event(self, key):
+        return str(key)
+
+    def steps(self, rows):
+        """From (action, event, label, previous label, key)."""
+        head, values, tokens = [], [], []
+        for action, event, label, previous, key in rows:
+            first, first_token = len(values), len(tokens)
+            values += [self._value(*pair) for pair in event.items() if pair[0] != "text"]
+            self.words |= {code(word): word for word in event.get("text", [])}
+            tokens += map(code, event.get("text", []))
+            spans = first, len(values), first_token, len(tokens)
+            head.append((key, *spans, label, previous, len(self.classes), -1, 0, 0, action))
+        self.resize()
+        return Steps(np.array(head, STEP), np.array(values, VALUE), np.array(tokens, np.uint32))
+
+    def resize(self):
+        self.model.resize(len(self.fields) + self.slack, len(self.classes) + self.slack)
+        self.model.bind_names(self)
+
+    def _value(self, name, value):
+        categorical = isinstance(value, str)
+        column = self.fields.setdefault((name, categorical), len(self.fields))
+        if categorical:
+            spelling, value = value, float(column << 32 | code(value))
+            self.spellings.setdefault(column, {})[value] = spelling
+        return value, column, categorical
+
+    def run(self, rows):
+        steps = self.steps(rows)
+        proba = np.full((len(steps.head), len(self.classes) + self.slack), -1.0)
+        self.model.run(steps, Answers(proba, np.zeros((*proba.shape, 0), np.int16)))
+        self.choices = steps.head["choice"].tolist()
+        return proba[:, : len(self.classes)]
+
+    def learn(self, examples, action=LEARN):
+        """Examples are numbered from zero, and the number is the key."""
+        first = len(self.examples)
+        self.examples += examples
+        numbered = enumerate(self.examples[first:], first)
+        return self.run([(action, event, label, 0, key) for key, (event, label) in numbered])
+
+    def stream(self, examples):
+        return self.learn(examples, PREDICT | LEARN)
+
+    def correct(self, key, label):
+        event, previous = self.examples[key]
+        self.examples[key] = event, label
+        self.run([(CORRECT, event, label, previous, key)])
+
+    def predict(self, *events):
+        return self.run([(PREDICT, event, 0, 0, 0) for event in events])
+
+    def choose(self, event):
+        self.predict(event)
+        return self.choices[0]
+
+    def explain(self, event):
+        return self.model.explain(self.steps([(PREDICT, event, 0, 0, 0)]), 0, self)
+
+    def state(self):
+        return {name: array.copy() for name, array in self.model.state().items()}
+
+    def reopen(self, state=None):
+        """Go on with a new model that has this one's state."""
+        state = state or self.state()
+        self.model = type(self.model)(self.config)
+        self.resize()
+        self.model.restore(state)
 
 
-def new_blend(columns, classes):
-    model = Blend(Config())
-    model.resize(columns, classes)
-    return model
+def rows_of(table):
+    return [{f"x{j}": value for j, value in enumerate(row)} for row in np.asarray(table).tolist()]
 
 
-class Trained:
-    """A blend that has been through a table, test then train."""
-
-    def __init__(self, table, labels, categorical=()):
-        self.classes, self.categorical = int(labels.max()) + 1, categorical
-        self.model = new_blend(table.shape[1], self.classes)
-        steps = steps_of(table, labels, self.classes, categorical=categorical)
-        self.proba = run(self.model, steps)
-        self.right = steps.head["choice"] == labels
-        self.accuracy = self.right.mean()
-
-    def ask(self, table, quiet=NO_LABELS):
-        steps = steps_of(np.array(table, float), 0, self.classes, PREDICT, self.categorical)
-        steps.head["quiet"] = quiet
-        return run(self.model, steps)
-
-    def score(self, table, labels, quiet=NO_LABELS):
-        return (self.ask(table, quiet).argmax(axis=1) == labels).mean()
+def blobs(rng, count, features=4, classes=3):
+    """A table of overlapping Gaussian classes, and its labels."""
+    labels = rng.integers(classes, size=count)
+    table = rng.normal(size=(classes, features))[labels] + rng.normal(size=(count, features))
+    return table * rng.uniform(0.1, 100, features), labels
 
 
-def clusters(rng, rows, columns=4, classes=3, spread=0.12):
-    """Three clusters to a class, the same ones on every call."""
-    centres = np.random.default_rng(1).random((3 * classes, columns))
-    cluster = rng.integers(len(centres), size=rows)
-    return centres[cluster] + rng.normal(0, spread, (rows, columns)), cluster % classes
+def examples_of(table, labels):
+    return list(zip(rows_of(table), labels.tolist(), strict=True))
+
+
+def mixed(rng, count, classes=3, text=True):
+    """Examples with numbers, a coarse one that forces ties, categories and text, some missing."""
+    examples = []
+    for label in rng.integers(classes, size=count).tolist():
+        event = {
+            "size": rng.normal(label, 1.0),
+            "stamp": 1e12 + rng.normal(label, 3.0),
+            "grade": float(rng.integers(3)),
+            "colour": f"k{rng.integers(3) + label}",
+            "text": [f"w{n}" for n in rng.integers(3 * label, 3 * label + 20, 6 if text else 0)],
+        }
+        kept = {name: value for name, value in event.items() if rng.random() < 0.85}
+        examples.append((kept, label))
+    return examples

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from streamclf.kernels import kernel
+from streamclf.jit import kernel
 from streamclf.models.stacker import UNIT, adjust, judge, mix, new_stacker, standings
 
 

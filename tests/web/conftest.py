@@ -1,6 +1,6 @@
 import pytest
 
-from streamclf.web.standalone import StandaloneService
+from streamclf.runtime.local import StandaloneService
 from tests.support import configured
 from tests.web.helpers import Process, running
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from streamclf.service import Service
+from streamclf.runtime.service import Service
 from streamclf.web.app import App
 from streamclf.web.client import Client
 from tests.support import configured

@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from streamclf.service import Rejected, UnavailableError
+from streamclf.runtime.service import Rejected, UnavailableError
 from streamclf.web.bodies import split
 from streamclf.web.replies import RefusalError
 from tests.web.helpers import Echo, client_of

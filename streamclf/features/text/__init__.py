@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.features.text import words
 from streamclf.features.text.letters import ALPHABET, GROWTH, Chars, load_wanted, readable
-from streamclf.kernels import Bytes, Ints, Table, layout
+from streamclf.jit import Bytes, Ints, StructArray, struct_dtype
 
-SPAN = layout(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, mail=np.bool_)
+SPAN = struct_dtype(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, mail=np.bool_)
 """One text of one record, by rising row. `key` is its field's; `mail` marks a raw message."""
 
 TEXT_BYTES = 4 << 20
@@ -19,13 +19,15 @@ _SHOWN = {words.SHAPE: 0, words.PRICE: 1, words.PREFIX: 2}  # The rest of the nu
 _SPELLED = 80
 
 
-def tokenise(text: Bytes, spans: Table, rows: int, rich: bool) -> tuple[Ints, NDArray[np.uint32]]:
+def tokenise(
+    text: Bytes, spans: StructArray, rows: int, rich: bool
+) -> tuple[Ints, NDArray[np.uint32]]:
     """Row `r` has `tokens[starts[r]:starts[r + 1]]`. Unless `rich`, they are plain words."""
     sheet = _scan(*_pieces(text, spans), rows, rich, traced=False)
     return sheet.starts, sheet.tokens[: sheet.starts[-1]]
 
 
-def spell(text: Bytes, spans: Table, rich: bool) -> dict[int, str]:
+def spell(text: Bytes, spans: StructArray, rich: bool) -> dict[int, str]:
     """What each token of the spans stands for."""
     text, pieces = _pieces(text, spans)
     pieces["row"] = 0
@@ -48,11 +50,11 @@ def _spelling(chars: Chars, header: bool, form: int, begin: int, end: int, line:
     return word
 
 
-def _pieces(text: Bytes, spans: Table) -> tuple[Bytes, Table]:
+def _pieces(text: Bytes, spans: StructArray) -> tuple[Bytes, StructArray]:
     """The spans as plain texts, with each mail opened into its headers and its body."""
     if not spans["mail"].any():
         return text, spans.view(words.PIECE).copy()
-    from streamclf.features.mail import read_all
+    from streamclf.mail.parsing import read_all
 
     raw = [text[begin:end].tobytes() for begin, end in spans[["begin", "end"]].tolist()]
     mails = iter(read_all([raw[index] for index in np.flatnonzero(spans["mail"])]))
@@ -67,7 +69,7 @@ def _pieces(text: Bytes, spans: Table) -> tuple[Bytes, Table]:
     return np.frombuffer(bytearray().join(parts), np.uint8), pieces
 
 
-def _scan(text: Bytes, pieces: Table, rows: int, rich: bool, traced: bool) -> words.Sheet:
+def _scan(text: Bytes, pieces: StructArray, rows: int, rich: bool, traced: bool) -> words.Sheet:
     lengths = np.minimum(pieces["end"] - pieces["begin"], TEXT_BYTES)
     pieces["end"] = pieces["begin"] + lengths
     # A folded character gives at most two tokens.

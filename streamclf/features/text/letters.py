@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Bytes, inline, routine
+from streamclf.jit import Bytes, inline, routine
 
 Chars = NDArray[np.uint32]
 

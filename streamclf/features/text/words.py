@@ -19,10 +19,10 @@ from streamclf.features.text.letters import (
     fold,
     kind,
 )
-from streamclf.hashing import extend, mix
-from streamclf.kernels import Bytes, Ints, Struct, Table, inline, kernel, layout
+from streamclf.jit import Bytes, Ints, Struct, StructArray, inline, kernel, struct_dtype
+from streamclf.jit.hashing import extend, mix
 
-PIECE = layout(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, headers=np.bool_)
+PIECE = struct_dtype(key=np.uint64, begin=np.int32, end=np.int32, row=np.int32, headers=np.bool_)
 """A text, or with `headers` lines of "name:value", whose words count apart for each name."""
 
 WORD, SIGN, BIGRAM, SHAPE, PREFIX, DOMAIN, PRICE = range(7)
@@ -32,7 +32,7 @@ Rich ones add signs, the shapes of numbers and words joined by a dot, and have t
 they come from a header. None is part of a word, or padding with unknown words could add evidence.
 """
 
-PLACE = layout(form=np.int32, begin=np.int32, end=np.int32, line=np.int32)
+PLACE = struct_dtype(form=np.int32, begin=np.int32, end=np.int32, line=np.int32)
 """The folded characters that a token came from, and where its header's line starts."""
 
 _PLAIN, _RICH, _RICH_HEADER = range(3)
@@ -46,7 +46,7 @@ class Sheet(NamedTuple):
     starts: Ints
     tokens: NDArray[np.uint32]
     chars: Chars
-    places: Table
+    places: StructArray
 
 
 @inline
@@ -169,7 +169,7 @@ def _piece(sheet: Sheet, count: int, limit: int, piece: Struct, length: int, ric
 
 
 @kernel
-def scan(alphabet: Alphabet, text: Bytes, pieces: Table, rich: bool, sheet: Sheet) -> bool:
+def scan(alphabet: Alphabet, text: Bytes, pieces: StructArray, rich: bool, sheet: Sheet) -> bool:
     """Fill `sheet`. Returns False if that has to be done again, once new scripts are loaded."""
     count, row, complete = 0, 0, True
     sheet.starts[0] = 0

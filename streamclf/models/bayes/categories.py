@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from streamclf.kernels import Floats, Table, inline, routine, wide
+from streamclf.jit import Floats, StructArray, inline, int64, routine
 from streamclf.models.bayes.counts import Counts, add, find
 from streamclf.models.bayes.scores import SCRATCH, multiply
 
 
 @routine
 def score_categories(
-    counts: Counts, kinds: Table, values: Table, alpha: float, scores: Floats
+    counts: Counts, kinds: StructArray, values: StructArray, alpha: float, scores: Floats
 ) -> None:
     """Multiply each class's probability of each category into `scores`."""
     for index in range(len(values)):
@@ -29,8 +29,8 @@ def score_categories(
 
 
 @inline
-def count_categories(counts: Counts, values: Table, label: int, amount: float) -> None:
+def count_categories(counts: Counts, values: StructArray, label: int, amount: float) -> None:
     for index in range(len(values)):
         entry = values[index]
         if entry.categorical:
-            add(counts, np.uint64(entry.value), wide(entry.column), label, amount)
+            add(counts, np.uint64(entry.value), int64(entry.column), label, amount)

@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import State, adopt, grown, named
-from streamclf.hashing import mix
-from streamclf.kernels import Floats, Ints, Table, inline, kernel, layout, routine
+from streamclf.jit import Floats, Ints, StructArray, inline, kernel, routine, struct_dtype
+from streamclf.jit.arrays import State, adopt, grown, named
+from streamclf.jit.hashing import mix
 
 CEILING = 1 << 20
-ENTRY = layout(key=np.uint64, count=np.float64, next=np.int32, column=np.int16, label=np.int16)
+ENTRY = struct_dtype(
+    key=np.uint64, count=np.float64, next=np.int32, column=np.int16, label=np.int16
+)
 
 
 class Counts(NamedTuple):
-    entries: Table  # oldest first; `next` is the key's entry for another class, or -1
+    entries: StructArray  # oldest first; `next` is the key's entry for another class, or -1
     heads: NDArray[np.int32]  # an open hash table of each key's newest entry
     used: Ints  # [1]
     totals: Floats  # [column, class]
@@ -82,12 +84,12 @@ def _link(counts: Counts) -> None:
         counts.heads[slot] = at
 
 
-def filled(counts: Counts) -> Table:
+def filled(counts: Counts) -> StructArray:
     """The entries in use."""
     return counts.entries[: counts.used[0]]
 
 
-def build(entries: Table, totals: Floats, room: int = 0) -> Counts:
+def build(entries: StructArray, totals: Floats, room: int = 0) -> Counts:
     """A table of `entries`, with room for at least so many more."""
     size = 1 << max(len(entries) + room - 1, 1023).bit_length()
     counts = Counts(
@@ -124,7 +126,7 @@ def with_room(counts: Counts, entries: int, weights: Floats) -> Counts:
     return build(kept, totals, CEILING - len(kept))
 
 
-def _commoner_half(entries: Table, weights: Floats) -> Table:
+def _commoner_half(entries: StructArray, weights: Floats) -> StructArray:
     """The entries of the commonest keys and, among equals, of the keys that came last."""
     _, first, key = np.unique(entries["key"], return_index=True, return_inverse=True)
     frequency = np.bincount(key, entries["count"] / weights[entries["label"]])
@@ -141,7 +143,7 @@ def without(counts: Counts, columns: Sequence[int], classes: Sequence[int]) -> C
 
 
 class _Saved(NamedTuple):
-    entries: Table
+    entries: StructArray
     totals: Floats
 
 

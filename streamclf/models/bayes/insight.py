@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.kernels import Floats, Table
-from streamclf.models.base import PREDICT, STEP, VALUE, Names, Steps
+from streamclf.jit import Floats, StructArray
+from streamclf.models.base import PREDICT, STEP, VALUE, NameLookup, Steps
 from streamclf.models.bayes.counts import Counts, filled
 from streamclf.models.bayes.scores import LEAST_ALPHA
 from streamclf.models.bayes.steps import WEIGH, Bayes, Rules
@@ -18,7 +18,7 @@ _CATEGORIES = 100
 Take = Callable[[Steps, Floats], None]
 
 
-def explain(event: Steps, take: Take, names: Names, repeats_count: bool) -> dict[str, Any]:
+def explain(event: Steps, take: Take, names: NameLookup, repeats_count: bool) -> dict[str, Any]:
     """The features and words of a single step that most set the winner apart from the runner-up.
 
     A weight is the natural logarithm of a likelihood ratio; a positive one favours the winner.
@@ -59,7 +59,7 @@ def _leaders(event: Steps, take: Take) -> tuple[int, int]:
     return int(order[0]), int(order[1])
 
 
-def _one_by_one(values: Table, tokens: Table, classes: int) -> Steps:
+def _one_by_one(values: StructArray, tokens: StructArray, classes: int) -> Steps:
     """A step to weigh each value alone, and then each token."""
     head = np.zeros(len(values) + len(tokens), STEP)
     head["action"], head["classes"] = WEIGH, classes
@@ -75,12 +75,12 @@ def _strongest(weights: Floats) -> list[tuple[int, float]]:
     return [(at, float(weights[at])) for at in order.tolist() if weights[at]]
 
 
-def _feature(names: Names, value: float, column: int, categorical: bool) -> dict[str, Any]:
+def _feature(names: NameLookup, value: float, column: int, categorical: bool) -> dict[str, Any]:
     shown = names.categories(column).get(value) if categorical else value
     return {"field": names.field(column), "value": shown}
 
 
-def priors(model: Bayes, take: Take, names: Names) -> dict[str, float]:
+def priors(model: Bayes, take: Take, names: NameLookup) -> dict[str, float]:
     """The answer to an event that has no features."""
     blank = Steps(np.zeros(1, STEP), np.zeros(0, VALUE), np.zeros(0, np.uint32))
     blank.head["action"], blank.head["classes"] = PREDICT, len(names.classes)
@@ -88,11 +88,11 @@ def priors(model: Bayes, take: Take, names: Names) -> dict[str, float]:
     return {name: float(proba[0, slot]) for slot, name in _classes(model.kinds, names)}
 
 
-def _classes(kinds: Table, names: Names) -> list[tuple[int, str]]:
+def _classes(kinds: StructArray, names: NameLookup) -> list[tuple[int, str]]:
     return [(slot, names.classes[slot]) for slot in np.flatnonzero(kinds["examples"]).tolist()]
 
 
-def fields(model: Bayes, categories: Counts, rules: Rules, names: Names) -> dict[str, Any]:
+def fields(model: Bayes, categories: Counts, rules: Rules, names: NameLookup) -> dict[str, Any]:
     """By field: its kind and, for each class, its moments or its categories' probabilities."""
     classes = _classes(model.kinds, names)
     described: dict[str, Any] = {}
@@ -119,7 +119,7 @@ def _moments(count: float, mean: float, spread: float) -> dict[str, Any]:
 
 
 def _shares(
-    kinds: Table, categories: Counts, alpha: float, column: int, names: Names
+    kinds: StructArray, categories: Counts, alpha: float, column: int, names: NameLookup
 ) -> tuple[list[str], Floats]:
     """The commonest categories that have a name, and their probabilities [category, class]."""
     spellings = names.categories(column)
@@ -136,7 +136,7 @@ def _shares(
     return [spellings[float(code)] for code in codes[order]], shares
 
 
-def text(words: Words, kinds: Table, names: Names) -> dict[str, Any]:
+def text(words: Words, kinds: StructArray, names: NameLookup) -> dict[str, Any]:
     tokens = words.counts.totals[0] / kinds["weight"]
     return {
         "kind": STYLES[words.style],

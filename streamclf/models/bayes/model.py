@@ -6,27 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import State, adopt, grown, named
 from streamclf.config import Config
-from streamclf.dispatch import Prepared
-from streamclf.kernels import Struct
-from streamclf.models.base import Answers, Names, Steps
+from streamclf.jit import Struct
+from streamclf.jit.arrays import adopt, grown, named
+from streamclf.jit.dispatch import Prepared
+from streamclf.models.base import Answers, Model, NameLookup, Steps
 from streamclf.models.bayes import counts, insight
 from streamclf.models.bayes.numbers import CELL, COLUMNS
 from streamclf.models.bayes.scores import LEAST_ALPHA, ROWS
 from streamclf.models.bayes.steps import HEAVIEST, KIND, Bayes, Rules, take_steps
 from streamclf.models.bayes.words import BERNOULLI, STYLES, Words, words_of
 from streamclf.models.moments import QUAD, clear_columns, quads_for
+from streamclf.persist.state import State
 
 _FLOOR = 1e-12
 _FADING_FLOOR = 1e-4  # A fading variance shrinks without end while its class stays constant.
 
 
-class NaiveBayes:
+class NaiveBayes(Model):
     """`fading` overrides the setting; no class's variance is less than `floor` of its column's."""
-
-    memo_width = 0
-    reach = 0
 
     def __init__(
         self, config: Config, fading: float | None = None, floor: float | None = None
@@ -66,7 +64,7 @@ class NaiveBayes:
         if self._words and classes > len(old.kinds):
             self._set_words(counts.resized(self._words.counts, 1, classes))
 
-    def rename(self, names: Names) -> None:
+    def bind_names(self, names: NameLookup) -> None:
         if self._settings.priors:
             self._rules.fixed[:] = 0
             self._unknown_classes = []
@@ -123,13 +121,13 @@ class NaiveBayes:
         if self._words and len(classes):
             self._set_words(counts.without(self._words.counts, [], classes))
 
-    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         if np.count_nonzero(self._model.kinds["examples"]) < 2:
             return {"features": [], "words": []}
         step = steps._replace(head=steps.head[index : index + 1])
         return insight.explain(step, self._take, names, repeats_count=self._style != BERNOULLI)
 
-    def describe(self, names: Names) -> dict[str, Any]:
+    def describe(self, names: NameLookup) -> dict[str, Any]:
         described = {"fields": insight.fields(self._model, self._categories, self._rules, names)}
         if self._words:
             described["text"] = insight.text(self._words, self._model.kinds, names)
@@ -144,11 +142,21 @@ class NaiveBayes:
         label = self._unknown_classes[0]
         return {"warnings": [f"nb.priors names the class {label!r}, which no label has spelled"]}
 
+    @property
+    def nbytes(self) -> int:
+        return self.state().nbytes
+
     def state(self) -> State:
+        return State(arrays=self._arrays())
+
+    def restore(self, state: State) -> None:
+        self._adopt_arrays(state.arrays)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
         state = named("bayes", self._model) | counts.saved("categories", self._categories)
         return state | (counts.saved("words", self._words.counts) if self._words else {})
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def _adopt_arrays(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._model = adopt("bayes", self._model, state)
         self._categories = counts.restored("categories", self._categories, dict(state))
         if "words.entries" in state:

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from streamclf.kernels import Floats, Struct, Table, inline, layout, routine
-from streamclf.lanes import Lanes, bits, filled, maximum, minimum, product, root, total, where
+from streamclf.jit import Floats, Struct, StructArray, inline, routine, struct_dtype
+from streamclf.jit.simd import Lanes, bits, filled, maximum, minimum, product, root, total, where
 from streamclf.models.bayes.scores import LARGE, LOG, SMALL, SQUARE, settle
 from streamclf.models.moments import FOUR, MOMENTS, absorb, admit, get, put, restart_misled
 
-COLUMNS = layout(**MOMENTS, half_precision=FOUR)
-CELL = layout(count=FOUR, mean=FOUR, spread=FOUR)
+COLUMNS = struct_dtype(**MOMENTS, half_precision=FOUR)
+CELL = struct_dtype(count=FOUR, mean=FOUR, spread=FOUR)
 """One class's moments."""
 
 _STRETCH = 16  # A product of so many sharpnesses cannot overflow.
@@ -25,7 +25,12 @@ _BORROWED = 4.0
 
 @inline
 def score_numbers(
-    columns: Table, cells: Table, quads: Table, sharpest: float, scores: Floats, classes: int
+    columns: StructArray,
+    cells: StructArray,
+    quads: StructArray,
+    sharpest: float,
+    scores: Floats,
+    classes: int,
 ) -> None:
     """Multiply each class's density at each number into `scores`."""
     for begin in range(0, len(quads), _STRETCH):
@@ -67,7 +72,9 @@ def _density(columns: Struct, cell: Struct, values: Lanes, sharpest: float) -> t
 
 
 @routine
-def learn_numbers(table: Table, cells: Table, quads: Table, label: int, keep: float) -> None:
+def learn_numbers(
+    table: StructArray, cells: StructArray, quads: StructArray, label: int, keep: float
+) -> None:
     """Add each number to its column and to the class, whose past fades to the share `keep`."""
     for index in range(len(quads)):
         quad = quads[index]
@@ -85,7 +92,9 @@ def learn_numbers(table: Table, cells: Table, quads: Table, label: int, keep: fl
 
 
 @routine
-def move_numbers(cells: Table, quads: Table, previous: int, label: int, keep: float) -> None:
+def move_numbers(
+    cells: StructArray, quads: StructArray, previous: int, label: int, keep: float
+) -> None:
     """Take each number from one class and give it to another."""
     for index in range(len(quads)):
         quad = quads[index]

@@ -6,7 +6,7 @@ Features multiply into the two products, which move into `LOG` before they can o
 
 import math
 
-from streamclf.kernels import Floats, inline, routine
+from streamclf.jit import Floats, inline, routine
 
 LOG, FACTOR, SQUARE, SCRATCH = range(4)
 ROWS = 4

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Struct, Table, inline, kernel, layout, wide
+from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.bayes.categories import count_categories, score_categories
 from streamclf.models.bayes.counts import Counts, has_room
@@ -39,7 +39,7 @@ WEIGH = 8
 
 _NEVER = -1e300  # Finite, so that differences are not NaN.
 HEAVIEST = 1e200
-KIND = layout(
+KIND = struct_dtype(
     examples=np.float64,
     recent=np.float64,  # the examples, faded
     texts=np.float64,
@@ -49,9 +49,9 @@ KIND = layout(
 
 
 class Bayes(NamedTuple):
-    kinds: Table  # [class]
-    columns: Table  # [quad]
-    cells: Table  # [class, quad]
+    kinds: StructArray  # [class]
+    columns: StructArray  # [quad]
+    cells: StructArray  # [class, quad]
 
 
 class Rules(NamedTuple):
@@ -61,13 +61,13 @@ class Rules(NamedTuple):
     fixed: Floats  # [class]: its fixed prior, or zero
     unfixed: float  # the probability that the other classes share
     scores: Floats  # scratch
-    quads: Table  # scratch
+    quads: StructArray  # scratch
 
 
 @kernel
 def take_steps(
-    head: Table,
-    values: Table,
+    head: StructArray,
+    values: StructArray,
     tokens: NDArray[np.uint32],
     proba: Floats,
     start: int,
@@ -79,7 +79,7 @@ def take_steps(
     """Take the steps from `start` on. Stops at, and returns, one that needs more room."""
     for index in range(start, len(head)):
         step = head[index]
-        label = wide(step.label)
+        label = int64(step.label)
         previous = step.previous if step.action & CORRECT else label
         if step.action & (LEARN | CORRECT) and not (
             model.kinds[label].weight < HEAVIEST
@@ -90,7 +90,7 @@ def take_steps(
         own = values[step.first : step.last]
         quads = rules.quads[: gather(own, rules.quads) if step.action else 0]
         if step.action & (PREDICT | WEIGH):
-            _score(own, quads, wide(step.classes), model, rules, categories)
+            _score(own, quads, int64(step.classes), model, rules, categories)
             _score_text(step, tokens, model.kinds, rules, words)
             if step.action & PREDICT:
                 _add_priors(step, model.kinds, rules, words)
@@ -106,7 +106,12 @@ def take_steps(
 
 @inline
 def _score(
-    own: Table, quads: Table, classes: int, model: Bayes, rules: Rules, categories: Counts
+    own: StructArray,
+    quads: StructArray,
+    classes: int,
+    model: Bayes,
+    rules: Rules,
+    categories: Counts,
 ) -> None:
     clear(rules.scores, classes)
     score_numbers(model.columns, model.cells, quads, rules.sharpest, rules.scores, classes)
@@ -116,7 +121,7 @@ def _score(
 
 @inline
 def _score_text(
-    step: Struct, tokens: NDArray[np.uint32], kinds: Table, rules: Rules, words: Words | None
+    step: Struct, tokens: NDArray[np.uint32], kinds: StructArray, rules: Rules, words: Words | None
 ) -> None:
     if words is not None and step.first_token < step.last_token:
         size = take_text(words, tokens[step.first_token : step.last_token])
@@ -127,7 +132,7 @@ def _score_text(
 
 
 @inline
-def _add_priors(step: Struct, kinds: Table, rules: Rules, words: Words | None) -> None:
+def _add_priors(step: Struct, kinds: StructArray, rules: Rules, words: Words | None) -> None:
     # Complement naive Bayes exists to undo the pull of the larger classes.
     even = False
     if words is not None:
@@ -145,7 +150,7 @@ def _add_priors(step: Struct, kinds: Table, rules: Rules, words: Words | None) -
 
 
 @inline
-def _answer(kinds: Table, rules: Rules, classes: int, proba: Floats, row: int) -> int:
+def _answer(kinds: StructArray, rules: Rules, classes: int, proba: Floats, row: int) -> int:
     """Turn the scores into probabilities, and return the likeliest class."""
     scores = rules.scores
     top = -np.inf
@@ -170,14 +175,16 @@ def _answer(kinds: Table, rules: Rules, classes: int, proba: Floats, row: int) -
 
 
 @inline
-def _weigh(kinds: Table, scores: Floats, classes: int, logs: Floats, row: int) -> None:
+def _weigh(kinds: StructArray, scores: Floats, classes: int, logs: Floats, row: int) -> None:
     for label in range(classes):
         settle(scores, label)
         logs[row, label] = scores[LOG, label] if kinds[label].examples > 0 else _NEVER
 
 
 @inline
-def _count_example(step: Struct, kinds: Table, fading: float, label: int, previous: int) -> None:
+def _count_example(
+    step: Struct, kinds: StructArray, fading: float, label: int, previous: int
+) -> None:
     if step.action & CORRECT:
         kinds[previous].examples = max(kinds[previous].examples - 1.0, 0.0)
         kinds[previous].recent = max(kinds[previous].recent - 1.0, 0.0)
@@ -196,9 +203,9 @@ def _count_example(step: Struct, kinds: Table, fading: float, label: int, previo
 
 @inline
 def _learn(
-    step: Struct, own: Table, quads: Table, model: Bayes, keep: float, counts: Counts
+    step: Struct, own: StructArray, quads: StructArray, model: Bayes, keep: float, counts: Counts
 ) -> None:
-    label, previous = wide(step.label), wide(step.previous)
+    label, previous = int64(step.label), int64(step.previous)
     if step.action & CORRECT:
         move_numbers(model.cells, quads, previous, label, keep)
         count_categories(counts, own, previous, -model.kinds[previous].weight)
@@ -211,7 +218,7 @@ def _learn(
 def _learn_text(
     step: Struct,
     tokens: NDArray[np.uint32],
-    kinds: Table,
+    kinds: StructArray,
     words: Words | None,
     label: int,
     previous: int,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Floats, Struct, Table, inline, layout, routine, wide
+from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine, struct_dtype
 from streamclf.models.bayes.counts import Counts, add, filled, find, has_room
 from streamclf.models.bayes.scores import LOG, multiply
 from streamclf.models.token_sets import TokenSet, collect, token_set
@@ -19,19 +19,19 @@ from streamclf.models.token_sets import TokenSet, collect, token_set
 STYLES = ("multinomial", "bernoulli", "complement")
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
 
-LEVEL = layout(count=np.float64, tokens=np.int64)
+LEVEL = struct_dtype(count=np.float64, tokens=np.int64)
 """So many tokens have this count in a class.
 
 Bernoulli needs a sum over the whole vocabulary. It is taken over the few different counts.
 """
-SUMMARY = layout(levels=np.int64, silence=np.float64)
+SUMMARY = struct_dtype(levels=np.int64, silence=np.float64)
 """How many levels a class has, and that sum, or NaN if it is out of date."""
 
 
 class Words(NamedTuple):
     counts: Counts
-    levels: Table  # [class, level], by rising count
-    summary: Table  # [class]
+    levels: StructArray  # [class, level], by rising count
+    summary: StructArray  # [class]
     style: int
     current: TokenSet  # the text in hand
 
@@ -76,7 +76,7 @@ def can_learn(words: Words | None, step: Struct, previous: int) -> bool:
 
 @routine
 def count_words(
-    words: Words, kinds: Table, tokens: NDArray[np.uint32], label: int, sign: float
+    words: Words, kinds: StructArray, tokens: NDArray[np.uint32], label: int, sign: float
 ) -> None:
     """Add a text to a class or, with a `sign` of -1, take it away."""
     kinds[label].texts = max(kinds[label].texts + sign, 0.0)
@@ -84,10 +84,10 @@ def count_words(
     amount = sign * kinds[label].weight
     for at in range(len(tokens)):
         key = np.uint64(tokens[at])
-        before = add(words.counts, key, wide(0), label, amount)
+        before = add(words.counts, key, int64(0), label, amount)
         if words.style == BERNOULLI:
-            _tally(words, label, before + amount, wide(1))
-            _tally(words, label, before, wide(-1))
+            _tally(words, label, before + amount, int64(1))
+            _tally(words, label, before, int64(-1))
 
 
 @routine
@@ -118,7 +118,7 @@ def _tally(words: Words, label: int, count: float, change: int) -> None:
 
 @routine
 def score_words(
-    words: Words, kinds: Table, tokens: NDArray[np.uint32], alpha: float, scores: Floats
+    words: Words, kinds: StructArray, tokens: NDArray[np.uint32], alpha: float, scores: Floats
 ) -> None:
     """Multiply the evidence of the tokens that are present into `scores`."""
     known = 0
@@ -146,7 +146,9 @@ def score_words(
 
 
 @inline
-def _score_token(words: Words, kinds: Table, first: int, alpha: float, scores: Floats) -> None:
+def _score_token(
+    words: Words, kinds: StructArray, first: int, alpha: float, scores: Floats
+) -> None:
     entries = words.counts.entries
     everyone = 0.0
     at = first
@@ -155,7 +157,7 @@ def _score_token(words: Words, kinds: Table, first: int, alpha: float, scores: F
         at = entries[at].next
     at = first
     while at >= 0:
-        label = wide(entries[at].label)
+        label = int64(entries[at].label)
         count = entries[at].count / kinds[label].weight
         if words.style == COMPLEMENT:
             factor = (everyone + alpha) / (max(everyone - count, 0.0) + alpha)
@@ -168,7 +170,7 @@ def _score_token(words: Words, kinds: Table, first: int, alpha: float, scores: F
 
 
 @routine
-def score_silence(words: Words, kinds: Table, alpha: float, scores: Floats) -> None:
+def score_silence(words: Words, kinds: StructArray, alpha: float, scores: Floats) -> None:
     """Multiply in Bernoulli's probability of a text that has no known token at all."""
     for label in range(len(kinds)):
         texts, summary = kinds[label].texts, words.summary[label]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from streamclf.kernels import Floats, Struct, Table, inline
+from streamclf.jit import Floats, Struct, StructArray, inline
 from streamclf.models.knn.query import (
     CHEBYSHEV,
     COSINE,
@@ -16,7 +16,7 @@ from streamclf.models.knn.query import (
 
 
 @inline
-def distance(query: Struct, terms: Table, row: Floats, text_gap: float) -> float:
+def distance(query: Struct, terms: StructArray, row: Floats, text_gap: float) -> float:
     if query.metric == COSINE:
         return _cosine(query, terms, row, text_gap)
     total = 0.0
@@ -47,7 +47,9 @@ def _gap(term: Struct, row: Floats, text_gap: float) -> Any:
 
 
 @inline
-def _minkowski(query: Struct, terms: Table, row: Floats, text_gap: float, widest: float) -> float:
+def _minkowski(
+    query: Struct, terms: StructArray, row: Floats, text_gap: float, widest: float
+) -> float:
     """In units of the widest gap, so that no power overflows."""
     total, whole = 0.0, int(query.p)
     for at in range(query.terms):
@@ -57,7 +59,7 @@ def _minkowski(query: Struct, terms: Table, row: Floats, text_gap: float, widest
 
 
 @inline
-def _cosine(query: Struct, terms: Table, row: Floats, text_gap: float) -> float:
+def _cosine(query: Struct, terms: StructArray, row: Floats, text_gap: float) -> float:
     """A category or a text is a unit vector at right angles to all the other fields."""
     dot = length = 0.0
     for at in range(query.terms):

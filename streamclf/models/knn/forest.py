@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.kernels import Ints, Table, inline, layout, routine
-from streamclf.lanes import bits, last_bit, load, lowest, store
+from streamclf.jit import Ints, StructArray, inline, routine, struct_dtype
+from streamclf.jit.simd import bits, last_bit, load, lowest, store
 from streamclf.models.knn.query import Search
 from streamclf.models.knn.rough import to_boxes, to_examples
 from streamclf.models.knn.scan import offer, scan
 from streamclf.models.knn.window import BLOCK, Singles, Window
 
 DEPTH = 8
-NODE = layout(first=np.int64, children=np.int64, leafy=np.bool_)
+NODE = struct_dtype(first=np.int64, children=np.int64, leafy=np.bool_)
 """Its children are the leaves, or the nodes, from `first` on."""
-VISIT = layout(node=np.int64, pending=np.int64)
+VISIT = struct_dtype(node=np.int64, pending=np.int64)
 
 
 class Forest(NamedTuple):
@@ -25,12 +25,12 @@ class Forest(NamedTuple):
 
     sealed: int
     roots: Ints
-    nodes: Table
+    nodes: StructArray
     lows: Singles  # [node, column, child]
     highs: Singles
     leaves: Singles  # [leaf, column, example]
     numbers: Ints  # [leaf, example]; -1 for padding
-    path: Table  # scratch, [depth]
+    path: StructArray  # scratch, [depth]
     bounds: Singles  # scratch, [depth, child]
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.kernels import Floats
-from streamclf.models.base import Names
+from streamclf.jit import Floats
+from streamclf.models.base import NameLookup
 from streamclf.models.knn.window import GONE, NUMERIC, Window
 
 _CATEGORIES = 100
 
 
-def describe(window: Window, names: Names) -> dict[str, Any]:
+def describe(window: Window, names: NameLookup) -> dict[str, Any]:
     """A field's `mean` and `std` are its scale, from all examples; `classes` is of the window."""
     labels = window.labels[: min(window.learned[0], window.size)]
     slots = {
@@ -47,7 +47,7 @@ def _moments(values: Floats) -> dict[str, Any]:
     return {"count": len(values), "mean": float(values.mean()), "std": deviation}
 
 
-def _commonest(values: Floats, names: Names, column: int) -> dict[float, str]:
+def _commonest(values: Floats, names: NameLookup, column: int) -> dict[float, str]:
     codes, counts = np.unique(_present(values), return_counts=True)
     spellings = names.categories(column)
     ranked = codes[np.argsort(-counts, kind="stable")[:_CATEGORIES]].tolist()

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import State, adopt, grown, named
 from streamclf.config import Config
-from streamclf.config.textbook import KnnConfig
-from streamclf.dispatch import Prepared
-from streamclf.kernels import Floats, Ints, Struct, Table
-from streamclf.models.base import PREDICT, Answers, Names, Steps
+from streamclf.config.models import KnnConfig
+from streamclf.jit import Floats, Ints, Struct, StructArray
+from streamclf.jit.arrays import adopt, grown, named
+from streamclf.jit.dispatch import Prepared
+from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
 from streamclf.models.knn import insight, texts
 from streamclf.models.knn.query import METRICS, NEIGHBOUR, QUERY, TERM, Search
 from streamclf.models.knn.steps import take_steps
@@ -28,6 +28,7 @@ from streamclf.models.knn.window import (
     in_blocks,
 )
 from streamclf.models.moments import QUAD, clear_columns, quads_for
+from streamclf.persist.state import State
 
 _NO_LISTS = np.zeros((0, 0), NEIGHBOUR)
 _FIRST_SLOTS = 1024
@@ -36,20 +37,18 @@ _FIRST_SLOTS = 1024
 class _Saved(NamedTuple):
     learned: Ints
     kinds: NDArray[np.uint8]
-    columns: Table
+    columns: StructArray
     labels: NDArray[np.int32]
     keys: NDArray[np.uint64]
     values: Floats
-    postings: Table
+    postings: StructArray
     sizes: NDArray[np.int32]
 
 
-class Knn:
-    memo_width = 0
-
+class Knn(Model):
     def __init__(self, config: Config) -> None:
         self._settings = config.knn
-        self.reach = config.knn.window
+        self.recent_ids = config.knn.window
         self._classes = 0
         self._weights: dict[int, float] = {}
         self._unknown_fields = list(config.knn.weights)
@@ -104,7 +103,7 @@ class Knn:
             stride = 1 << (columns.bit_length() - 4) if columns > 128 else 1
             self._arrange(self._saved(), -(-columns // stride) * stride)
 
-    def rename(self, names: Names) -> None:
+    def bind_names(self, names: NameLookup) -> None:
         weights = self._settings.weights
         if weights:
             self._weights = {at: weights[name] for name in weights for at in names.columns(name)}
@@ -114,14 +113,14 @@ class Knn:
     def run(self, steps: Steps, answers: Answers) -> None:
         self._take(steps, answers.proba, _NO_LISTS)
 
-    def neighbours(self, steps: Steps) -> Table:
+    def neighbours(self, steps: Steps) -> StructArray:
         """Take the steps, and return the k nearest of each. A list that is short ends in `GONE`."""
         lists = np.zeros((len(steps.head), self._settings.k), NEIGHBOUR)
         lists["label"] = GONE
         self._take(steps, np.empty((len(steps.head), self._classes)), lists)
         return lists
 
-    def _take(self, steps: Steps, proba: Floats, lists: Table) -> None:
+    def _take(self, steps: Steps, proba: Floats, lists: StructArray) -> None:
         done = 0
         while True:
             upkeep = self._upkeep
@@ -152,7 +151,7 @@ class Knn:
         if len(columns):
             self._upkeep = Upkeep(self._settings, window)
 
-    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
         head["action"] = PREDICT
         nearest = self.neighbours(steps._replace(head=head))[0].tolist()
@@ -164,7 +163,7 @@ class Knn:
         ]
         return {"neighbors": neighbours}
 
-    def describe(self, names: Names) -> dict[str, Any]:
+    def describe(self, names: NameLookup) -> dict[str, Any]:
         return insight.describe(self._window, names)
 
     def report(self) -> dict[str, Any]:
@@ -177,10 +176,20 @@ class Knn:
             ]
         }
 
+    @property
+    def nbytes(self) -> int:
+        return self.state().nbytes
+
     def state(self) -> State:
+        return State(arrays=self._arrays())
+
+    def restore(self, state: State) -> None:
+        self._adopt_arrays(state.arrays)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
         return named("knn", self._saved())
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def _adopt_arrays(self, state: Mapping[str, NDArray[Any]]) -> None:
         columns = len(self._window.kinds)
         held = min(int(state["knn.learned"].sum()), self._settings.window)
         if held != state["knn.labels"].size:

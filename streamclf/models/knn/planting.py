@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import grown
-from streamclf.kernels import Ints, Table, inline, kernel
+from streamclf.jit import Ints, StructArray, inline, kernel
+from streamclf.jit.arrays import grown
 from streamclf.models.knn.forest import DEPTH, NODE, VISIT, Forest
 from streamclf.models.knn.query import HAMMING
 from streamclf.models.knn.window import (
@@ -48,7 +48,7 @@ def bare(columns: int) -> Forest:
     )
 
 
-def plant(forest: Forest, trees: list[Tree], window: Window, query: Table) -> Forest:
+def plant(forest: Forest, trees: list[Tree], window: Window, query: StructArray) -> Forest:
     """Seal every example in the window; updates `trees`."""
     learned = int(window.learned[0])
     oldest = max(learned - window.size, 0)
@@ -78,7 +78,7 @@ def plant(forest: Forest, trees: list[Tree], window: Window, query: Table) -> Fo
     )
 
 
-def _stacked(stack: Table, height: int, rows: Table) -> Table:
+def _stacked(stack: StructArray, height: int, rows: StructArray) -> StructArray:
     end = height + len(rows)
     if end > len(stack):
         stack = grown(stack[:height], (end + end // 2, *stack.shape[1:]))
@@ -86,7 +86,7 @@ def _stacked(stack: Table, height: int, rows: Table) -> Table:
     return stack
 
 
-def _branches(leaves: Singles, below: Tree) -> tuple[Table, Singles, Singles]:
+def _branches(leaves: Singles, below: Tree) -> tuple[StructArray, Singles, Singles]:
     """The nodes above some leaves, level by level, and their children's boxes."""
     # A box with a missing value in it has no bounds in that column.
     low = np.nan_to_num(leaves.min(axis=2), nan=-np.inf)
@@ -110,7 +110,7 @@ def _branches(leaves: Singles, below: Tree) -> tuple[Table, Singles, Singles]:
 
 
 @kernel
-def _arrange(points: Singles, order: Ints, window: Window, query: Table, stack: Ints) -> None:
+def _arrange(points: Singles, order: Ints, window: Window, query: StructArray, stack: Ints) -> None:
     """Sort `points` and `order` as a k-d tree in which every aligned run of 32ⁿ is a cell."""
     for column in range(points.shape[1]):
         _rescale(points, column, window, query)
@@ -131,7 +131,7 @@ def _arrange(points: Singles, order: Ints, window: Window, query: Table, stack: 
 
 
 @inline
-def _rescale(points: Singles, column: int, window: Window, query: Table) -> None:
+def _rescale(points: Singles, column: int, window: Window, query: StructArray) -> None:
     """Bring a column to the units of distance; values that must match span their weight."""
     scale = scale_of(window, np.uint64(column), query[0].scale)
     if window.kinds[column] == CATEGORICAL or query[0].metric == HAMMING:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.kernels import Struct, Table, inline, layout
+from streamclf.jit import Struct, StructArray, inline, struct_dtype
 from streamclf.models.knn.window import MINMAX, STANDARD, Singles, Window, scale_of
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming")
@@ -14,7 +14,7 @@ EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, HAMMING = range(6)
 NUMBER, PATCHY, MATCH, TEXT = range(4)
 """Kinds of term: a number, one that some examples lack, a value that is equal or not, the text."""
 
-TERM = layout(
+TERM = struct_dtype(
     value=np.float64,  # for a number under the cosine metric, the column's centre
     scale=np.float64,  # with the weight in it
     missing=np.float64,  # the scaled difference from an example that lacks the number
@@ -26,8 +26,8 @@ TERM = layout(
     column=np.uint32,
     kind=np.uint8,
 )
-NEIGHBOUR = layout(distance=np.float64, age=np.int32, slot=np.int32, label=np.int32)
-QUERY = layout(
+NEIGHBOUR = struct_dtype(distance=np.float64, age=np.int32, slot=np.int32, label=np.int32)
+QUERY = struct_dtype(
     # The settings.
     metric=np.int64,
     p=np.float64,
@@ -55,15 +55,15 @@ _ROUNDING = 2.4e-7  # Of two numbers to single precision, with room to spare.
 class Search(NamedTuple):
     """Scratch space."""
 
-    query: Table  # [1]
-    terms: Table
-    nearest: Table  # [k], nearest first
+    query: StructArray  # [1]
+    terms: StructArray
+    nearest: StructArray  # [k], nearest first
     distances: Singles  # [slot], rough
     text_gaps: Singles  # [slot]
 
 
 @inline
-def begin(search: Search, window: Window, values: Table) -> None:
+def begin(search: Search, window: Window, values: StructArray) -> None:
     """Start a query with an event's numbers and categories."""
     query = search.query[0]
     metric, scale, count = query.metric, query.scale, np.uint64(0)
@@ -135,7 +135,7 @@ def finish(search: Search) -> None:
 
 
 @inline
-def _normalise(query: Struct, terms: Table) -> None:
+def _normalise(query: Struct, terms: StructArray) -> None:
     query.length = 0.0
     for at in range(len(terms)):
         query.length += terms[at].along ** 2

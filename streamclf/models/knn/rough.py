@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from streamclf.kernels import Struct, inline
-from streamclf.lanes import (
+from streamclf.jit import Struct, inline
+from streamclf.jit.simd import (
     Lanes,
     decoding,
     encoding,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamclf.kernels import inline, routine
-from streamclf.lanes import (
+from streamclf.jit import inline, routine
+from streamclf.jit.simd import (
     Lanes,
     bits,
     count_bits,

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Table, inline, routine
-from streamclf.lanes import Lanes, filled, load, store
+from streamclf.jit import Floats, StructArray, inline, routine
+from streamclf.jit.simd import Lanes, filled, load, store
 from streamclf.models.knn.query import Search
 from streamclf.models.knn.window import BLOCK, Window, empty_blocks
 
@@ -65,7 +65,7 @@ def _code(sketch: Sketch, column: np.uint64, value: float) -> np.int16:
 
 
 @inline
-def draw(sketch: Sketch, slot: int, values: Table) -> None:
+def draw(sketch: Sketch, slot: int, values: StructArray) -> None:
     """Enter a new example. What it lacks is left stale: such a column is not searched here."""
     codes = sketch.codes
     block, place = np.uint64(slot // BLOCK), np.uint64(slot % BLOCK * 2)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Table, kernel
+from streamclf.jit import Floats, StructArray, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.knn.forest import Forest, find_nearest
 from streamclf.models.knn.query import Search, add_text, begin, finish
@@ -15,11 +15,11 @@ from streamclf.models.knn.window import Window, insert, relabel
 
 @kernel
 def take_steps(
-    head: Table,
-    values: Table,
+    head: StructArray,
+    values: StructArray,
     tokens: NDArray[np.uint32],
     proba: Floats,
-    lists: Table,
+    lists: StructArray,
     start: int,
     due: int,
     window: Window,

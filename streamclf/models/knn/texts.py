@@ -10,27 +10,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.arrays import grown
-from streamclf.kernels import Ints, Table, inline, kernel, layout, routine
-from streamclf.lanes import load, mask_of, store, where
+from streamclf.jit import Ints, StructArray, inline, kernel, routine, struct_dtype
+from streamclf.jit.arrays import grown
+from streamclf.jit.simd import load, mask_of, store, where
 from streamclf.models.knn.window import Singles, Window
 from streamclf.models.token_sets import TokenSet, collect, token_set
 
 TOKENS = 1024
 """So many different tokens of a text count."""
 GROUP = 64
-POSTING = layout(members=np.int64, group=np.int64, earlier=np.int64, token=np.uint32)
-_SPAN = layout(begin=np.int64, end=np.int64, tokens=np.int64)
+POSTING = struct_dtype(members=np.int64, group=np.int64, earlier=np.int64, token=np.uint32)
+_SPAN = struct_dtype(begin=np.int64, end=np.int64, tokens=np.int64)
 """The numbers of the postings in use, and the sum of the sizes."""
 
 
 class Texts(NamedTuple):
     """Posting number `n` is at `n % len(postings)`, and leads to an earlier one in its bucket."""
 
-    postings: Table
+    postings: StructArray
     newest: Ints  # [bucket]
     sizes: NDArray[np.int32]  # [slot]
-    span: Table  # [1]
+    span: StructArray  # [1]
     current: TokenSet  # the text in hand
     shared: Singles  # scratch: its tokens in common with each example, from the oldest group on
 
@@ -135,7 +135,7 @@ def _link_all(texts: Texts, count: int) -> None:
         _link(texts)
 
 
-def in_use(texts: Texts | None, held: int) -> tuple[Table, NDArray[np.int32]]:
+def in_use(texts: Texts | None, held: int) -> tuple[StructArray, NDArray[np.int32]]:
     """The postings, oldest first, and the sizes of the texts."""
     if texts is None:
         return np.zeros(0, POSTING), np.zeros(held, np.int32)
@@ -145,7 +145,7 @@ def in_use(texts: Texts | None, held: int) -> tuple[Table, NDArray[np.int32]]:
     return postings, texts.sizes[:held]
 
 
-def index(postings: Table, sizes: NDArray[np.int32], slots: int) -> Texts:
+def index(postings: StructArray, sizes: NDArray[np.int32], slots: int) -> Texts:
     """The reverse of `in_use`, with room for at least one more text."""
     room = 1 << (len(postings) + TOKENS).bit_length()
     texts = Texts(

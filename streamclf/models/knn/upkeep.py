@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamclf.config.textbook import KnnConfig
-from streamclf.kernels import Floats, Table
+from streamclf.config.models import KnnConfig
+from streamclf.jit import Floats, StructArray
 from streamclf.models.knn.planting import Tree, bare, plant
 from streamclf.models.knn.query import EUCLIDEAN
 from streamclf.models.knn.sketch import no_sketch, sketch_of
@@ -33,7 +33,7 @@ class Upkeep:
         self._plant_at = FOREST_FROM
         self._sketch_from = 0
 
-    def run(self, window: Window, query: Table) -> None:
+    def run(self, window: Window, query: StructArray) -> None:
         learned = int(window.learned[0])
         if learned >= self._centre_at:
             self._centre_at = learned + min(learned, max(16 * window.size, FOREST_FROM))
@@ -47,7 +47,7 @@ class Upkeep:
                 self._tend_forest(window, query)
             self.due = min(self.due, self._plant_at)
 
-    def _tend_sketch(self, window: Window, query: Table) -> None:
+    def _tend_sketch(self, window: Window, query: StructArray) -> None:
         learned = int(window.learned[0])
         effort, searches = _take_effort(query)
         # Where neighbours are much closer than the columns are wide, 16 bits rule out too little.
@@ -58,7 +58,7 @@ class Upkeep:
         wanted = wide and learned >= self._sketch_from
         self.sketch = sketch_of(window, _scales(window, query[0].scale)) if wanted else no_sketch()
 
-    def _tend_forest(self, window: Window, query: Table) -> None:
+    def _tend_forest(self, window: Window, query: StructArray) -> None:
         assert self.forest is not None
         learned = int(window.learned[0])
         held = min(learned, window.size)
@@ -76,7 +76,7 @@ class Upkeep:
             self.forest, self._trees = bare(len(window.kinds)), []
 
 
-def _take_effort(query: Table) -> tuple[int, int]:
+def _take_effort(query: StructArray) -> tuple[int, int]:
     """The effort and the searches since the last call."""
     counts = int(query[0].effort), int(query[0].searches)
     query["effort"] = query["searches"] = 0

@@ -1,13 +1,13 @@
 """From neighbours to a class."""
 
-from streamclf.kernels import Floats, Table, inline
+from streamclf.jit import Floats, StructArray, inline
 
 VOTES = ("majority", "inverse", "inverse_square")
 """A vote's place here is the power of the distance by which it is divided."""
 
 
 @inline
-def vote(nearest: Table, power: int, shares: Floats) -> int:
+def vote(nearest: StructArray, power: int, shares: Floats) -> int:
     """Fill in each class's share and return the winner: in a tie, that of the nearer neighbour.
 
     When votes go by distance, exact matches share them all.

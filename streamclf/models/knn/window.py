@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Ints, Struct, Table, inline, layout
-from streamclf.lanes import maximum, minimum, root, where
+from streamclf.jit import Floats, Ints, Struct, StructArray, inline, struct_dtype
+from streamclf.jit.simd import maximum, minimum, root, where
 from streamclf.models.moments import FOUR, MOMENTS, absorb, admit, gather, get, put, restart_misled
 
 BLOCK = 32
@@ -17,9 +17,9 @@ GONE = -1
 """The label of an example whose class has been forgotten."""
 
 Singles = NDArray[np.float32]
-COLUMNS = layout(**MOMENTS, low=FOUR, high=FOUR, per_deviation=FOUR, per_range=FOUR)
+COLUMNS = struct_dtype(**MOMENTS, low=FOUR, high=FOUR, per_deviation=FOUR, per_range=FOUR)
 UNUSED, NUMERIC, CATEGORICAL = range(3)
-GAUGE = layout(
+GAUGE = struct_dtype(
     weight=np.float64,
     origin=np.float64,  # subtracted from rough values, so that a large offset costs no precision
     present=np.int64,  # how many examples in the window have a value
@@ -32,13 +32,13 @@ class Window(NamedTuple):
     size: int
     learned: Ints  # [1]
     kinds: NDArray[np.uint8]  # [column]
-    columns: Table  # [quad]
+    columns: StructArray  # [quad]
     labels: NDArray[np.int32]  # [slot]
     keys: NDArray[np.uint64]  # [slot]
     values: Floats  # [slot, column]
-    gauges: Table  # [column]
+    gauges: StructArray  # [column]
     rough: Singles  # [block of slots, column, slot in the block]
-    quads: Table  # scratch
+    quads: StructArray  # scratch
 
 
 @inline
@@ -51,7 +51,7 @@ def scale_of(window: Window, column: np.uint64, scale: int) -> float:
 
 
 @inline
-def insert(window: Window, slot: int, step: Struct, values: Table) -> None:
+def insert(window: Window, slot: int, step: Struct, values: StructArray) -> None:
     """Put a step's example, which has `values`, in a slot, in place of the oldest."""
     row, rough = window.values[slot], window.rough[slot // BLOCK, :, slot % BLOCK]
     if len(values) < len(row):
@@ -73,7 +73,7 @@ def insert(window: Window, slot: int, step: Struct, values: Table) -> None:
 
 
 @inline
-def _vacate(gauges: Table, row: Floats, rough: Singles) -> None:
+def _vacate(gauges: StructArray, row: Floats, rough: Singles) -> None:
     for column in range(len(row)):
         if not math.isnan(row[column]):
             gauges[column].present -= 1

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.hashing import mix
-from streamclf.kernels import Floats, Struct, Table, inline, routine, wide
+from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
+from streamclf.jit.hashing import mix
+from streamclf.jit.prefetch import prefetch
 from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, find, home
 from streamclf.models.text.memory import (
     COPY,
@@ -20,7 +21,6 @@ from streamclf.models.text.memory import (
     Desk,
     Memory,
 )
-from streamclf.models.text.prefetch import prefetch
 
 _ALPHA = 0.03  # Added to each count,
 _POOLED = 0.01  # with this share of the word's count over all classes.
@@ -39,7 +39,7 @@ def word_key(token: int) -> int:
 
 @inline
 def pair_key(before: int, key: int) -> int:
-    hashed = wide(mix(np.uint64(before << 32 | key)) >> np.uint64(34))
+    hashed = int64(mix(np.uint64(before << 32 | key)) >> np.uint64(34))
     return hashed << 2 | PAIR | key & HEADER
 
 
@@ -52,7 +52,7 @@ def _note(desk: Desk, mask: int, count: int, key: int) -> int:
     if desk.met[at] < 0:
         desk.met[at] = count
         desk.features[np.uint64(count)].key = key
-    return wide(desk.met[at])
+    return int64(desk.met[at])
 
 
 @inline
@@ -68,17 +68,17 @@ def gather(lexicon: Lexicon, tokens: NDArray[np.uint32], desk: Desk) -> int:
 
     They are the different words, and the pairs of known words that have no known word between.
     """
-    entries, size, count = lexicon.entries, 16, wide(0)
+    entries, size, count = lexicon.entries, 16, int64(0)
     while size < 3 * (len(tokens) + min(len(tokens), PAIRS)):
         size *= 2
     for at in range(size):
         desk.met[at] = -1
     for at in range(len(tokens)):
-        key = word_key(wide(tokens[at]))
+        key = word_key(int64(tokens[at]))
         prefetch(entries, home(entries, key))
         desk.places[at] = _note(desk, size - 1, count, key)
         count += desk.places[at] == count
-    words, before = count, wide(-1)
+    words, before = count, int64(-1)
     for at in range(words):
         _look_up(lexicon, desk.features[at])
     for at in range(len(tokens)):
@@ -87,10 +87,10 @@ def gather(lexicon: Lexicon, tokens: NDArray[np.uint32], desk: Desk) -> int:
             break
         if word.known:
             if before >= 0:
-                key = pair_key(before, wide(word.key))
+                key = pair_key(before, int64(word.key))
                 prefetch(entries, home(entries, key))
                 count += _note(desk, size - 1, count, key) == count
-            before = wide(word.key)
+            before = int64(word.key)
     for at in range(words, count):
         _look_up(lexicon, desk.features[np.uint64(at)])
     return count
@@ -117,7 +117,7 @@ def _add_cell(sums: Floats, part: np.uint64, cell: Struct, scale: float) -> None
 
 
 @inline
-def _add_up(lexicon: Lexicon, features: Table, desk: Desk, classes: int) -> None:
+def _add_up(lexicon: Lexicon, features: StructArray, desk: Desk, classes: int) -> None:
     """Fill `desk.sizes` and `desk.sums`."""
     for kind in range(4):
         desk.sizes[0, kind] = desk.sizes[1, kind] = 0
@@ -141,7 +141,9 @@ def _add_up(lexicon: Lexicon, features: Table, desk: Desk, classes: int) -> None
 
 
 @routine
-def weigh(lexicon: Lexicon, memory: Memory, features: Table, desk: Desk, classes: int) -> None:
+def weigh(
+    lexicon: Lexicon, memory: Memory, features: StructArray, desk: Desk, classes: int
+) -> None:
     """Fill `desk.evidence`, except for the members that `recall` speaks for."""
     _add_up(lexicon, features, desk, classes)
     evidence = desk.evidence
@@ -177,7 +179,9 @@ def rarity(entry: Struct) -> float:
 
 
 @routine
-def recall(entries: Table, memory: Memory, features: Table, desk: Desk) -> tuple[int, float]:
+def recall(
+    entries: StructArray, memory: Memory, features: StructArray, desk: Desk
+) -> tuple[int, float]:
     """The most similar example's place in the window, or -1, and its similarity, from 0 to 1.
 
     Each feature votes, by its rarity, for the last example that had it. Adds the evidence.
@@ -192,7 +196,7 @@ def recall(entries: Table, memory: Memory, features: Table, desk: Desk) -> tuple
     for index in range(len(features)):  # Collect the votes, which clears them.
         place = np.uint64(entries[features[index].slot].last % WINDOW)
         total = votes[place] * features[index].known
-        best, most = wide(place) if total > most else best, max(most, total)
+        best, most = int64(place) if total > most else best, max(most, total)
         votes[place] -= total
     if best < 0 or memory.window[best].mass == 0:
         return -1, 0.0

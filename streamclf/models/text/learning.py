@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamclf.kernels import Struct, Table, inline, routine, wide
+from streamclf.jit import Struct, StructArray, inline, int64, routine
 from streamclf.models.text.evidence import damping, rarity
 from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, cell_for, find
 from streamclf.models.text.memory import HARD, LINEAR, WINDOW, Desk, Memory
@@ -84,10 +84,10 @@ def _count(lexicon: Lexicon, feature: Struct, label: int, hard: float, now: int)
 
 @routine
 def learn(
-    lexicon: Lexicon, memory: Memory, features: Table, desk: Desk, step: Struct, classes: int
+    lexicon: Lexicon, memory: Memory, features: StructArray, desk: Desk, step: Struct, classes: int
 ) -> None:
     """Learn the text that has just been weighed."""
-    label, now, mass = wide(step.label), memory.clock[0].learned + 1, 0.0
+    label, now, mass = int64(step.label), memory.clock[0].learned + 1, 0.0
     for part in range(2):
         words = desk.sizes[0, part] + desk.sizes[1, part]
         size = words + desk.sizes[0, part + PAIR] + desk.sizes[1, part + PAIR]
@@ -130,7 +130,9 @@ def shuffled(memory: Memory) -> bool:
 
 
 @routine
-def unlearn(lexicon: Lexicon, memory: Memory, features: Table, pairs: bool, label: int) -> None:
+def unlearn(
+    lexicon: Lexicon, memory: Memory, features: StructArray, pairs: bool, label: int
+) -> None:
     """Take one example of a class away from the words, or the pairs, among the features.
 
     Its part in what is not a plain count is taken to be the average one, which is exact for a

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Ints, Struct, Table, inline, kernel, layout, wide
+from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
 
 HEADER, PAIR = 1, 2
 """The low bits of a feature's key, which together are its kind."""
 
-ENTRY = layout(
+ENTRY = struct_dtype(
     key=np.uint32,
     seen=np.float32,  # in how many examples
     last=np.uint32,  # the number of the latest one
@@ -23,13 +23,13 @@ ENTRY = layout(
     first=np.uint32,  # it has cells[first:first + size]
     size=np.uint32,  # zero in a free slot
 )
-CELL = layout(
+CELL = struct_dtype(
     label=np.uint32,
     count=np.float32,  # examples
     hard=np.float32,  # examples, each weighted by how wrong these counts were about it
     weight=np.float32,  # of the linear member
 )
-FILL = layout(entries=np.int64, cells=np.int64, end=np.int64)
+FILL = struct_dtype(entries=np.int64, cells=np.int64, end=np.int64)
 """How many entries and cells are in use, and where the next run of cells goes."""
 
 MOST_ENTRIES = 640_000
@@ -37,13 +37,15 @@ MOST_CELLS = 1_000_000
 
 
 class Lexicon(NamedTuple):
-    entries: Table
-    cells: Table
-    fill: Table  # [1]
+    entries: StructArray
+    cells: StructArray
+    fill: StructArray  # [1]
     vocabulary: Ints  # [kind]: the entries that are known
 
 
-def rebuilt(entries: Table, cells: Table, kept: NDArray[np.bool_], spare: int = 0) -> Lexicon:
+def rebuilt(
+    entries: StructArray, cells: StructArray, kept: NDArray[np.bool_], spare: int = 0
+) -> Lexicon:
     """A lexicon of the entries with their cells of the `kept` classes, and room to grow."""
     used, filled = int(np.count_nonzero(entries["size"])), int(entries["size"].sum())
     slots = min(4 * used, 3 * MOST_ENTRIES // 2) + min(2 * spare, MOST_ENTRIES // 4) + 1024
@@ -63,11 +65,11 @@ def crowded(lexicon: Lexicon) -> bool:
     return bool(lexicon.fill[0].entries > MOST_ENTRIES or lexicon.fill[0].cells > MOST_CELLS)
 
 
-def _in_use(lexicon: Lexicon) -> Table:
+def _in_use(lexicon: Lexicon) -> StructArray:
     return np.compress(lexicon.entries["size"] > 0, lexicon.entries)
 
 
-def worthier(lexicon: Lexicon, now: int) -> Table:
+def worthier(lexicon: Lexicon, now: int) -> StructArray:
     """At most half of the entries: those seen most often, with a bonus for the recent."""
     entries = _in_use(lexicon)
     age = (np.uint32(now % 2**32) - entries["last"]).astype(np.float64)
@@ -76,7 +78,7 @@ def worthier(lexicon: Lexicon, now: int) -> Table:
     return np.compress(worth > np.partition(worth, middle)[middle], entries)
 
 
-def packed(lexicon: Lexicon) -> tuple[Table, Table]:
+def packed(lexicon: Lexicon) -> tuple[StructArray, StructArray]:
     """The entries by rising key and their cells, with no gaps."""
     entries = _in_use(lexicon)
     entries = entries.take(np.argsort(entries["key"], kind="stable"))
@@ -87,7 +89,7 @@ def packed(lexicon: Lexicon) -> tuple[Table, Table]:
     return entries, cells
 
 
-def unpacked(entries: Table, cells: Table, classes: int) -> Lexicon:
+def unpacked(entries: StructArray, cells: StructArray, classes: int) -> Lexicon:
     """The reverse of `packed`. Raises ValueError if a kernel could be led out of bounds."""
     if (entries.dtype.descr, cells.dtype.descr) != (ENTRY.descr, CELL.descr):
         raise ValueError("the lexicon has the wrong type")
@@ -111,12 +113,12 @@ def has_room(lexicon: Lexicon, entries: int, cells: int) -> bool:
 
 
 @inline
-def home(entries: Table, key: int) -> np.uint64:
+def home(entries: StructArray, key: int) -> np.uint64:
     return np.uint64(key) * np.uint64(len(entries)) >> np.uint64(32)
 
 
 @inline
-def find(entries: Table, key: int) -> np.uint64:
+def find(entries: StructArray, key: int) -> np.uint64:
     """The feature's slot, or the free one that it would take."""
     slot = home(entries, key)
     while entries[slot].key != key and entries[slot].size:
@@ -129,7 +131,7 @@ def find(entries: Table, key: int) -> np.uint64:
 @inline
 def cell_for(lexicon: Lexicon, entry: Struct, label: int) -> Struct:
     """The entry's cell for a class, added if need be. A full run moves to twice the room."""
-    cells, fill, size = lexicon.cells, lexicon.fill[0], wide(entry.size)
+    cells, fill, size = lexicon.cells, lexicon.fill[0], int64(entry.size)
     for pair in range(0, size, 2):
         at = np.uint64(entry.first + pair)
         at += np.uint64(cells[at].label != label)
@@ -149,7 +151,9 @@ def cell_for(lexicon: Lexicon, entry: Struct, label: int) -> Struct:
 
 
 @kernel
-def _refill(entries: Table, cells: Table, kept: NDArray[np.bool_], target: Lexicon) -> None:
+def _refill(
+    entries: StructArray, cells: StructArray, kept: NDArray[np.bool_], target: Lexicon
+) -> None:
     fill = target.fill[0]
     for old in entries:
         size, lost = 0, 0.0

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Floats, Ints, Table, layout
+from streamclf.jit import Floats, Ints, StructArray, struct_dtype
 
 MEMBERS = ("prior", "counts", "hard", "linear", "hard_headers", "linear_headers", "similar", "copy")
 PRIOR, COUNTS, HARD, LINEAR, _, _, SIMILAR, COPY = range(len(MEMBERS))
@@ -19,15 +19,15 @@ PAIRS = 800
 WINDOW = 4096
 """How many of the latest examples can be found as near copies."""
 
-EXAMPLE = layout(key=np.uint64, mass=np.float32, label=np.int32)
+EXAMPLE = struct_dtype(key=np.uint64, mass=np.float32, label=np.int32)
 """`mass` is the sum of its features' rarities; zero marks an empty place."""
 
-CLOCK = layout(
+CLOCK = struct_dtype(
     learned=np.int64,
     label=np.int64,  # the latest
     streak=np.float64,  # in nats, how unlikely its present run would be in a shuffled stream
 )
-FEATURE = layout(slot=np.uint32, key=np.uint32, known=np.bool_)
+FEATURE = struct_dtype(slot=np.uint32, key=np.uint32, known=np.bool_)
 
 
 class Memory(NamedTuple):
@@ -37,14 +37,14 @@ class Memory(NamedTuple):
     bias: Floats  # [class], of the linear member
     words: Floats  # [class, part]: the sum of the words' counts
     hard: Floats  # [class, part]: the sum of the features' hard counts
-    window: Table  # [example's number % WINDOW]
-    clock: Table  # [1]
+    window: StructArray  # [example's number % WINDOW]
+    clock: StructArray  # [1]
 
 
 class Desk(NamedTuple):
     """Scratch for the step in hand."""
 
-    features: Table
+    features: StructArray
     met: NDArray[np.int32]  # a hash set of places in `features`
     places: NDArray[np.uint32]  # of each token in `features`
     sizes: Ints  # [known or not, kind]: how many features

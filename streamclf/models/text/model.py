@@ -6,25 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf import arrays, limits
+from streamclf import limits
 from streamclf.config import Config
-from streamclf.models.base import PREDICT, Answers, Names, Steps
+from streamclf.jit import arrays
+from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
 from streamclf.models.stacker import new_stacker, standings
 from streamclf.models.text import lexicon, reasons
 from streamclf.models.text.lexicon import CELL, ENTRY, HEADER, PAIR
 from streamclf.models.text.memory import MEMBERS, WINDOW, new_desk, new_memory
 from streamclf.models.text.steps import AGED, FADE_EVERY, FINISHED, run
+from streamclf.persist.state import State
 
 _WEIGHTS = (0.0, 0.15, 0.45, 0.55, 0.35, 0.25, 1.0, 1.0)
 _RATES = (0.2, 0.07, 0.14, 0.14, 0.14, 0.14, 0.25, 0.1)
 _FADE = 0.75
 
 
-class TextModel:
+class TextModel(Model):
     """A `Model` of the steps' tokens. A step that has none teaches it nothing."""
 
-    memo_width = len(MEMBERS)
-    reach = WINDOW
+    logit_names = MEMBERS
+    recent_ids = WINDOW
 
     def __init__(self, config: Config) -> None:
         self._memory = new_memory()
@@ -41,7 +43,7 @@ class TextModel:
             self._memory = self._memory._replace(**grown)
             self._desk = new_desk(classes)
 
-    def rename(self, names: Names) -> None:
+    def bind_names(self, names: NameLookup) -> None:
         """Nothing here depends on a name."""
 
     def run(self, steps: Steps, answers: Answers) -> None:
@@ -67,11 +69,11 @@ class TextModel:
             array[~kept] = 0
         self._memory.window["mass"][~kept[self._memory.window["label"]]] = 0
 
-    def explain(self, steps: Steps, index: int, names: Names) -> dict[str, Any]:
+    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
         head["action"], step = PREDICT, head[0]
         shape = (1, len(self._memory.examples))
-        answers = Answers(np.zeros(shape), np.zeros((*shape, self.memo_width), np.int16))
+        answers = Answers(np.zeros(shape), np.zeros((*shape, len(self.logit_names)), np.int16))
         self.run(steps._replace(head=head), answers)
         if np.count_nonzero(answers.proba) < 2:
             return {"words": [], "neighbors": []}
@@ -82,7 +84,7 @@ class TextModel:
             self._lexicon, self._memory, self._desk, blend, tokens, (winner, second), names
         )
 
-    def describe(self, names: Names) -> dict[str, Any]:
+    def describe(self, names: NameLookup) -> dict[str, Any]:
         known, examples = self._lexicon.vocabulary.tolist(), self._memory.examples
         text = {
             "examples": {
@@ -97,7 +99,17 @@ class TextModel:
         members = standings(self._stacker, MEMBERS).items()
         return {"members": {name: row for name, row in members if row["accuracy"] is not None}}
 
-    def state(self) -> dict[str, NDArray[Any]]:
+    @property
+    def nbytes(self) -> int:
+        return self.state().nbytes
+
+    def state(self) -> State:
+        return State(arrays=self._arrays())
+
+    def restore(self, state: State) -> None:
+        self._adopt_arrays(state.arrays)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
         entries, cells = lexicon.packed(self._lexicon)
         return (
             {"text.entries": entries, "text.cells": cells}
@@ -105,7 +117,7 @@ class TextModel:
             | arrays.named("text.stacker", self._stacker)
         )
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def _adopt_arrays(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._memory = arrays.adopt("text", self._memory, state)
         self._stacker = arrays.adopt("text.stacker", self._stacker, state)
         classes, labels = len(self._memory.examples), self._memory.window["label"]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.kernels import Floats, Ints, Table, kernel, routine, wide
-from streamclf.models.base import Names
+from streamclf.jit import Floats, Ints, StructArray, int64, kernel, routine
+from streamclf.models.base import NameLookup
 from streamclf.models.text.evidence import damping, gather, pair_key, recall, weigh, word_key
 from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, find
 from streamclf.models.text.memory import COUNTS, LINEAR, SIMILAR, Desk, Memory
@@ -22,7 +22,7 @@ def explain(
     blend: Floats,
     tokens: NDArray[np.uint32],
     rivals: tuple[int, int],
-    names: Names,
+    names: NameLookup,
 ) -> dict[str, Any]:
     """The words that most set the first of two classes apart, and the most similar example.
 
@@ -53,7 +53,7 @@ def explain(
     return {"for": winner, "against": second, "words": words, "neighbors": neighbors}
 
 
-def _phrase(tokens: list[int], names: Names) -> str:
+def _phrase(tokens: list[int], names: NameLookup) -> str:
     first, *rest = (names.word(token) or "" for token in tokens)
     header = first.partition(": ")[0] + ": "
     return " ".join([first, *(word.removeprefix(header) for word in rest)])
@@ -74,7 +74,7 @@ def _itemise(
     """Each token's key, the pair that it ends if it is known, and each feature's weight."""
     before = 0
     for at in range(len(tokens)):
-        keys[at] = word_key(wide(tokens[at]))
+        keys[at] = word_key(int64(tokens[at]))
         if lexicon.entries[find(lexicon.entries, keys[at])].seen > 0:
             pairs[at], before = pair_key(before, keys[at]), keys[at]
     features = desk.features[: gather(lexicon, tokens, desk)]
@@ -90,7 +90,7 @@ def _share_out(
     memory: Memory,
     desk: Desk,
     blend: Floats,
-    features: Table,
+    features: StructArray,
     part: int,
     rivals: tuple[int, int],
     weights: Floats,

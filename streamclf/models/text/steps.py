@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.kernels import Floats, Struct, Table, inline, kernel, wide
+from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
 from streamclf.models.stacker import Evidence, Stacker, adjust, judge, mix, quantise
 from streamclf.models.text.evidence import gather, recall, weigh
@@ -24,7 +24,7 @@ _NOVICE = 12.0  # With so many examples, evidence counts half.
 
 
 @inline
-def _record(memory: Memory, desk: Desk, classes: int, memo: Evidence) -> None:
+def _record(memory: Memory, desk: Desk, classes: int, logits: Evidence) -> None:
     """Write the evidence for the stacker: behind the best class, and never overwhelming."""
     learned = memory.clock[0].learned + 1.0
     for member in range(desk.evidence.shape[1]):
@@ -34,11 +34,11 @@ def _record(memory: Memory, desk: Desk, classes: int, memo: Evidence) -> None:
                 top = max(top, desk.evidence[c, member])
         for c in range(classes):
             behind = top - desk.evidence[c, member] if memory.examples[c] > 0 else 0.0
-            memo[c, member] = quantise(-trust * _MOST_NATS * behind / (_MOST_NATS + behind))
+            logits[c, member] = quantise(-trust * _MOST_NATS * behind / (_MOST_NATS + behind))
 
 
 @inline
-def _room_lacking(lexicon: Lexicon, features: Table, unforeseen: int, classes: int) -> int:
+def _room_lacking(lexicon: Lexicon, features: StructArray, unforeseen: int, classes: int) -> int:
     """Zero if the features, and so many more, can be learned; or else the cells that takes."""
     entries, cells = len(features) + unforeseen, unforeseen * 2 * classes
     if has_room(lexicon, entries, entries * 2 * classes):
@@ -50,10 +50,10 @@ def _room_lacking(lexicon: Lexicon, features: Table, unforeseen: int, classes: i
 
 @inline
 def _answer(
-    memory: Memory, stacker: Stacker, desk: Desk, step: Struct, memo: Evidence, proba: Floats
+    memory: Memory, stacker: Stacker, desk: Desk, step: Struct, logits: Evidence, proba: Floats
 ) -> None:
-    _record(memory, desk, step.classes, memo)
-    choice = mix(stacker, 0, memo, memory.examples, step.classes, proba)
+    _record(memory, desk, step.classes, logits)
+    choice = mix(stacker, 0, logits, memory.examples, step.classes, proba)
     if step.action & PREDICT:
         step.choice = choice
 
@@ -61,12 +61,12 @@ def _answer(
 @inline
 def _stack(stacker: Stacker, desk: Desk, step: Struct, answers: Answers, index: int) -> None:
     """Teach the stacker; for a late label, from what the members said at the time."""
-    memo, proba = answers.memo[index], answers.proba[index]
+    logits, proba = answers.logits[index], answers.proba[index]
     if _is_late(step):
-        memo, proba = answers.memo[step.origin], desk.errors
-        mix(stacker, 0, memo, answers.proba[step.origin], step.classes, proba)
-    judge(stacker, memo, proba, step.classes, step.label)
-    adjust(stacker, 0, memo, proba, step.classes, step.label)
+        logits, proba = answers.logits[step.origin], desk.errors
+        mix(stacker, 0, logits, answers.proba[step.origin], step.classes, proba)
+    judge(stacker, logits, proba, step.classes, step.label)
+    adjust(stacker, 0, logits, proba, step.classes, step.label)
     for member in range(PRIOR + 1, stacker.weight.shape[1]):
         stacker.weight[0, member] = max(stacker.weight[0, member], _LEAST_WEIGHT)
 
@@ -109,7 +109,7 @@ def run(
         teaches = step.action & (LEARN | CORRECT) != 0 and len(tokens) > 0
         if not teaches and not step.action & PREDICT:
             continue
-        classes = max(wide(step.classes), step.label + 1 if teaches else 0)
+        classes = max(int64(step.classes), step.label + 1 if teaches else 0)
         count = gather(lexicon, tokens, desk)
         if teaches:
             unforeseen = PAIRS if step.action == CORRECT else 0  # Unlearning changes the pairs.
@@ -124,7 +124,7 @@ def run(
         weigh(lexicon, memory, features, desk, classes)
         if step.action != CORRECT and not _is_late(step):
             recall(lexicon.entries, memory, features, desk)
-            _answer(memory, stacker, desk, step, answers.memo[index], answers.proba[index])
+            _answer(memory, stacker, desk, step, answers.logits[index], answers.proba[index])
         if teaches:
             follow(memory, step.label, classes)
             if step.action != CORRECT and shuffled(memory):

@@ -1,0 +1,71 @@
+"""The registry of models, and the settings of those that have any."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from streamclf.config.section import Section
+
+MODELS = {
+    "auto": "streamclf.models.ensemble.model:Ensemble",
+    "nb": "streamclf.models.bayes.model:NaiveBayes",
+    "knn": "streamclf.models.knn.model:Knn",
+}
+"""Where each model's class is. Only the chosen one is imported.
+
+A model's settings, if it has any, are the section of `Config` that has its name.
+"""
+
+Metric = Literal["euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming"]
+Vote = Literal["majority", "inverse", "inverse_square"]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class NbConfig(Section):
+    alpha: float = Field(1.0, ge=0, le=1e9)
+    text: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
+    priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
+    uniform_priors: bool = False
+    fading: float = Field(0.0, ge=0, le=0.5)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(self.priors.values()) > 1.001:
+            raise ValueError("the priors add up to more than 1; give each class's probability")
+        if self.priors and self.uniform_priors:
+            raise ValueError("nb.priors and nb.uniform_priors contradict each other; set one")
+        if self.fading and self.text == "bernoulli":
+            raise ValueError("Bernoulli text cannot fade; remove nb.fading or change nb.text")
+        return self
+
+
+class KnnConfig(Section):
+    k: int = Field(5, ge=1, le=10_000)
+    window: int = Field(1000, ge=1, le=100_000_000)
+    metric: Metric = "euclidean"
+    p: float = Field(2.0, ge=1, le=100)
+    vote: Vote = "majority"
+    scale: Literal["standard", "minmax", "none"] = "standard"
+    weights: dict[str, Weight] = Field(default_factory=dict)
+    text_weight: Weight = 1.0
+    search: Literal["auto", "scan"] = "auto"
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _dotted(cls, weights: Any) -> Any:
+        """TOML reads the unquoted name of a nested field as a table in a table."""
+        while isinstance(weights, dict) and any(isinstance(w, dict) for w in weights.values()):
+            flat: dict[str, Any] = {}
+            for name, weight in weights.items():
+                nested = isinstance(weight, dict)
+                flat |= {f"{name}.{k}": w for k, w in weight.items()} if nested else {name: weight}
+            weights = flat
+        return weights
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.p != 2 and self.metric != "minkowski":
+            raise ValueError("knn.p needs knn.metric=minkowski; set that or remove knn.p")
+        if self.k > self.window:
+            raise ValueError(f"a window of {self.window} has no {self.k} neighbours; lower knn.k")
+        return self

@@ -1,0 +1,61 @@
+"""Growing, saving and restoring the named tuples of arrays in which kernels keep their state."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.jit import StructArray, inline, int64
+
+State = dict[str, NDArray[Any]]
+_Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
+
+
+def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:
+    """`array` in the corner of a larger one."""
+    if array.shape == shape:
+        return array
+    larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    _opaque(larger)[tuple(map(slice, array.shape))] = _opaque(array)
+    return larger
+
+
+@inline
+def extend(target: StructArray, at: int, source: StructArray, begin: int, end: int) -> int:
+    """Copy `source[begin:end]` to `target[at:]`; returns where the copy ends."""
+    for offset in range(int64(end) - int64(begin)):
+        target[np.uint64(at + offset)] = source[np.uint64(begin + offset)]
+    return at + int64(end) - int64(begin)
+
+
+def copied(array: NDArray[Any]) -> NDArray[Any]:
+    return _opaque(array).copy().view(array.dtype)
+
+
+def _opaque(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy copies records field by field, ten times slower than their bytes."""
+    return array.view(np.dtype((np.void, array.itemsize))) if array.dtype.names else array
+
+
+def as_dict(record: NDArray[Any]) -> dict[str, Any]:
+    """The fields of an array of one record."""
+    return dict(zip(record.dtype.names or (), record.item(), strict=True))
+
+
+def named(prefix: str, arrays: Any) -> State:
+    """The arrays of a named tuple, as `prefix.field`. Other fields are settings, and stay out."""
+    fields = arrays._asdict().items()
+    return {f"{prefix}.{name}": array for name, array in fields if isinstance(array, np.ndarray)}
+
+
+def adopt(prefix: str, like: _Arrays, state: Mapping[str, NDArray[Any]]) -> _Arrays:
+    """The reverse of `named`. Raises KeyError or ValueError unless the arrays are shaped `like`."""
+    arrays = {}
+    for name, array in named(prefix, like).items():
+        saved = state[name]
+        if saved.shape != array.shape or saved.dtype.descr != array.dtype.descr:
+            raise ValueError(f"{name} has the wrong shape or type")
+        arrays[name.removeprefix(f"{prefix}.")] = saved.view(array.dtype)
+    adopted: _Arrays = like._replace(**arrays)  # type: ignore[attr-defined]
+    return adopted

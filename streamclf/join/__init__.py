@@ -1,0 +1,1 @@
+"""The label join: events wait here until they meet their labels."""

@@ -1,0 +1,1 @@
+"""Raw mail: parsing messages, and reading mailboxes."""

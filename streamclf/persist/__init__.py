@@ -1,0 +1,1 @@
+"""Saved state: the container, the state schema, the journal, and the migration of format 1."""

@@ -1,0 +1,187 @@
+"""The state directory of a service with no broker: a snapshot, and the journal since.
+
+    snapshot            the engine as it was before entry N
+    journal-<N>.log     entries N, N + 1, ...
+
+A checkpoint begins a new journal file, replaces the snapshot, and only then removes the older
+files, so a crash at any step leaves a snapshot together with every entry after it.
+"""
+
+import fcntl
+import json
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from streamclf.errors import UserError
+from streamclf.persist.atomic import sync_directory
+from streamclf.persist.journal import DamagedEntryError, Entry
+from streamclf.persist.log_file import DamagedLogError, Log, read_frames
+from streamclf.persist.snapshot import Snapshot
+
+_ENTRY_BYTES = 2048  # Running an entry costs about as much as running this many bytes of records.
+_DEAD_LETTER_BYTES = 16 << 20
+_log = logging.getLogger(__name__)
+
+
+class Directory:
+    """Use it in this order: `lock`, `snapshot`, `entries` to their end, `resume`, then the rest."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.sequence = 0
+        """The number of the next entry."""
+        self.backlog = 0
+        """Roughly how many bytes of records a restart would run again."""
+        self._tail = (self._journal(0), 0)
+        self._lock: int | None = None
+        self._log: Log | None = None
+        self._size_before = 0
+
+    def lock(self) -> None:
+        """Held until `close` or the end of the process, however it ends."""
+        try:
+            if not self.path.exists():
+                self.path.mkdir(0o700, parents=True, exist_ok=True)
+                sync_directory(self.path.resolve().parent)
+            self._lock = _private(self.path / "lock", os.O_RDWR | os.O_CREAT)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"{self.path} is in use by another process, which holds its lock; "
+                "stop that one, or give this one another state.dir"
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"cannot keep state in {self.path}: {error.strerror}; choose another state.dir"
+            ) from None
+
+    def snapshot(self) -> Snapshot | None:
+        """None if nothing was ever stored here."""
+        path = self.path / "snapshot"
+        if not path.exists():
+            if any(start or file.stat().st_size for start, file in self._journals()):
+                raise self._damaged("its snapshot is missing")
+            return None
+        snapshot = Snapshot.load(path)
+        if not isinstance(snapshot.extra.get("next_entry"), int):
+            raise self._damaged("its snapshot is not a service's")
+        self.sequence, self.backlog = snapshot.extra["next_entry"], 0
+        return snapshot
+
+    def entries(self) -> Iterator[Entry]:
+        """Those after the snapshot. Changes no file."""
+        files = [(start, path) for start, path in self._journals() if start >= self.sequence]
+        if not files:
+            raise self._damaged(f"{self._journal(self.sequence).name} is missing")
+        for start, path in files:
+            if start != self.sequence:
+                raise self._damaged(f"entries {self.sequence} to {start - 1} are missing")
+            try:
+                frames, end = read_frames(path.read_bytes())
+                yield from map(self._next, frames)
+            except (DamagedLogError, DamagedEntryError) as error:
+                raise self._damaged(f"in {path.name}, {error}") from None
+            self._tail = (path, end)
+
+    def peek(self) -> tuple[Snapshot, list[Entry]]:
+        """All that is stored, without the lock. A checkpoint meanwhile means reading again."""
+        while True:
+            journals = self._journals()
+            try:
+                if (snapshot := self.snapshot()) is None:
+                    raise UserError(f"no service keeps its state in {self.path}; set state.dir")
+                return snapshot, list(self.entries())
+            except (UserError, FileNotFoundError):
+                if self._journals() == journals:
+                    raise
+
+    def _next(self, frame: bytes) -> Entry:
+        entry = Entry.decode(frame)
+        if entry.sequence != self.sequence:
+            raise DamagedEntryError(f"entry {entry.sequence} stands in place of {self.sequence}")
+        self._count(entry)
+        return entry
+
+    def resume(self) -> None:
+        """Get ready to append after the last whole entry."""
+        for draft in self.path.glob(".snapshot.*"):  # Left by a crash in a checkpoint.
+            draft.unlink()
+        path, end = self._tail
+        if path.exists() and (torn := path.stat().st_size - end):
+            _log.warning("dropped a torn last write", extra={"file": path.name, "bytes": torn})
+        self._switch(Log(path, end))
+
+    def append(self, entry: Entry) -> None:
+        """The entry is durable on return. After an OSError, it is not in the journal."""
+        assert self._log
+        self._size_before = self._log.size
+        self._log.append(entry.encode())
+        self._count(entry)
+
+    def retract(self) -> None:
+        """Take back the entry just appended, which nobody may have been told of."""
+        assert self._log
+        self._log.cut(self._size_before)
+        self.sequence -= 1
+
+    def begin_checkpoint(self) -> dict[str, int]:
+        """Gives what the snapshot for `finish_checkpoint` must have among its extras."""
+        assert self._log
+        self._log.mend()
+        if self._log.size:
+            path = self._journal(self.sequence)
+            try:
+                self._switch(Log(path))
+            except OSError:
+                path.unlink(missing_ok=True)
+                raise
+        return {"next_entry": self.sequence}
+
+    def finish_checkpoint(self, snapshot: Snapshot) -> None:
+        """May run on another thread while entries are appended."""
+        snapshot.save(self.path / "snapshot")
+        for start, path in self._journals():
+            if start < snapshot.extra["next_entry"]:
+                path.unlink()
+
+    def dead_letter(self, labels: Sequence[tuple[str, str]]) -> None:
+        """Keep the latest labels that never found their event, in two files of bounded size."""
+        path = self.path / "unmatched.jsonl"
+        if path.exists() and path.stat().st_size > _DEAD_LETTER_BYTES:
+            path.replace(path.with_suffix(".old.jsonl"))
+        with open(path, "a", opener=_private) as file:
+            file.writelines(json.dumps({"id": id_, "label": label}) + "\n" for id_, label in labels)
+
+    def close(self) -> None:
+        self._switch(None)
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _switch(self, log: Log | None) -> None:
+        if self._log:
+            self._log.close()
+        self._log = log
+
+    def _count(self, entry: Entry) -> None:
+        self.sequence += 1
+        self.backlog += len(entry.data) + _ENTRY_BYTES
+
+    def _journal(self, start: int) -> Path:
+        return self.path / f"journal-{start:016d}.log"
+
+    def _journals(self) -> list[tuple[int, Path]]:
+        paths = self.path.glob(f"journal-{'[0-9]' * 16}.log")
+        return sorted((int(path.stem.removeprefix("journal-")), path) for path in paths)
+
+    def _damaged(self, cause: str) -> UserError:
+        return UserError(
+            f"the state in {self.path} is damaged: {cause}; restore it from a backup, or move it "
+            "aside and start anew, with --load if a snapshot or a saved model is left"
+        )
+
+
+def _private(path: str | Path, flags: int) -> int:
+    return os.open(path, flags, 0o600)

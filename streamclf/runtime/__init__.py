@@ -1,0 +1,1 @@
+"""What every running service is made of, whatever holds its journal."""

@@ -1,1 +1,0 @@
-"""What outlives a batch: remembered events, snapshots and the journal."""
