@@ -1,0 +1,90 @@
+"""A model file of the first release opens with all that it had learned, and goes on learning."""
+
+import pickle
+
+import pytest
+
+import streamclf
+from tests.upgrade.support import (
+    FORMAT_1,
+    ModelFile,
+    assert_answers_agree,
+    assert_holds,
+    class_counts,
+    counts,
+    probabilities,
+    read_json,
+    scores,
+)
+
+MODELS = FORMAT_1 / "models"
+
+
+@pytest.fixture(params=sorted(path.stem for path in MODELS.glob("*.model")))
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def model(name, tmp_path):
+    return ModelFile(MODELS / f"{name}.model", tmp_path)
+
+
+@pytest.fixture
+def expected(name):
+    return read_json(MODELS / f"{name}.json")
+
+
+def test_it_holds_what_was_learned(model, expected):
+    found, then = model.inspect(), expected["inspect"]
+    assert class_counts(found) == class_counts(then)
+    assert set(found["fields"]) == set(then["fields"])
+    assert_holds(found, then)
+
+
+def test_it_holds_its_scores(model, expected):
+    _, metrics = model.replay(expected["opened"]["records"])
+    assert_holds(metrics, expected["opened"]["metrics"])
+
+
+def test_its_answers_agree(model, expected):
+    found = probabilities(model.predict(expected["probes"]))
+    assert_answers_agree(found, expected["answers"], expected["inspect"]["model"])
+
+
+def test_python_opens_it_with_the_parameters_it_was_trained_with(model, expected):
+    classifier, then = streamclf.load(model.path), expected["python"]
+    assert type(classifier) is getattr(streamclf, then["class"])
+    assert {key: getattr(classifier, key) for key in then["parameters"]} == then["parameters"]
+    answers = [classifier.predict_proba_one(probe) for probe in expected["probes"]]
+    assert sorted(map(repr, answers[0])) == then["labels"]
+    spelled = [{str(label): p for label, p in proba.items()} for proba in answers]
+    assert_answers_agree(spelled, then["answers"], expected["inspect"]["model"])
+
+
+@pytest.mark.parametrize("saved_again", [False, True], ids=["as-it-is", "saved-again"])
+def test_late_labels_score_the_predictions_that_were_made(model, expected, saved_again):
+    then = expected["feedback"]
+    if saved_again:
+        model = model.after(expected["opened"]["records"])
+        then = then | expected["feedback_once_saved_again"]
+    resent, metrics = model.replay(then["records"])
+    assert_holds(resent, then["resent"])
+    assert counts(metrics) == then["counts"]
+    assert_holds(scores(metrics), then["scores"])
+
+
+def test_it_goes_on_learning(model, expected):
+    then = expected["more"]
+    assert counts(model.replay(then["records"])[1]) == then["counts"]
+    taught = model.after(then["records"])
+    assert class_counts(taught.inspect()) == then["counts"]["classes"]
+    assert taught.predict([then["novel"]])[0]["prediction"] == "novel"
+
+
+def test_a_pickled_classifier():
+    expected = read_json(MODELS / "python-auto.json")
+    classifier = pickle.loads((MODELS / "python-auto.pickle").read_bytes())
+    answers = [classifier.predict_proba_one(probe) for probe in expected["probes"]]
+    spelled = [{str(label): p for label, p in proba.items()} for proba in answers]
+    assert_answers_agree(spelled, expected["python"]["answers"], "auto")
