@@ -1,4 +1,4 @@
-"""Growing, saving and restoring the named tuples of arrays in which kernels keep their state."""
+"""Growing and copying the arrays in which kernels keep their state."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ _Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 
 
 def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:
-    """`array` in the corner of a larger one."""
+    """Give a larger array that has `array` in its corner."""
     if array.shape == shape:
         return array
     larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
@@ -39,7 +39,7 @@ def _opaque(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def as_dict(record: NDArray[Any]) -> dict[str, Any]:
-    """The fields of an array of one record."""
+    """Give the fields of an array of one struct."""
     return dict(zip(record.dtype.names or (), record.item(), strict=True))
 
 
