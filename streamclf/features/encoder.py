@@ -113,6 +113,13 @@ class Encoder:
         out.used["tokens"] = starts[-1]
         return out._replace(tokens=tokens)
 
+    def fields(self) -> dict[str, bool]:
+        """Give each field read so far, in order of appearance, and whether it usually is a text."""
+        known = self.words.fields
+        used = np.flatnonzero(known.terms["uses"])
+        slots = used[known.terms["rank"][used].argsort(kind="stable")].tolist()
+        return {glossary.name_at(known, slot): self.holds_text(slot) for slot in slots}
+
     def holds_text(self, slot: int) -> bool:
         """Whether a field of the glossary is declared as text, or has lately held it."""
         term = self.words.fields.terms[slot]

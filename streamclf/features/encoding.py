@@ -22,7 +22,8 @@ from streamclf.jit import Bytes, Struct, inline, int64, kernel
 from streamclf.jit.arrays import extend
 from streamclf.jit.hashing import SEED, digest, mix
 from streamclf.records.batch import Cells
-from streamclf.records.numbers.digits import write_number, write_whole
+from streamclf.records.ids import id_is_too_long, write_id
+from streamclf.records.numbers.digits import write_whole
 
 
 @inline
@@ -31,13 +32,10 @@ def _identify(records: Cells, id_cell: int, info: Struct, origins: Bytes, out: E
     start, own = out.used[0].text, 0
     if id_cell >= 0:
         cell = records.cells[id_cell]
-        begin, end = strings.trim(records.text, int64(cell.begin), int64(cell.end))
-        if end - begin > limits.ID_BYTES or (begin == end and abs(cell.number) >= 1e19):
+        if id_is_too_long(records.text, cell):
             return -1
-        if begin < end:
-            out.used[0].text, own = extend(out.text, start, records.text, begin, end), 1
-        elif not math.isnan(cell.number):
-            out.used[0].text, own = write_number(out.text, start, cell.number), 1
+        out.used[0].text = write_id(out.text, start, records.text, cell)
+        own = int64(out.used[0].text > start)
     if not own:
         at = extend(out.text, start, origins, info.origin, info.origin_end)
         out.used[0].text = write_whole(out.text, at, np.uint64(info.position), False, int64(0))

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamclf.jit import Bytes, inline, int64, routine
 from streamclf.jit.hashing import SEED, digest, extend, mix
+from streamclf.records.batch import trim as trim
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)",
            "none", "\\n", "?", ".", "-", "--", "\u2013", "\u2014", "#null!", "#div/0!", "#value!",
@@ -30,23 +31,6 @@ _FOLDED = np.array(list(map(_folded, range(0x800))), np.int16)  # One or two byt
 @inline
 def _lower(byte: int) -> int:
     return byte + 32 if 65 <= byte <= 90 else byte
-
-
-@routine
-def trim(text: Bytes, begin: int, end: int) -> tuple[int, int]:
-    """Drop white space, no-break spaces included, from both ends."""
-    while begin < end:
-        if text[begin] <= 32:
-            begin += 1
-        elif text[end - 1] <= 32:
-            end -= 1
-        elif end - begin > 1 and text[begin] == 0xC2 and text[begin + 1] == 0xA0:
-            begin += 2
-        elif end - begin > 1 and text[end - 2] == 0xC2 and text[end - 1] == 0xA0:
-            end -= 2
-        else:
-            break
-    return begin, end
 
 
 @routine

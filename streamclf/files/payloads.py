@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.files.cells import find, name_of
+from streamclf.files.cells import name_of
 from streamclf.jit import StructArray
 from streamclf.mail.headers import as_json
-from streamclf.records.batch import GENERATED, Cells, field_key
-from streamclf.records.labels import spell_number
+from streamclf.records.batch import GENERATED, Batch, Cells, field_key
+from streamclf.records.ids import ids_of
 
 _encode = msgspec.json.Encoder().encode
 
@@ -26,7 +26,7 @@ def encode(
     fields: FieldsConfig,
 ) -> Iterator[tuple[int, bytes, bytes]]:
     """Each record's row, id and JSON. One with a document keeps that shape."""
-    ids = _ids(records, fields)
+    ids = [(own or "").encode() for own in ids_of(Batch(records), fields.id)]
     positions, unlabelled = origins["position"].tolist(), origins["label_delayed"].tolist()
     originals: list[Any] = [None] * len(ids) if documents is None else documents.tolist()
     objects = _Objects(records, fields) if None in originals else None
@@ -44,17 +44,6 @@ def encode(
             # Coming last, the stamp also overrides an id that is null.
             document = body + (b"" if body.endswith(b"{") else b",") + stamp % key
         yield row, key, document
-
-
-def _ids(records: Cells, fields: FieldsConfig) -> list[bytes]:
-    """Empty for a record that has none."""
-    at, text = find(records, fields.id), records.text.tobytes()
-    ids = [b""] * len(at)
-    rows = np.flatnonzero(at >= 0)
-    values = records.cells[at[rows]][["number", "begin", "end"]].tolist()
-    for row, (number, begin, end) in zip(rows.tolist(), values, strict=True):
-        ids[row] = text[begin:end].strip() or spell_number(number).encode()
-    return ids
 
 
 def _without(record: dict[str, Any], name: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.jit import Bytes, Ints, StructArray, kernel, struct_dtype
+from streamclf.jit import Bytes, Ints, StructArray, kernel, routine, struct_dtype
 from streamclf.jit.hashing import SEED, digest
 
 GENERATED = "_generated_id"
@@ -65,6 +65,23 @@ def as_bytes(data: bytes) -> Bytes:
 def field_key(name: str) -> np.uint64:
     """The hash that stands for a dotted field name."""
     return np.uint64(_key(as_bytes(name.encode())))
+
+
+@routine
+def trim(text: Bytes, begin: int, end: int) -> tuple[int, int]:
+    """Drop white space, no-break spaces included, from both ends."""
+    while begin < end:
+        if text[begin] <= 32:
+            begin += 1
+        elif text[end - 1] <= 32:
+            end -= 1
+        elif end - begin > 1 and text[begin] == 0xC2 and text[begin + 1] == 0xA0:
+            begin += 2
+        elif end - begin > 1 and text[end - 2] == 0xC2 and text[end - 1] == 0xA0:
+            end -= 2
+        else:
+            break
+    return begin, end
 
 
 @kernel

@@ -41,6 +41,17 @@ def from_objects(records: Sequence[Mapping[Any, Any]]) -> Batch:
     return _one_by_one(records, pack)
 
 
+def from_payloads(payloads: Sequence[bytes], parse: Callable[[bytes], Any]) -> Batch:
+    """Make a batch with a parser that gives a dictionary, or raises ValueError with a reason."""
+
+    def pack_parsed(payload: bytes) -> bytes:
+        if len(payload) > limits.RECORD_BYTES:
+            raise ValueError(_TOO_LARGE)
+        return pack(parse(payload))
+
+    return _one_by_one(payloads, pack_parsed)
+
+
 def pack(record: Any) -> bytes:
     """A record as MessagePack, whatever Python types it holds."""
     return quick_pack(_plain(record))
