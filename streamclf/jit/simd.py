@@ -23,6 +23,8 @@ _COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.
 
 
 class _Type(types.Type):  # type: ignore[misc]
+    """The numba type of `width` lanes of `dtype`."""
+
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Lanes({dtype}, {width})")
@@ -30,16 +32,20 @@ class _Type(types.Type):  # type: ignore[misc]
 
 @register_model(_Type)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    """Tells numba to represent lanes as an LLVM vector."""
+
     def __init__(self, manager: Any, kind: _Type) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
 def _common(*kinds: Any) -> Any:
+    """Give the first of these types that is lanes, if any is."""
     return next((kind for kind in kinds if isinstance(kind, _Type)), None)
 
 
 def _widen(context: Any, builder: Any, value: Any, kind: Any, to: _Type) -> Any:
+    """Emit the broadcast of a scalar. Lanes pass unchanged."""
     if isinstance(kind, _Type):
         return value
     empty = context.get_value_type(to)(ir.Undefined)
@@ -48,7 +54,7 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any, to: _Type) -> Any:
 
 
 def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Code that hands `emit` its operands, with each scalar copied to every lane."""
+    """Make a code generator that hands `emit` its operands, with each scalar broadcast."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         to = _common(*reversed(signature.args))
@@ -59,6 +65,7 @@ def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _call(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
+    """Emit a call to the LLVM intrinsic `name` for these vectors."""
     vector = values[0].type
     signature = ir.FunctionType(result or vector, [value.type for value in values])
     name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
@@ -66,6 +73,8 @@ def _call(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
 
 
 def _define(operation: Any) -> None:
+    """Teach numba an arithmetic or comparison operator on lanes."""
+
     def result(left: Any, right: Any) -> Any:
         kind = _common(left, right)
         return _Type(types.boolean, kind.width) if kind and operation in _COMPARISONS else kind
@@ -88,6 +97,7 @@ lower_builtin(abs, _Type)(_lowered(lambda builder, lanes: _call(builder, "fabs",
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, kind: _Type) -> Any:
+    """Emit a pointer to the lanes at an index, with a bounds check if numba's are on."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     pairs = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
     index = [context.cast(builder, *pair, types.intp) for pair in pairs]
@@ -107,7 +117,7 @@ def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 @_primitive
 def load(_: Any, array: Any, index: Any, width: Any) -> Any:
-    """A constant `width` of neighbours along the last axis, from the tuple `index` on."""
+    """Load a constant `width` of elements along the last axis, from the tuple `index` on."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     kind = _Type(array.dtype, width.literal_value)
@@ -120,7 +130,7 @@ def load(_: Any, array: Any, index: Any, width: Any) -> Any:
 
 @_primitive
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The reverse of `load`."""
+    """Store the lanes in consecutive elements of the last axis, from the tuple `index` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values, lanes), align=4)
@@ -130,7 +140,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @_primitive
 def filled(_: Any, value: Any, width: Any) -> Any:
-    """A constant `width` of copies of a float32 or a float64."""
+    """Broadcast a scalar to a constant `width` of lanes."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     kind = _Type(value, width.literal_value)
@@ -143,66 +153,68 @@ def filled(_: Any, value: Any, width: Any) -> Any:
 
 @_primitive
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
-    """`yes` in the lanes where a comparison holds, else `no`. One of the two must be lanes."""
+    """Take `yes` in the lanes where `mask` holds, else `no`. One of the two must be lanes."""
     return _common(yes, no)(mask, yes, no), _lowered(lambda builder, *args: builder.select(*args))
 
 
 def _picker(comparison: str) -> Callable[..., Any]:
+    """Make a code generator that picks its first operand where the comparison holds."""
     return _lowered(lambda to, a, b: to.select(to.fcmp_ordered(comparison, a, b), a, b))
 
 
 @_primitive
 def minimum(_: Any, left: Any, right: Any) -> Any:
-    """Lane by lane; `right` where either is NaN."""
+    """Take the lesser value in each lane, or `right` where either is NaN."""
     return _common(left, right)(left, right), _picker("<")
 
 
 @_primitive
 def maximum(_: Any, left: Any, right: Any) -> Any:
-    """Lane by lane; `right` where either is NaN."""
+    """Take the greater value in each lane, or `right` where either is NaN."""
     return _common(left, right)(left, right), _picker(">")
 
 
 @_primitive
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """`left * right + addend`, whose last bit depends on the processor."""
+    """Compute `left * right + addend`, fused if the processor can; so the last bit may vary."""
     kind = _common(left, right, addend)
     return kind(left, right, addend), _lowered(lambda to, *args: _call(to, "fmuladd", *args))
 
 
 @_primitive
 def fenced(_: Any, lanes: Any) -> Any:
-    """The same floats, but the compiler cannot merge how they were made with how they are used."""
+    """Give the same floats, behind a fence across which the compiler merges no operations."""
     return lanes(lanes), _lowered(lambda builder, value: _call(builder, "arithmetic.fence", value))
 
 
 @_primitive
 def root(_: Any, lanes: Any) -> Any:
-    """The square roots."""
+    """Take the square root of each lane."""
     return lanes(lanes), _lowered(lambda builder, value: _call(builder, "sqrt", value))
 
 
 @_primitive
 def floor(_: Any, lanes: Any) -> Any:
+    """Round each lane down to a whole number."""
     return lanes(lanes), _lowered(lambda builder, value: _call(builder, "floor", value))
 
 
 @_primitive
 def encoding(_: Any, lanes: Any) -> Any:
-    """The bits of each float32 read as a whole number, which is nearly linear in its logarithm."""
+    """Read each float32's bits as a whole number, which is nearly linear in its logarithm."""
     whole = ir.VectorType(_INT32, lanes.width)
     return lanes(lanes), _lowered(lambda to, value: to.sitofp(to.bitcast(value, whole), value.type))
 
 
 @_primitive
 def decoding(_: Any, lanes: Any) -> Any:
-    """The reverse of `encoding`."""
+    """Reverse `encoding`."""
     whole = ir.VectorType(_INT32, lanes.width)
     return lanes(lanes), _lowered(lambda to, value: to.bitcast(to.fptosi(value, whole), value.type))
 
 
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
-    """Code that combines the two halves of some lanes until one is left, in a fixed order."""
+    """Make a code generator that combines the two halves of some lanes until one is left."""
 
     def emit(builder: Any, value: Any) -> Any:
         while half := value.type.count // 2:
@@ -217,30 +229,32 @@ def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 @_primitive
 def lowest(_: Any, lanes: Any) -> Any:
-    """The least of lanes that hold no NaN. Here and below, the width is a power of two."""
+    """Give the least of lanes that hold no NaN. Their width must be a power of two."""
     return lanes.dtype(lanes), _folded(lambda to, a, b: to.select(to.fcmp_ordered("<", a, b), a, b))
 
 
 @_primitive
 def total(_: Any, lanes: Any) -> Any:
+    """Sum the lanes in a fixed order. Their width must be a power of two."""
     return lanes.dtype(lanes), _folded(ir.IRBuilder.fadd)
 
 
 @_primitive
 def product(_: Any, lanes: Any) -> Any:
+    """Multiply the lanes in a fixed order. Their width must be a power of two."""
     return lanes.dtype(lanes), _folded(ir.IRBuilder.fmul)
 
 
 @_primitive
 def bits(_: Any, mask: Any) -> Any:
-    """A comparison of up to 64 lanes as an int64, with the first lane in the lowest bit."""
+    """Pack a comparison of up to 64 lanes into an int64, with the first lane in the lowest bit."""
     packed, whole = ir.IntType(mask.width), ir.IntType(64)
     return types.int64(mask), _lowered(lambda to, value: to.zext(to.bitcast(value, packed), whole))
 
 
 @_primitive
 def mask_of(_: Any, word: Any, width: Any) -> Any:
-    """The reverse of `bits`, for a constant `width`."""
+    """Reverse `bits`, for a constant `width`."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     kind = _Type(types.boolean, width.literal_value)
@@ -254,7 +268,7 @@ def mask_of(_: Any, word: Any, width: Any) -> Any:
 
 @_primitive
 def last_bit(_: Any, word: Any) -> Any:
-    """The place of the highest bit that is set."""
+    """Give the place of the highest bit that is set. One must be."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.sub(ir.IntType(64)(63), builder.ctlz(values[0], cgutils.true_bit))
@@ -264,4 +278,5 @@ def last_bit(_: Any, word: Any) -> Any:
 
 @_primitive
 def count_bits(_: Any, word: Any) -> Any:
+    """Count the bits that are set."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
