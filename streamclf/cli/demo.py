@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def data_file() -> Path:
-    """Found without importing River, which takes seconds."""
+    """Find the data set without importing River, which takes seconds."""
     river = find_spec("river")
     path = Path(river.origin).parent / "datasets" / _FILE if river and river.origin else None
     if not (path and path.exists()):
@@ -43,10 +43,10 @@ def run(args: argparse.Namespace, config: Config) -> int:
     args.files = [str(data_file())]
     fields = config.fields.model_copy(update={"label": _LABEL})
     config = config.model_copy(update={"fields": fields, "files": FilesConfig()})
-    chatty = not args.json and Path("-") not in (args.out, args.report)
-    if chatty:
+    narrate = not args.json and Path("-") not in (args.out, args.report)
+    if narrate:
         print(_ABOUT, flush=True)
     status = replay.run(args, config, title="Image Segmentation")
-    if chatty:
+    if narrate:
         print(_NEXT)
     return status

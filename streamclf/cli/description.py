@@ -1,29 +1,30 @@
-"""A model's description, for people."""
+"""This module prints a model's description for people."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
-from streamclf.cli.screen import Screen
+from streamclf.cli.printer import TablePrinter
 
-Section = Mapping[str, Any]
+_Node = Mapping[str, Any]
 _MOST_CLASSES = 6  # side by side
 _MOST_ROWS = 60
 _MOST_CATEGORIES = 8
 
 
-def print_description(model: Section, title: str, file: TextIO) -> None:
-    screen = Screen(file)
+def print_description(model: _Node, title: str, file: TextIO) -> None:
+    """Print what `Engine.describe` gives, as tables."""
+    printer = TablePrinter(file)
 
     def show(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        table = screen.table(*headings)
+        table = printer.table(*headings)
         for row in rows[:_MOST_ROWS]:
-            table.add_row(*map(screen.safe, row))
+            table.add_row(*map(printer.escape, row))
         if len(rows) > _MOST_ROWS:
             table.add_row(f"and {len(rows) - _MOST_ROWS:,} more rows, in --json", style="dim")
         if rows:
-            screen.show(table)
+            printer.show(table)
 
-    screen.line(f"{title}: model {model['model']}, {model['examples']:,} examples", "bold")
+    printer.line(f"{title}: model {model['model']}, {model['examples']:,} examples", "bold")
     ranked = sorted(model["classes"].items(), key=lambda item: -item[1]["examples"])
     show(
         ["class", "examples", "prior"],
@@ -41,7 +42,7 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}" if 1e-3 < abs(value) < 1e7 else f"{value:.4g}"
 
 
-def _kind(name: str, field: Section) -> list[str]:
+def _kind(name: str, field: _Node) -> list[str]:
     return [
         name,
         field["kind"],
@@ -49,24 +50,25 @@ def _kind(name: str, field: Section) -> list[str]:
     ]
 
 
-def _member(name: str, member: Section) -> list[str]:
+def _member(name: str, member: _Node) -> list[str]:
     accuracy = "-" if member["accuracy"] is None else f"{member['accuracy']:.2%}"
     return [name, accuracy, _number(member["weight"])]
 
 
-def _per_class(field: Section, classes: Sequence[str]) -> list[Section]:
+def _per_class(field: _Node, classes: Sequence[str]) -> list[_Node]:
     return [field.get("classes", {}).get(name, {}) for name in classes]
 
 
-def _moments(fields: Section, classes: Sequence[str]) -> Iterator[list[str]]:
+def _moments(fields: _Node, classes: Sequence[str]) -> Iterator[list[str]]:
+    """Yield a row for each numeric field, with its mean and deviation in each class."""
     for name, field in fields.items():
         parts = _per_class(field, classes)
         if any("mean" in part for part in parts):
             yield [name, *(f"{_number(p.get('mean'))} ({_number(p.get('std'))})" for p in parts)]
 
 
-def _categories(fields: Section, classes: Sequence[str]) -> Iterator[list[str]]:
-    """Of each field, the categories that are likeliest in some class."""
+def _categories(fields: _Node, classes: Sequence[str]) -> Iterator[list[str]]:
+    """Yield a row for each of a field's categories that are likeliest in some class."""
     for name, field in fields.items():
         tables = [part.get("probabilities", {}) for part in _per_class(field, classes)]
         peaks = {key: max(table.get(key, 0) for table in tables) for key in set().union(*tables)}

@@ -20,10 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: "Config") -> int:
     import msgspec
 
-    from streamclf.engine import Engine
-    from streamclf.persist.snapshot import Snapshot
+    from streamclf.runtime.seed import open_model
 
-    description = Engine.restore(Snapshot.load(args.file), config, adopt=True).describe()
+    description = open_model(args.file, config).describe()
     if args.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(description)) + b"\n")
     else:

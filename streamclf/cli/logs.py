@@ -1,4 +1,4 @@
-"""A service's logs: a JSON object a line on standard error, or plain text for a terminal.
+"""A service logs to standard error: a JSON object a line, or plain text for a terminal.
 
 Log with `logging.getLogger(__name__)`; whatever is passed as `extra` becomes fields of the line.
 """
@@ -14,6 +14,7 @@ from streamclf.config.http import LogConfig
 from streamclf.errors import printable
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
+"""Every record has these attributes, or gets them from uvicorn. Any other came from `extra`."""
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
@@ -27,6 +28,8 @@ def _fields(record: logging.LogRecord) -> dict[str, Any]:
 
 
 class JsonFormatter(logging.Formatter):
+    """This formatter writes a record as one JSON object."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -38,6 +41,8 @@ class JsonFormatter(logging.Formatter):
 
 
 class TextFormatter(logging.Formatter):
+    """This formatter writes a record as one line of text, with its fields as key=value."""
+
     def format(self, record: logging.LogRecord) -> str:
         fields = "".join(f" {key}={value}" for key, value in _fields(record).items())
         text = printable(record.getMessage() + fields)
@@ -45,6 +50,7 @@ class TextFormatter(logging.Formatter):
 
 
 def configure(config: LogConfig) -> None:
+    """Replace the root logger's handlers with one that follows the settings."""
     plain = config.format == "text" or (config.format == "auto" and sys.stderr.isatty())
     handler = logging.StreamHandler()
     handler.setFormatter(TextFormatter() if plain else JsonFormatter())

@@ -27,6 +27,8 @@ class _UsageError(UserError):
 
 
 class _Parser(argparse.ArgumentParser):
+    """This parser raises on a mistake rather than exiting, so that `on_failure` still runs."""
+
     def error(self, message: str) -> NoReturn:
         raise _UsageError(f"{message}; see `{self.prog} --help`")
 
@@ -46,7 +48,7 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def _parsers() -> dict[str | None, argparse.ArgumentParser]:
-    """Each command's parser, and under None the one that lists them."""
+    """Build each command's parser and, under None, the one that lists them."""
     top = _Parser(prog="streamclf", description="A classifier that learns as events arrive.")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers: dict[str | None, argparse.ArgumentParser] = {None: top}
@@ -61,6 +63,7 @@ def _parsers() -> dict[str | None, argparse.ArgumentParser]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     argv = (sys.argv[1:] if argv is None else list(argv)) or ["--help"]
     _tune_process()
     parsers = _parsers()
@@ -75,9 +78,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except BrokenPipeError:  # As in `streamclf predict … | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 141  # What a shell reports for SIGPIPE.
     except KeyboardInterrupt:
-        return 130
+        return 130  # And for SIGINT.
     except Exception as error:
         print(_describe(error), file=sys.stderr)
         if on_failure := parser.get_default("on_failure"):
@@ -86,6 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune_process() -> None:
+    """Set up BLAS, the garbage collector and the allocator for short, batch-heavy runs."""
     # Nothing here multiplies matrices, and OpenBLAS's threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # Or the last collection takes a tenth of a short run.
@@ -97,6 +101,7 @@ def _tune_process() -> None:
 
 
 def _describe(error: Exception) -> str:
+    """Give one line for a mistake that the user can mend, and a traceback for anything else."""
     if not isinstance(error, UserError | OSError):
         return traceback.format_exc().rstrip()
     named = isinstance(error, OSError) and error.filename

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamclf.cli.inputs import add_input_arguments, tell
+from streamclf.cli.arguments import add_input_arguments
+from streamclf.cli.reporting import run_with_progress, warn
 
 if TYPE_CHECKING:
     from streamclf.config import Config
@@ -21,19 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config) -> int:
-    from streamclf.cli.feeding import engine_for, feed
-    from streamclf.files.stream import Stream
+    from streamclf.files.file_stream import FileStream
+    from streamclf.files.runner import engine_for
 
     engine = engine_for(args.files, config, args.model_file, fresh=True)
-    stream = Stream(
+    stream = FileStream(
         args.files,
         engine.config,
         order=args.order,
         need_label=False,
         known=engine.fields,
-        note=tell,
+        warn=warn,
     )
     predict = partial(engine.predict, explain=args.explain or config.explain, live=False)
-    if not feed(stream, predict, sys.stdout.buffer).records:
-        tell(f"there are no records in {', '.join(args.files)}")
+    if not run_with_progress(stream, predict, sys.stdout.buffer).records:
+        warn(f"there are no records in {', '.join(args.files)}")
     return 0

@@ -1,14 +1,14 @@
-"""A metrics record, for people."""
+"""This module prints a metrics record for people."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from rich.table import Table
 
-from streamclf.cli.feeding import Work
-from streamclf.cli.screen import Screen
+from streamclf.cli.printer import TablePrinter
+from streamclf.files.runner import RunTotals
 
-Metrics = Mapping[str, Any]
+_Metrics = Mapping[str, Any]
 _MOST_CLASSES = 12
 _SCORES = {"kappa": "kappa", "kappa_temporal": "temporal kappa", "macro_f1": "macro F1",
            "log_loss": "log loss", "roc_auc": "ROC AUC",
@@ -16,21 +16,22 @@ _SCORES = {"kappa": "kappa", "kappa_temporal": "temporal kappa", "macro_f1": "ma
 _BASELINES = {"majority": "always the commonest class", "no_change": "always the previous label"}
 
 
-def print_summary(metrics: Metrics, title: str, work: Work, file: TextIO) -> None:
-    screen = Screen(file)
-    screen.line(title, "bold")
-    screen.line(", ".join(_counts(metrics, work)))
+def print_summary(metrics: _Metrics, title: str, totals: RunTotals, file: TextIO) -> None:
+    """Print the counts, the scores beside their baselines, each class, and any warnings."""
+    printer = TablePrinter(file)
+    printer.line(title, "bold")
+    printer.line(", ".join(_counts(metrics, totals)))
     if metrics["scored"]:
-        screen.show(_scores(metrics, screen))
-        screen.show(_classes(metrics, screen))
+        printer.show(_scores(metrics, printer))
+        printer.show(_classes(metrics, printer))
     for warning in metrics["warnings"]:
-        screen.line()
-        screen.line(f"Warning: {warning}", "yellow")
+        printer.line()
+        printer.line(f"Warning: {warning}", "yellow")
 
 
-def _counts(metrics: Metrics, work: Work) -> Iterator[str]:
-    yield f"{work.events:,} events in {work.seconds:.1f} s"
-    if metrics["events"] > work.events:
+def _counts(metrics: _Metrics, totals: RunTotals) -> Iterator[str]:
+    yield f"{totals.events:,} events in {totals.seconds:.1f} s"
+    if metrics["events"] > totals.events:
         yield f"{metrics['events']:,} with those of the loaded model"
     yield f"{metrics['scored']:,} scored"
     counts = {
@@ -46,8 +47,8 @@ def _counts(metrics: Metrics, work: Work) -> Iterator[str]:
         yield "drift seen " + ("once" if drifts == 1 else f"{drifts:,} times")
 
 
-def _scores(metrics: Metrics, screen: Screen) -> Table:
-    table, spans = screen.table("", "all", "recent"), (metrics, metrics["recent"])
+def _scores(metrics: _Metrics, printer: TablePrinter) -> Table:
+    table, spans = printer.table("", "all", "recent"), (metrics, metrics["recent"])
     table.add_row("accuracy", *(_percent(span["accuracy"]) for span in spans), style="bold green")
     for key, name in _BASELINES.items():
         table.add_row(
@@ -59,18 +60,18 @@ def _scores(metrics: Metrics, screen: Screen) -> Table:
     return table
 
 
-def _classes(metrics: Metrics, screen: Screen) -> Table:
-    table = screen.table("class", "events", "precision", "recall", "F1")
+def _classes(metrics: _Metrics, printer: TablePrinter) -> Table:
+    table = printer.table("class", "events", "precision", "recall", "F1")
     table.add_column("most often taken for", overflow="fold")
     ranked = sorted(metrics["classes"].items(), key=lambda item: (-item[1]["support"], item[0]))
     for name, scores in ranked[:_MOST_CLASSES]:
         mistakes = {k: n for k, n in metrics["confusion"].get(name, {}).items() if n and k != name}
         worst = max(mistakes, key=mistakes.__getitem__, default=None)
         table.add_row(
-            screen.safe(name[:40]),
+            printer.escape(name[:40]),
             f"{scores['support']:,}",
             *(_percent(scores[key]) for key in ("precision", "recall", "f1")),
-            "" if worst is None else screen.safe(f"{worst[:40]} ({mistakes[worst]:,})"),
+            "" if worst is None else printer.escape(f"{worst[:40]} ({mistakes[worst]:,})"),
         )
     if len(ranked) > _MOST_CLASSES:
         table.add_row(f"and {len(ranked) - _MOST_CLASSES} more", style="dim")

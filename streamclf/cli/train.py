@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamclf.cli.inputs import add_input_arguments, input_paths, tell
+from streamclf.cli.arguments import add_input_arguments, input_paths
+from streamclf.cli.reporting import run_with_progress, warn
 from streamclf.errors import UserError
 
 if TYPE_CHECKING:
@@ -26,35 +27,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config) -> int:
-    from streamclf.cli.feeding import engine_for, feed, need_records, write_metrics
+    from streamclf.files.file_stream import FileStream
     from streamclf.files.outputs import check_outputs
-    from streamclf.files.stream import Stream
+    from streamclf.files.runner import engine_for, require_records, write_record
     from streamclf.persist.snapshot import SHUFFLED
 
     check_outputs({}, input_paths(args), model=args.save)
     engine = engine_for(args.files, config, args.load)
-    stream = Stream(
-        args.files, engine.config, order=args.order, shuffle=True, known=engine.fields, note=tell
+    stream = FileStream(
+        args.files, engine.config, order=args.order, shuffle=True, known=engine.fields, warn=warn
     )
 
     def prepare(batch: Batch) -> Encoded:
+        # Every row of a table is an example, even where ids repeat.
         batch.distinct = batch.anonymous = not stream.is_mail
         return engine.prepare(batch)
 
-    work = feed(stream, engine.process, prepare=prepare)
-    need_records(work, args.files)
+    totals = run_with_progress(stream, engine.process, prepare=prepare)
+    require_records(totals, args.files)
     engine.finish()
     metrics = engine.metrics()
     if not metrics["learned"]:
         label = engine.config.fields.label
         raise UserError(f"no event has a label in {label!r}; choose another field with --label")
-    # A mail stays remembered so that `filter --learn` can correct it.
+    # A mail stays in the join store so that `filter --learn` can correct it.
     engine.snapshot({SHUFFLED: not stream.is_mail}, remembered=stream.is_mail).save(args.save)
     if args.json:
-        write_metrics(sys.stdout.buffer, metrics)
+        write_record(sys.stdout.buffer, metrics)
     else:
         from streamclf.cli.summary import print_summary
 
         title = f"{args.save}, model {engine.config.model}, scored as it learned"
-        print_summary(metrics, title, work, sys.stdout)
+        print_summary(metrics, title, totals, sys.stdout)
     return 0

@@ -1,4 +1,4 @@
-"""How to read a table that does not speak for itself."""
+"""These settings say how to read a table that does not speak for itself."""
 
 from typing import Literal
 
@@ -10,6 +10,8 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class FilesConfig(Section):
+    """These are the `files.*` settings. What is None is inferred from each file."""
+
     encoding: str | None = None
     separator: str | None = None
     quotes: bool = True

@@ -1,4 +1,4 @@
-"""The settings of the HTTP server, its logs, and the service that has no broker."""
+"""These are the settings of the HTTP server, its logs, and the service that has no broker."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,8 @@ from streamclf.errors import UserError
 
 
 class HttpConfig(Section):
+    """The `http.*` settings give the address, who may use it, and the limits on requests."""
+
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8000, ge=0, le=65_535)
     token: SecretStr | None = Field(None, exclude=True)
@@ -21,12 +23,12 @@ class HttpConfig(Section):
 
     @property
     def url(self) -> str:
-        """Where a client on this machine finds the service."""
+        """Give the address at which a client on this machine finds the service."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     def secret(self) -> str | None:
-        """The token, from wherever it was given."""
+        """Give the token, from the setting or from its file."""
         if self.token_file:
             token = self.token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
         elif self.token is not None:
@@ -48,10 +50,14 @@ class HttpConfig(Section):
 
 
 class StateConfig(Section):
+    """The `state.*` settings say where a service with no broker keeps its journal."""
+
     dir: Path | None = None
     journal_mb: PositiveInt = 64
 
 
 class LogConfig(Section):
+    """These are the `log.*` settings. The `auto` format is text on a terminal, and else JSON."""
+
     format: Literal["auto", "json", "text"] = "auto"
     level: Literal["debug", "info", "warning", "error"] = "info"

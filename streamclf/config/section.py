@@ -1,4 +1,4 @@
-"""What every part of the configuration has in common."""
+"""Every part of the configuration builds on this base class and these types."""
 
 import re
 from typing import Annotated, Any
@@ -9,6 +9,8 @@ _MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_00
 
 
 class Section(BaseModel):
+    """A section is frozen, refuses unknown keys, and quotes no value in its errors."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -20,7 +22,7 @@ class Section(BaseModel):
 
 
 def milliseconds(duration: str) -> int:
-    """The length of a duration such as "30d"."""
+    """Give the length of a duration such as "30d"."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)", duration.strip())
     if not match:
         raise ValueError('should be a number and a unit (ms, s, m, h, d or w), such as "30d"')
@@ -43,6 +45,8 @@ def _split(value: Any) -> Any:
 
 
 Duration = Annotated[str, BeforeValidator(_duration)]
+"""A duration is a number and a unit, such as "30d". It is kept as written."""
 CountOrDuration = Annotated[PositiveInt | str, BeforeValidator(_count_or_duration)]
+"""A bare number counts events, and anything else is a duration."""
 StringList = Annotated[tuple[str, ...], BeforeValidator(_split)]
-"""A list, or one string with commas."""
+"""A list may also be given as one string with commas."""

@@ -1,4 +1,4 @@
-"""Where settings come from: a file, then the environment, then the command line."""
+"""Settings come from a file, then the environment, then the command line. The last one wins."""
 
 import argparse
 import difflib
@@ -16,6 +16,7 @@ _PREFIX = "STREAMCLF_"
 
 
 def from_command_line(args: argparse.Namespace) -> Config:
+    """Gather the settings from all three sources, and validate them."""
     settings: dict[str, Any] = {}
     if args.config:
         try:
@@ -43,7 +44,7 @@ def from_command_line(args: argparse.Namespace) -> Config:
 
 
 def validate(settings: Mapping[str, Any]) -> Config:
-    """A `Config`, or a `UserError` that names the first key at fault."""
+    """Make a `Config`, or raise a `UserError` that names the first key at fault."""
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -60,7 +61,7 @@ def validate(settings: Mapping[str, Any]) -> Config:
 
 
 def keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
-    """Every dotted key."""
+    """Yield every dotted key."""
     for name, info in section.model_fields.items():
         if isinstance(info.default, BaseModel):
             yield from keys(type(info.default), f"{prefix}{name}.")
@@ -79,6 +80,7 @@ def put(settings: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _environment() -> Iterator[tuple[str, str]]:
+    """Yield the settings that variables give, where STREAMCLF_HTTP__PORT is `http.port`."""
     for variable, value in sorted(os.environ.items()):
         key = variable.removeprefix(_PREFIX).lower().replace("__", ".")
         # Kubernetes sets STREAMCLF_PORT and the like for a Service of that name.
@@ -87,7 +89,7 @@ def _environment() -> Iterator[tuple[str, str]]:
 
 
 def _parse(value: str) -> Any:
-    """A TOML list or table if it is one; otherwise text, which pydantic reads by the key's type."""
+    """Read a TOML list, table or quoted string. Pydantic reads other text by the key's type."""
     if value.startswith(("[", "{", '"')):
         try:
             return tomllib.loads(f"value = {value}")["value"]

@@ -1,4 +1,4 @@
-"""Cautious three-way verdicts on a two-class stream."""
+"""These settings turn the probabilities of a two-class stream into cautious verdicts."""
 
 from typing import Self
 
@@ -8,6 +8,12 @@ from streamclf.config.section import Section
 
 
 class VerdictsConfig(Section):
+    """These are the `verdicts.*` settings.
+
+    The verdict is the `positive` class from the probability `above` up, and the other class from
+    `below` down. In between, and until each class has `min_examples`, it is unsure.
+    """
+
     positive: str = "spam"
     above: float = Field(0.99, gt=0, le=1)
     below: float = Field(0.2, ge=0, lt=1)

@@ -1,4 +1,4 @@
-"""Making, joining and reordering `Cells`."""
+"""These functions make, filter, reorder and join `Cells`."""
 
 import math
 from collections.abc import Sequence
@@ -8,52 +8,62 @@ from numpy.typing import NDArray
 
 from streamclf.config.stream import FieldsConfig
 from streamclf.features.strings import trim
-from streamclf.files.numbers import UNREAD
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
 from streamclf.jit.arrays import extend
 from streamclf.records.batch import CELL, Cells, field_key
+from streamclf.records.numbers.plain import UNREAD
 
 SPANS = ("name", "name_end", "begin", "end")
+"""These fields of a cell are places in its text."""
 
 
 def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArray, bytes]:
-    """The cell that each column's values start from, and the text that must open their batch."""
-    spelled = {fields.id, fields.label, *fields.categorical, *fields.text, *fields.mail}
-    spelled.update(fields.ignore)
+    """Make a template cell for each column, and the text of names that must open their batch.
+
+    The values of a column whose kind the settings declare are left as written. The others start as
+    `UNREAD`.
+    """
+    verbatim = {fields.id, fields.label, *fields.categorical, *fields.text, *fields.mail}
+    verbatim.update(fields.ignore)
     encoded = [name.encode() for name in names]
     lengths = np.array([len(name) for name in encoded])
     cells = np.zeros(len(names), CELL)
     cells["key"] = [field_key(name) for name in names]
     cells["name"] = (np.cumsum(lengths) - lengths) * (lengths > 0)
     cells["name_end"] = cells["name"] + lengths
-    cells["number"] = [np.nan if name in spelled else UNREAD for name in names]
+    cells["number"] = [np.nan if name in verbatim else UNREAD for name in names]
     return cells, b"".join(encoded) + b"\n"
 
 
 def name_of(records: Cells, at: int) -> str:
+    """Give the field name of the cell at index `at`."""
     cell = records.cells[at]
     return records.text[cell.name : cell.name_end].tobytes().decode(errors="replace")
 
 
-def starts_of(counts: NDArray[np.int64 | np.bool_]) -> Ints:
+def running_starts(counts: NDArray[np.int64 | np.bool_]) -> Ints:
+    """Give where each of some consecutive runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
-def keep(records: Cells, wanted: NDArray[np.bool_]) -> Cells:
-    """The same records, with only the wanted cells."""
-    return Cells(starts_of(wanted)[records.starts], records.cells.compress(wanted), records.text)
+def select_cells(records: Cells, wanted: NDArray[np.bool_]) -> Cells:
+    """Give the same records with only the wanted cells."""
+    return Cells(
+        running_starts(wanted)[records.starts], records.cells.compress(wanted), records.text
+    )
 
 
-def take(records: Cells, rows: Ints) -> Cells:
-    """Some of the records, in any order. They share the text."""
+def select_rows(records: Cells, rows: Ints) -> Cells:
+    """Give some of the records, in any order. They share the text."""
     counts = records.starts[rows + 1] - records.starts[rows]
-    starts = starts_of(counts)
+    starts = running_starts(counts)
     at = np.repeat(records.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
     return Cells(starts, records.cells.take(at), records.text)
 
 
-def joined(parts: Sequence[Cells]) -> Cells:
-    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
+def concatenate_cells(parts: Sequence[Cells]) -> Cells:
+    """Put the records of several parts end to end."""
+    starts = running_starts(np.concatenate([np.diff(part.starts) for part in parts]))
     cells = np.empty(starts[-1], CELL)
     at = shift = 0
     for part in parts:
@@ -66,27 +76,27 @@ def joined(parts: Sequence[Cells]) -> Cells:
 
 
 def compact(records: Cells) -> Cells:
-    """The same records with a text of their own, which holds only what they use."""
+    """Give the records a text of their own, which holds only what they use."""
     cells = records.cells.view(np.uint8).copy().view(CELL)  # Far quicker than field by field.
     size = (cells["name_end"] - cells["name"] + cells["end"] - cells["begin"]).sum(dtype=np.int64)
     text = np.empty(size, np.uint8)
-    return Cells(records.starts, cells, text[: _move(cells, records.text, text)])
+    return Cells(records.starts, cells, text[: _copy_spans(cells, records.text, text)])
 
 
 @kernel
-def _move(cells: StructArray, old: Bytes, new: Bytes) -> int:
-    """Copy each cell's name and value to `new`, and point the cell there."""
+def _copy_spans(cells: StructArray, source: Bytes, target: Bytes) -> int:
+    """Copy each cell's name and value to `target`, point the cell there, and return the size."""
     at = 0
     for cell in cells:
-        middle = extend(new, at, old, cell.name, cell.name_end)
-        end = extend(new, middle, old, cell.begin, cell.end)
+        middle = extend(target, at, source, cell.name, cell.name_end)
+        end = extend(target, middle, source, cell.begin, cell.end)
         cell.name, cell.name_end, cell.begin, cell.end = at, middle, middle, end
         at = end
     return at
 
 
 def find(records: Cells, name: str) -> Ints:
-    """The index of each record's cell for a field; -1 where it has none."""
+    """Give the index of each record's cell for a field, or -1 where it has no value."""
     found = np.full(len(records.starts) - 1, -1)
     _find(records, field_key(name), found)
     return found

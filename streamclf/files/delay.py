@@ -1,4 +1,4 @@
-"""Labels that come late: each leaves its event and follows as a feedback record."""
+"""To simulate late labels, each is taken off its event and follows as a feedback record."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.files.cells import column_cells, compact, find, keep
-from streamclf.files.chunk import Chunk, joined
+from streamclf.files.cells import column_cells, compact, find, select_cells
+from streamclf.files.chunk import Chunk, concatenate_chunks
 from streamclf.jit import Bytes, Ints, StructArray, kernel
 from streamclf.jit.hashing import SEED, digest
 from streamclf.records.batch import CELL, Cells, as_bytes
@@ -16,51 +16,52 @@ from streamclf.records.labels import is_blank
 
 
 def delayed(chunks: Iterable[Chunk], delay: int, fields: FieldsConfig) -> Iterator[Chunk]:
-    """Each label comes after `delay` more readable records, or else at the end."""
-    waiting: deque[tuple[Chunk, Ints]] = deque()
+    """Send each label after `delay` more readable records, or else at the end."""
+    pending: deque[tuple[Chunk, Ints]] = deque()  # Feedback, and the count at which each is due.
     passed = 0
     for chunk in chunks:
         clock = passed + np.cumsum(chunk.readable())
         passed = int(clock[-1])
-        events, labels, rows = _part(chunk, fields)
+        events, labels, rows = _split_off_labels(chunk, fields)
         if len(rows):
-            waiting.append((labels, clock[rows] + delay))
+            pending.append((labels, clock[rows] + delay))
         parts, times = [events], [clock]
-        while waiting and waiting[0][1][0] <= passed:
-            labels, due = waiting.popleft()
+        while pending and pending[0][1][0] <= passed:
+            labels, due = pending.popleft()
             count = int(np.searchsorted(due, passed, "right"))
-            parts.append(labels.take(np.arange(count)))
+            parts.append(labels.select(np.arange(count)))
             times.append(due[:count])
             if count < len(due):
-                waiting.appendleft((labels.take(np.arange(count, len(due))), due[count:]))
-        yield joined(parts).take(np.argsort(np.concatenate(times), kind="stable"))
-    for labels, _ in waiting:
+                pending.appendleft((labels.select(np.arange(count, len(due))), due[count:]))
+        yield concatenate_chunks(parts).select(np.argsort(np.concatenate(times), kind="stable"))
+    for labels, _ in pending:
         yield labels
 
 
-def _part(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk, Ints]:
-    """The events without their labels, the feedback, and the row that each feedback is for."""
+def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk, Ints]:
+    """Return the events without their labels, the feedback, and the row that each is for."""
     records = chunk.records
     ids, labels = find(records, fields.id), find(records, fields.label)
     # An id and a label alone are feedback already.
     is_event = (ids < 0) | (np.diff(records.starts) > 2)
     rows = np.flatnonzero((labels >= 0) & is_event & chunk.readable())
-    rows = rows[~_blank(records.cells.take(labels[rows]), records.text)]
+    rows = rows[~_are_blank(records.cells.take(labels[rows]), records.text)]
     wanted = np.ones(len(records.cells), bool)
     wanted[labels[rows]] = False
     origins = chunk.origins.take(rows)
     origins["feedback"] = chunk.origins["label_delayed"][rows] = True
-    feedback = _feedback(records, ids[rows], labels[rows], origins["position"], fields)
+    feedback = _feedback_records(records, ids[rows], labels[rows], origins["position"], fields)
     return (
-        replace(chunk, records=keep(records, wanted)),
+        replace(chunk, records=select_cells(records, wanted)),
         replace(chunk, records=feedback, origins=origins, errors={}, documents=None),
         rows,
     )
 
 
-def _feedback(
+def _feedback_records(
     records: Cells, ids: Ints, labels: Ints, positions: Ints, fields: FieldsConfig
 ) -> Cells:
+    """Pair the cells at `ids` and `labels`. An event with no id is named by its position."""
     template, name = column_cells([fields.id], fields)
     template["name"] += len(records.text)
     template["name_end"] += len(records.text)
@@ -72,19 +73,19 @@ def _feedback(
     return compact(Cells(np.arange(len(ids) + 1) * 2, pairs.ravel(), text))
 
 
-def _blank(labels: StructArray, text: Bytes) -> np.ndarray:
-    """Which labels only spell that there is none, such as "NA"."""
+def _are_blank(labels: StructArray, text: Bytes) -> np.ndarray:
+    """Say which label cells only spell that there is no label, as "N/A" does."""
     hashes = np.empty(len(labels), np.int64)
-    _hash(labels, text, hashes)
+    _hash_texts(labels, text, hashes)
     distinct, first = np.unique(hashes, return_index=True)
-    spellings = (
+    texts = (
         text[cell.begin : cell.end].tobytes().decode(errors="replace") for cell in labels[first]
     )
-    blank = distinct[[is_blank(spelling.strip()) for spelling in spellings]]
+    blank = distinct[[is_blank(label.strip()) for label in texts]]
     return np.asarray(np.isin(hashes, blank) & np.isnan(labels["number"]))
 
 
 @kernel
-def _hash(cells: StructArray, text: Bytes, hashes: Ints) -> None:
+def _hash_texts(cells: StructArray, text: Bytes, hashes: Ints) -> None:
     for at in range(len(cells)):
         hashes[at] = digest(SEED, text, cells[at].begin, cells[at].end)

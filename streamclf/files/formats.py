@@ -1,41 +1,56 @@
-"""The reader for each kind of file."""
+"""This module picks the reader for a file, by its content."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import Protocol
 
 from streamclf.errors import UserError
-from streamclf.files.delimited import Delimited
-from streamclf.files.jsontext import OPENING, SPREAD, JsonText
+from streamclf.files.chunk import Chunk
+from streamclf.files.context import ReadContext
+from streamclf.files.delimited.csv_reader import CsvReader
+from streamclf.files.json_reader import JSON_START, MULTILINE_START, JsonReader
 from streamclf.files.lines import CODE_PAGES, UNICODE, as_utf8, whole_lines
-from streamclf.files.reading import Reader, Reading
 from streamclf.files.source import Source
 
-_JSON = {".json", ".jsonl", ".ndjson"}
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
-def reader_of(source: Source, reading: Reading) -> Reader:
-    """Reads as far as the header."""
+class FormatReader(Protocol):
+    """A reader turns one file of some format into chunks."""
+
+    unit: str
+    """The `line` of a record's origin counts these: "line" or "row"."""
+    columns: list[str] | None
+    """These are the fields of the header, or None if each record has its own."""
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Read the records. A chunk may be empty."""
+
+
+def open_reader(source: Source, context: ReadContext) -> FormatReader:
+    """Make the file's reader, which reads as far as the header."""
     # Only those who use them pay for importing the libraries.
     if source.kind == "parquet":
-        from streamclf.files.parquet import Parquet
+        from streamclf.files.parquet_reader import ParquetReader
 
-        return Parquet(source, reading)
+        return ParquetReader(source, context)
     if source.kind == "workbook":
-        from streamclf.files.workbook import AS_WRITTEN, sheet_as_csv
+        from streamclf.files.workbook import CSV_SETTINGS, sheet_as_csv
 
-        settings = reading.settings.model_copy(update=AS_WRITTEN)
-        return Delimited(sheet_as_csv(source, reading), replace(reading, settings=settings), "row")
-    return _text_reader(source, reading)
+        settings = context.settings.model_copy(update=CSV_SETTINGS)
+        return CsvReader(sheet_as_csv(source, context), replace(context, settings=settings), "row")
+    return _text_reader(source, context)
 
 
-def _text_reader(source: Source, reading: Reading) -> Reader:
-    json = not _JSON.isdisjoint(source.suffixes) or source.starts_with(b'{"')
-    encodings = UNICODE if json else UNICODE + CODE_PAGES
-    blocks = as_utf8(source.blocks(), encodings, reading)
+def _text_reader(source: Source, context: ReadContext) -> FormatReader:
+    is_json = not _JSON_SUFFIXES.isdisjoint(source.suffixes) or source.starts_with(b'{"')
+    encodings = UNICODE if is_json else UNICODE + CODE_PAGES
+    blocks = as_utf8(source.blocks(), encodings, context)
     head = next(blocks, b"")
     if not head:
         raise UserError(f"{source.name} is empty")
     blocks = chain([head], blocks)
-    if json or OPENING.match(head):
-        return JsonText(blocks, spread=bool(SPREAD.match(head)))
-    return Delimited(whole_lines(blocks), reading)
+    if is_json or JSON_START.match(head):
+        return JsonReader(blocks, multiline=bool(MULTILINE_START.match(head)))
+    return CsvReader(whole_lines(blocks), context)

@@ -1,4 +1,4 @@
-"""Blocks of bytes in any encoding, as blocks of whole lines in UTF-8."""
+"""These functions turn blocks of bytes in any encoding into blocks of whole lines in UTF-8."""
 
 import codecs
 import re
@@ -7,12 +7,12 @@ from itertools import chain
 
 from streamclf import limits
 from streamclf.errors import UserError
-from streamclf.files.reading import Reading
+from streamclf.files.context import ReadContext
 
 _CURE = "set files.encoding"
 # UTF-8 uses neither byte, so they can mark the records that the readers must reject.
 UNDECODABLE, TOO_LONG = b"\xff", b"\xfe"
-FLAWS = {
+MARK_ERRORS = {
     UNDECODABLE: f"has bytes that are not in the file's encoding; if many do, {_CURE}",
     TOO_LONG: f"is longer than {limits.RECORD_BYTES >> 20} MiB",
 }
@@ -21,31 +21,35 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 _SAMPLE_BYTES = 1 << 13
-_WIDE = re.compile(rb".?\0")  # How UTF-16 starts when it has no byte-order mark.
+"""The encoding is detected from this much, around the first byte that is not plain ASCII."""
+_UTF16_START = re.compile(rb".?\0")  # How UTF-16 starts when it has no byte-order mark.
 _NOT_PLAIN = re.compile(rb"\A.?\0|[\x80-\xff]")
 
+# This surrogate becomes `UNDECODABLE` when the text is encoded with "surrogateescape".
 codecs.register_error("streamclf-mark", lambda error: ("\udcff", error.end))
 
 
-def as_utf8(blocks: Iterator[bytes], choices: Iterable[str], reading: Reading) -> Iterator[bytes]:
-    """ASCII reads the same in all `choices`, so the first other text settles the encoding."""
-    encoding = reading.settings.encoding
+def as_utf8(
+    blocks: Iterator[bytes], choices: Iterable[str], context: ReadContext
+) -> Iterator[bytes]:
+    """Transcode the blocks. ASCII reads alike in all `choices`, so the first other text decides."""
+    encoding = context.settings.encoding
     for block in blocks:
-        if not encoding and block.isascii() and not _WIDE.match(block):
+        if not encoding and block.isascii() and not _UTF16_START.match(block):
             yield block
             continue
         if not encoding:
-            encoding = _encoding(block, choices)
+            encoding = _detect_encoding(block, choices)
             if encoding not in UNICODE:
-                reading.note(f"is not UTF-8, so it is read as {encoding}; if wrong, {_CURE}")
+                context.warn(f"is not UTF-8, so it is read as {encoding}; if wrong, {_CURE}")
         try:
             for text in codecs.iterdecode(chain([block], blocks), encoding, "streamclf-mark"):
                 yield text.replace("\ufeff", "").encode(errors="surrogateescape")
         except UnicodeError:
-            raise UserError(f"{reading.file} is not in {encoding}; {_CURE}") from None
+            raise UserError(f"{context.file} is not in {encoding}; {_CURE}") from None
 
 
-def _encoding(block: bytes, choices: Iterable[str]) -> str:
+def _detect_encoding(block: bytes, choices: Iterable[str]) -> str:
     import chardet
 
     first = _NOT_PLAIN.search(block)
@@ -58,7 +62,7 @@ def _encoding(block: bytes, choices: Iterable[str]) -> str:
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each block ends with a line end. A line past the limit is dropped, and leaves its mark."""
+    """Recut blocks at line ends. A line past the limit is dropped, and leaves `TOO_LONG`."""
     pieces: list[bytes] = []
     size = 0
     for block in blocks:
@@ -75,7 +79,7 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield (TOO_LONG if size > limits.RECORD_BYTES else b"".join(pieces)) + b"\n"
 
 
-def flaw(record: bytes) -> str | None:
-    """Why a marked record is rejected."""
+def marked_error(record: bytes) -> str | None:
+    """Say why a record that has a mark is rejected, or return None if it has none."""
     marks = (TOO_LONG, UNDECODABLE)
-    return next((FLAWS[mark] for mark in marks if mark in record), None)
+    return next((MARK_ERRORS[mark] for mark in marks if mark in record), None)

@@ -1,17 +1,16 @@
-"""Output files that replace nothing until they are complete, and never replace an input."""
+"""An output file replaces nothing until it is complete, and never replaces an input."""
 
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from streamclf.errors import UserError
+from streamclf.persist.atomic import draft_path, replacing
 
-STANDARD = Path("-")
+STANDARD_STREAM = Path("-")
 
 
 def check_outputs(
@@ -32,61 +31,49 @@ def check_outputs(
             continue
         if any(_overwrites(path, source) for source in read):
             raise UserError(f"{option} {path} would overwrite an input; choose another name")
-        if fault := _unwritable(path):
+        if fault := _why_unwritable(path):
             raise UserError(f"{option} {path} cannot be written ({fault}); choose another place")
 
 
 @contextmanager
-def writing(path: Path, live: bool = False) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if all goes well.
+def open_output(path: Path, live: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` if the block ends well.
 
     A `live` output with no earlier file to protect is written in place, to be read as it grows.
     """
-    if path == STANDARD:
+    if path == STANDARD_STREAM:
         yield sys.stdout.buffer
         return
     if _is_device(path) or (live and not path.exists()):
         with path.open("ab") as file:
             yield file
         return
-    path = path.resolve()
-    draft = _draft(path)
-    try:
-        with draft.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _draft(path: Path) -> Path:
-    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+    with replacing(path) as file:
+        yield file
 
 
 def _is_device(path: Path) -> bool:
-    """Whether it is something to write through, rather than a file to replace."""
+    """Say whether it is something to write through, rather than a file to replace."""
     descriptor = str(path).startswith(("/dev/std", "/dev/fd/"))
-    return path == STANDARD or descriptor or path.is_char_device() or path.is_fifo()
+    return path == STANDARD_STREAM or descriptor or path.is_char_device() or path.is_fifo()
 
 
 def _overwrites(output: Path, source: Path) -> bool:
     try:
         if source.is_dir():
             return output.exists() and output.resolve().is_relative_to(source.resolve())
-        status = os.fstat(0) if source == STANDARD else source.stat()
+        status = os.fstat(0) if source == STANDARD_STREAM else source.stat()
         return os.path.samestat(output.stat(), status)
     except OSError:
         return False
 
 
-def _unwritable(path: Path) -> str | None:
+def _why_unwritable(path: Path) -> str | None:
     if path.is_dir():
         return "it is a folder"
     if path.exists() and not os.access(path, os.W_OK):
         return "it is read-only"
-    draft = _draft(path.resolve())
+    draft = draft_path(path.resolve())
     try:
         draft.touch(exist_ok=False)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""A spreadsheet's sheet, written out as CSV so that one reader serves both."""
+"""A spreadsheet's sheet is written out as CSV, so that one reader serves both."""
 
 import csv
 import io
@@ -9,34 +9,35 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamclf.errors import UserError
-from streamclf.files.header import SEARCHED_LINES
-from streamclf.files.names import listed
-from streamclf.files.reading import Reading
+from streamclf.files.column_names import format_names
+from streamclf.files.context import ReadContext
+from streamclf.files.delimited.header import SEARCHED_LINES
 from streamclf.files.source import Source
 
-AS_WRITTEN = {"separator": ",", "quotes": True}
-_ROWS = 4096
+CSV_SETTINGS = {"separator": ",", "quotes": True}
+"""That CSV is read with these, whatever the user has set for other files."""
+_BLOCK_ROWS = 4096
 
 
-def sheet_as_csv(source: Source, reading: Reading) -> Iterator[bytes]:
-    """Blocks of whole lines."""
+def sheet_as_csv(source: Source, context: ReadContext) -> Iterator[bytes]:
+    """Yield the sheet as blocks of whole lines."""
     try:
-        rows = _sheet(CalamineWorkbook.from_filelike(source.seekable()), reading).iter_rows()
+        rows = _choose_sheet(CalamineWorkbook.from_filelike(source.seekable()), context).iter_rows()
     except CalamineError as error:
         raise source.damaged(error) from None
-    while block := list(islice(rows, _ROWS)):
+    while block := list(islice(rows, _BLOCK_ROWS)):
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_spelled, row) for row in block)
+        csv.writer(text, lineterminator="\n").writerows(map(_csv_value, row) for row in block)
         yield text.getvalue().encode()
 
 
-def _sheet(book: CalamineWorkbook, reading: Reading) -> Any:
-    """By default the first that names a known field, or else the first that is not empty."""
-    wanted = reading.settings.sheet
+def _choose_sheet(book: CalamineWorkbook, context: ReadContext) -> Any:
+    """Take `files.sheet`, or the first that names a known field, or the first with content."""
+    wanted = context.settings.sheet
     if wanted is not None:
         if wanted not in book.sheet_names:
-            sheets = listed(book.sheet_names)
-            raise UserError(f"{reading.file} has no sheet {wanted!r}; files.sheet may be {sheets}")
+            sheets = format_names(book.sheet_names)
+            raise UserError(f"{context.file} has no sheet {wanted!r}; files.sheet may be {sheets}")
         return book.get_sheet_by_name(wanted, load_merged_cells=False)
     visible = [
         sheet.name
@@ -47,20 +48,20 @@ def _sheet(book: CalamineWorkbook, reading: Reading) -> Any:
     for name in visible:
         other = book.get_sheet_by_name(name, load_merged_cells=False)
         top = islice(other.iter_rows(), SEARCHED_LINES) if other.height else ()
-        known = any(reading.names.recognised(map(str, row)) for row in top)
+        known = any(context.matcher.count_known(map(str, row)) for row in top)
         if other.height and (known or not chosen):
             chosen, sheet = name, other
         if known:
             break
     if not chosen:
-        raise UserError(f"{reading.file} is empty")
+        raise UserError(f"{context.file} is empty")
     if others := [name for name in visible if name != chosen]:
-        reading.note(f"is read from sheet {chosen!r}; set files.sheet for {listed(others)}")
+        context.warn(f"is read from sheet {chosen!r}; set files.sheet for {format_names(others)}")
     return sheet
 
 
-def _spelled(value: Any) -> Any:
-    """A sheet holds every number as a double, but shows 12 as 12."""
+def _csv_value(value: Any) -> Any:
+    """Spell a cell as the sheet shows it: every number is a double there, but 12 is 12."""
     if isinstance(value, float):
         if value.is_integer() and abs(value) < 1e15:
             return int(value)

@@ -1,4 +1,4 @@
-"""Looking at several bytes of a text at once, for kernels."""
+"""Intrinsics that let a kernel look at several bytes of a text at once."""
 
 from typing import Any
 
@@ -7,11 +7,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-WIDTH = 16
-"""How far `first_of` looks, and so how much padding its text needs."""
+SCAN_BYTES = 16
+"""`find_first_of` loads this many bytes, so its text needs as much padding at the end."""
 
 
 def _load(context: Any, builder: Any, array: Any, values: Any, kind: Any, size: int) -> Any:
+    """Emit an unaligned load of `size` bytes from `text[at]`, as the LLVM type `kind`."""
     text, at = context.make_array(array)(context, builder, values[0]), values[1]
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, builder.add(at, at.type(size - 1)), text.nitems)
@@ -19,8 +20,8 @@ def _load(context: Any, builder: Any, array: Any, values: Any, kind: Any, size: 
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def word(_: Any, text: Any, at: Any) -> Any:
-    """`text[at:at + 8]` as a number, the first byte lowest."""
+def load_uint64(_: Any, text: Any, at: Any) -> Any:
+    """Read `text[at:at + 8]` as a little-endian number."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return _load(context, builder, text, values, ir.IntType(64), 8)
@@ -29,16 +30,18 @@ def word(_: Any, text: Any, at: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def first_of(_: Any, text: Any, at: Any, a: Any, b: Any, c: Any) -> Any:
-    """How many bytes from `at` on are none of these three; `WIDTH` at most."""
+def find_first_of(_: Any, text: Any, at: Any, a: Any, b: Any, c: Any) -> Any:
+    """Count the bytes from `at` to the first `a`, `b` or `c`, up to `SCAN_BYTES`."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), WIDTH)
-        seen = _load(context, builder, text, values, vector, WIDTH)
-        found = ir.IntType(WIDTH)(0)
+        vector = ir.VectorType(ir.IntType(8), SCAN_BYTES)
+        seen = _load(context, builder, text, values, vector, SCAN_BYTES)
+        found = ir.IntType(SCAN_BYTES)(0)
         for byte in values[2:]:
             one = builder.insert_element(vector(None), byte, ir.IntType(32)(0))
-            wanted = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), WIDTH)(None))
+            wanted = builder.shuffle_vector(
+                one, one, ir.VectorType(ir.IntType(32), SCAN_BYTES)(None)
+            )
             equal = builder.icmp_unsigned("==", seen, wanted)
             found = builder.or_(found, builder.bitcast(equal, found.type))
         return builder.zext(builder.cttz(found, cgutils.false_bit), ir.IntType(64))

@@ -1,4 +1,4 @@
-"""Merges concurrent requests into one call of the engine.
+"""Concurrent requests are merged into one call of the engine, as in a group commit.
 
 There is no timer: a batch is whatever arrived while the one before it ran. A lone request goes at
 once, and batches grow with the load.
@@ -12,42 +12,45 @@ from contextlib import suppress
 from streamclf.runtime.service import Answer
 
 BATCH_RECORDS = 4096
+"""No more requests join a batch that has this many records."""
 
 _Request = tuple[Sequence[bytes], asyncio.Future[list[Answer]]]
 
 
-class Batcher:
-    """`work` gets the merged records, and the row of each in its own request, counted from 1."""
+class RequestBatcher:
+    """The batcher calls `work` with the records, and the row of each in its request, from 1."""
 
     def __init__(self, work: Callable[[list[bytes], list[int]], Awaitable[list[Answer]]]) -> None:
         self._work = work
-        self._waiting: deque[_Request] = deque()
+        self._queue: deque[_Request] = deque()
         self._running: asyncio.Task[None] | None = None
 
-    def ask(self, payloads: Sequence[bytes]) -> Awaitable[list[Answer]]:
-        """The answers to these records, which stay together and in order."""
+    def submit(self, payloads: Sequence[bytes]) -> Awaitable[list[Answer]]:
+        """Queue records, which stay together and in order, and give their answers to await."""
         if self._running is None:
             self._running = asyncio.create_task(self._drain())
         future = self._running.get_loop().create_future()
-        self._waiting.append((payloads, future))
+        self._queue.append((payloads, future))
         return future
 
     async def _drain(self) -> None:
         try:
-            while self._waiting:
-                await self._answer(*self._take())
+            while self._queue:
+                await self._run_batch(*self._next_batch())
         finally:
             self._running = None
 
-    def _take(self) -> tuple[list[_Request], list[bytes]]:
+    def _next_batch(self) -> tuple[list[_Request], list[bytes]]:
+        """Dequeue whole requests, and return them with their records end to end."""
         requests: list[_Request] = []
         merged: list[bytes] = []
-        while self._waiting and len(merged) < BATCH_RECORDS:
-            requests.append(self._waiting.popleft())
+        while self._queue and len(merged) < BATCH_RECORDS:
+            requests.append(self._queue.popleft())
             merged += requests[-1][0]
         return requests, merged
 
-    async def _answer(self, requests: list[_Request], merged: list[bytes]) -> None:
+    async def _run_batch(self, requests: list[_Request], merged: list[bytes]) -> None:
+        """Give each request its share of the answers, or the exception of the whole batch."""
         rows = [row for payloads, _ in requests for row in range(1, len(payloads) + 1)]
         try:
             answers = await self._work(merged, rows)

@@ -1,4 +1,4 @@
-"""A client for the HTTP API. It uses the standard library alone, so that it starts at once."""
+"""This is a client for the HTTP API. It needs only the standard library, so it starts at once."""
 
 import http.client
 import json
@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 from streamclf.errors import UserError, printable
 
 _BUSY = (429, 503)
+"""With these statuses the service has not taken the records, so they can be sent again."""
 _TOO_LARGE = 413
 _ANSWER_SECONDS = 120
+"""A service that is silent for this long has failed."""
 _IDLE_SECONDS = 2  # Less than any server keeps a connection open for.
 
 
@@ -20,7 +22,7 @@ class _TooLargeError(UserError):
 
 
 class Client:
-    """One connection to a service. Every failure is a `UserError`.
+    """A client holds one connection to a service. Every failure is a `UserError`.
 
     A service that is busy or restoring is asked again for `patience` seconds, and one that is not
     listening yet for `start_up` seconds. A request that may have been taken is never repeated.
@@ -70,7 +72,7 @@ class Client:
         return answers
 
     def request(self, path: str, body: bytes | None = None) -> Any:
-        """The decoded answer to a POST of `body`, or to a GET if there is none."""
+        """POST `body`, or GET if there is none, and return the decoded answer."""
         deadline, pause = time.monotonic() + self._patience, 0.05
         while True:
             status, answer = self._exchange(path, body)
@@ -84,6 +86,7 @@ class Client:
             pause = min(2 * pause, 1)
 
     def _exchange(self, path: str, body: bytes | None) -> tuple[int, Any]:
+        """Make one request, and return its status and its decoded body."""
         self._connect()
         try:
             method = "GET" if body is None else "POST"
@@ -103,6 +106,7 @@ class Client:
             raise UserError(f"{self.url} is not a streamclf service; check the address") from None
 
     def _connect(self) -> None:
+        """Connect, unless the connection is open and was used a moment ago."""
         if time.monotonic() - self._last_used > _IDLE_SECONDS:
             self._connection.close()
         deadline = time.monotonic() + self._start_up

@@ -1,4 +1,4 @@
-"""Who may ask: holders of the token, or programs on this machine, but never another site's page."""
+"""The token's holders may use the service, or else programs on this machine; other sites never."""
 
 import base64
 import hmac
@@ -10,25 +10,29 @@ from urllib.parse import urlsplit
 from streamclf.web.replies import Headers, RefusalError
 
 _PROBES = ("/healthz", "/readyz")
+"""These paths need no token."""
 _PAGES = ("/", "/docs")
+"""A link on another site may open these."""
 
 
 class Guard:
+    """The guard checks the token, and defends against cross-site requests and DNS rebinding."""
+
     def __init__(self, token: str | None, allowed_hosts: Iterable[str]) -> None:
         self._token = token.encode() if token else None
         self._sites = {host.lower().encode() for host in allowed_hosts}
-        self._names = {"localhost", *filter(None, map(_name, self._sites))}
+        self._names = {"localhost", *filter(None, map(_host_name, self._sites))}
 
     def check(self, path: str, headers: Headers) -> None:
-        """Raises `RefusalError` unless the request may go on."""
+        """Raise `RefusalError` unless the request may go on."""
         if self._is_from_another_site(path, headers):
             raise RefusalError(403, "another site's page may not use this service")
         if self._token is None:
             # A page can point its own name at 127.0.0.1, and is then of the same origin.
-            name = _name(headers.get(b"host", b"localhost"))
+            name = _host_name(headers.get(b"host", b"localhost"))
             if name not in self._names and not is_loopback(name):
                 raise RefusalError(403, "unknown Host; use localhost, or set http.allowed_hosts")
-        elif path not in _PROBES and not hmac.compare_digest(_offered(headers), self._token):
+        elif path not in _PROBES and not hmac.compare_digest(_offered_token(headers), self._token):
             raise RefusalError(
                 401,
                 "the token is missing or wrong; set http.token, send `Authorization: Bearer TOKEN`"
@@ -47,6 +51,7 @@ class Guard:
 
 @lru_cache(64)
 def is_loopback(address: str) -> bool:
+    """Say whether a text is an IP address of this machine's loopback interface."""
     try:
         return ipaddress.ip_address(address).is_loopback
     except ValueError:
@@ -54,16 +59,16 @@ def is_loopback(address: str) -> bool:
 
 
 @lru_cache(64)
-def _name(host: bytes) -> str:
-    """A Host header without its port."""
+def _host_name(host: bytes) -> str:
+    """Strip the port from a Host header."""
     try:
         return urlsplit("//" + host.decode("ascii")).hostname or ""
     except ValueError:
         return ""
 
 
-def _offered(headers: Headers) -> bytes:
-    """The bearer token, or the password of Basic authentication."""
+def _offered_token(headers: Headers) -> bytes:
+    """Give the bearer token, or the password of Basic authentication."""
     scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer":
         return credentials.strip()

@@ -1,4 +1,4 @@
-"""The OpenAPI document of a service, as it is configured."""
+"""This module builds the OpenAPI document of a service, as it is configured."""
 
 from typing import Any
 
@@ -22,6 +22,7 @@ _ERRORS = {
 
 
 def document(config: Config, queues: bool) -> _Node:
+    """Describe the API. A service that `queues` answers with receipts, not with predictions."""
     records = schemas.models(config.fields)
     _, definitions = models_json_schema(
         [(model, "validation") for model in [*records.values(), *schemas.ANSWERS]],

@@ -1,19 +1,49 @@
-"""The HTML pages. Each is one document, and its policy lets only its own scripts run."""
+"""These are the HTML pages. The policy of each lets only its own scripts run."""
 
 import base64
 import hashlib
 import html
-import importlib.util
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from string import Template
+from typing import Any
+
+import msgspec
+
+from streamclf.metrics.learning_curve import History
 
 _STATIC = Path(__file__).with_name("static")
+SWAGGER_FILES = {
+    name: _STATIC / "swagger-ui" / name for name in ("swagger-ui-bundle.js", "swagger-ui.css")
+}
+"""The API page loads these from /docs/NAME."""
 
 
-def charts_page(title: str, script: str, data: str = "null") -> str:
-    """The charts, driven by `script`. `data` is JSON for it to read."""
+@cache
+def dashboard(name: str) -> str:
+    """Give the live dashboard, which polls /dashboard.json."""
+    return _charts_page(name, "live.js")
+
+
+@cache
+def api_page() -> str:
+    """Give Swagger UI, pointed at /openapi.json."""
+    script = _read("api.js")
+    return Template(_read("api.html")).substitute(policy=_policy([script], "'self'"), script=script)
+
+
+def report_page(records: Sequence[dict[str, Any]], title: str, curve: History | None = None) -> str:
+    """Draw the charts of metrics records in one file. `curve` holds what came before them."""
+    curve = History(curve.points if curve else ())
+    for record in records:
+        curve.add(record)
+    data = {"metrics": records[-1] if records else None, "history": curve.points}
+    return _charts_page(title, "report.js", msgspec.json.encode(data).decode())
+
+
+def _charts_page(title: str, script: str, data: str = "null") -> str:
+    """Give the charts as one document, driven by `script`. `data` is JSON for it to read."""
     names = ["uplot/uPlot.iife.min.js", "elements.js", "plots.js", "panels.js", script]
     scripts = [_read(name) for name in names]
     return Template(_read("page.html")).substitute(
@@ -25,31 +55,12 @@ def charts_page(title: str, script: str, data: str = "null") -> str:
     )
 
 
-@cache
-def dashboard(name: str) -> str:
-    return charts_page(name, "live.js")
-
-
-@cache
-def api_page() -> str:
-    script = _read("api.js")
-    return Template(_read("api.html")).substitute(policy=_policy([script], "'self'"), script=script)
-
-
-@cache
-def swagger_ui() -> dict[str, Path]:
-    """Swagger UI's files, by name. Their package is not imported, as that would load FastAPI."""
-    spec = importlib.util.find_spec("fastapi_swagger")
-    assert spec
-    folder = Path(str(spec.origin)).with_name("resources")
-    return {name: folder / name for name in ("swagger-ui-bundle.js", "swagger-ui.css")}
-
-
 def _read(name: str) -> str:
     return (_STATIC / name).read_text(encoding="utf-8")
 
 
 def _policy(scripts: Sequence[str], files: str = "") -> str:
+    """Write a Content Security Policy that allows these inline scripts, and `files` as sources."""
     digests = (base64.b64encode(hashlib.sha256(text.encode()).digest()) for text in scripts)
     allowed = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
     return (

@@ -1,4 +1,4 @@
-"""GET /metrics: the metrics record, the worker's status and its requests, for Prometheus."""
+"""GET /metrics gives Prometheus the metrics record, the worker's status and its requests."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -12,6 +12,7 @@ from streamclf.web.monitor import Monitor
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
+"""Request durations are counted up to these bounds, in seconds."""
 
 # Name, place in the metrics record, and help.
 _COUNTERS = [
@@ -38,7 +39,9 @@ _SCORES = ["accuracy", "kappa", "kappa_temporal", "macro_f1", "log_loss", "roc_a
            "average_precision"]  # fmt: skip
 
 
-class Exporter:
+class PrometheusExporter:
+    """The exporter collects the monitor's latest metrics for a registry of its own."""
+
     def __init__(self, service: Service, monitor: Monitor) -> None:
         self._service, self._monitor = service, monitor
         self._registry = CollectorRegistry()
@@ -52,9 +55,10 @@ class Exporter:
             registry=self._registry,
         )
         self.timer = cache(requests.labels)
-        """The histogram for a path and a status."""
+        """This gives the histogram for a path and a status."""
 
     def render(self) -> bytes:
+        """Give every metric in the text exposition format."""
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
@@ -90,6 +94,7 @@ def _scores(metrics: Mapping[str, Any]) -> Iterator[Metric]:
 
 
 def _parts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
+    """Yield the gauges of each class and of each ensemble member."""
     for part, key, scores in (
         ("class", "classes", ("precision", "recall")),
         ("member", "members", ("accuracy", "weight")),
@@ -100,7 +105,7 @@ def _parts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
 
 
 def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float | None]) -> Metric:
-    """A score that is undefined has no sample."""
+    """Make a family of gauges, in which a score that is undefined has no sample."""
     family = GaugeMetricFamily(f"streamclf_{name}", about, labels=labels)
     for label_values, value in values.items():
         if value is not None:
@@ -109,5 +114,6 @@ def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float 
 
 
 def _at(metrics: Mapping[str, Any], place: str) -> Any:
+    """Look up a key such as "labels.waiting", whose section may be null."""
     section, _, key = place.rpartition(".")
     return (metrics[section] or {} if section else metrics).get(key)

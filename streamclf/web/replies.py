@@ -1,18 +1,19 @@
-"""JSON replies as bare ASGI messages, which cost a fraction of a framework's response object."""
+"""JSON replies go out as bare ASGI messages, at a fraction of a framework's cost."""
 
 import msgspec
 from starlette.types import Send
 
 Headers = dict[bytes, bytes]
 
-PROTECTION = {
+SECURITY_HEADERS = {
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
     "x-frame-options": "DENY",
     "cross-origin-resource-policy": "same-origin",
 }
+"""These stop a browser from caching, sniffing, framing or embedding what a view returns."""
 _JSON = (b"content-type", b"application/json")
-_ADVICE = {
+_STATUS_HEADERS = {
     # A browser asks for the token itself when it is offered Basic.
     401: [(b"www-authenticate", b'Basic realm="streamclf"'), (b"www-authenticate", b"Bearer")],
     405: [(b"allow", b"POST")],
@@ -23,7 +24,7 @@ _ADVICE = {
 
 
 class RefusalError(Exception):
-    """A request that gets an error status. The reason never quotes the request."""
+    """The request gets an error status. The reason never quotes the request."""
 
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
@@ -32,6 +33,7 @@ class RefusalError(Exception):
 
 
 async def reply(send: Send, status: int, body: bytes) -> None:
-    headers = [_JSON, (b"content-length", b"%d" % len(body)), *_ADVICE.get(status, ())]
+    """Send a JSON body, with the headers that its status calls for."""
+    headers = [_JSON, (b"content-length", b"%d" % len(body)), *_STATUS_HEADERS.get(status, ())]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -1,4 +1,7 @@
-"""The published shapes of records. They describe; on the hot path, the engine validates."""
+"""These are the published shapes of records. They only describe; the engine validates.
+
+The names and docstrings of the classes appear in the OpenAPI document.
+"""
 
 from functools import cache
 from typing import Any, Literal
@@ -10,23 +13,23 @@ from streamclf.config.stream import FieldsConfig
 _Name = str | int | float | bool
 
 
-class _Record(BaseModel):
+class _OpenSchema(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
-class Neighbor(_Record):
+class Neighbor(_OpenSchema):
     id: str
     distance: float | None
     label: str
 
 
-class Explanation(_Record):
+class Explanation(_OpenSchema):
     """The nearest events, and whatever else the model found telling."""
 
     neighbors: list[Neighbor] = Field([], description="Nearest first.")
 
 
-class Prediction(_Record):
+class Prediction(_OpenSchema):
     """What the model said of an event before it knew the label."""
 
     type: Literal["prediction"]
@@ -37,39 +40,39 @@ class Prediction(_Record):
     explain: Explanation | None = None
 
 
-class Taken(_Record):
+class Taken(_OpenSchema):
     """The answer to a label, which has no prediction."""
 
     type: Literal["feedback"]
 
 
-class Rejection(_Record):
+class Rejection(_OpenSchema):
     """The answer to a bad record in a list. The other records are taken."""
 
     type: Literal["rejected"]
     reason: str
 
 
-class RejectionAt(_Record):
+class RejectionAt(_OpenSchema):
     index: int
     reason: str
 
 
-class Receipt(_Record):
+class Receipt(_OpenSchema):
     """The records are on the topic. Their predictions follow on the results topic."""
 
     ids: list[str | None] = Field(description="In the order sent; null for one that was rejected.")
     rejected: list[RejectionAt]
 
 
-class Baselines(_Record):
+class Baselines(_OpenSchema):
     """The accuracy of always saying the commonest label, and of repeating the last one."""
 
     majority: float | None
     no_change: float | None
 
 
-class Scores(_Record):
+class Scores(_OpenSchema):
     """A score that is undefined is null."""
 
     accuracy: float | None
@@ -94,11 +97,11 @@ class Metrics(Scores):
     warnings: list[str]
 
 
-class Health(_Record):
+class Health(_OpenSchema):
     status: Literal["restoring", "active", "standby"]
 
 
-class Error(_Record):
+class Error(_OpenSchema):
     error: str = Field(description="The cause and the cure.")
 
 
@@ -107,17 +110,17 @@ ANSWERS: list[type[BaseModel]] = [Taken, Rejection, Receipt, Health, Error]
 
 @cache
 def models(fields: FieldsConfig) -> dict[str, type[BaseModel]]:
-    """The records by name. Events and feedback use the configured names of the id and label."""
+    """Give the records by name. Events and feedback use the configured id and label fields."""
     event = create_model(
         "Event",
-        __base__=_Record,
+        __base__=_OpenSchema,
         __doc__="An object of your own shape. Every field but the id and the label is a feature.",
         id=(_Name | None, Field(None, alias=fields.id)),
         label=(_Name | None, Field(None, alias=fields.label)),
     )
     feedback = create_model(
         "Feedback",
-        __base__=_Record,
+        __base__=_OpenSchema,
         __doc__="The label of an earlier event. Other fields are dropped.",
         id=(_Name, Field(alias=fields.id)),
         label=(_Name, Field(alias=fields.label)),
@@ -126,5 +129,6 @@ def models(fields: FieldsConfig) -> dict[str, type[BaseModel]]:
 
 
 def json_schemas(fields: FieldsConfig) -> dict[str, dict[str, Any]]:
+    """Give the JSON Schema of each record, by name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {name: dialect | model.model_json_schema() for name, model in models(fields).items()}

@@ -1,4 +1,4 @@
-"""Runs a service and its HTTP server until a signal stops them."""
+"""This module runs a service and its HTTP server until a signal stops them."""
 
 import asyncio
 import errno
@@ -19,12 +19,14 @@ from streamclf.web.app import App
 from streamclf.web.guard import is_loopback
 
 _BACKLOG = 2048
+"""This many connections may wait to be accepted."""
 _HEAD_BYTES = 1 << 20
+"""A connection is closed once a request's headers pass this size."""
 _log = logging.getLogger(__name__)
 
 
-class _Protocol(HttpToolsProtocol):
-    """httptools alone would gather headers without end, before any token is seen."""
+class _BoundedHeadProtocol(HttpToolsProtocol):
+    """This limits the headers, which httptools would gather without end before a token is seen."""
 
     _head_bytes = 0
 
@@ -39,22 +41,24 @@ class _Protocol(HttpToolsProtocol):
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Leaves signals to `_serve`, which has the service to stop too."""
+        """Leave signals to `_serve`, which has the service to stop too."""
         yield
 
     def on_signal(self) -> None:
-        """A second Ctrl-C ends the process at once, which loses nothing."""
+        """Begin to shut down. A second Ctrl-C ends the process at once, which loses nothing."""
         self.should_exit = True
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def serve(service: Service) -> None:
+    """Run until SIGTERM or SIGINT, or until the service fails."""
     app = App(service)
     with listen(service.config) as listener:
         uvloop.run(_serve(service, app, listener))
 
 
 def listen(config: Config) -> socket.socket:
+    """Bind the configured address. One that other machines can reach needs a token."""
     http = config.http
     try:
         found = socket.getaddrinfo(http.host, http.port, type=socket.SOCK_STREAM)
@@ -81,9 +85,9 @@ def listen(config: Config) -> socket.socket:
 
 
 async def _serve(service: Service, app: App, listener: socket.socket) -> None:
-    """Requests in progress are answered before the service is told to stop."""
+    """Run both, and answer the requests in progress before the service is told to stop."""
     # On Kafka a standby is waiting to take over, so a slow client gets less time.
-    server, stop = _Server(_settings(app, 2 if service.queues else 10)), asyncio.Event()
+    server, stop = _Server(_uvicorn_config(app, 2 if service.queues else 10)), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, server.on_signal)
     port = listener.getsockname()[1]
@@ -106,10 +110,10 @@ async def _serve(service: Service, app: App, listener: socket.socket) -> None:
     _log.info("stopped")
 
 
-def _settings(app: App, drain_seconds: int) -> uvicorn.Config:
+def _uvicorn_config(app: App, drain_seconds: int) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=_Protocol,
+        http=_BoundedHeadProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -1,4 +1,4 @@
-"""Everything that is read with GET: probes, metrics, pages and schemas."""
+"""These views answer every GET: probes, metrics, pages and schemas."""
 
 import asyncio
 from contextlib import suppress
@@ -13,13 +13,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from streamclf.runtime.service import Service, UnavailableError
 from streamclf.web import pages, prometheus
 from streamclf.web.monitor import Monitor
-from streamclf.web.replies import PROTECTION, RefusalError
+from streamclf.web.replies import SECURITY_HEADERS, RefusalError
 
 _SCRAPE_SECONDS = 2
+"""A scrape waits this long for fresh metrics."""
 
 
 class Views:
-    def __init__(self, service: Service, monitor: Monitor, exporter: prometheus.Exporter) -> None:
+    """Each path in `router` has a method here."""
+
+    def __init__(
+        self, service: Service, monitor: Monitor, exporter: prometheus.PrometheusExporter
+    ) -> None:
         self._service, self._monitor, self._exporter = service, monitor, exporter
 
     def router(self) -> ASGIApp:
@@ -42,7 +47,7 @@ class Views:
         return _json({"status": self._service.status})
 
     async def ready(self, request: Request) -> Response:
-        """A standby is ready: a rolling update would otherwise wait for it for ever."""
+        """Count a standby as ready, or a rolling update would wait for it for ever."""
         status = self._service.status
         ready = status == "active" or (status == "standby" and "active" not in request.query_params)
         return _json({"status": status}, 200 if ready else 503)
@@ -56,19 +61,21 @@ class Views:
     async def metrics(self, request: Request) -> Response:
         with suppress(TimeoutError):  # A busy engine's last sample will do.
             await asyncio.wait_for(self._monitor.refresh(), _SCRAPE_SECONDS)
-        return Response(self._exporter.render(), 200, PROTECTION, prometheus.CONTENT_TYPE)
+        return Response(self._exporter.render(), 200, SECURITY_HEADERS, prometheus.CONTENT_TYPE)
 
     async def dashboard(self, request: Request) -> Response:
-        return Response(pages.dashboard(self._service.config.name), 200, PROTECTION, "text/html")
+        return Response(
+            pages.dashboard(self._service.config.name), 200, SECURITY_HEADERS, "text/html"
+        )
 
     async def charts(self, request: Request) -> Response:
-        return _json(self._monitor.view())
+        return _json(self._monitor.dashboard_data())
 
     async def docs(self, request: Request) -> Response:
-        return Response(pages.api_page(), 200, PROTECTION, "text/html")
+        return Response(pages.api_page(), 200, SECURITY_HEADERS, "text/html")
 
     async def docs_asset(self, request: Request) -> Response:
-        if path := pages.swagger_ui().get(request.path_params["name"]):
+        if path := pages.SWAGGER_FILES.get(request.path_params["name"]):
             return FileResponse(path)
         raise _missing()
 
@@ -86,7 +93,7 @@ class Views:
 
 
 def _json(content: Any, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, PROTECTION, "application/json")
+    return Response(msgspec.json.encode(content), status, SECURITY_HEADERS, "application/json")
 
 
 def _missing() -> RefusalError:

@@ -1,3 +1,5 @@
+"""`streamclf filter`, on a model file and on a service."""
+
 import io
 import json
 import re
@@ -47,11 +49,11 @@ def model(folders, tmp_path):
 
 @pytest.fixture
 def call(monkeypatch, capfdbinary):
-    """Runs the command in this process; gives its status, output and errors."""
+    """Run the command in this process, and return its status, output and errors."""
 
     def call(message, *arguments):
         capfdbinary.readouterr()
-        command._input.cache_clear()
+        command._read_stdin.cache_clear()
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(message)))
         status = main(["filter", *map(str, arguments)])
         sys.stdout.flush()
@@ -177,7 +179,7 @@ def service(model, tmp_path):
             server.terminate()
 
 
-def test_a_service_is_asked_and_taught_without_numba(call, service):
+def test_a_service_classifies_and_learns_without_numba(call, service):
     arguments, odd = [service.url, "--set", "http.token=sesame"], DOUBTFUL + b"\xe9\n"
     before = service.request("/stats")
     assert [call(mail, *arguments)[0] for mail in (SPAM, HAM, odd)] == [0, 1, 2]
@@ -189,3 +191,9 @@ def test_a_service_is_asked_and_taught_without_numba(call, service):
     traced = [sys.executable, "-X", "importtime", "-m", "streamclf", "filter", *arguments]
     done = subprocess.run(traced, input=SPAM, capture_output=True, check=True)
     assert not re.search(rb"\| +(numba|numpy)\n", done.stderr)
+
+
+def test_a_label_is_matched_as_the_engine_matches_it(call, model):
+    before = learned(model)
+    assert call(DOUBTFUL, model, "--learn", " \N{FULLWIDTH LATIN CAPITAL LETTER S}PAM")[0] == 0
+    assert learned(model) == before | {"spam": before["spam"] + 1}

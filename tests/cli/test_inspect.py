@@ -29,3 +29,8 @@ def test_json_has_the_classes_and_each_fields_kind(model, capsys):
 def test_a_label_cannot_steer_the_terminal(model, capsys):
     assert main(["inspect", model]) == 0
     assert "\\x1b[31m[bold]red" in capsys.readouterr().out
+
+
+def test_a_model_from_train_keeps_its_counts(run):
+    run("train a.csv --save m")
+    assert json.loads(run("inspect m --json").out)["examples"] == 300

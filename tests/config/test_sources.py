@@ -8,7 +8,7 @@ import pytest
 from streamclf.cli.main import main
 from streamclf.config.sources import from_command_line, keys
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def read(config=None, **arguments):

@@ -1,3 +1,5 @@
+"""Every format and compression gives the same records."""
+
 import bz2
 import datetime
 import gzip
@@ -13,7 +15,7 @@ import pytest
 import xlsxwriter
 
 from streamclf.errors import UserError
-from tests.files.reading import read
+from tests.files.support import read
 
 RECORDS = [
     {"x": 1.5, "n": 12, "code": "007", "note": 'say "hi",\n[you]}', "label": "1"},
@@ -106,8 +108,8 @@ def test_json_without_labels_lists_its_fields(saved):
 
 def test_json_without_the_models_fields_is_pointed_out(saved):
     path = saved('{"Size": 1}\n')
-    assert "none of the model's fields" in read(path, known=["size"], need_label=False).notes[0]
-    assert read(path, known=["Size"], need_label=False).notes == []
+    assert "none of the model's fields" in read(path, known=["size"], need_label=False).warnings[0]
+    assert read(path, known=["Size"], need_label=False).warnings == []
 
 
 def test_parquet_types_are_spelled_as_in_a_csv_file(saved):
@@ -134,7 +136,7 @@ def test_parquet_types_are_spelled_as_in_a_csv_file(saved):
 def test_parquet_lists_stay_lists(saved):
     records = [{"v": [1.0, 2.0], "tags": ["a"], "label": "x"}]
     assert read(saved(parquet(records))).records == records
-    assert read(saved(parquet([{"v": [1.0]}])), known=["v.0"], need_label=False).notes == []
+    assert read(saved(parquet([{"v": [1.0]}])), known=["v.0"], need_label=False).warnings == []
 
 
 def test_sheets(saved):
@@ -147,7 +149,7 @@ def test_sheets(saved):
     )
     path = saved(book, "a.xlsx")
     assert read(path).records == [{"day": "2024-01-31", "label": "true"}]
-    assert "files.sheet for 'empty', 'notes', 'new'" in read(path).notes[0]
+    assert "files.sheet for 'empty', 'notes', 'new'" in read(path).warnings[0]
     assert read(path, files={"sheet": "new"}).places == ["a.xlsx row 2"]
     with pytest.raises(UserError, match="'empty', 'notes', 'old', 'new'"):
         read(path, files={"sheet": "other"})

@@ -1,3 +1,5 @@
+"""The thinning of a learning curve."""
+
 from itertools import pairwise
 
 from streamclf.metrics.learning_curve import POINTS, History

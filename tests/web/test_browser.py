@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from streamclf.web.report import render
+from streamclf.web.pages import report_page
 from tests.support import engine_with, feed, need
 from tests.web.helpers import Process, events
 
@@ -96,7 +96,7 @@ def test_the_report_is_one_file_with_the_same_charts(page, tmp_path):
     for start in range(0, 300, 30):
         feed(engine, events(30, start, MARKUP))
         records.append(engine.metrics())
-    (tmp_path / "report.html").write_text(render(records, MARKUP[0]), encoding="utf-8")
+    (tmp_path / "report.html").write_text(report_page(records, MARKUP[0]), encoding="utf-8")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("h1")).to_have_text(MARKUP[0])
     expect(page.locator("#trial")).to_be_hidden()
@@ -104,7 +104,7 @@ def test_the_report_is_one_file_with_the_same_charts(page, tmp_path):
 
 
 def test_a_report_of_no_events_says_so(page):
-    page.set_content(render([engine_with().metrics()], "empty"))
+    page.set_content(report_page([engine_with().metrics()], "empty"))
     expect(page.locator("#confusion")).to_contain_text("Nothing has been scored")
     assert "NaN" not in page.inner_text("main")
 

@@ -1,3 +1,5 @@
+"""Who may use the service, with a token and without."""
+
 import pytest
 
 from streamclf.errors import UserError

@@ -1,26 +1,26 @@
-"""Numbers to and from their spellings, inside kernels."""
+"""Kernel routines that parse and format decimal numbers."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import extending, types
 
 from streamclf.jit import Bytes, inline, int64, routine
+from streamclf.jit.fma import fma
 
 EXACT = 2**53
 """Past this a float cannot hold every whole number, so such a number is kept as a string."""
 ROOM = 24
-"""The most bytes that a writer here needs."""
+"""No number that this module writes takes more bytes than this."""
 
 _ZERO, _PLUS, _MINUS, POINT, _E = b"0+-.e"
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
 _POWER_ERRORS = np.array([float(10**at - int(power)) for at, power in enumerate(_POWERS)])
+"""Each power of ten exceeds its float in `_POWERS` by this much."""
 
 
 @routine
 def write_whole(out: Bytes, at: int, whole: np.uint64, negative: bool, decimals: int) -> int:
-    """Spell `whole / 10**decimals` at `out[at]`; returns the end."""
+    """Write `whole / 10**decimals` at `out[at]`, and return where it ends."""
     ten = np.uint64(10)
     digits, rest = 1, whole // ten
     while rest:
@@ -41,7 +41,7 @@ def write_whole(out: Bytes, at: int, whole: np.uint64, negative: bool, decimals:
 
 @routine
 def write_number(out: Bytes, at: int, number: float) -> int:
-    """Spell a number below 1e19 with the fewest decimals that give it back, 18 at most."""
+    """Write a number below 1e19 with the fewest decimals that give it back, 18 at most."""
     size = abs(number)
     for decimals in range(19):
         scaled = np.rint(size * _POWERS[decimals])
@@ -51,44 +51,43 @@ def write_number(out: Bytes, at: int, number: float) -> int:
 
 
 @inline
-def _sign(text: Bytes, at: int, end: int) -> tuple[int, int]:
+def _read_sign(text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Return 1 or -1, and where the digits start."""
     if at < end and (text[at] == _MINUS or text[at] == _PLUS):
         return (-1 if text[at] == _MINUS else 1), at + 1
     return 1, at
 
 
-@extending.intrinsic  # type: ignore[untyped-decorator]
-def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, rounded once."""
-    return types.float64(a, b, c), lambda _context, builder, _type, args: builder.fma(*args)
-
-
 @inline
-def _scaled(mantissa: int, exponent: int) -> float:
-    """The float nearest to `mantissa * 10**exponent`, by carrying each rounding's error."""
+def _scale_by_power_of_ten(mantissa: int, exponent: int) -> float:
+    """Return the float nearest to `mantissa * 10**exponent`.
+
+    This is double-double arithmetic: the rounding errors of the mantissa, the power and their
+    product are each recovered, and added back at the end.
+    """
     size = min(abs(exponent), len(_POWERS) - 1)
-    high, power, lost = float(mantissa), _POWERS[size], _POWER_ERRORS[size]
-    rough = high * power if exponent > 0 else high / power
-    if (mantissa <= EXACT and lost == 0) or rough == math.inf:
-        return float(rough)
+    high, power, power_error = float(mantissa), _POWERS[size], _POWER_ERRORS[size]
+    estimate = high * power if exponent > 0 else high / power
+    if (mantissa <= EXACT and power_error == 0) or estimate == math.inf:
+        return float(estimate)
     low = float(mantissa - int64(high))
     if exponent > 0:
-        return float(rough + (_fma(high, power, -rough) + low * power + high * lost))
-    return float(rough + (_fma(-rough, power, high) + low - rough * lost) / power)
+        return float(estimate + (fma(high, power, -estimate) + low * power + high * power_error))
+    return float(estimate + (fma(-estimate, power, high) + low - estimate * power_error) / power)
 
 
 @inline
 def read_number(text: Bytes, begin: int, end: int, codes: bool, point: int) -> float:
-    """The number that `text[begin:end]` spells with this decimal `point`, or NaN.
+    """Parse `text[begin:end]`, whose decimal mark is `point`. Return NaN if it is no number.
 
     With `codes`, "007" and whole numbers past `EXACT` are names rather than numbers.
     """
-    sign, first = _sign(text, begin, end)
+    sign, first = _read_sign(text, begin, end)
     at, mark, mantissa, dropped = first, -1, 0, 0
     while at < end:
         digit = int64(text[np.uint64(at)]) - _ZERO
         if 0 <= digit <= 9:
-            if mantissa < 10**17:
+            if mantissa < 10**17:  # One more digit still fits in 63 bits.
                 mantissa = mantissa * 10 + digit
             else:
                 dropped += 1
@@ -105,7 +104,7 @@ def read_number(text: Bytes, begin: int, end: int, codes: bool, point: int) -> f
         return math.nan
     exponent = dropped + whole - digits
     if at < end:
-        direction, first = _sign(text, at + 1, end)
+        direction, first = _read_sign(text, at + 1, end)
         if (text[at] | 32) != _E or not 0 < end - first <= 3:
             return math.nan
         power = 0
@@ -114,4 +113,4 @@ def read_number(text: Bytes, begin: int, end: int, codes: bool, point: int) -> f
                 return math.nan
             power = power * 10 + (text[place] - _ZERO)
         exponent += direction * power
-    return float(sign * _scaled(mantissa, exponent))
+    return float(sign * _scale_by_power_of_ten(mantissa, exponent))

@@ -1,0 +1,42 @@
+"""A filter speaks of spam and ham, whatever its model calls the two classes."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+from streamclf.errors import UserError
+from streamclf.records.labels import canonical
+
+
+class ExitStatus(IntEnum):
+    """These are Bogofilter's exit statuses, so that recipes written for it carry over."""
+
+    SPAM = 0
+    HAM = 1
+    UNSURE = 2
+    ERROR = 3
+
+
+def read_verdict(record: dict[str, Any], positive: str) -> tuple[ExitStatus, str]:
+    """Give a prediction's exit status, and words such as "spam, probability=0.9931"."""
+    if record["prediction"] is None:
+        return ExitStatus.UNSURE, "unsure, probability=0.5000"
+    proba = {canonical(name): share for name, share in record["proba"].items()}
+    positive = canonical(positive)
+    if "verdict" not in record or positive not in proba:
+        raise UserError(
+            f"a filter needs two classes, one of them {positive!r}, and this model has "
+            f"{', '.join(list(record['proba'])[:5])}; set verdicts.positive to its name for spam"
+        )
+    statuses = {positive: ExitStatus.SPAM, "unsure": ExitStatus.UNSURE}
+    status = statuses.get(canonical(record["verdict"]), ExitStatus.HAM)
+    return status, f"{status.name.lower()}, probability={proba[positive]:.4f}"
+
+
+def check_label(label: str, classes: Sequence[str], positive: str) -> None:
+    """Refuse a mistyped label, which would become a third class and put an end to verdicts."""
+    allowed = set(map(canonical, [positive, *classes]))
+    if len(allowed) < 2:
+        allowed.add("ham")
+    if canonical(label) not in allowed:
+        raise UserError(f"cannot learn {label!r}; write --learn {' or '.join(sorted(allowed))}")

@@ -1,0 +1,178 @@
+"""This kernel splits delimited text into cells, as RFC 4180 has it.
+
+The CSV libraries of this speed give no line numbers, and let a stray quote swallow the rows that
+follow. Here a quote opens a value only if another properly closes it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, routine, struct_dtype
+from streamclf.jit.simd_bytes import SCAN_BYTES, find_first_of
+
+CSV_ROW = struct_dtype(
+    begin=np.int64,  # where the record starts in the text
+    end=np.int64,  # where its line end is
+    line=np.int64,  # its first line
+    breaks=np.int64,  # the line breaks inside its quoted values
+    width=np.int64,  # its values
+    filled=np.int64,  # its values, less the empty ones at the end
+    stray=np.bool_,  # it has an opening quote that nothing closes
+    doubtful=np.bool_,  # it has several lines, and each could be a record by itself
+)
+
+PADDING = np.zeros(SCAN_BYTES, np.uint8)
+"""This follows the text, so that a vector load near its end stays in bounds."""
+_LF, _CR, _SPACE, _QUOTE = b'\n\r "'
+
+# How a value is quoted. The faulty ways are negative, so that neither is a place in the text.
+_OPEN = -2  # Its quote is still open where the text ends.
+_STRAY = -1  # The next lone quote is not at the end of a value.
+_BARE = 0
+_QUOTED = 1
+
+
+class Dialect(NamedTuple):
+    """A dialect says how a file's rows are written."""
+
+    separator: int
+    quotes: bool
+    """A quote can open a value. Otherwise it is a character like any other."""
+    width: int
+    """The header has this many columns."""
+
+
+class SplitBuffers(NamedTuple):
+    """`split` fills these. Record `r` is `rows[r]`, with `cells[starts[r]:starts[r + 1]]`."""
+
+    rows: StructArray
+    starts: Ints
+    cells: StructArray
+
+
+@inline
+def _next_stop(text: Bytes, at: int, byte: int) -> int:
+    """Find the next `byte` or line end. The text ends with a line end, so there is one."""
+    step = SCAN_BYTES
+    while step == SCAN_BYTES:
+        step = find_first_of(text, at, byte, _LF, _CR)
+        at += step
+    return at
+
+
+@routine
+def _closing_quote(text: Bytes, at: int, end: int, separator: int) -> int:
+    """Find where the value at `at` closes. Return `end` if not yet, and `_STRAY` if it cannot."""
+    while at < end:
+        at = _next_stop(text, at, int64(_QUOTE))
+        after = at + 1
+        if at < end and text[at] == _QUOTE and text[after] != _QUOTE:
+            while text[after] == _SPACE and separator != _SPACE:
+                after += 1
+            byte = text[after]
+            return at if (byte == separator) | (byte == _LF) | (byte == _CR) else _STRAY
+        at = after + (text[at] == _QUOTE)
+    return end
+
+
+@routine
+def _count_lines(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, bool]:
+    """Count a record's lines, and say whether each has the separators of a whole row."""
+    lines, separators, rowlike = 0, 0, dialect.width > 1
+    while at <= end:
+        at = _next_stop(text, at, dialect.separator)
+        if text[at] == dialect.separator:
+            separators += 1
+        elif text[at] == _CR or text[at - 1] != _CR:
+            rowlike &= separators == dialect.width - 1
+            lines, separators = lines + 1, 0
+        at += 1
+    return lines, rowlike
+
+
+@routine
+def _unescape(text: Bytes, begin: int, end: int) -> int:
+    """Turn each doubled quote into one, in place, and return the new end."""
+    while begin < end and text[begin] != _QUOTE:
+        begin = _next_stop(text, begin + 1, int64(_QUOTE))
+    kept = at = min(begin, end)
+    while at < end:
+        text[kept] = text[at]
+        kept += 1
+        at += 2 if text[at] == _QUOTE else 1
+    return kept
+
+
+@inline
+def _scan_value(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, int, int, int]:
+    """Return the span of the value at `at`, the separator or line end after it, and its quoting."""
+    while text[np.uint64(at)] == _SPACE:
+        at += 1
+    first, last, quoting = at, at, _BARE
+    if text[np.uint64(at)] == _QUOTE and dialect.quotes:
+        last = _closing_quote(text, at + 1, end, dialect.separator)
+        quoting = _OPEN if last == end else _STRAY if last == _STRAY else _QUOTED
+        if quoting == _QUOTED:
+            first, at = at + 1, last
+    at = _next_stop(text, at, dialect.separator)
+    if quoting != _QUOTED:
+        last = at
+        while last > first and text[np.uint64(last - 1)] <= _SPACE:
+            last -= 1
+        # A quote with no partner in its value is a slip of the hand, not part of the text.
+        if quoting != _BARE and _closing_quote(text, first + 1, last, dialect.separator) == last:
+            first += 1
+    return first, last, at, quoting
+
+
+@kernel
+def split(
+    text: Bytes,
+    begin: int,
+    final: bool,
+    dialect: Dialect,
+    columns: StructArray,
+    buffers: SplitBuffers,
+) -> tuple[int, int, int]:
+    """Fill `buffers`, until they are full, from `text[begin:]`: whole lines and then `PADDING`.
+
+    Each cell starts as a copy of its column's; nameless columns and empty values get none. Doubled
+    quotes are unescaped in place. Unless the text is `final`, a record whose quote is still open
+    stays unread. Return the number of records, where reading stopped, and the number of lines
+    before that.
+    """
+    rows, starts, cells = buffers
+    end = len(text) - len(PADDING)
+    count = line = 0
+    while begin < end and count < len(rows):
+        at, used, width, filled, stray, quoted = begin - 1, starts[count], 0, 0, False, False
+        while width == 0 or text[np.uint64(at)] == dialect.separator:
+            first, last, at, quoting = _scan_value(text, at + 1, end, dialect)
+            if quoting == _OPEN and not final:
+                return count, begin, line
+            quoted |= quoting == _QUOTED
+            stray |= quoting < _BARE
+            width += 1
+            if last > first:
+                filled = width
+                if width <= len(columns) and columns[np.uint64(width - 1)].name_end:
+                    cell = cells[np.uint64(used)]
+                    cells[np.uint64(used)] = columns[np.uint64(width - 1)]
+                    cell.begin, cell.end = first, last
+                    used += 1
+        lines, rowlike = 1, False
+        if quoted:
+            lines, rowlike = _count_lines(text, begin, at, dialect)
+            for cell in cells[starts[count] : used]:
+                if text[cell.begin - 1] == _QUOTE:
+                    cell.end = _unescape(text, cell.begin, cell.end)
+        if filled:
+            row = rows[count]
+            row.begin, row.end, row.line, row.breaks, row.width = begin, at, line, lines - 1, width
+            row.filled, row.stray, row.doubtful = filled, stray, rowlike and lines > 1
+            count += 1
+            starts[count] = used
+        begin = at + 1 + (text[at] == _CR and text[at + 1] == _LF)
+        line += lines
+    return count, begin, line

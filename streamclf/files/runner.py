@@ -1,0 +1,113 @@
+"""The runner takes a stream of files through an engine, and writes out the results."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+
+from streamclf.config import Config
+from streamclf.engine import Engine
+from streamclf.errors import UserError
+from streamclf.files.chunk import Chunk
+from streamclf.files.mail_reader import config_for, mailbox_arguments
+from streamclf.files.read_ahead import read_ahead
+from streamclf.metrics.learning_curve import History
+from streamclf.records.batch import Batch
+from streamclf.results import Outcome
+from streamclf.runtime.seed import open_model
+
+
+class RunTotals(NamedTuple):
+    """The totals say how much a run did, and how long it took."""
+
+    records: int
+    """The files had this many, whether or not they could be read."""
+    events: int
+    seconds: float
+
+
+class RunListener(Protocol):
+    """A listener hears how a run is going, so that the runner itself prints nothing."""
+
+    def on_rejected(self, chunk: Chunk, rejected: Iterable[tuple[int, str]]) -> None:
+        """Receive the rows of `chunk` that were rejected, each with the reason."""
+
+    def on_progress(self, records: int) -> None:
+        """Receive the number of records so far, after each chunk."""
+
+
+def engine_for(
+    files: Sequence[str], config: Config, model: Path | None, fresh: bool = False
+) -> Engine:
+    """Give an engine that can read `files`: a new one, or the one in a `model` file.
+
+    `fresh` is as for `open_model`.
+    """
+    if model is None:
+        return Engine(config_for(files, config))
+    engine = open_model(model, config, fresh)
+    if mailbox_arguments(files) and not engine.config.fields.mail:
+        raise UserError(f"{model} was not trained on mail; train one on LABEL=PATH arguments")
+    return engine
+
+
+def run_chunks(
+    chunks: Iterable[Chunk],
+    step: Callable[[Any], list[Outcome]],
+    listener: RunListener,
+    out: BinaryIO | None = None,
+    prepare: Callable[[Batch], Any] | None = None,
+) -> RunTotals:
+    """Pass each chunk's batch to `step`, and write the results to `out` as JSON Lines.
+
+    With `prepare`, the step gets what that has made of the batch, ahead, on another thread.
+    """
+    batches = ((chunk, chunk.batch()) for chunk in chunks)
+    inputs = read_ahead((chunk, prepare(batch)) for chunk, batch in batches) if prepare else batches
+    records = events = 0
+    start = time.perf_counter()
+    for chunk, batch in inputs:
+        for outcome in step(batch):
+            listener.on_rejected(chunk, outcome.rejected)
+            events += len(outcome.rows)
+            if out:
+                out.write(outcome.lines(newline=True).data.data)
+                write_record(out, outcome.metrics)
+        if out:
+            out.flush()
+        records += chunk.file_records()
+        listener.on_progress(records)
+    return RunTotals(records, events, time.perf_counter() - start)
+
+
+def write_record(out: BinaryIO, record: dict[str, Any] | None) -> None:
+    """Write a record, if there is one, as a line of JSON."""
+    if record:
+        out.write(msgspec.json.encode(record) + b"\n")
+
+
+def require_records(totals: RunTotals, files: Sequence[str]) -> None:
+    """Raise if the files had no record at all."""
+    if not totals.records:
+        raise UserError(f"there are no records in {', '.join(files)}; give a file that has rows")
+
+
+def tracing_curve(chunks: Iterable[Chunk], engine: Engine, curve: History) -> Iterator[Chunk]:
+    """Recut the chunks, and add the engine's scores to `curve` between the pieces.
+
+    The length of the stream is unknown, so the pieces grow: each is 5 records and 1% of all before.
+    """
+    given = due = 0
+    for chunk in chunks:
+        begin = 0
+        while begin < len(chunk):
+            due = max(due, given + 1)
+            end = min(len(chunk), begin + due - given)
+            yield chunk.select(np.arange(begin, end))
+            given, begin = given + end - begin, end
+            if given == due:
+                curve.add(engine.metrics())
+                due = given + given // 100 + 5

@@ -1,0 +1,137 @@
+"""This module takes a POST to /events, /labels or /predict from its body to its answer."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.types import Receive, Scope
+
+from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError
+from streamclf.web.batcher import RequestBatcher
+from streamclf.web.bodies import split_records
+from streamclf.web.replies import Headers, RefusalError
+
+PATHS = ("/events", "/labels", "/predict")
+_BODY_SECONDS = 60
+"""A body must arrive within this time."""
+_HELD_BODIES = 8  # The requests in progress may hold this many of the largest body.
+_FEEDBACK = b'{"type":"feedback"}'
+# What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
+_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
+
+
+class IngestHandler:
+    """The handler reads bodies within the limits, and gives their records to the service."""
+
+    def __init__(self, service: Service) -> None:
+        self._queues = service.queues
+        self._limits = service.config.http
+        self._max_bytes = self._limits.max_body_mb << 20
+        self._held_bytes = 0
+        self.pending = 0
+        """This many records have arrived and are not yet answered."""
+        # By path, and by whether to explain.
+        self._batchers = {
+            ("/events", False): RequestBatcher(lambda records, _: service.submit(records, False)),
+            ("/labels", False): RequestBatcher(lambda records, _: service.submit(records, True)),
+            ("/predict", False): RequestBatcher(partial(service.predict, explain=False)),
+            ("/predict", True): RequestBatcher(partial(service.predict, explain=True)),
+        }
+
+    async def answer(self, scope: Scope, headers: Headers, receive: Receive) -> tuple[int, bytes]:
+        """Return the status and the body of the reply, or raise `RefusalError`."""
+        path = scope["path"]
+        batcher = self._batchers[
+            path, path == "/predict" and _wants_explanation(scope["query_string"])
+        ]
+        _check_content_type(headers)
+        self._check_size(int(headers.get(b"content-length", 0)))
+        body = bytearray()
+        try:
+            if await self._read_some(receive, body):
+                await self._read_rest(receive, body)
+            payloads, is_list = split_records(body, self._limits.max_pending)
+            answers = await self._submit(batcher, payloads) if payloads else []
+        finally:
+            self._held_bytes -= len(body)
+        if not is_list and isinstance(answers[0], Rejected):
+            raise RefusalError(422, answers[0].reason)
+        if self._queues and path != "/predict":
+            return 202, _receipt(answers)
+        records = [
+            answer if type(answer) is bytes else _encode_non_prediction(answer)
+            for answer in answers
+        ]
+        return 200, b"[%b]" % b",".join(records) if is_list else records[0]
+
+    async def _read_some(self, receive: Receive, body: bytearray) -> bool:
+        """Extend `body`, and say whether more is to come."""
+        message = await receive()
+        if message["type"] != "http.request":
+            raise RefusalError(400, "the request was cut short")
+        body += message["body"]
+        self._held_bytes += len(message["body"])
+        self._check_size(len(body))
+        if self._held_bytes > _HELD_BODIES * self._max_bytes:
+            raise RefusalError(429, "too many large requests at once; try again")
+        return bool(message.get("more_body"))
+
+    async def _read_rest(self, receive: Receive, body: bytearray) -> None:
+        """Read on under a timeout, which a body that comes in one piece need not pay for."""
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                while await self._read_some(receive, body):
+                    pass
+        except TimeoutError:
+            raise RefusalError(408, f"the body took more than {_BODY_SECONDS} s") from None
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            limit = self._limits.max_body_mb
+            raise RefusalError(413, f"over {limit} MB; split the body, or raise http.max_body_mb")
+
+    async def _submit(self, batcher: RequestBatcher, payloads: Sequence[bytes]) -> list[Answer]:
+        count = len(payloads)
+        if self.pending + count > self._limits.max_pending:
+            raise RefusalError(429, "too many records are waiting; try again")
+        self.pending += count
+        try:
+            return await batcher.submit(payloads)
+        except UnavailableError as error:
+            raise RefusalError(503, str(error)) from None
+        finally:
+            self.pending -= count
+
+
+def _wants_explanation(query: bytes) -> bool:
+    if not query:
+        return False
+    options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    return options.get("explain", "false").lower() not in ("false", "0", "no")
+
+
+def _check_content_type(headers: Headers) -> None:
+    kind = headers.get(b"content-type", b"")
+    if kind not in _TYPES and kind.partition(b";")[0].strip().lower() not in _TYPES:
+        raise RefusalError(415, "send JSON, with `Content-Type: application/json`")
+    if headers.get(b"content-encoding", b"identity") != b"identity":
+        raise RefusalError(415, "send the body uncompressed")
+
+
+def _encode_non_prediction(answer: Answer) -> bytes:
+    if isinstance(answer, Rejected):
+        return msgspec.json.encode({"type": "rejected", "reason": answer.reason})
+    return _FEEDBACK
+
+
+def _receipt(answers: list[Answer]) -> bytes:
+    """Encode the answer of a service that has only queued the records."""
+    ids = [answer if isinstance(answer, str) else None for answer in answers]
+    rejected = [
+        {"index": index, "reason": answer.reason}
+        for index, answer in enumerate(answers)
+        if isinstance(answer, Rejected)
+    ]
+    return msgspec.json.encode({"ids": ids, "rejected": rejected})
