@@ -106,7 +106,7 @@ def test_json_without_labels_lists_its_fields(saved):
         read(saved('{"a": 1, "b": {"c": 2}}\n'))
 
 
-def test_json_without_the_models_fields_is_pointed_out(saved):
+def test_json_without_the_models_fields_gets_a_warning(saved):
     path = saved('{"Size": 1}\n')
     assert "none of the model's fields" in read(path, known=["size"], need_label=False).warnings[0]
     assert read(path, known=["Size"], need_label=False).warnings == []

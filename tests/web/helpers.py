@@ -18,7 +18,7 @@ from tests.support import configured
 
 
 def events(count, start=0, labels=("ham", "spam")):
-    """Labelled events that are easy to tell apart. Each depends on its number alone."""
+    """Make labelled events that are easy to tell apart. Each depends on its number alone."""
     made = []
     for number in range(start, start + count):
         rng = random.Random(number)
@@ -35,7 +35,7 @@ def client_of(service, host="localhost:8000"):
 
 @asynccontextmanager
 async def running(service):
-    """A client of the service, which runs in this process and is stopped cleanly."""
+    """Run the service in this process, give a client of it, and stop it cleanly."""
     stop = asyncio.Event()
     task = asyncio.create_task(service.run(stop))
     try:
@@ -51,7 +51,7 @@ async def running(service):
 
 
 class Echo(Service):
-    """Answers each record with itself, once `gate` is open, and notes the batches."""
+    """This service answers each record with itself once `gate` is open, and keeps the batches."""
 
     def __init__(self, settings=None):
         super().__init__(configured(settings))
@@ -70,7 +70,7 @@ class Echo(Service):
 
 
 class Process:
-    """`streamclf serve` on a free port, with its state in `folder`."""
+    """This runs `streamclf serve` on a free port, with its state in `folder`."""
 
     def __init__(self, folder: Path, *arguments):
         self._log = folder / f"serve-{time.monotonic_ns()}.log"

@@ -109,7 +109,7 @@ def test_a_report_of_no_events_says_so(page):
     assert "NaN" not in page.inner_text("main")
 
 
-def test_a_page_of_another_origin_can_neither_teach_nor_read(serve, service, browser):
+def test_a_page_of_another_origin_can_neither_train_nor_read(serve, service, browser):
     target = serve("--model", "nb").wait_until_ready()
     with browser.new_page() as other:
         other.goto(f"{service.url}/healthz")

@@ -50,7 +50,7 @@ async def test_programs_and_the_dashboard_are_let_in(headers):
         {"host": "["},
     ],
 )
-async def test_another_sites_page_cannot_teach(headers):
+async def test_another_sites_page_cannot_train(headers):
     assert await post(headers) == 403
 
 

@@ -104,7 +104,7 @@ def test_quoted_lines_that_only_look_like_rows_stay_one_value(saved):
     assert len(read(path, files={"quotes": False}).records) == 12
 
 
-def test_a_first_row_that_is_taken_for_the_header_is_pointed_out(saved):
+def test_a_first_row_that_is_taken_for_the_header_gets_a_warning(saved):
     found = read(saved("ham\thi\nspam\twin\nham\tbye\n"), fields={"label": "ham"})
     assert "files.columns" in found.warnings[0]
 
@@ -191,7 +191,7 @@ def test_columns_that_differ_only_in_case_or_not_at_all_stay_apart(saved):
     assert found.records == [{"a": 1, "A": 2, "a.1": 3, "Label": 4, "label": "x"}]
 
 
-def test_expected_columns_that_are_absent_are_pointed_out(saved):
+def test_expected_columns_that_are_absent_get_a_warning(saved):
     path = saved("x,refund,label\n1,2,a\n")
     assert read(path).warnings == []
     assert "'refnd', though the settings" in read(path, fields={"ignore": "refnd"}).warnings[0]
@@ -204,7 +204,7 @@ def test_chunks_stay_small_behind_a_quote_that_never_closes(saved, monkeypatch):
     assert [len(chunk) for chunk in FileStream([path], Config(), warn=lambda _: None)] == [4] * 5
 
 
-def test_rows_of_units_and_totals_are_pointed_out(saved):
+def test_rows_of_units_and_totals_get_a_warning(saved):
     units, totals = read(saved("name,x,label\n,kg,\ntotal,1,0\nb,2,1\nTotal,3,1\n")).warnings
     assert "if units" in units
     assert "line 5 looks like totals" in totals

@@ -55,7 +55,7 @@ def test_declared_columns_keep_their_spelling(column):
     ["-1,234.5", "-1.234,5", "-1 234,5", "-1\u00a0234,5", "-1'234.5", "(1,234.50)", "1234.5-",
      "\u22121234.5", "-$1,234.50", "-1.234,50 €", "-1234.5%", "-\uff11234.5", "-1.2345E+03"],
 )  # fmt: skip
-def test_an_amount_may_be_dressed(column, spelling):
+def test_an_amount_may_have_signs_and_separators(column, spelling):
     assert column(spelling) == [-1234.5]
 
 
@@ -64,7 +64,7 @@ def test_the_other_values_tell_what_a_mark_means(column):
     assert column("1.234", "1,234", "0.5", separator=";") == [1.234, 1234, 0.5]
 
 
-def test_a_doubtful_thousands_point_is_pointed_out(column):
+def test_a_doubtful_thousands_point_gets_a_warning(column):
     assert column("1.234", "1,5") == [1234, 1.5]
     assert "files.decimal" in column.warnings[0]
     assert column("1.234", "1,5", files={"decimal": "."}) == [1.234, 1.5]
@@ -76,7 +76,7 @@ def test_an_ambiguous_comma_needs_the_setting(column):
     assert column("1,234", separator=";", files={"decimal": ","}) == [1.234]
 
 
-def test_units_are_pointed_out(column):
+def test_units_get_a_warning(column):
     assert column("1.5 kg") == ["1.5 kg"]
     assert "units in column 'x'" in column.warnings[0]
 
