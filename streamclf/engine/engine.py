@@ -1,6 +1,6 @@
-"""The engine takes a batch a stretch at a time: plan the steps, run the model, judge, tidy up.
+"""The engine takes a batch a stretch at a time: plan the steps, run the model, evaluate, tidy up.
 
-A stretch ends where it must, at a new class, a full memory or a metrics record, and otherwise
+A stretch ends where it must, at a new class, a full store or a metrics record, and otherwise
 wherever is convenient. Only the first kind changes anything, so batching never shows in a result.
 """
 
@@ -13,207 +13,267 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.config import saved as saved_settings
-from streamclf.engine import admission, labels, lessons, routing, saving
 from streamclf.engine.learner import Learner
-from streamclf.engine.plan import COUNTS, Plan, plan_plainly
-from streamclf.engine.planner import Planner, new_cursor
-from streamclf.engine.scorer import Scorer
-from streamclf.engine.waiting import Waiting
 from streamclf.errors import UserError
 from streamclf.features import events
+from streamclf.features.classes import TOO_MANY_CLASSES
 from streamclf.features.encoder import Encoded
-from streamclf.jit.arrays import as_dict, copied
-from streamclf.metrics.record import Reading
+from streamclf.features.events import Events
+from streamclf.jit import Ints
+from streamclf.jit.arrays import copied
+from streamclf.join import LabelJoin, messages
+from streamclf.join.plan import Plan, Planner, plan_without_join
+from streamclf.metrics import accumulators
+from streamclf.metrics.evaluator import Evaluator
+from streamclf.metrics.record import MetricsSnapshot
 from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
 from streamclf.persist.snapshot import Snapshot
+from streamclf.persist.state import State
 from streamclf.records.batch import Batch
 from streamclf.records.decode import from_json
 from streamclf.results.outcome import Answered, Outcome
 
+_Fill = Callable[[Plan, Events, Ints], None]
+"""Fills a plan from some events, given the class slot of each of their labels."""
+
+_LOOK_AHEAD = 4096  # How many rows with new labels are refused in one go.
+
 
 class Engine:
-    """Not thread-safe. Its kernels release the GIL."""
+    """Predicts, scores and learns records. It is not thread-safe; its kernels release the GIL."""
 
     def __init__(self, config: Config, model: Model | None = None) -> None:
         self.config = config
-        self.learner = Learner(config, model)
-        self.scorer = Scorer(config, self.learner.model.reports_drift)
-        self.counts = np.zeros(1, COUNTS)
-        self.waiting = Waiting(
-            len(self.learner.model.logit_names), config.labels.memory_mb, self.counts
-        )
-        self.planner = Planner(self.learner)
-        self.cursor = new_cursor(config)
-        self.taken = 0
+        self.learner = learner = Learner(config, model)
+        self.join = LabelJoin(config, learner.model.logit_names)
+        self.evaluator = Evaluator(config, learner.model.reports_drift)
+        self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))
+        self.records = 0
         """How many records have come, good or bad."""
 
-    @property
-    def classes(self) -> list[str]:
-        """Those that have been learned."""
-        counts = self.scorer.tally.learned
-        return [name for name, n in zip(self.learner.classes.names, counts, strict=False) if n]
-
-    @property
-    def fields(self) -> list[str]:
-        return list(self.learner.fields)
-
-    @property
-    def nbytes(self) -> int:
-        """Roughly what a snapshot would hold, before compression."""
-        return self.waiting.nbytes + self.learner.model.nbytes
+    # Records in, outcomes out.
 
     def prepare(self, batch: Batch) -> Encoded:
-        """The first half of `process`. Another thread may do it ahead, for each batch in turn."""
-        encoded = self.learner.encoder.encode(batch, self.taken, learn=True)
-        self.taken += len(batch)
+        """Do the first half of `process`. Another thread may do it ahead, batch after batch."""
+        encoded = self.learner.encoder.encode(batch, self.records, learn=True)
+        self.records += len(batch)
         return encoded
 
     def process(self, batch: Batch | Encoded) -> list[Outcome]:
         """Predict, score and learn each record in turn."""
         encoded = self.prepare(batch) if isinstance(batch, Batch) else batch
+        policy = self.join.policy
         if self.config.labels.default is not None:
-            self.cursor["default"] = admission.slot_for(self, self.config.labels.default)
-        plain = encoded.anonymous and self.cursor[0].default < 0 and self.cursor[0].shards == 1
-        return self._take(encoded, None if plain else routing.plan_records, self.config.explain)
+            policy.default = self.class_slot(self.config.labels.default)
+        needs_join = not encoded.anonymous or policy.default >= 0 or policy.shards > 1
+        fill = self.join.plan_records if needs_join else plan_without_join
+        return self._take(encoded, fill, self.config.explain)
 
     def learn(self, batch: Batch) -> list[Outcome]:
         """Learn each record at once, whatever its id, and remember none."""
-        return self._take(self.prepare(replace(batch, anonymous=True, distinct=True)), None, False)
+        encoded = self.prepare(replace(batch, anonymous=True, distinct=True))
+        return self._take(encoded, plan_without_join)
 
     def replicate(self, data: bytes) -> list[Outcome]:
         """Take another shard's `Outcome.replication`."""
-        return self._take(lessons.decode(data), lessons.plan_lessons, False) if data else []
+        if not data:
+            return []
+        incoming, classes = messages.decode(data)
+        fill = partial(self.join.plan_messages, incoming)
+        return self._take(Encoded(incoming.events, classes, {}), fill)
 
     def predict(self, batch: Batch, explain: bool = False, live: bool = False) -> list[Outcome]:
         """Predict, and change nothing. Unless `live`, answer as if labels had stopped coming."""
         encoded = self.learner.encoder.encode(batch, 0, learn=False)
-        cursor, counts = self.cursor.copy(), np.zeros(1, COUNTS)
-        since_label = min(cursor[0].since_label, NO_LABELS) if live else NO_LABELS
+        since_label = min(self.join.clock.since_label, NO_LABELS) if live else NO_LABELS
         outcomes, row, no_labels = [], 0, np.full(1, -1)
         while row < len(batch):
-            plan = self.planner.begin(cursor, counts, row, len(batch))
-            plan_plainly(plan, encoded.events, no_labels)
+            plan = self.begin_plan(range(row, len(batch)), trial=True)
+            plan_without_join(plan, encoded.events, no_labels)
             plan.steps.head["since_label"] = since_label
-            outcomes.append(self._run(plan, encoded, row, explain, counted=False))
-            row = int(cursor[0].row)
+            outcomes.append(self._run(plan, encoded, row, explain, trial=True))
+            row = int(plan.cursor[0].row)
         return outcomes
 
     def finish(self) -> Outcome:
-        """The stream has ended, so the labels that wait for their events are unmatched."""
-        return Outcome(unmatched=self.waiting.give_up(self.learner.classes.names))
+        """End the stream: the labels that wait for their events are unmatched."""
+        return Outcome(unmatched=self.join.give_up(self.learner.classes.names))
 
-    def _take(
-        self, encoded: Encoded, kernel: Callable[..., None] | None, explain: bool
-    ) -> list[Outcome]:
-        source, cursor, every = encoded.events, self.cursor[0], self.config.metrics.every
-        slots = np.array([*map(self.learner.classes.find, encoded.labels), -1])
-        outcomes, row = [], 0
-        while row < len(source.head):
+    # The loop.
+
+    def begin_plan(self, rows: range, single: bool = False, trial: bool = False) -> Plan:
+        """Begin a plan for the first of `rows`. That of a `trial` changes no count or clock."""
+        classes = len(self.learner.classes.names)
+        return self._planner.begin(self.join.lasting(trial), classes, rows, single)
+
+    def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> list[Outcome]:
+        slots, every = self.learner.classes.find_all(encoded.labels), self.config.metrics.every
+        outcomes, row, rows = [], 0, len(encoded.events.head)
+        while row < rows:
             # An explanation needs the model as it is just before its step.
-            end = row + 1 if explain else len(source.head)
-            plan = self.planner.begin(self.cursor, self.counts, row, end, single=explain)
-            cursor.last_event = (self.counts[0].events // every + 1) * every
-            if kernel:
-                self.waiting.make_room(source, row, cursor.stop, int(cursor.classes))
-                cursor.first_entry = len(self.waiting)
-                kernel(plan, self.waiting.memory, source, slots)
-            else:
-                plan_plainly(plan, source, slots)
-            outcome = self._run(plan, encoded, row, explain, counted=True)
-            self._settle(plan, outcome)
-            outcomes.append(outcome)
+            plan = self.begin_plan(range(row, rows), single=explain)
+            cursor = plan.cursor[0]
+            cursor.last_event = (self.join.events // every + 1) * every
+            fill(plan, encoded.events, slots)
+            outcomes.append(self._run(plan, encoded, row, explain))
+            self._tidy_up(plan, outcomes[-1])
             row = int(cursor.row)
             if cursor.wanted >= 0:
-                admission.admit(self, encoded, row, slots)
+                self._admit_label(encoded, row, slots)
         return outcomes
 
-    def _run(self, plan: Plan, encoded: Encoded, row: int, explain: bool, counted: bool) -> Outcome:
-        """Run and judge a plan that began at `row`."""
+    def _run(
+        self, plan: Plan, encoded: Encoded, row: int, explain: bool, trial: bool = False
+    ) -> Outcome:
+        """Run and evaluate a plan that began at `row`."""
         count, model = plan.cursor[0].steps, self.learner.model
         outcome = Outcome(self.learner.classes.names)
         if encoded.errors:
-            bad = np.flatnonzero(
-                encoded.events.head["kind"][row : plan.cursor[0].row] == events.BAD
-            )
-            outcome.rejected = [(at, encoded.errors[at]) for at in (bad + row).tolist()]
+            kinds = encoded.events.head["kind"][row : plan.cursor[0].row]
+            bad = (np.flatnonzero(kinds == events.BAD) + row).tolist()
+            outcome.rejected = [(at, encoded.errors[at]) for at in bad]
         if not count:
             return outcome
-        self.learner.fit()
+        self.learner.announce_names()
         steps, routes = plan.steps._replace(head=plan.steps.head[:count]), plan.routes[:count]
         answers = Answers(plan.answers.proba[:count], plan.answers.logits[:count])
         for step in np.flatnonzero(steps.head["action"] & PREDICT).tolist() if explain else ():
             names = self.learner.names((encoded, routes[step].row))
             outcome.explanations[step] = model.explain(steps, step, names)
         model.run(steps, answers)
-        self.scorer.judge(steps.head, routes, answers.proba, counted)
+        self.evaluator.evaluate(steps.head, routes, answers.proba, trial)
         kept = [steps.head, routes, answers.proba]
         if 4 * count < len(plan.routes):  # Or each outcome of a batch would hold a whole plan.
             kept = list(map(copied, kept))
         outcome.answered = Answered(encoded.events, *kept)
         return outcome
 
-    def _settle(self, plan: Plan, outcome: Outcome) -> None:
-        """Do what a plan that has run leaves to be done."""
-        cursor, names = plan.cursor[0], self.learner.classes.names
-        if len(self.waiting) > cursor.first_entry:
-            labels.keep_answers(plan, self.waiting.memory)
-        if cursor.unmatched:
-            outcome.unmatched = self.waiting.report(plan.unmatched[: cursor.unmatched], names)
-        outcome.unmatched += self.waiting.sweep(names)
-        outcome.replication = lessons.encode(plan.lessons, names)
-        self.learner.tidy()
-        if self.counts[0].events == cursor.last_event:
-            outcome.make_metrics = partial(self._reading().record, self.config)
+    def _tidy_up(self, plan: Plan, outcome: Outcome) -> None:
+        classes = self.learner.classes.names
+        outcome.unmatched = self.join.complete(plan, classes)
+        outcome.replication = messages.encode(plan.outgoing, classes)
+        self.learner.forget_rare_fields()
+        if self.join.events == plan.cursor[0].last_event:
+            outcome.make_metrics = partial(self._metrics_snapshot().record, self.config)
 
-    def metrics(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
-        """The metrics record. `others` are the other shards' latest `tally()`."""
-        whole = reduce(Reading.joined, map(Reading.decode, others), self._reading())
-        return whole.record(self.config)
+    # Classes.
+
+    def class_slot(self, label: str) -> int:
+        """Give the slot of a class, a new one if need be, or -1 if there is no room for it."""
+        classes = self.learner.classes
+        if (slot := classes.find(label)) >= 0:
+            return slot
+        if classes.full and not self._drop_rare_classes():
+            return -1
+        slot = classes.add(label)
+        self.evaluator.set_classes(classes)
+        return slot
+
+    def _drop_rare_classes(self) -> bool:
+        dropped = self.learner.classes.drop_rare(self.evaluator.learned, self.join.policy.default)
+        if dropped:
+            self.learner.announce_names()
+            self.learner.model.forget([], dropped)
+            self.evaluator.forget_classes(dropped)
+            self.join.forget_classes(dropped)
+        return bool(dropped)
+
+    def _admit_label(self, encoded: Encoded, row: int, slots: Ints) -> None:
+        """Put the label of a row into `slots`, or else refuse the row."""
+        classes, wanted = self.learner.classes, encoded.events.head[row].label
+        label = encoded.labels[wanted]
+        if not classes.full or classes.find(label) >= 0:
+            slots[wanted] = self.class_slot(label)
+        elif not classes.is_candidate(label):
+            self._refuse_new_labels(encoded, row, slots)
+        elif self.class_slot(label) >= 0:
+            slots[:] = classes.find_all(encoded.labels)
+        else:
+            encoded.refuse(row, TOO_MANY_CLASSES)
+
+    def _refuse_new_labels(self, encoded: Encoded, first: int, slots: Ints) -> None:
+        """Refuse the rows whose labels are new, up to the first whose label recurs."""
+        classes, head = self.learner.classes, encoded.events.head[first : first + _LOOK_AHEAD]
+        unknown = (head["label"] >= 0) & (slots[head["label"]] < 0) & (head["kind"] != events.BAD)
+        for row in np.flatnonzero(unknown).tolist():
+            label = encoded.labels[head[row].label]
+            if classes.find(label) >= 0 or classes.is_candidate(label):
+                return
+            classes.add_candidate(label)
+            encoded.refuse(first + row, TOO_MANY_CLASSES)
+
+    # What it knows.
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes that have been learned."""
+        counts = self.evaluator.learned
+        return [name for name, n in zip(self.learner.classes.names, counts, strict=False) if n]
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields that have been read, in order of appearance."""
+        return list(self.learner.encoder.fields())
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly what a snapshot would hold, before compression."""
+        return self.join.nbytes + self.learner.model.nbytes
 
     def describe(self) -> dict[str, Any]:
-        """What has been learned."""
+        """Say what has been learned, and under which settings."""
         given = saved_settings.saved(self.config)["given"]
-        described = self.learner.describe(self.scorer.tally.learned.tolist())
+        described = self.learner.describe(self.evaluator.learned.tolist())
         return {"model": self.config.model, **described, "settings": given}
 
-    def encoded_scores(self) -> bytes:
-        return self._reading().encode()
+    def metrics(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
+        """Make the metrics record. `others` are the other shards' latest `encoded_scores()`."""
+        shards = map(MetricsSnapshot.decode, others)
+        return reduce(MetricsSnapshot.joined, shards, self._metrics_snapshot()).record(self.config)
 
-    def _reading(self) -> Reading:
-        return Reading(
+    def encoded_scores(self) -> bytes:
+        """Give this shard's counts and scores, for the `metrics` of another."""
+        return self._metrics_snapshot().encode()
+
+    def _metrics_snapshot(self) -> MetricsSnapshot:
+        return MetricsSnapshot(
             self.learner.classes.names,
-            self.scorer.copy(),
-            as_dict(self.counts),
-            self.waiting.reach(self.cursor[0].now_ms),
-            self.scorer.drift,
+            accumulators.copy(self.evaluator.accumulators),
+            self.join.counts,
+            self.join.reach,
+            self.evaluator.drift.report() if self.evaluator.drift else None,
             self.learner.model.report(),
         )
 
+    # Its life.
+
     def warm_up(self) -> None:
         """Compile or load the kernels that a service needs, on an engine that is thrown away."""
-        small = {"labels": self.config.labels.model_copy(update={"memory_mb": 1})}
-        engine, fields = Engine(self.config.model_copy(update=small)), self.config.fields
+        engine, fields = Engine(self.config), self.config.fields
         record = f'{{"{fields.id}":%d,"{fields.label}":%d,"\\u0000":1.5,"\\u0001":"a b c d e f"}}'
         batch = from_json([record.encode() % (n, n % 2) for n in range(8)])
         for outcome in engine.process(batch) + engine.predict(batch):
             outcome.lines()
             engine.replicate(outcome.replication)
-        engine.waiting.memory.marks["sweep_at"] = 0
-        engine.waiting.sweep(engine.learner.classes.names)
+        engine.join.sweep(engine.learner.classes.names)
 
     def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
-        """A copy of everything; without the `remembered` events if they are of no further use."""
-        return saving.capture(self, extra or {}, remembered)
+        """Copy everything; without the `remembered` events if they are of no further use."""
+        parts = {
+            "learner": self.learner.state(),
+            "join": self.join.state(remembered),
+            "evaluator": self.evaluator.state(),
+        }
+        state = State(facts={"records": self.records}, parts=parts)
+        for part in state.walk():
+            part.arrays = {name: copied(array) for name, array in part.arrays.items()}
+        return Snapshot(saved_settings.saved(self.config), state, extra or {})
 
     @classmethod
     def restore(
-        cls,
-        snapshot: Snapshot,
-        config: Config,
-        adopt: bool = False,
-        scores: bool = True,
+        cls, snapshot: Snapshot, config: Config, adopt: bool = False, scores: bool = True
     ) -> Self:
-        """The engine takes the snapshot's arrays over, so a snapshot serves once.
+        """Make the engine of a snapshot. It takes the arrays over, so a snapshot serves once.
 
         With `adopt`, the settings that `config` leaves unset are the snapshot's. Without `scores`
         only the model is kept: no remembered events, scores or counts.
@@ -222,21 +282,26 @@ class Engine:
             config = saved_settings.adopted(snapshot.settings, config) if adopt else config
             saved_settings.check(snapshot.settings, config, from_file=adopt)
             engine = cls(config)
-            saving.fill(engine, snapshot, scores)
+            engine._restore(snapshot.state, scores)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"the saved model is damaged ({error}); restore it from a copy"
             ) from None
         return engine
 
+    def _restore(self, saved: State, scores: bool) -> None:
+        saved.require("engine", 1)
+        self.learner.restore(saved.parts["learner"])
+        classes = self.learner.classes
+        self.evaluator.restore(saved.parts["evaluator"], classes, scores)
+        self.join.restore(saved.parts["join"], len(classes.names), clock_only=not scores)
+        self.records = saved.facts["records"] if scores else 0
+
     def merge(self, other: Self) -> None:
         """Take over another shard's waiting events and scores. That shard is of no use after."""
         classes = self.learner.classes
-        slots = classes.slots_for(other.learner.classes.names)
-        self.scorer.fit(classes)
-        self.scorer.merge(other.scorer, slots)
-        self.waiting.merge(other.waiting, slots, len(classes.names))
-        for name in COUNTS.names or ():
-            self.counts[name] += other.counts[name]
-        self.cursor["now_ms"] = max(self.cursor[0].now_ms, other.cursor[0].now_ms)
-        self.taken += other.taken
+        slots = classes.add_all(other.learner.classes.names)
+        self.evaluator.set_classes(classes)
+        self.evaluator.merge(other.evaluator, slots)
+        self.join.merge(other.join, slots, len(classes.names))
+        self.records += other.records

@@ -1,20 +1,16 @@
-"""A model, with the names of what it has learned. It knows nothing of ids or scores."""
+"""A model, with the names of what it has learned. It knows nothing of waiting or of scores."""
 
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from streamclf.config import Config
 from streamclf.config.models import MODELS
-from streamclf.engine import recent_ids
 from streamclf.engine.names import Names
-from streamclf.features import columns, glossary
+from streamclf.features import columns, recent_ids
 from streamclf.features.classes import Classes
 from streamclf.features.encoder import Encoded, Encoder
-from streamclf.jit.arrays import State, adopt, named
 from streamclf.models.base import Model
-from streamclf.persist.state import State as Saved
+from streamclf.persist.state import State
 
 
 class Learner:
@@ -24,35 +20,28 @@ class Learner:
         self.classes = Classes()
         self.columns = columns.create()
         self.ids = recent_ids.create(self.model.recent_ids)
-        self._fitted: tuple[object, ...] = ()
+        self._announced: tuple[object, ...] = ()
 
     def names(self, subject: tuple[Encoded, int] | None = None) -> Names:
+        """Give the reverse look-up. It knows the words of the `subject`, a row of a batch."""
         return Names(self.encoder, self.classes, self.columns, self.ids, subject)
 
-    def fit(self) -> None:
+    def announce_names(self) -> None:
         """Tell the model of the columns and classes that have appeared since the last call."""
-        count = self.columns.sizes.item()
-        if self._fitted != (count, self.classes.names):
-            self._fitted = (count, self.classes.names)
-            self.model.resize(count[1], len(self.classes.names))
+        names = self.columns.sizes.item(), self.classes.names
+        if self._announced != names:
+            self._announced = names
+            self.model.resize(int(self.columns.sizes[0].width), len(self.classes.names))
             self.model.bind_names(self.names())
 
-    def tidy(self) -> None:
+    def forget_rare_fields(self) -> None:
         """Forget the rarest fields, if there are too many."""
         if freed := columns.thin_out(self.columns):
             self.model.forget(freed, [])
 
-    @property
-    def fields(self) -> dict[str, bool]:
-        """Each field read so far, in order of appearance, and whether it usually holds text."""
-        known = self.encoder.words.fields
-        used = np.flatnonzero(known.terms["uses"])
-        slots = used[known.terms["rank"][used].argsort(kind="stable")].tolist()
-        return {glossary.name_at(known, slot): self.encoder.holds_text(slot) for slot in slots}
-
     def describe(self, examples: list[int]) -> dict[str, Any]:
-        """What `inspect` shows, given the count of examples in each class slot."""
-        self.fit()
+        """Give what `inspect` shows, from the count of examples in each class slot."""
+        self.announce_names()
         described = self.model.describe(self.names())
         described.pop("warnings", None)
         fixed, own = described.pop("fixed_priors", {}), described.pop("fields")
@@ -63,24 +52,29 @@ class Learner:
         }
         fields = {
             name: own.pop(name, {}) | ({"kind": "text"} if is_text else {})
-            for name, is_text in self.fields.items()
+            for name, is_text in self.encoder.fields().items()
             if is_text or name in own
         }
         return {"examples": sum(examples), "classes": classes, "fields": fields | own} | described
 
     def state(self) -> State:
-        self.fit()
-        return {
-            **columns.lasting(self.columns),
-            **named("ids", self.ids),
+        self.announce_names()
+        parts = {
+            "classes": self.classes.state(),
+            "columns": columns.state(self.columns),
+            "recent_ids": recent_ids.state(self.ids),
+            "encoder": self.encoder.state(),
+            "model": self.model.state(),
         }
+        return State(parts=parts)
 
-    def restore(self, classes: Classes, saved: Saved) -> None:
-        state = saved.arrays
-        self.classes = classes
+    def restore(self, saved: State) -> None:
+        saved.require("learner", 1)
+        self.classes = Classes.restore(saved.parts["classes"])
+        columns.restore(self.columns, saved.parts["columns"])
+        recent_ids.restore(self.ids, saved.parts["recent_ids"])
         self.encoder.restore(saved.parts["encoder"])
-        self.columns = adopt("columns", self.columns, named("columns", self.columns) | dict(state))
-        self.ids = adopt("ids", self.ids, state)
-        self.model.resize(int(self.columns.sizes[0].width), len(classes.names))
+        self.model.resize(int(self.columns.sizes[0].width), len(self.classes.names))
         self.model.restore(saved.parts["model"])
-        self.fit()
+        self.announce_names()
+        self.forget_rare_fields()  # The limit may have been higher.

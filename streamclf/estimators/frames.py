@@ -15,8 +15,8 @@ _CELLS = 1 << 16
 
 def batches(
     frame: Any, label: str, classes: Sequence[str] = (), slots: Ints | None = None
-) -> Iterator[tuple[int, Batch]]:
-    """Each batch with its first row. With `slots`, row `r` has the label `classes[slots[r]]`."""
+) -> Iterator[Batch]:
+    """Cut a frame into batches. With `slots`, row `r` has the label `classes[slots[r]]`."""
     if isinstance(frame, np.ndarray):
         columns = dict(enumerate(frame.T))
     else:
@@ -27,7 +27,7 @@ def batches(
         rows = slice(first, min(first + step, len(frame)))
         part = {name: values[rows] for name, values in columns.items()}
         given = np.full(rows.stop - first, -1) if slots is None else slots[rows]
-        yield first, convert(part, label, classes or [""], given)
+        yield convert(part, label, classes or [""], given)
 
 
 def _values(column: Any) -> np.ndarray:
@@ -48,7 +48,7 @@ def _objects(part: dict[Any, np.ndarray], label: str, classes: Sequence[str], sl
 
 
 def _numbers(part: dict[Any, np.ndarray], label: str, classes: Sequence[str], slots: Ints) -> Batch:
-    """Copies of one row's cells, with the numbers filled in. NaN is missing."""
+    """Make copies of one row's cells, with the numbers filled in. NaN is missing."""
     models = from_objects([dict.fromkeys(map(str, part), 0.0), *({label: c} for c in classes)])
     if models.errors:
         return _objects(part, label, classes, slots)

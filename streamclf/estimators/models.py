@@ -7,7 +7,7 @@ from typing import Any
 
 from streamclf.config import Config
 from streamclf.engine import Engine
-from streamclf.estimators.classifier import Classifier
+from streamclf.estimators.river_interface import PYTHON, Classifier
 from streamclf.persist.snapshot import Snapshot
 
 Fields = Sequence[str] | None
@@ -119,5 +119,5 @@ def load(path: Path | str) -> Classifier:
     for name, key in kind._KEYS.items():
         value = attrgetter(key)(engine.config)
         setattr(model, name, list(value) or None if isinstance(value, tuple) else value)
-    model._adopt(engine, snapshot.extra.get("python", {}))
+    model._adopt(engine, snapshot.extra.get(PYTHON, {}))
     return model

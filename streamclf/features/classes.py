@@ -1,40 +1,47 @@
-"""Labels, and the class slots that stand for them."""
+"""The class slots that stand for labels.
+
+When no slot is free, a new label is refused. One that recurs displaces classes that never did, so
+that endless new labels neither grow the model nor keep a real class out.
+"""
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from streamclf import limits
 from streamclf.jit import Ints
+from streamclf.persist.state import IncompatibleStateError, State
 from streamclf.records.labels import canonical
 
-_REFUSED = 1024
-_STRAY = 2  # A class with no more examples than this may be dropped to make room.
+TOO_MANY_CLASSES = f"more than {limits.CLASSES} classes; is the right field the label?"
+
+_CANDIDATES = 1024  # How many refused labels are remembered.
+_RARE = 2  # A class with no more examples than this may be dropped to make room.
 
 
 class Classes:
     """`names[slot]` is a class as it was first spelled, or "" for a slot that is free again."""
 
-    def __init__(
-        self, names: Sequence[str] = (), by_age: Sequence[int] = (), refused: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, names: Sequence[str] = ()) -> None:
         self.names = tuple(names)
-        self.refused = OrderedDict.fromkeys(refused)
+        self._slots = {canonical(name): slot for slot, name in enumerate(names) if name}
+        """The oldest class comes first."""
+        self._candidates: OrderedDict[str, None] = OrderedDict()
         """The latest labels that found no slot. One that recurs is worth making room for."""
-        self._slots = {canonical(names[slot]): slot for slot in by_age}
-
-    @property
-    def by_age(self) -> list[int]:
-        return list(self._slots.values())
 
     @property
     def full(self) -> bool:
         return len(self._slots) == limits.CLASSES
 
     def find(self, label: str) -> int:
-        """The slot of a label, or -1."""
+        """Give the slot of a label, or -1."""
         return self._slots.get(canonical(label), -1)
+
+    def find_all(self, labels: Sequence[str]) -> Ints:
+        """Give the slot of each label, and then a -1, so that the index -1 maps to itself."""
+        return np.array([*map(self.find, labels), -1])
 
     def add(self, label: str) -> int:
         slot = self.names.index("") if len(self._slots) < len(self.names) else len(self.names)
@@ -42,27 +49,45 @@ class Classes:
         self._slots[canonical(label)] = slot
         return slot
 
-    def has_knocked(self, label: str) -> bool:
-        return canonical(label) in self.refused
-
-    def knock(self, label: str) -> None:
-        self.refused[canonical(label)] = None
-        if len(self.refused) > _REFUSED:
-            self.refused.popitem(last=False)
-
-    def slots_for(self, labels: Sequence[str]) -> Ints:
-        """The slot of each of another shard's classes, added if there is room; then a -1."""
+    def add_all(self, labels: Sequence[str]) -> Ints:
+        """Add another shard's classes as far as there is room, and `find_all` of them."""
         for label in labels:
             if label and self.find(label) < 0 and not self.full:
                 self.add(label)
-        return np.array([*map(self.find, labels), -1])
+        return self.find_all(labels)
 
-    def drop_strays(self, learned: Ints, keep: int) -> list[int]:
+    def is_candidate(self, label: str) -> bool:
+        return canonical(label) in self._candidates
+
+    def add_candidate(self, label: str) -> None:
+        self._candidates[canonical(label)] = None
+        if len(self._candidates) > _CANDIDATES:
+            self._candidates.popitem(last=False)
+
+    def drop_rare(self, examples: Ints, keep: int) -> list[int]:
         """Free the older half of the slots whose labels have not recurred, except for `keep`."""
-        strays = [slot for slot in self._slots.values() if learned[slot] <= _STRAY and slot != keep]
-        dropped = strays[: (len(strays) + 1) // 2]
+        rare = [slot for slot in self._slots.values() if examples[slot] <= _RARE and slot != keep]
+        dropped = rare[: (len(rare) + 1) // 2]
         for slot in dropped:
             del self._slots[canonical(self.names[slot])]
         gone = set(dropped)
         self.names = tuple("" if slot in gone else name for slot, name in enumerate(self.names))
         return dropped
+
+    def state(self) -> State:
+        by_age, candidates = list(self._slots.values()), list(self._candidates)
+        return State(facts={"names": list(self.names), "by_age": by_age, "candidates": candidates})
+
+    @classmethod
+    def restore(cls, saved: State) -> Self:
+        saved.require("list of classes", 1)
+        classes = cls(saved.facts["names"])
+        if len(classes.names) > limits.CLASSES:
+            raise IncompatibleStateError(
+                f"it has {len(classes.names)} classes, and this release allows {limits.CLASSES}"
+            )
+        if sorted(saved.facts["by_age"]) != sorted(classes._slots.values()):
+            raise ValueError("the classes do not match their slots")
+        classes._slots = {canonical(classes.names[slot]): slot for slot in saved.facts["by_age"]}
+        classes._candidates = OrderedDict.fromkeys(saved.facts["candidates"])
+        return classes

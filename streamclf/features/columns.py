@@ -3,55 +3,82 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.features import events
 from streamclf.jit import Struct, StructArray, inline, kernel, routine, struct_dtype
-from streamclf.jit.arrays import State
+from streamclf.jit.bits import trailing_zeros
+from streamclf.jit.hash_table import probe
+from streamclf.jit.hashing import GOLDEN_RATIO
+from streamclf.persist.state import IncompatibleStateError, State
 
-COLUMN = struct_dtype(key=np.uint64, uses=np.int64)
-SLOT = struct_dtype(key=np.uint64, column=np.int64)  # column + 1, so that zero is empty
-COUNT = struct_dtype(live=np.int64, width=np.int64, free=np.int64)
-_SHAPE = struct_dtype(features=np.int64, values=np.int64)
-_PLACE = struct_dtype(feature=np.uint16, column=np.uint16)
+COLUMN = struct_dtype(
+    key=np.uint64,  # the key of its features
+    uses=np.int64,  # how many examples had it, halved at each thinning; zero if it is free
+)
+_COLUMN_SLOT = struct_dtype(
+    key=np.uint64,
+    column=np.int64,  # plus one, so that zero is vacant
+)
+_SIZES = struct_dtype(
+    live=np.int64,  # how many columns are in use
+    width=np.int64,  # one past the last column ever used
+    free=np.int64,  # no column before this one is free
+)
+_ARRANGEMENT = struct_dtype(
+    features=np.int64,  # how many features the arrangement is for; -1 if it cannot be used again
+    values=np.int64,  # how many of them have a column
+)
+_PLACEMENT = struct_dtype(feature=np.uint16, column=np.uint16)
 
-_CAPACITY = limits.FIELDS + limits.RECORD_FIELDS
-_SLOTS = 1 << 14
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_CAPACITY = limits.FIELDS + limits.RECORD_FIELDS  # One more record may overrun the limit.
+_SLOT_BITS = _CAPACITY.bit_length()
+_HOME_SHIFT = np.uint64(64 - _SLOT_BITS)
 _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
 class Columns(NamedTuple):
-    columns: StructArray  # one with no uses is free
-    sizes: StructArray  # `width` is past the last column ever used; none before `free` is free
+    columns: StructArray  # [column]
+    sizes: StructArray  # [1]
     slots: StructArray  # a hash table over `columns`
-    # The latest event's keys, and which of its features goes where.
-    shape: StructArray
-    keys: NDArray[np.uint64]
-    order: StructArray
-    # Room to sort them in.
-    spread: NDArray[np.uint16]  # by column
+    # Most events have the fields of the one before, so the latest arrangement is kept.
+    arrangement: StructArray  # [1]
+    keys: NDArray[np.uint64]  # [feature]
+    order: StructArray  # by rising column, which feature goes there
+    # Scratch for sorting features by column.
+    feature_of: NDArray[np.uint16]  # [column]
     present: NDArray[np.uint64]  # a bit for each column
 
 
 def create() -> Columns:
     return Columns(
         columns=np.zeros(_CAPACITY, COLUMN),
-        sizes=np.zeros(1, COUNT),
-        slots=np.zeros(_SLOTS, SLOT),
-        shape=np.zeros(1, _SHAPE),
+        sizes=np.zeros(1, _SIZES),
+        slots=np.zeros(1 << _SLOT_BITS, _COLUMN_SLOT),
+        arrangement=np.zeros(1, _ARRANGEMENT),
         keys=np.zeros(limits.RECORD_FIELDS, np.uint64),
-        order=np.zeros(limits.RECORD_FIELDS, _PLACE),
-        spread=np.zeros(_CAPACITY, np.uint16),
-        present=np.zeros(_CAPACITY // 64, np.uint64),
+        order=np.zeros(limits.RECORD_FIELDS, _PLACEMENT),
+        feature_of=np.zeros(_CAPACITY, np.uint16),
+        present=np.zeros(-(-_CAPACITY // 64), np.uint64),
     )
 
 
-def lasting(table: Columns) -> State:
-    """The arrays that a snapshot holds."""
-    return {f"columns.{name}": getattr(table, name) for name in ("columns", "sizes", "slots")}
+def state(table: Columns) -> State:
+    return State(arrays={"columns": table.columns[: table.sizes[0].width]})
+
+
+def restore(table: Columns, saved: State) -> None:
+    """Fill a new table with the saved columns."""
+    saved.require("table of fields", 1)
+    columns = saved.array("columns", COLUMN)
+    if len(columns) > _CAPACITY:
+        raise IncompatibleStateError(
+            f"it has {len(columns)} fields, and this release allows {limits.FIELDS}"
+        )
+    table.columns[: len(columns)] = columns
+    table.sizes["width"] = len(columns)
+    _reindex(table)
 
 
 @inline
@@ -60,19 +87,17 @@ def crowded(table: Columns) -> bool:
 
 
 @inline
-def _slot(table: Columns, key: np.uint64) -> Struct:
-    at = (key * _SPREAD) >> np.uint64(50)
-    while table.slots[at].key != key and table.slots[at].column:
-        at = (at + np.uint64(1)) % np.uint64(_SLOTS)
-    return table.slots[at]
+def _slot(slots: StructArray, key: np.uint64) -> Struct:
+    home = (key * GOLDEN_RATIO) >> _HOME_SHIFT
+    return slots[probe(slots.key, slots.column, key, home)]  # type: ignore[attr-defined]
 
 
 @routine
-def _enter(table: Columns, features: StructArray) -> None:
+def _add_new_fields(table: Columns, features: StructArray) -> None:
     """Give columns to new fields by rising key, so that the order of fields never matters."""
-    count, keys, new = table.sizes[0], table.keys, 0
+    sizes, keys, new = table.sizes[0], table.keys, 0
     for feature in features:
-        if feature.key & events.SORT != events.TEXT and not _slot(table, feature.key).column:
+        if feature.key & events.SORT != events.TEXT and not _slot(table.slots, feature.key).column:
             place = new
             while place and keys[place - 1] > feature.key:
                 keys[place] = keys[place - 1]
@@ -80,39 +105,39 @@ def _enter(table: Columns, features: StructArray) -> None:
             keys[place] = feature.key
             new += 1
     for key in keys[:new]:
-        slot = _slot(table, key)
+        slot = _slot(table.slots, key)
         if not slot.column:
-            while table.columns[count.free].uses:
-                count.free += 1
-            slot.key, slot.column = key, count.free + 1
-            table.columns[count.free].key, table.columns[count.free].uses = key, 1
-            count.live, count.width = count.live + 1, max(count.width, count.free + 1)
+            while table.columns[sizes.free].uses:
+                sizes.free += 1
+            slot.key, slot.column = key, sizes.free + 1
+            table.columns[sizes.free].key, table.columns[sizes.free].uses = key, 1
+            sizes.live, sizes.width = sizes.live + 1, max(sizes.width, sizes.free + 1)
 
 
 @routine
 def _arrange(table: Columns, features: StructArray, learn: bool) -> None:
     """Fill `table.order` for these features. Unless `learn`, one with no column is left out."""
-    shape = table.shape[0]
-    shape.features, shape.values = len(features), 0
+    arrangement = table.arrangement[0]
+    arrangement.features, arrangement.values = len(features), 0
     if learn:
-        _enter(table, features)
+        _add_new_fields(table, features)
     for index, feature in enumerate(features):
         table.keys[index] = feature.key
-        slot = _slot(table, feature.key)
+        slot = _slot(table.slots, feature.key)
         if slot.column:
             column = np.uint64(slot.column - 1)
-            table.spread[column] = index
+            table.feature_of[column] = index
             table.present[column >> _SIX] |= _ONE << (column & _LOW)
         elif feature.key & events.SORT != events.TEXT:
-            shape.features = -1  # It may have a column next time.
+            arrangement.features = -1  # It may have a column next time.
     for word in range((table.sizes[0].width + 63) // 64):
         bits, table.present[word] = table.present[word], 0
         while bits:
             column = np.uint64(word) << _SIX | trailing_zeros(bits)
             bits &= bits - _ONE
-            place = table.order[shape.values]
-            place.feature, place.column = table.spread[column], column
-            shape.values += 1
+            place = table.order[arrangement.values]
+            place.feature, place.column = table.feature_of[column], column
+            arrangement.values += 1
 
 
 @routine
@@ -124,7 +149,7 @@ def _same_keys(keys: NDArray[np.uint64], features: StructArray) -> bool:
 
 
 @routine
-def _write(
+def _write_values(
     order: StructArray,
     features: StructArray,
     columns: StructArray,
@@ -140,27 +165,31 @@ def _write(
 
 @inline
 def bind(table: Columns, features: StructArray, learn: bool, values: StructArray, at: int) -> int:
-    """Write an event's numbers and categories to `values[at:]`, by rising column; returns the end.
-
-    Most events have the fields of the one before, and so need no arranging.
-    """
-    shape = table.shape[0]
-    if shape.features != len(features) or not _same_keys(table.keys, features):
+    """Write an event's numbers and categories to `values[at:]` by rising column; return the end."""
+    arrangement = table.arrangement[0]
+    if arrangement.features != len(features) or not _same_keys(table.keys, features):
         _arrange(table, features, learn)
-    _write(table.order[: shape.values], features, table.columns, learn, values[at:])
-    return at + int(shape.values)
+    _write_values(table.order[: arrangement.values], features, table.columns, learn, values[at:])
+    return at + int(arrangement.values)
 
 
 @kernel
+def _index_columns(columns: StructArray, slots: StructArray) -> None:
+    for column in range(len(columns)):
+        if columns[column].uses:
+            slot = _slot(slots, columns[column].key)
+            slot.key, slot.column = columns[column].key, column + 1
+
+
 def _reindex(table: Columns) -> None:
-    for column in range(len(table.columns)):
-        if table.columns[column].uses:
-            slot = _slot(table, table.columns[column].key)
-            slot.key, slot.column = table.columns[column].key, column + 1
+    """Rebuild all that follows from `table.columns`."""
+    table.sizes["live"], table.sizes["free"] = np.count_nonzero(table.columns["uses"]), 0
+    table.slots[:] = table.arrangement[:] = 0
+    _index_columns(table.columns, table.slots)
 
 
 def thin_out(table: Columns) -> list[int]:
-    """If the table is crowded, free the least used columns and age the rest; returns the freed."""
+    """If the table is crowded, free the least used columns and age the rest; return the freed."""
     if table.sizes[0].live <= limits.FIELDS:
         return []
     uses = table.columns["uses"]
@@ -168,7 +197,5 @@ def thin_out(table: Columns) -> list[int]:
     freed = live[np.argsort(uses[live], kind="stable")][: len(live) - limits.FIELDS * 3 // 4]
     uses[live] = (uses[live] + 1) // 2
     uses[freed] = 0
-    table.sizes[0].live, table.sizes[0].free = len(live) - len(freed), 0
-    table.slots[:] = table.shape[:] = 0
     _reindex(table)
     return sorted(freed.tolist())

@@ -1,9 +1,9 @@
-"""Events as the engine holds them: in a batch, in its memory and in the lessons between shards.
+"""Events as the engine holds them: in a batch, in the join's store and on their way between shards.
 
 Fields are named by hash, not by column, so that an event means the same in every process.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,60 +11,54 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.jit import Bytes, Struct, StructArray, inline, struct_dtype
 from streamclf.jit.arrays import extend
+from streamclf.persist.state import State
 
-# What an event in a batch is.
-BAD = 0
+# What the encoder can tell of a record on its own, which is an event's `kind`.
+BAD = 0  # it was refused
 NAMED = 1  # it came with its id
 GENERATED = 2  # it did not, so it is never a re-send
 ANONYMOUS = 3  # it is labelled and nothing can refer to it, so it is not remembered
-FEEDBACK = 4
-
-# What a lesson from another shard is.
-EXAMPLE = 5
-CORRECTION = 6
-FORWARDED = 7  # feedback whose event that shard does not have
-CLAIM = 8  # the forwarded label has found its event
-RELEASE = 9  # that shard has stopped looking for the label's event
+FEEDBACK = 4  # it is an id and a label
 
 EVENT = struct_dtype(
     key=np.uint64,  # the hash of the id
     fingerprint=np.uint64,  # the hash of the features, in any order
-    time_ms=np.int64,
-    serial=np.int64,  # how many events had come, this one included
+    time_ms=np.int64,  # Unix time, or zero for none
     first=np.uint32,  # its features are features[first:last]
     last=np.uint32,
-    first_token=np.uint32,
+    first_token=np.uint32,  # its tokens are tokens[first_token:last_token]
     last_token=np.uint32,
     id=np.uint32,  # its id is text[id:id_end]
     id_end=np.uint32,
     label=np.int32,  # -1 for none
-    # The rest is for remembered events and lessons.
-    proba=np.uint32,
-    logits=np.uint32,
-    classes=np.int16,
-    previous=np.int16,  # the label that the event came with, or that a correction withdraws
-    choice=np.int16,
-    verdict=np.int16,
-    lookers=np.int16,  # the shards that still look for an early label's event
+    previous=np.int16,
     kind=np.uint8,
-    fleeting=np.bool_,  # it has no id of its own, and once settled is unlikely to be named
+    fleeting=np.bool_,  # it has no id of its own, and once labelled is unlikely to be named again
 )
 
-FEATURE = struct_dtype(key=np.uint64, value=np.float64)
-"""`key` is the field's key with its last two bits replaced by one of these."""
+FEATURE = struct_dtype(
+    key=np.uint64,  # the field's key, with the feature's type in its last two bits
+    value=np.float64,  # a number, or a category's code; a text's words are among the tokens
+)
 NUMBER, CATEGORY, TEXT = np.uint64(0), np.uint64(1), np.uint64(2)
 SORT = np.uint64(3)
+"""The bits of a feature's key that hold its type."""
 
 USED = struct_dtype(head=np.int64, features=np.int64, tokens=np.int64, text=np.int64)
+"""How much of each array of `Events` is filled."""
+
+ID_ROOM = 2 * limits.ID_BYTES
+"""The longest id, with room for a generated one that holds a topic's name."""
 
 
 class Events(NamedTuple):
+    """A ragged array of events: one `EVENT` each, and the arrays that they point into."""
+
     head: StructArray
     features: StructArray
     tokens: NDArray[np.uint32]
     text: Bytes
-    used: StructArray
-    """One record: how much of each array is filled."""
+    used: StructArray  # [1]
 
 
 def allocate(events: int, features: int, tokens: int, text: int) -> Events:
@@ -77,30 +71,9 @@ def allocate(events: int, features: int, tokens: int, text: int) -> Events:
     )
 
 
-def parts(events: Events) -> list[StructArray]:
-    """The arrays, in the order of `USED`."""
+def parts(events: Events) -> list[NDArray[Any]]:
+    """List the arrays, in the order of `USED`."""
     return [events.head, events.features, events.tokens, events.text]
-
-
-def filled(events: Events) -> Events:
-    """Views of the parts that are in use."""
-    counts = events.used[0].item()
-    head, features, tokens, text = (p[:n] for p, n in zip(parts(events), counts, strict=True))
-    return Events(head, features, tokens, text, events.used)
-
-
-def in_bounds(events: Events, classes: int) -> bool:
-    """Whether events that were read from bytes are safe to hand to a kernel."""
-    head = events.head
-    spans = [
-        (head["first"], head["last"], events.features, limits.RECORD_FIELDS),
-        (head["first_token"], head["last_token"], events.tokens, limits.TOKENS),
-        (head["id"], head["id_end"], events.text, 2 * limits.ID_BYTES),
-    ]
-    return all(
-        ((begin <= end) & (end <= len(array)) & (end - begin <= most)).all()
-        for begin, end, array, most in spans
-    ) and all(((head[name] >= -1) & (head[name] < classes)).all() for name in ("label", "previous"))
 
 
 def id_of(events: Events, index: int) -> str:
@@ -128,3 +101,37 @@ def append(target: Events, source: Events, index: int, whole: bool) -> Struct:
     event.first, event.first_token, event.id = first, first_token, id_
     event.last, event.last_token, event.id_end = used.features, used.tokens, used.text
     return event
+
+
+def filled_arrays(events: Events) -> dict[str, NDArray[Any]]:
+    """Give views of the parts that are in use, by the names under which they are saved."""
+    filled = zip(USED.names or (), parts(events), events.used[0].item(), strict=True)
+    return {name: array[:length] for name, array, length in filled}
+
+
+def restored(saved: State, classes: int) -> Events:
+    """Reverse `filled_arrays`. Raises ValueError unless the events are safe to hand to a kernel."""
+    head, features = saved.array("head", EVENT), saved.array("features", FEATURE)
+    tokens, text = saved.array("tokens", np.uint32), saved.array("text", np.uint8)
+    spans = [
+        (head["first"], head["last"], features, limits.RECORD_FIELDS),
+        (head["first_token"], head["last_token"], tokens, limits.TOKENS),
+        (head["id"], head["id_end"], text, ID_ROOM),
+    ]
+    for begin, end, array, most in spans:
+        if not in_order(begin, end, len(array)) or (end - begin > most).any():
+            raise ValueError("an event points out of bounds")
+    check_slots(head["label"], classes)
+    used = np.array([(len(head), len(features), len(tokens), len(text))], USED)
+    return Events(head, features, tokens, text, used)
+
+
+def in_order(begin: NDArray[Any], end: NDArray[Any], room: int) -> bool:
+    """Say whether spans follow each other, without overlap, inside an array of length `room`."""
+    return bool((begin <= end).all() and (end[:-1] <= begin[1:]).all() and (end <= room).all())
+
+
+def check_slots(slots: NDArray[Any], classes: int, least: int = -1) -> None:
+    """Raise ValueError unless each value is a class slot, or a mark no lower than `least`."""
+    if not ((slots >= least) & (slots < classes)).all():
+        raise ValueError("a class is out of range")

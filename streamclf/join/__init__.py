@@ -1,1 +1,10 @@
-"""The label join: events wait here until they meet their labels."""
+"""The label join: a stream-stream join of events with their labels, by id.
+
+It decides what each record is (`rules`), keeps events and early labels in a bounded state store
+(`store`), moves them through a state machine (`states`, `transitions`), and writes what the model
+must do as a plan (`plan`). With several shards it also tells the others (`replication`).
+"""
+
+from streamclf.join.label_join import LabelJoin
+
+__all__ = ["LabelJoin"]

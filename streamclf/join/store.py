@@ -1,269 +1,347 @@
-"""Recent events by id, with the answers that they got, and labels that came before their events.
+"""The join's state store: recent events by id, with their predictions, and early labels.
 
-Entries are appended in order of arrival. When they outgrow their budget, one sweep drops the
-oldest, settled ones first, and closes the gaps.
+Entries are appended in order of arrival. When they outgrow their budget, one sweep evicts the
+oldest, learned ones first, and a compaction closes the gaps.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.features import events
-from streamclf.features.events import EVENT, FEATURE, Events
-from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.features.events import EVENT, FEATURE, Events, check_slots
+from streamclf.jit import Floats, Ints, StructArray, hash_table, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import extend, grown
+from streamclf.join import states
+from streamclf.join.states import EARLY, GONE, HELD, LEARNED, PENDING, UNMATCHED
+from streamclf.metrics.verdicts import NO_VERDICT
+from streamclf.models.base import ABSENT
+from streamclf.persist.state import State, by_name
 
-# What an entry is.
-GONE = 0
-WAITING = 1
-HELD = 2  # it has a label, which is learned at the age `labels.after`
-SETTLED = 3
-EARLY = 4  # a label that waits for its event
-FOREIGN = 5  # the same, and another shard reports it if the event never comes
-UNMATCHED = 6  # a label that has given up, until it is reported
+STORE_ENTRY = struct_dtype(
+    serial=np.int64,  # how many events had come, this one included
+    proba=np.uint32,  # its prediction is proba[proba:proba + classes]
+    logits=np.uint32,  # while it is pending, it has the rows logits[logits:logits + classes]
+    classes=np.int16,  # how many class slots there were when it was predicted
+    choice=np.int16,  # the class that was predicted, or -1
+    verdict=np.int16,  # see `metrics.verdicts`
+    carried=np.int16,  # the label that the event came with, which a re-send repeats; or -1
+    searching=np.int16,  # for an early label, how many shards still look for its event
+    state=np.uint8,  # see `states`
+)
+"""What the store knows of an entry beside its `EVENT`, whose `label` is the latest one given."""
 
-MARKS = struct_dtype(
-    proba=np.int64,  # how much of these two arrays is filled
-    logits=np.int64,
-    memo_width=np.int64,
-    sweep_at=np.int64,  # bytes
-    fleeting=np.int64,  # the bytes of such entries that are settled
+_TOTALS = struct_dtype(
+    proba=np.int64,  # how much of `Store.proba` is filled
+    logits=np.int64,  # how many rows of `Store.logits` are
+    pending=np.int64,  # how many entries are PENDING
+    early=np.int64,  # how many are EARLY
+    fleeting_bytes=np.int64,  # the size of the LEARNED events that have no id of their own
+    sweep_at=np.int64,  # the size at which the next sweep is due
     next_due=np.int64,  # no earlier entry still waits for `labels.after`
     next_early=np.int64,  # no earlier label still waits for `labels.patience`
 )
+_SAVED_TOTALS = ("fleeting_bytes", "sweep_at", "next_due", "next_early")
 
-_ENTRY_BYTES = EVENT.itemsize + 16  # with its share of the index
+_ENTRY_BYTES = EVENT.itemsize + STORE_ENTRY.itemsize + hash_table.INDEX_SLOT.itemsize
 _FEATURE_BYTES = FEATURE.itemsize
-_FLEETING_BYTES = 16 << 20
-_HALF = np.uint64(32)
+_FLEETING_BYTES = 16 << 20  # So little that a stream without ids stays small.
 
 
-class Memory(NamedTuple):
+class Store(NamedTuple):
     events: Events
+    entries: StructArray  # [entry], beside `events.head`
     proba: Floats
-    logits: NDArray[np.int16]
-    marks: StructArray
-    slots: NDArray[np.uint64]  # the index: the top half of an entry's key, then its number plus one
+    logits: NDArray[np.int16]  # [row, logit]
+    totals: StructArray  # [1]
+    by_id: StructArray  # a hash index of the newest entry with each id
 
 
-def create(memo_width: int, budget: int) -> Memory:
-    marks = np.zeros(1, MARKS)
-    marks["memo_width"], marks["sweep_at"] = memo_width, budget // 2
-    empty = events.allocate(0, 0, 0, 0)
-    return Memory(empty, np.empty(0), np.empty(0, np.int16), marks, np.zeros(2, np.uint64))
+def create(logits: int, budget: int) -> Store:
+    totals = np.zeros(1, _TOTALS)
+    totals["sweep_at"] = budget // 2
+    return Store(
+        events.allocate(0, 0, 0, 0),
+        np.zeros(0, STORE_ENTRY),
+        np.empty(0),
+        np.empty((0, logits), np.int16),
+        totals,
+        hash_table.new_index(0),
+    )
 
 
-def filled(memory: Memory) -> Memory:
-    """Views of the parts that are in use."""
-    marks = memory.marks[0]
-    proba, logits = memory.proba[: marks.proba], memory.logits[: marks.logits]
-    return memory._replace(events=events.filled(memory.events), proba=proba, logits=logits)
+def length(store: Store) -> int:
+    return int(store.events.used[0].head)
 
 
-def with_room(memory: Memory, more: tuple[int, ...], classes: int) -> Memory:
+def with_room(store: Store, more: Sequence[int], classes: int) -> Store:
     """Make room for `more` entries, features, tokens and bytes of ids."""
-    proba, logits, memo_width, *_ = memory.marks[0].item()
-    arrays = [*events.parts(memory.events), memory.proba, memory.logits]
-    used = [*memory.events.used[0].item(), proba, logits]
-    extra = [*more, more[0] * classes, more[0] * classes * memo_width]
-    if all(len(array) >= n + m for array, n, m in zip(arrays, used, extra, strict=True)):
-        return memory
-    for part, (array, n, m) in enumerate(zip(arrays, used, extra, strict=True)):
+    entries, *_ = used = store.events.used[0].item()
+    proba, logits, *_ = store.totals[0].item()
+    arrays = [*events.parts(store.events), store.entries, store.proba, store.logits]
+    filled = [*used, entries, proba, logits]
+    extra = [*more, more[0], more[0] * classes, more[0] * classes]
+    if all(len(array) >= n + m for array, n, m in zip(arrays, filled, extra, strict=True)):
+        return store
+    for part, (array, n, m) in enumerate(zip(arrays, filled, extra, strict=True)):
         if len(array) < n + m:
-            arrays[part] = grown(array[:n], (2 * (n + m),))
-    head, features, tokens, text, probas, memos = arrays
-    larger = Events(head, features, tokens, text, memory.events.used)
-    return indexed(memory._replace(events=larger, proba=probas, logits=memos))
+            arrays[part] = grown(array[:n], (2 * (n + m), *array.shape[1:]))
+    head, features, tokens, text, *own = arrays
+    larger = Events(head, features, tokens, text, store.events.used)
+    return _indexed(store._replace(events=larger, entries=own[0], proba=own[1], logits=own[2]))
 
 
-def indexed(memory: Memory) -> Memory:
-    """With an index that is large enough for all the entries that there is room for."""
-    slots = len(memory.events.head) * 5 // 4
-    if len(memory.slots) <= slots:
-        memory = memory._replace(slots=np.zeros(1 << slots.bit_length(), np.uint64))
-        if memory.events.used[0].head:
-            _reindex(memory)
-    return memory
-
-
-@inline
-def _probe(memory: Memory, key: np.uint64) -> np.uint64:
-    """Where the index has `key`, or where it would."""
-    mask = np.uint64(len(memory.slots) - 1)
-    at = key & mask
-    while memory.slots[at] and (
-        memory.slots[at] >> _HALF != key >> _HALF
-        or memory.events.head[np.uint32(memory.slots[at]) - 1].key != key
-    ):
-        at = (at + np.uint64(1)) & mask
-    return at
+def _indexed(store: Store) -> Store:
+    """Give the store an index that is large enough for all the entries that it has room for."""
+    if len(store.by_id) <= len(store.entries) * 5 // 4:
+        store = store._replace(by_id=hash_table.new_index(len(store.entries)))
+        if length(store):
+            _index_all(store)
+    return store
 
 
 @inline
-def find(memory: Memory, key: np.uint64) -> int:
-    """The entry for an id, or -1."""
-    entry = int64(np.uint32(memory.slots[_probe(memory, key)])) - 1
-    return int(entry) if entry >= 0 and GONE < memory.events.head[entry].kind < UNMATCHED else -1
+def find(store: Store, key: np.uint64) -> int:
+    """Give the entry for an id, or -1."""
+    slot = hash_table.locate(store.by_id, store.events.head, key, key)
+    entry = hash_table.entry_at(store.by_id, slot)
+    is_live = entry >= 0 and store.entries[entry].state & (states.ANY_EVENT | states.ANY_LABEL)
+    return entry if is_live else -1
 
 
 @inline
-def _enter(memory: Memory, entry: int) -> None:
-    key = memory.events.head[entry].key
-    memory.slots[_probe(memory, key)] = (key >> _HALF << _HALF) | np.uint64(entry + 1)
+def _index(store: Store, entry: int) -> None:
+    key = store.events.head[entry].key
+    hash_table.point(
+        store.by_id, hash_table.locate(store.by_id, store.events.head, key, key), key, entry
+    )
+
+
+@kernel
+def _index_all(store: Store) -> None:
+    for entry in range(store.events.used[0].head):
+        if store.entries[entry].state != GONE:
+            _index(store, entry)
 
 
 @inline
-def _weight(event: Struct, memo_width: int) -> int:
+def _entry_bytes(store: Store, entry: int) -> int:
+    event, known = store.events.head[entry], store.entries[entry]
     features = int64(event.last - event.first) * _FEATURE_BYTES
     tokens = int64(event.last_token - event.first_token) * 4
-    answer = event.classes * (8 if event.kind == SETTLED else 8 + 2 * memo_width)
+    answer = known.classes * (8 if known.state == LEARNED else 8 + 2 * store.logits.shape[1])
     return int(_ENTRY_BYTES + features + tokens + int64(event.id_end - event.id) + answer)
 
 
 @inline
-def settle(memory: Memory, event: Struct) -> None:
-    event.kind = SETTLED
-    memory.marks[0].fleeting += _weight(event, 0) if event.fleeting else 0
+def set_state(store: Store, entry: int, state: int) -> None:
+    """Move an entry to another state. Every transition comes here, which keeps the totals true."""
+    known, totals = store.entries[entry], store.totals[0]
+    totals.pending += int64(state & PENDING != 0) - int64(known.state & PENDING != 0)
+    totals.early += int64(state == EARLY) - int64(known.state == EARLY)
+    known.state = state
+    if state == LEARNED and store.events.head[entry].fleeting:
+        totals.fleeting_bytes += _entry_bytes(store, entry)
 
 
 @inline
-def _reserve_answer(memory: Memory, event: Struct) -> None:
-    marks = memory.marks[0]
-    event.proba, event.logits = marks.proba, marks.logits
-    if event.kind == SETTLED:
-        settle(memory, event)
-    marks.proba += event.classes
-    marks.logits += 0 if event.kind == SETTLED else event.classes * marks.memo_width
+def _reserve(store: Store, entry: int, state: int) -> None:
+    """Give the newest entry its first state, and room for its prediction."""
+    known, totals = store.entries[entry], store.totals[0]
+    known.state, known.proba, known.logits = GONE, totals.proba, totals.logits
+    set_state(store, entry, state)
+    totals.proba += known.classes
+    totals.logits += 0 if state == LEARNED else known.classes
 
 
 @inline
-def remember(memory: Memory, source: Events, index: int, kind: int, classes: int) -> int:
-    """Add an event, with room for an answer over so many classes; returns its entry."""
-    entry: int = memory.events.used[0].head
-    event = events.append(memory.events, source, index, kind < EARLY)
-    event.kind, event.classes = kind, classes
-    _reserve_answer(memory, event)
-    _enter(memory, entry)
+def add(store: Store, source: Events, row: int, state: int, classes: int) -> int:
+    """Add an event or a label, with room for a prediction over `classes`; return its entry."""
+    entry: int = store.events.used[0].head
+    events.append(store.events, source, row, state & states.ANY_EVENT != 0)
+    known = store.entries[entry]
+    known.classes, known.choice, known.verdict = classes, -1, NO_VERDICT
+    known.carried, known.searching = -1, 0
+    _reserve(store, entry, state)
+    _index(store, entry)
     return entry
 
 
+@kernel
+def size(used: StructArray, totals: StructArray, logits: int) -> int:
+    """Count the bytes that are held against the budget, with `logits` members' scores a class."""
+    bodies = used[0].features * _FEATURE_BYTES + used[0].tokens * 4 + used[0].text
+    answers = totals[0].proba * 8 + totals[0].logits * logits * 2
+    return int(used[0].head * _ENTRY_BYTES + bodies + answers)
+
+
+@kernel
+def needs_sweep(used: StructArray, totals: StructArray, logits: int) -> bool:
+    held, fleeting = size(used, totals, logits), totals[0].fleeting_bytes
+    return bool(held > totals[0].sweep_at or fleeting > max(3 * _FLEETING_BYTES, held // 2))
+
+
 @inline
-def _size(used: Struct, marks: Struct) -> int:
-    bodies = used.features * _FEATURE_BYTES + used.tokens * 4 + used.text
-    return int(used.head * _ENTRY_BYTES + bodies + marks.proba * 8 + marks.logits * 2)
+def is_full(store: Store) -> bool:
+    return needs_sweep(store.events.used, store.totals, store.logits.shape[1])
 
 
 @kernel
-def size(used: StructArray, marks: StructArray) -> int:
-    """The bytes that count against the budget."""
-    return _size(used[0], marks[0])
+def evict(store: Store, budget: int) -> None:
+    """Mark what must go as GONE, or as UNMATCHED if a label would be lost with it.
 
-
-@kernel
-def overfull(used: StructArray, marks: StructArray) -> bool:
-    total, fleeting = _size(used[0], marks[0]), marks[0].fleeting
-    return bool(total > marks[0].sweep_at or fleeting > max(3 * _FLEETING_BYTES, total // 2))
-
-
-@kernel
-def _reindex(memory: Memory) -> None:
-    for entry in range(memory.events.used[0].head):
-        if memory.events.head[entry].kind != GONE:
-            _enter(memory, entry)
-
-
-@kernel
-def evict(memory: Memory, budget: int, lost: Ints) -> None:
-    """Mark what must go, and count it by kind in `lost`. Labels are marked `UNMATCHED`.
-
-    Three quarters of the budget are kept at most, and settled events have one quarter at most.
-    Fleeting ones have so little that a stream without ids stays small.
+    Three quarters of the budget are kept at most, and learned events have one quarter at most.
     """
-    head, marks = memory.events.head[: memory.events.used[0].head], memory.marks[0]
-    open_bytes = settled_bytes = 0
-    for event in head:
-        if event.kind == SETTLED and event.fleeting and marks.fleeting > _FLEETING_BYTES:
-            marks.fleeting -= _weight(event, marks.memo_width)
-            event.kind = GONE
-        if event.kind == SETTLED:
-            settled_bytes += _weight(event, marks.memo_width)
-        elif event.kind != GONE:
-            open_bytes += _weight(event, marks.memo_width)
-    settled_room = min(budget // 4, budget * 3 // 4 - open_bytes)
-    for event in head:
-        if event.kind == SETTLED and settled_bytes > settled_room:
-            settled_bytes -= _weight(event, marks.memo_width)
-            event.kind = GONE
-        elif event.kind != SETTLED and event.kind != GONE and open_bytes > budget * 3 // 4:
-            open_bytes -= _weight(event, marks.memo_width)
-            lost[event.kind] += 1
-            event.kind = UNMATCHED if event.kind == EARLY or event.kind == HELD else GONE
-    marks.sweep_at = min(budget, open_bytes + budget // 2)
+    totals, entries = store.totals[0], store.events.used[0].head
+    open_bytes = learned_bytes = 0
+    for entry in range(entries):
+        state, held = store.entries[entry].state, _entry_bytes(store, entry)
+        fleeting = store.events.head[entry].fleeting
+        if state == LEARNED and fleeting and totals.fleeting_bytes > _FLEETING_BYTES:
+            totals.fleeting_bytes -= held
+            set_state(store, entry, int64(GONE))
+        elif state == LEARNED:
+            learned_bytes += held
+        elif state != GONE:
+            open_bytes += held
+    learned_room = min(budget // 4, budget * 3 // 4 - open_bytes)
+    for entry in range(entries):
+        state, held = store.entries[entry].state, _entry_bytes(store, entry)
+        if state == LEARNED and learned_bytes > learned_room:
+            learned_bytes -= held
+            set_state(store, entry, int64(GONE))
+        elif state != LEARNED and state != GONE and open_bytes > budget * 3 // 4:
+            open_bytes -= held
+            set_state(store, entry, UNMATCHED if state & (EARLY | HELD) else GONE)
+    totals.sweep_at = min(budget, open_bytes + budget // 2)
 
 
 @kernel
-def _move(target: Memory, source: Memory, entries: Ints) -> None:
-    """Append entries with their answers; `target` may be `source`, emptied, if they rise."""
-    marks = target.marks[0]
-    for entry in entries:
-        event = events.append(target.events, source.events, entry, True)
-        proba, logits = int64(event.proba), int64(event.logits)
-        _reserve_answer(target, event)
-        extend(target.proba, event.proba, source.proba, proba, proba + event.classes)
-        extend(
-            target.logits, event.logits, source.logits, logits, logits + marks.logits - event.logits
-        )
+def _copy_entries(target: Store, source: Store, chosen: Ints) -> None:
+    """Append entries with their predictions. `target` may be `source`, emptied, if they rise."""
+    for old in chosen:
+        entry, known = target.events.used[0].head, source.entries[old]
+        state, proba, logits = int64(known.state), int64(known.proba), int64(known.logits)
+        events.append(target.events, source.events, old, True)
+        target.entries[entry] = known
+        known = target.entries[entry]
+        _reserve(target, entry, state)
+        extend(target.proba, known.proba, source.proba, proba, proba + known.classes)
+        for slot in range(0 if state == LEARNED else known.classes):
+            for at in range(target.logits.shape[1]):
+                target.logits[known.logits + slot, at] = source.logits[logits + slot, at]
 
 
-def compact(memory: Memory) -> None:
-    """Close the gaps that `GONE` entries have left."""
-    kept = np.flatnonzero(heads(memory)["kind"])
-    marks = memory.marks[0]
-    marks.next_due, marks.next_early = np.searchsorted(kept, [marks.next_due, marks.next_early])
-    marks.proba = marks.logits = marks.fleeting = memory.events.used[0] = 0
-    _move(memory, memory, kept)
-    memory.slots[:] = 0
-    _reindex(memory)
+def in_state(store: Store, mask: int) -> Ints:
+    """List the entries whose state is in a set."""
+    return np.flatnonzero(store.entries["state"][: length(store)] & mask)
 
 
-def heads(memory: Memory) -> StructArray:
-    return memory.events.head[: memory.events.used[0].head]
+def compact(store: Store) -> None:
+    """Close the gaps that GONE entries have left."""
+    kept = in_state(store, 0xFF)
+    totals = store.totals[0]
+    next_due, next_early = np.searchsorted(kept, [totals.next_due, totals.next_early])
+    sweep_at = totals.sweep_at
+    store.totals[0] = store.events.used[0] = 0
+    totals.sweep_at, totals.next_due, totals.next_early = sweep_at, next_due, next_early
+    _copy_entries(store, store, kept)
+    store.by_id[:] = 0
+    _index_all(store)
 
 
 @kernel
-def _renumber(target: Memory, source: Memory, slots: Ints, classes: int) -> None:
+def _copy_renumbered(target: Store, source: Store, slots: Ints, classes: int) -> None:
     """Append all of `source`, whose class `c` is `slots[c]` here; the last slot is -1."""
-    width = target.marks[0].memo_width
     for entry in range(source.events.used[0].head):
-        old = source.events.head[entry]
-        if old.kind == GONE or old.kind == FOREIGN:
+        old = source.entries[entry]
+        if old.state == GONE or old.state == states.FORWARDED:
             continue
-        new = target.events.head[remember(target, source.events, entry, old.kind, classes)]
-        new.label, new.previous, new.choice = (
-            slots[old.label],
-            slots[old.previous],
+        copy = add(target, source.events, entry, int64(old.state), classes)
+        new, event = target.entries[copy], target.events.head[copy]
+        event.label, new.carried, new.choice = (
+            slots[event.label],
+            slots[old.carried],
             slots[old.choice],
         )
         new.verdict = slots[old.verdict] if old.verdict >= 0 else old.verdict
+        new.serial, new.searching = old.serial, 1
         for slot in range(classes):
-            target.proba[new.proba + slot] = -0.0
+            target.proba[new.proba + slot] = ABSENT
         for slot in range(old.classes):
             if slots[slot] >= 0:
                 target.proba[new.proba + slots[slot]] = source.proba[old.proba + slot]
-                logits = old.logits + slot * width
-                end = logits if old.kind == SETTLED else logits + width
-                extend(target.logits, new.logits + slots[slot] * width, source.logits, logits, end)
+                for at in range(0 if old.state == LEARNED else target.logits.shape[1]):
+                    logit = source.logits[old.logits + slot, at]
+                    target.logits[new.logits + slots[slot], at] = logit
 
 
-def merged(parts: list[tuple[Memory, Ints]], classes: int, budget: int) -> Memory:
-    """The entries of several memories in order of time. Each comes with its classes' new slots."""
-    sizes = tuple(np.sum([part.events.used[0].item() for part, _ in parts], axis=0).tolist())
-    width = int(parts[0][0].marks[0].memo_width)
-    joined, ordered = (with_room(create(width, budget), sizes, classes) for _ in range(2))
+def merged(parts: list[tuple[Store, Ints]], classes: int, budget: int) -> Store:
+    """Join the entries of several stores in order of time. Each comes with its classes' slots."""
+    sizes = np.sum([part.events.used[0].item() for part, _ in parts], axis=0).tolist()
+    logits = parts[0][0].logits.shape[1]
+    joined, ordered = (with_room(create(logits, budget), sizes, classes) for _ in range(2))
     for part, slots in parts:
-        _renumber(joined, part, slots, classes)
-    head = heads(joined)
-    _move(ordered, joined, np.lexsort((head["serial"], head["time_ms"])))
-    _reindex(ordered)
+        _copy_renumbered(joined, part, slots, classes)
+    count = length(joined)
+    order = np.lexsort((joined.entries["serial"][:count], joined.events.head["time_ms"][:count]))
+    _copy_entries(ordered, joined, order)
+    _index_all(ordered)
     return ordered
+
+
+def state(store: Store, logit_names: Sequence[str]) -> State:
+    """Give the entries, gaps included, since those decide when the next sweep comes."""
+    totals = store.totals[0]
+    return State(
+        parameters={"logit_names": list(logit_names), "states": dict(states.BY_NAME)},
+        facts={name: int(totals[name]) for name in _SAVED_TOTALS},
+        arrays={
+            **events.filled_arrays(store.events),
+            "entries": store.entries[: length(store)],
+            "proba": store.proba[: totals.proba],
+            "logits": store.logits[: totals.logits],
+        },
+    )
+
+
+def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int) -> Store:
+    saved.require("store of waiting events", 1)
+    held = events.restored(saved, classes)
+    entries, proba = (
+        saved.array("entries", STORE_ENTRY, held.head.shape),
+        saved.array("proba", np.float64),
+    )
+    logits = saved.array("logits", np.int16, (None, None))
+    logits = by_name(logits, saved.parameters["logit_names"], logit_names)
+    renumbered = np.full(256, GONE, np.uint8)
+    for name, number in saved.parameters["states"].items():
+        renumbered[number] = states.BY_NAME[name]
+    entries["state"] = renumbered[entries["state"]]
+    _check_entries(entries, len(proba), len(logits), classes)
+
+    store = Store(held, entries, proba, logits, np.zeros(1, _TOTALS), hash_table.new_index(0))
+    totals = store.totals[0]
+    for name in _SAVED_TOTALS:
+        totals[name] = saved.facts[name]
+    if min(totals.next_due, totals.next_early) < 0:
+        raise ValueError("the waiting events' marks are out of range")
+    totals.proba, totals.logits = len(proba), len(logits)
+    totals.pending, totals.early = len(in_state(store, PENDING)), len(in_state(store, EARLY))
+    totals.sweep_at = min(totals.sweep_at, budget)
+    return _indexed(store)
+
+
+def _check_entries(entries: StructArray, proba: int, logits: int, classes: int) -> None:
+    counts = entries["classes"].astype(np.int64)
+    check_slots(counts, classes + 1, least=0)
+    check_slots(entries["choice"], classes)
+    check_slots(entries["carried"], classes)
+    check_slots(entries["verdict"], classes, least=NO_VERDICT)
+    has_logits = (entries["state"] != LEARNED) & (entries["state"] != GONE)
+    spans = (entries["proba"], counts, proba), (entries["logits"], counts * has_logits, logits)
+    for begin, lengths, room in spans:
+        if not events.in_order(begin, begin + lengths, room):
+            raise ValueError("a waiting event's prediction is out of bounds")

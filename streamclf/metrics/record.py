@@ -7,9 +7,8 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.features.classes import Classes
-from streamclf.jit.arrays import named
-from streamclf.metrics import scores, tally
-from streamclf.metrics.tally import Tally
+from streamclf.metrics import accumulators, scores
+from streamclf.metrics.accumulators import Accumulators
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
 
@@ -17,32 +16,35 @@ _ENOUGH = 100  # Events or labels, before their pattern is worth a warning.
 
 
 @dataclass
-class Reading:
-    """A shard's counts at one moment. Taking one is cheap; making a record of it is not."""
+class MetricsSnapshot:
+    """A copy of a shard's counts. Taking one is cheap; making a record of it is not."""
 
     names: tuple[str, ...]
-    tally: Tally
+    """The class of each slot."""
+    accumulators: Accumulators
     counts: dict[str, int]
+    """What has become of the records, as the label join counts it."""
     reach: dict[str, float | None]
     drift: dict[str, Any] | None
     report: dict[str, Any]
+    """The model's own additions."""
 
     def encode(self) -> bytes:
         facts = {"names": self.names, "counts": self.counts, "reach": self.reach}
-        return Snapshot({}, State(facts=facts, arrays=named("tally", self.tally))).encode()
+        parts = {"scores": accumulators.state(self.accumulators)}
+        return Snapshot({}, State(facts=facts, parts=parts)).encode()
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        saved = Snapshot.decode(data, "another shard's scores")
-        like = tally.create(0)._asdict()
-        arrays = (saved.state.arrays[f"tally.{name}"].view(like[name].dtype) for name in like)
-        facts = saved.state.facts
-        return cls(tuple(facts["names"]), Tally(*arrays), facts["counts"], facts["reach"], None, {})
+        saved = Snapshot.decode(data, "another shard's scores").state
+        names, counts, reach = (saved.facts[key] for key in ("names", "counts", "reach"))
+        restored = accumulators.restore(saved.parts["scores"], len(names))
+        return cls(tuple(names), restored, counts, reach, None, {})
 
     def joined(self, other: Self) -> Self:
-        """With another shard's scores. Every shard learns every label, so `learned` is our own."""
-        classes = self._classes()
-        slots = classes.slots_for(other.names)
+        """Add another shard's scores. Every shard learns every label, so `learned` is our own."""
+        classes = Classes(self.names)
+        slots = classes.add_all(other.names)
         reach = {
             name: min((x for x in (ours, other.reach[name]) if x is not None), default=None)
             for name, ours in self.reach.items()
@@ -50,20 +52,19 @@ class Reading:
         return replace(
             self,
             names=classes.names,
-            tally=tally.joined(self.tally, other.tally, slots, len(classes.names)),
-            counts={name: count + other.counts[name] for name, count in self.counts.items()},
+            accumulators=accumulators.joined(
+                self.accumulators, other.accumulators, slots, len(classes.names)
+            ),
+            counts={name: count + other.counts.get(name, 0) for name, count in self.counts.items()},
             reach=reach,
         )
 
-    def _classes(self) -> Classes:
-        return Classes(self.names, [slot for slot, name in enumerate(self.names) if name])
-
     def record(self, config: Config) -> dict[str, Any]:
-        counts, totals = self.counts, self.tally.totals[0]
-        positive = self._classes().find(config.verdicts.positive)
-        lifetime = scores.lifetime(self.tally, self.names, positive)
+        counts, sums = self.counts, self.accumulators.sums[0]
+        positive = Classes(self.names).find(config.verdicts.positive)
+        lifetime = scores.lifetime(self.accumulators, self.names, positive)
         unscored = {"precision": 0.0, "recall": 0.0, "f1": 0.0, "support": 0}
-        for name, learned in zip(self.names, self.tally.learned.tolist(), strict=False):
+        for name, learned in zip(self.names, self.accumulators.learned.tolist(), strict=False):
             if learned or name in lifetime["classes"]:
                 lifetime["classes"][name] = lifetime["classes"].get(name, unscored) | {
                     "learned": learned
@@ -73,12 +74,12 @@ class Reading:
         return {
             "type": "metrics",
             "events": counts["events"],
-            "scored": int(totals.scored),
-            "abstained": int(totals.abstained),
-            "learned": int(self.tally.learned.sum()),
+            "scored": int(sums.scored),
+            "abstained": int(sums.abstained),
+            "learned": int(self.accumulators.learned.sum()),
             **{key: counts[key] for key in ("rejected", "duplicates", "reused_ids", "corrections")},
             **lifetime,
-            "recent": scores.recent(self.tally, self.names, positive),
+            "recent": scores.recent(self.accumulators, self.names, positive),
             "labels": {key: counts[key] for key in labels} | {"labelled_share": share} | self.reach,
             "drift": self.drift,
             **self.report,
@@ -86,15 +87,15 @@ class Reading:
         }
 
     def _warnings(self, config: Config) -> list[str]:
-        counts, fields, learned = self.counts, config.fields, self.tally.learned
-        stray = counts["early"] + counts["unmatched"]
+        counts, fields, learned = self.counts, config.fields, self.accumulators.learned
+        unjoined = counts["early"] + counts["unmatched"]
         warnings = []
-        if stray >= _ENOUGH // 5 and counts["events"] and not counts["matched"]:
+        if unjoined >= _ENOUGH // 5 and counts["events"] and not counts["matched"]:
             warnings.append(
-                f"none of {stray:,} labels has matched an event; events and their feedback need "
+                f"none of {unjoined:,} labels has matched an event; events and their feedback need "
                 f"the same id in {fields.id!r} (fields.id)"
             )
-        elif counts["events"] >= _ENOUGH and not counts["labelled"] + stray + learned.sum():
+        elif counts["events"] >= _ENOUGH and not counts["labelled"] + unjoined + learned.sum():
             warnings.append(
                 f"no label has come in {counts['events']:,} events; labels are read from "
                 f"{fields.label!r} (fields.label), or from the topic in kafka.labels_topic"
@@ -105,7 +106,7 @@ class Reading:
                 "every label so far is of one class, so nothing is predicted; if only that class "
                 "is ever reported, set labels.default and labels.after"
             )
-        if counts["expired"] and (stray or config.labels.default is not None):
+        if counts["expired"] and (unjoined or config.labels.default is not None):
             warnings.append(
                 f"{counts['expired']:,} events were dropped for room while they waited for a "
                 "label; raise labels.memory_mb"

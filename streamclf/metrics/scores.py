@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.jit import Ints, StructArray
+from streamclf.jit import Ints
 from streamclf.jit.arrays import as_dict
-from streamclf.metrics.tally import Tally
+from streamclf.metrics.accumulators import Accumulators, recent_scores
 
 
-def lifetime(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
-    totals = as_dict(tally.totals)
-    support = tally.support[: len(names)]
-    return _scores(totals, support, tally.confusion, names) | _ranking(tally, tally.odds, positive)
+def lifetime(counts: Accumulators, names: Sequence[str], positive: int) -> dict[str, Any]:
+    sums = as_dict(counts.sums)
+    support = counts.support[: len(names)]
+    return _scores(sums, support, counts.confusion, names) | _ranking(counts, counts.odds, positive)
 
 
-def recent(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
-    window: StructArray = tally.recent[: tally.marks[0].written]
+def recent(counts: Accumulators, names: Sequence[str], positive: int) -> dict[str, Any]:
+    window = recent_scores(counts)
     label, choice, size = window["label"].astype(int), window["choice"], len(names)
     answered = (choice >= 0) & (label >= 0)
-    totals = {
+    sums = {
         "scored": len(window),
         "right": int((label == choice)[answered].sum()),
         "answered": int(answered.sum()),
@@ -31,8 +31,8 @@ def recent(tally: Tally, names: Sequence[str], positive: int) -> dict[str, Any]:
     levels, level = np.unique(window["odds"][answered], return_inverse=True)
     cells = window["is_reference"][answered] * len(levels) + level
     odds = np.bincount(cells, minlength=2 * len(levels)).reshape(2, -1)
-    scores = _scores(totals, support, pairs.reshape(size, size), names)
-    return {"scored": len(window)} | scores | _ranking(tally, odds, positive)
+    scores = _scores(sums, support, pairs.reshape(size, size), names)
+    return {"scored": len(window)} | scores | _ranking(counts, odds, positive)
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -40,9 +40,9 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def _scores(
-    totals: dict[str, Any], support: Ints, confusion: Ints, names: Sequence[str]
+    sums: dict[str, Any], support: Ints, confusion: Ints, names: Sequence[str]
 ) -> dict[str, Any]:
-    scored, right = totals["scored"], totals["right"]
+    scored, right = sums["scored"], sums["right"]
     chosen = confusion.sum(axis=0)
     chance = float(support.astype(float) @ chosen) / max(scored, 1)
     classes = {
@@ -60,10 +60,10 @@ def _scores(
     return {
         "accuracy": _ratio(right, scored),
         "kappa": _ratio(right - chance, scored - chance),
-        "kappa_temporal": _ratio(right - totals["no_change"], scored - totals["no_change"]),
+        "kappa_temporal": _ratio(right - sums["no_change"], scored - sums["no_change"]),
         "macro_f1": _ratio(sum(scores["f1"] for scores in classes.values()), len(classes)),
-        "log_loss": _ratio(totals["loss"], totals["answered"]),
-        "baselines": {name: _ratio(totals[name], scored) for name in ("majority", "no_change")},
+        "log_loss": _ratio(sums["loss"], sums["answered"]),
+        "baselines": {name: _ratio(sums[name], scored) for name in ("majority", "no_change")},
         "classes": classes,
         "confusion": _confusion(confusion, np.flatnonzero(chosen + support), names),
     }
@@ -75,24 +75,27 @@ def _confusion(confusion: Ints, slots: Ints, names: Sequence[str]) -> dict[str, 
     matrix = confusion[np.ix_(slots, slots)]
     rows: dict[str, dict[str, int]] = {name: {} for name in kept}
     labels, choices = np.nonzero(matrix > (0 if len(kept) > 20 else -1))
-    counts = matrix[labels, choices].tolist()
-    for label, choice, count in zip(labels.tolist(), choices.tolist(), counts, strict=True):
+    cells = matrix[labels, choices].tolist()
+    for label, choice, count in zip(labels.tolist(), choices.tolist(), cells, strict=True):
         rows[kept[label]][kept[choice]] = count
     return rows
 
 
-def _ranking(tally: Tally, odds: Ints, positive: int) -> dict[str, float | None]:
-    """For two classes. `odds` counts the other class and the reference, by rising odds."""
-    if np.count_nonzero(tally.support) != 2 or not odds.any(axis=1).all():
+def _ranking(counts: Accumulators, odds: Ints, positive: int) -> dict[str, float | None]:
+    """Give the two ranking scores, if there are two classes.
+
+    `odds` counts the other class and the reference, by rising odds.
+    """
+    if np.count_nonzero(counts.support) != 2 or not odds.any(axis=1).all():
         return {"roc_auc": None, "average_precision": None}
     odds = odds[:, odds.any(axis=0)].astype(float)
     # By falling probability of the positive class.
-    misses, hits = odds[:, ::-1] if positive == tally.marks[0].reference else odds[::-1]
+    misses, hits = odds[:, ::-1] if positive == counts.status[0].reference else odds[::-1]
     found = hits.cumsum()
     precision = hits @ (found / (found + misses.cumsum())) / found[-1]
     return {
         "roc_auc": float(misses @ (found - hits / 2) / (found[-1] * misses.sum())),
         "average_precision": float(precision)
-        if positive >= 0 and tally.support[positive]
+        if positive >= 0 and counts.support[positive]
         else None,
     }

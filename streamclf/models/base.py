@@ -25,6 +25,12 @@ CORRECT = 4
 NO_LABELS = 1 << 30
 """The `since_label` of a model that is no longer being taught."""
 
+ABSENT = -0.0
+"""The probability of a class that had no example when an event was predicted.
+
+The engine sets it, not the model. It adds up as zero, and its sign keeps the class out of results.
+"""
+
 STEP = struct_dtype(
     key=np.uint64,  # the hash of the event's id; the newest example with a key is the one meant
     first=np.int32,  # its numbers and categories are values[first:last], by rising column

@@ -1,4 +1,4 @@
-"""What the engine gives back, and its spelling as JSON."""
+"""What the engine gives back, and its serialisation as JSON."""
 
 from streamclf.results.outcome import Outcome, Strings
 

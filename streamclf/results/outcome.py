@@ -1,6 +1,6 @@
-"""What a stretch of records gave. Nothing is spelled out until it is asked for."""
+"""What a stretch of records gave. Nothing is serialised until it is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -11,8 +11,8 @@ import numpy as np
 from streamclf.features.events import Events
 from streamclf.jit import Floats, Ints, StructArray
 from streamclf.records.batch import as_bytes
-from streamclf.results import spelling
-from streamclf.results.spelling import Strings
+from streamclf.results import json_kernels
+from streamclf.results.strings import Strings
 
 __all__ = ["Answered", "Outcome", "Strings"]
 
@@ -30,18 +30,18 @@ class Answered(NamedTuple):
 
 @dataclass
 class Outcome:
-    """Safe to read on another thread, while the engine goes on."""
+    """The results of one plan, safe to read on another thread while the engine goes on."""
 
     classes: tuple[str, ...] = ()
     answered: Answered | None = None
     explanations: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """By step."""
+    """The `explain` object of each step that has one."""
     rejected: list[tuple[int, str]] = field(default_factory=list)
     """Rows of the batch, each with a reason that may name a field but never quotes a value."""
     unmatched: list[tuple[str, str]] = field(default_factory=list)
     """The id and label of each feedback that has given up waiting."""
     replication: bytes = b""
-    """For the other shards."""
+    """The messages for the other shards' `Engine.replicate`."""
     make_metrics: Callable[[], dict[str, Any]] | None = None
 
     @cached_property
@@ -60,7 +60,7 @@ class Outcome:
 
     @property
     def choice(self) -> Ints:
-        """Indexes `classes`; -1 where the engine abstained."""
+        """Each prediction's index into `classes`, or -1 where the engine abstained."""
         return (
             self.answered.steps["choice"][self._steps].astype(int) if self.answered else _NO_STEPS
         )
@@ -70,23 +70,23 @@ class Outcome:
         """[prediction, class]; NaN where the engine abstained or the class had no example yet."""
         if not self.answered:
             return np.empty((0, len(self.classes)))
-        proba = self.answered.proba[self._steps]
+        proba = self.answered.proba[self._steps]  # Only `ABSENT` has a sign.
         proba[np.signbit(proba) | (self.choice < 0)[:, None]] = np.nan
         return proba
 
     def ids(self) -> Strings:
         if not len(self.rows) or not self.answered:
-            return _joined([])
+            return Strings.of([])
         head = self.answered.events.head
         room = int(head[self.rows[-1]].id_end - head[self.rows[0]].id)
         ids = Strings(np.empty(room, np.uint8), np.empty(len(self.rows) + 1, np.int64))
-        spelling.spell_ids(self.answered.events, self.rows, ids)
+        json_kernels.write_ids(self.answered.events, self.rows, ids)
         return Strings(ids.data[: ids.offsets[-1]], ids.offsets)
 
     def lines(self, newline: bool = False) -> Strings:
-        """Each prediction record as JSON."""
+        """Serialise each prediction record as JSON."""
         if not len(self.rows) or not self.answered:
-            return _joined([])
+            return Strings.of([])
         steps, ids = self._steps, self.ids()
         proba = self.answered.proba[steps]
         numbers = as_bytes(msgspec.json.encode(proba.ravel().tolist()))
@@ -94,12 +94,12 @@ class Outcome:
         room = 6 * len(ids.data) + len(numbers) + len(steps) * 3 * (len(pieces.data) + 1)
         lines = Strings(np.empty(room, np.uint8), np.empty(len(steps) + 1, np.int64))
         verdicts = self.answered.routes["verdict"][steps]
-        spelling.spell_predictions(ids, self.choice, verdicts, proba, numbers, pieces, lines)
+        json_kernels.write_predictions(ids, self.choice, verdicts, proba, numbers, pieces, lines)
         lines = Strings(lines.data[: lines.offsets[-1]], lines.offsets)
         return self._explained(lines, b"}\n" if newline else b"}") if self.explanations else lines
 
     def _explained(self, lines: Strings, end: bytes) -> Strings:
-        return _joined([
+        return Strings.of([
             line.removesuffix(end) + b',"explain":' + msgspec.json.encode(explanation) + end
             if (explanation := self.explanations.get(step)) is not None else line
             for step, line in zip(self._steps.tolist(), lines.tolist(), strict=True)
@@ -109,11 +109,7 @@ class Outcome:
         return [msgspec.json.decode(line) for line in self.lines().tolist()]
 
 
-def _joined(strings: Sequence[bytes]) -> Strings:
-    return Strings(as_bytes(b"".join(strings)), np.cumsum([0, *map(len, strings)]))
-
-
 @lru_cache(maxsize=8)
 def _pieces(classes: tuple[str, ...], newline: bool) -> Strings:
     end = b"}\n" if newline else b"}"
-    return _joined([*spelling.PIECES, end, *map(msgspec.json.encode, classes)])
+    return Strings.of([*json_kernels.PIECES, end, *map(msgspec.json.encode, classes)])

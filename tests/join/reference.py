@@ -6,10 +6,11 @@ from streamclf.models.base import CORRECT, LEARN, PREDICT
 
 
 class Recorder:
-    """A model that notes what it is told. It answers with the number of the step, in the memo."""
+    """A model that logs what it is told. Its logits are the number of the prediction."""
 
-    memo_width = 4
-    reach = 0
+    logit_names = ("a", "b", "c")
+    recent_ids = 0
+    rich_tokens = reports_drift = False
 
     def __init__(self):
         self.log, self.names, self.predicted = [], None, 0
@@ -17,7 +18,7 @@ class Recorder:
     def resize(self, columns, classes):
         pass
 
-    def rename(self, names):
+    def bind_names(self, names):
         self.names = names
 
     def report(self):
@@ -29,10 +30,10 @@ class Recorder:
             x = {self.names.field(value.column): float(value.value) for value in values}
             if step.action & PREDICT:
                 self.predicted += 1
-                answers.proba[number], answers.memo[number], step.choice = 0.5, self.predicted, 0
+                answers.proba[number], answers.logits[number], step.choice = 0.5, self.predicted, 0
             label = self.names.classes[step.label] if step.label >= 0 else None
             if step.action & LEARN:
-                self.log.append(("learn", x, label, int(answers.memo[step.origin].max())))
+                self.log.append(("learn", x, label, int(answers.logits[step.origin].max())))
             if step.action & CORRECT:
                 self.log.append(("correct", x, label, self.names.classes[step.previous]))
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from streamclf.engine import Engine
-from streamclf.engine.admission import slot_for
 from tests.join.reference import Recorder, Router, cut, tangled
 from tests.support import batch_of, configured, engine_with, feed
 
@@ -31,7 +30,7 @@ def test_the_engine_follows_the_reference_rules(seed, after):
     )
     model, reference = Recorder(), Router(default, after)
     engine, records = Engine(configured(settings), model=model), tangled(rng, 600)
-    slot_for(engine, "a")  # An answer over no classes would have no memo.
+    engine.class_slot("a")  # An answer over no classes would have no logits.
 
     answers = [answer for part in cut(rng, records, 50) for answer in feed(engine, part)]
 
@@ -124,13 +123,13 @@ def test_reports_and_default_labels_are_learned_at_the_same_age():
     assert engine.fields == ["x"]
 
 
-def test_settled_events_make_room_before_waiting_ones():
+def test_learned_events_make_room_before_waiting_ones():
     engine = primed(**{"labels.memory_mb": 1})
     feed(engine, [{"id": "patient", "x": 1.0}])
     feed(engine, [{"id": n, "x": 1.0, "label": "ham"} for n in range(100, 30_000)])
     feed(engine, [{"id": "patient", "label": "spam"}])
     assert learned(engine)["spam"] == 3
-    assert engine.waiting.nbytes <= 1 << 20
+    assert engine.join.nbytes <= 1 << 20
     assert engine.metrics()["labels"]["expired"] == 0
 
 
@@ -140,7 +139,7 @@ def test_labelled_events_without_ids_take_little_memory_and_can_still_be_correct
     for _ in range(30):
         engine.process(batch)
     feed(engine, [{"id": 29_000, "label": "spam"}])
-    assert engine.waiting.nbytes < 50 << 20
+    assert engine.join.nbytes < 50 << 20
     assert learned(engine)["spam"] == 3
 
 
@@ -151,7 +150,7 @@ def test_anonymous_events_are_let_go_once_their_late_labels_have_come():
         batch.positions = np.arange(first, first + 1000)
         engine.process(batch)
         feed(engine, [{"id": n, "label": "ham"} for n in batch.positions.tolist()[:-1]])
-    assert engine.waiting.nbytes < 50 << 20
+    assert engine.join.nbytes < 50 << 20
     assert (engine.metrics()["learned"], engine.metrics()["labels"]["waiting"]) == (29_970, 30)
 
 
@@ -172,7 +171,7 @@ def test_the_default_memory_holds_a_million_events_of_ten_features():
     feed(engine, [{"x": 0, "label": label} for label in "abc"])
     feed(engine, [{"id": f"{n:036}", **dict.fromkeys("qwertyuiop", 0.5)} for n in range(1000)])
     kept = (engine.config.labels.memory_mb << 20) * 3 // 4
-    assert engine.waiting.nbytes * 1000 <= kept
+    assert engine.join.nbytes * 1000 <= kept
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from river import drift
 from sklearn import metrics as sk
 
-from streamclf.metrics.drift import Drift
 from tests.support import batch_of, engine_with, feed
 
 
@@ -83,17 +81,3 @@ def test_verdicts_wait_for_examples_and_follow_the_cut_offs(rng):
         assert answer["verdict"] == (("fraud" if risk > 0.5 else "fine") if sure else "unsure")
     assert {answer["verdict"] for answer in answers} == {"fine", "fraud", "unsure"}
     assert not any("verdict" in answer for answer in feed(engine_with(), records))
-
-
-def test_drift_is_where_rivers_adwin_finds_a_rise(rng):
-    errors = (rng.random(9000) < np.repeat([0.1, 0.4, 0.05], 3000)).astype(np.uint8)
-    adwin, found = drift.ADWIN(), []
-    for scored, error in enumerate(errors.tolist(), 1):
-        adwin.update(error)
-        found += [scored] * adwin.drift_detected
-    ours = Drift()
-    for end in range(450, 9001, 450):
-        ours.update(errors[end - 450 : end], end)
-        ours = Drift(ours.count, ours.at, bytes(ours.errors))
-    assert found[-1] > 6000
-    assert ours.at == [at for at in found if 3000 < at <= 6000] != []

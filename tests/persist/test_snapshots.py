@@ -48,7 +48,8 @@ def test_any_damage_is_found(snapshot, rng):
 
 
 def test_an_array_of_the_wrong_shape_never_reaches_a_kernel(snapshot):
-    snapshot.state.arrays["columns.slots"] = snapshot.state.arrays["columns.slots"][:5]
+    store = snapshot.state.parts["join"].parts["store"]
+    store.arrays["entries"] = store.arrays["entries"][:5]
     with pytest.raises(UserError, match="damaged"):
         Engine.restore(snapshot, configured(), adopt=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -27,3 +28,13 @@ def renamed(structs: NDArray[Any], **new_names: str) -> NDArray[Any]:
             "itemsize": structs.itemsize,
         }
     )
+
+
+def structs(**columns: Any) -> NDArray[Any]:
+    """Make an array of structs from columns of one length."""
+    arrays = {name: np.asarray(column) for name, column in columns.items()}
+    length = len(next(iter(arrays.values())))
+    joined = np.zeros(length, [(name, array.dtype) for name, array in arrays.items()])
+    for name, array in arrays.items():
+        joined[name] = array
+    return joined

@@ -13,7 +13,7 @@ HOUR = 3_600_000
 
 
 class Cluster:
-    """Lessons reach each shard in order, but only when `deliver` says."""
+    """Messages reach each shard in order, but only when `deliver` says."""
 
     def __init__(self, shards):
         settings = {"model": "nb", "kafka.shards": shards, "kafka.bootstrap_servers": "none"}
@@ -27,10 +27,10 @@ class Cluster:
 
     def deliver(self, shard):
         inbox, self.inboxes[shard] = self.inboxes[shard], []
-        for lessons in inbox:
-            self._spread(shard, self.engines[shard].replicate(lessons))
+        for messages in inbox:
+            self._spread(shard, self.engines[shard].replicate(messages))
 
-    def settle(self):
+    def deliver_all(self):
         while any(self.inboxes):
             for shard in range(len(self.engines)):
                 self.deliver(shard)
@@ -60,10 +60,10 @@ def test_every_shard_learns_every_label_once_wherever_it_lands(seed):
     for _, record in sorted(timed, key=lambda pair: pair[0]):
         cluster.send(rng.integers(3), [record])
         cluster.deliver(rng.integers(3))
-    cluster.settle()
+    cluster.deliver_all()
     for shard in range(3):
         cluster.send(shard, [{"x": 0}], hour=5)
-    cluster.settle()
+    cluster.deliver_all()
 
     assert [learned(engine) for engine in cluster.engines] == [Counter(truth)] * 3
     assert cluster.unmatched == [("999", "a")]
@@ -78,9 +78,9 @@ def test_a_label_outlasts_its_patience_while_another_shard_is_behind():
     cluster = Cluster(2)
     cluster.send(0, [{"id": "a", "label": "spam"}])
     cluster.send(0, [{"x": 0}], hour=9)
-    cluster.settle()
+    cluster.deliver_all()
     cluster.send(1, [{"id": "a", "x": 1}])
-    cluster.settle()
+    cluster.deliver_all()
     assert cluster.unmatched == []
     assert [learned(engine) for engine in cluster.engines] == [{"spam": 1}] * 2
 
@@ -89,7 +89,7 @@ def test_a_correction_reaches_every_shard():
     cluster = Cluster(2)
     cluster.send(0, [{"id": "a", "x": 1, "label": "ham"}, {"id": "b", "x": 1, "label": "ham"}])
     cluster.send(1, [{"id": "a", "label": "spam"}])
-    cluster.settle()
+    cluster.deliver_all()
     assert [learned(engine) for engine in cluster.engines] == [{"ham": 1, "spam": 1}] * 2
 
 
@@ -98,7 +98,7 @@ def test_merged_shards_keep_their_scores_and_waiting_events():
     cluster.send(0, [{"x": n, "label": "ab"[n % 2]} for n in range(6)] + [{"id": "p", "x": 0}])
     cluster.send(1, [{"x": n, "label": "ba"[n % 2]} for n in range(6)])
     first = feed(cluster.engines[1], [{"id": "q", "x": 9}])
-    cluster.settle()
+    cluster.deliver_all()
     whole, (engine, other) = cluster.metrics(), cluster.engines
 
     engine.merge(other)
@@ -110,10 +110,10 @@ def test_merged_shards_keep_their_scores_and_waiting_events():
     assert learned(engine) == {"a": 8, "b": 6}
 
 
-def test_damaged_lessons_never_reach_a_kernel(rng):
+def test_damaged_messages_never_reach_a_kernel(rng):
     cluster = Cluster(2)
     cluster.send(0, [{"x": 1, "label": "a"}])
-    (lessons,) = cluster.inboxes[1]
-    for length in rng.integers(1, len(lessons), 20):
-        with pytest.raises(UserError, match="lessons cannot be read"):
-            cluster.engines[1].replicate(lessons[:length])
+    (messages,) = cluster.inboxes[1]
+    for length in rng.integers(1, len(messages), 20):
+        with pytest.raises(UserError, match="examples cannot be read"):
+            cluster.engines[1].replicate(messages[:length])

@@ -1,35 +1,23 @@
 """The kernels that assemble prediction records from pieces of JSON."""
 
 import math
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, kernel
 from streamclf.jit.arrays import extend
-from streamclf.metrics.tally import NO_VERDICT, UNSURE
+from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
+from streamclf.results.strings import Strings
 
 PIECES = [b'{"type":"prediction","id":"', b'","prediction":', b',"proba":{', b'},"verdict":', b"}",
           b"null", b'"unsure"']  # fmt: skip
-"""These, then the end of a record, then the classes as JSON strings."""
+"""The table of pieces has these, then the end of a record, then the classes as JSON strings."""
 _START, _CHOICE, _PROBA, _VERDICT, _CLOSE, _NULL, _UNSURE, _END, _CLASSES = range(9)
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _BRACKET = b'"\\,:]'
 _ESCAPE = np.frombuffer(b"\\u00", np.uint8)
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
-
-
-class Strings(NamedTuple):
-    """String `i` is `data[offsets[i]:offsets[i + 1]]`."""
-
-    data: Bytes
-    offsets: Ints
-
-    def tolist(self) -> list[bytes]:
-        data, offsets = self.data.tobytes(), self.offsets.tolist()
-        return [data[begin:end] for begin, end in pairwise(offsets)]
 
 
 @inline
@@ -52,7 +40,7 @@ def _put_escaped(out: Bytes, at: int, text: Bytes) -> int:
 
 
 @kernel
-def spell_ids(source: Events, rows: Ints, out: Strings) -> None:
+def write_ids(source: Events, rows: Ints, out: Strings) -> None:
     out.offsets[0] = 0
     for index, row in enumerate(rows):
         event = source.head[row]
@@ -62,7 +50,7 @@ def spell_ids(source: Events, rows: Ints, out: Strings) -> None:
 
 
 @kernel
-def spell_predictions(
+def write_predictions(
     ids: Strings,
     choices: Ints,
     verdicts: StructArray,
@@ -71,7 +59,7 @@ def spell_predictions(
     pieces: Strings,
     out: Strings,
 ) -> None:
-    """`numbers` is `proba` as one flat JSON array."""
+    """Fill `out` with one record a prediction. `numbers` is `proba` as one flat JSON array."""
     data, at, number = out.data, 0, 1
     out.offsets[0] = 0
     for index, choice in enumerate(choices):

@@ -1,0 +1,131 @@
+"""An engine for a Python program, which asks and teaches by separate calls that carry no ids.
+
+A batch costs a hundred microseconds however small it is. So single events go through the engine's
+own kernels in buffers that are used again, which costs a few.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamclf import limits
+from streamclf.engine.engine import Engine
+from streamclf.features import events
+from streamclf.features.events import Events
+from streamclf.features.single import SingleEncoder
+from streamclf.jit import int64, kernel
+from streamclf.jit.dispatch import prepared
+from streamclf.join.plan import Plan, add_step
+from streamclf.metrics import accumulators
+from streamclf.models.base import LEARN, NO_LABELS, PREDICT, Answers
+from streamclf.persist.snapshot import Snapshot
+from streamclf.records.batch import Batch
+from streamclf.results import Outcome
+
+BULK = 64
+"""So many examples with no question between them are a training set, not a live stream."""
+
+_direct = partial(prepared, strided=False)  # This is the very code that batches use.
+
+
+@kernel
+def _plan_one(plan: Plan, source: Events, action: int, label: int, since_label: int) -> int:
+    """Make the plan one step. Return how many fields have a column."""
+    cursor = plan.cursor[0]
+    cursor.steps, cursor.values, cursor.tokens, plan.clock[0].since_label = 0, 0, 0, since_label
+    add_step(plan, source, int64(0), action, label, int64(-1))
+    return int(plan.columns.sizes[0].live)
+
+
+class OneStep:
+    """Runs one step at a time. It serves only while the engine's classes stay the same."""
+
+    def __init__(self, engine: Engine, encoder: SingleEncoder) -> None:
+        self._engine, self._learner = engine, engine.learner
+        self._encode, self._run_model = encoder.encode, engine.learner.model.run
+        self._plan = plan = engine.begin_plan(range(1), single=True, trial=True)
+        self._steps = plan.steps._replace(head=plan.steps.head[:1])
+        self._answers = Answers(plan.answers.proba[:1], plan.answers.logits[:1])
+        evaluator, errors = engine.evaluator, np.empty(1, np.uint8)
+        self._evaluated = (evaluator.accumulators, evaluator.cutoffs, self._steps.head, plan.routes,
+                           self._answers.proba, errors)  # fmt: skip
+        self._plan_one = _direct(_plan_one, plan, events.allocate(1, 0, 0, 0), 0, 0, 0)
+        self._evaluate = _direct(accumulators.evaluate, *self._evaluated)
+        self._fields = -1
+        self.proba = self._answers.proba[0].data
+        """The latest step's probabilities, by class slot."""
+        self.choice = self._steps.head["choice"].data
+        """The latest step's class slot, as an array of one."""
+
+    def run(self, record: Any, action: int, label: int, since_label: int) -> None:
+        """Raises ValueError, and changes nothing, if the record is bad."""
+        learns = action & LEARN != 0
+        event = self._encode(record, learns, self._engine.records + 1)
+        fields = self._plan_one(self._plan, event, action, label, since_label)
+        if fields != self._fields:
+            self._learner.announce_names()
+        self._run_model(self._steps, self._answers)
+        if learns:
+            self._engine.records += 1
+            self._evaluate(*self._evaluated)
+        if fields != self._fields:
+            self._fields = fields if fields <= limits.FIELDS else -1
+            self._learner.forget_rare_fields()
+
+
+class Interactive:
+    """Tells a live stream from a training set, by how questions and examples alternate.
+
+    `unasked` is that of an `Interactive` whose snapshot this engine came from.
+    """
+
+    def __init__(self, engine: Engine, unasked: int | None = None) -> None:
+        self.engine = engine
+        self.unasked = BULK if unasked is None else unasked
+        """How many examples have come since the last question."""
+        self._since_label = NO_LABELS if unasked is None else int(engine.join.clock.since_label)
+        self._learning = LEARN | PREDICT * engine.learner.model.learns_from_answers
+        self._encoder: SingleEncoder | None = None
+        self._step: OneStep | None = None
+
+    def class_slot(self, label: str) -> int:
+        """Give the slot of a class, a new one if need be, or -1 if there is no room for it."""
+        if self.engine.learner.classes.find(label) < 0:
+            self._step = None
+        return self.engine.class_slot(label)
+
+    def learn_one(self, record: Any, slot: int) -> None:
+        (self._step or self._prepare()).run(record, self._learning, slot, self._since_label)
+        self._since_label = 0 if self.unasked < BULK else NO_LABELS
+        self.unasked += 1
+
+    def predict_one(self, record: Any) -> OneStep:
+        step = self._step or self._prepare()
+        step.run(record, PREDICT, -1, self._since_label)
+        self._since_label += 1
+        self.unasked = 0
+        return step
+
+    def learn_many(self, batches: Iterable[Batch]) -> list[list[Outcome]]:
+        self.engine.join.clock.since_label, self._step = self._since_label, None
+        outcomes = list(map(self.engine.learn, batches))
+        self._since_label, self.unasked = NO_LABELS, BULK
+        return outcomes
+
+    def predict_many(
+        self, batches: Iterable[Batch], rows: int, explain: bool = False
+    ) -> Iterator[list[Outcome]]:
+        """Answer each of so many `rows` as the last of them would be, if they came one by one."""
+        self.engine.join.clock.since_label = self._since_label + rows - 1
+        return (self.engine.predict(batch, explain, live=True) for batch in batches)
+
+    def snapshot(self, extra: dict[str, Any]) -> Snapshot:
+        self.engine.join.clock.since_label = self._since_label
+        return self.engine.snapshot(extra)
+
+    def _prepare(self) -> OneStep:
+        self._encoder = self._encoder or SingleEncoder(self.engine.learner.encoder)
+        self._step = OneStep(self.engine, self._encoder)
+        return self._step

@@ -1,0 +1,165 @@
+"""The label join as the engine sees it: this class owns the store, and keeps it between plans."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from streamclf.config import Config
+from streamclf.config.section import milliseconds
+from streamclf.features import events
+from streamclf.features.events import Events
+from streamclf.jit import Ints, StructArray
+from streamclf.jit.arrays import as_dict
+from streamclf.join import states, transitions
+from streamclf.join import store as stores
+from streamclf.join.messages import Messages
+from streamclf.join.plan import CLOCK, COUNTS, POLICY, Plan
+from streamclf.join.replication import plan_messages
+from streamclf.join.rules import plan_records
+from streamclf.persist.state import State
+
+Unmatched = list[tuple[str, str]]
+"""The id and the label of each feedback that has given up on its event."""
+
+
+class LabelJoin:
+    def __init__(self, config: Config, logit_names: Sequence[str]) -> None:
+        self._logit_names, self._budget = logit_names, config.labels.memory_mb << 20
+        self._store = stores.create(len(logit_names), self._budget)
+        self._policy = _policy(config)
+        self._clock, self._counts = np.zeros(1, CLOCK), np.zeros(1, COUNTS)
+        self.policy, self.clock = self._policy[0], self._clock[0]
+
+    def lasting(self, trial: bool = False) -> tuple[StructArray, ...]:
+        """Give what a plan needs of the join. The plan of a `trial` leaves no trace here."""
+        if trial:
+            return self._policy, self._clock.copy(), np.zeros(1, COUNTS)
+        return self._policy, self._clock, self._counts
+
+    @property
+    def events(self) -> int:
+        return int(self._counts[0].events)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        totals = self._store.totals[0]
+        return as_dict(self._counts) | {"waiting": int(totals.pending), "early": int(totals.early)}
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the store, as it counts against `labels.memory_mb`."""
+        return stores.size(*self._measures()) if stores.length(self._store) else 0
+
+    @property
+    def reach(self) -> dict[str, float | None]:
+        """How far back the oldest entry is."""
+        if not stores.length(self._store):
+            return {"reach_events": None, "reach_seconds": None}
+        serial, time_ms = self._store.entries[0].serial, self._store.events.head[0].time_ms
+        return {
+            "reach_events": int(self.events - max(serial, 1)) + 1,
+            "reach_seconds": int(self.clock.now_ms - time_ms) / 1000 if time_ms else None,
+        }
+
+    def plan_records(self, plan: Plan, source: Events, slots: Ints) -> None:
+        self._make_room(plan, source)
+        plan_records(plan, self._store, source, slots)
+
+    def plan_messages(self, incoming: Messages, plan: Plan, source: Events, slots: Ints) -> None:
+        self._make_room(plan, source)
+        plan_messages(plan, self._store, incoming, slots)
+
+    def _make_room(self, plan: Plan, source: Events) -> None:
+        """Make room for all the rows that the plan may take."""
+        cursor = plan.cursor[0]
+        first, last = source.head[cursor.row], source.head[cursor.stop - 1]
+        more = (
+            cursor.stop - cursor.row,
+            last.last - first.first,
+            last.last_token - first.first_token,
+            last.id_end - first.id,
+        )
+        self._store = stores.with_room(self._store, list(map(int, more)), int(cursor.classes))
+        cursor.first_entry = stores.length(self._store)
+
+    def complete(self, plan: Plan, classes: Sequence[str]) -> Unmatched:
+        """Do what a plan leaves to be done once the model has run it."""
+        cursor = plan.cursor[0]
+        if stores.length(self._store) > cursor.first_entry:
+            transitions.store_answers(plan, self._store)
+        gave_up = plan.unmatched[: cursor.unmatched]
+        unmatched = self._report(gave_up, classes) if cursor.unmatched else []
+        if stores.length(self._store) and stores.needs_sweep(*self._measures()):
+            unmatched += self.sweep(classes)
+        return unmatched
+
+    def sweep(self, classes: Sequence[str]) -> Unmatched:
+        """Evict entries to get back under the budget."""
+        pending = self._store.totals[0].pending
+        stores.evict(self._store, self._budget)
+        self._counts["expired"] += pending - self._store.totals[0].pending
+        unmatched = self._report(stores.in_state(self._store, states.UNMATCHED), classes)
+        stores.compact(self._store)
+        return unmatched
+
+    def give_up(self, classes: Sequence[str]) -> Unmatched:
+        """Report every label that still waits for its event."""
+        self._store.totals["early"] = 0
+        return self._report(stores.in_state(self._store, states.EARLY), classes)
+
+    def _report(self, entries: Ints, classes: Sequence[str]) -> Unmatched:
+        """Count and name the labels in these entries, which are gone afterwards."""
+        store = self._store
+        store.entries["state"][entries] = states.GONE
+        self._counts["unmatched"] += len(entries)
+        slots = store.events.head["label"][entries].tolist()
+        return [
+            (events.id_of(store.events, entry), classes[slot] if slot >= 0 else "")
+            for entry, slot in zip(entries.tolist(), slots, strict=True)
+        ]
+
+    def _measures(self) -> tuple[StructArray, StructArray, int]:
+        return self._store.events.used, self._store.totals, len(self._logit_names)
+
+    def forget_classes(self, slots: list[int]) -> None:
+        count = stores.length(self._store)
+        head, entries = self._store.events.head[:count], self._store.entries[:count]
+        for column in head["label"], entries["carried"], entries["choice"], entries["verdict"]:
+            column[np.isin(column, slots)] = -1
+
+    def merge(self, other: Self, slots: Ints, classes: int) -> None:
+        """Take over another shard's entries and counts. Its class `c` is `slots[c]` here."""
+        for part, elsewhere in ((self, other), (other, self)):
+            part._store.entries["serial"] += elsewhere.events
+        parts = [(self._store, np.append(np.arange(classes), -1)), (other._store, slots)]
+        self._store = stores.merged(parts, classes, self._budget)
+        for name in COUNTS.names or ():
+            self._counts[name] += other._counts[name]
+        self.clock.now_ms = max(self.clock.now_ms, other.clock.now_ms)
+
+    def state(self, entries: bool = True) -> State:
+        """Give the clock and the counts, and the `entries` unless they are of no further use."""
+        parts = {"store": stores.state(self._store, self._logit_names)} if entries else {}
+        return State(arrays={"clock": self._clock, "counts": self._counts}, parts=parts)
+
+    def restore(self, saved: State, classes: int, clock_only: bool = False) -> None:
+        saved.require("label join", 1)
+        saved.load_into("clock", self._clock)
+        if clock_only:
+            return
+        saved.load_into("counts", self._counts)
+        if "store" in saved.parts:
+            self._store = stores.restore(
+                saved.parts["store"], self._logit_names, classes, self._budget
+            )
+
+
+def _policy(config: Config) -> StructArray:
+    policy, after = np.zeros(1, POLICY), config.labels.after
+    policy["default"] = -1  # The engine gives the class a slot when the first record comes.
+    policy["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
+    policy["after_events"] = after if isinstance(after, int) else -1
+    policy["patience_ms"] = milliseconds(config.labels.patience)
+    policy["shards"] = config.kafka.shards if config.kafka.bootstrap_servers else 1
+    return policy

@@ -1,0 +1,100 @@
+"""What one shard tells the others: examples, corrections, and labels that it could not match.
+
+Classes go by name and fields by hash, since each shard numbers its own. The bytes are
+
+    format (u16)  revision (u16)  MessagePack: the classes, and each array's type and bytes by name
+"""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamclf.errors import UserError
+from streamclf.features import events
+from streamclf.features.events import Events
+from streamclf.jit import StructArray, routine, struct_dtype
+from streamclf.persist import container
+from streamclf.persist.format1.join import migrate_messages
+from streamclf.persist.state import State
+from streamclf.persist.versions import FORMAT, REVISION
+
+# What a message is about. These numbers are part of the format.
+EXAMPLE = 1  # an event that was learned
+CORRECTION = 2  # an example whose label has changed
+FORWARD = 3  # a label whose event the sender does not have
+CLAIM = 4  # a forwarded label has found its event
+RELEASE = 5  # the sender has stopped looking for a forwarded label's event
+
+MESSAGE = struct_dtype(
+    subject=np.uint8,
+    previous=np.int16,  # the label that a correction withdraws, or -1
+)
+
+_VERSIONS = struct.Struct("<HH")
+_decode = msgspec.msgpack.Decoder(tuple[list[str], dict[str, tuple[str, bytearray]]]).decode
+_describe_dtype = lru_cache(16)(container.describe_dtype)
+_read_dtype = lru_cache(16)(container.read_dtype)
+
+
+class Messages(NamedTuple):
+    events: Events
+    """Only those of examples and corrections have features."""
+    about: StructArray  # [message], beside `events.head`
+
+
+def allocate(count: int, features: int, tokens: int) -> Messages:
+    held = events.allocate(count, features, tokens, count * events.ID_ROOM)
+    return Messages(held, np.zeros(count, MESSAGE))
+
+
+@routine
+def append(
+    messages: Messages, source: Events, index: int, subject: int, label: int, previous: int
+) -> None:
+    about = messages.about[messages.events.used[0].head]
+    about.subject, about.previous = subject, previous
+    whole = subject == EXAMPLE or subject == CORRECTION
+    events.append(messages.events, source, index, whole).label = label
+
+
+def encode(messages: Messages, classes: Sequence[str]) -> bytes:
+    """Give the messages as bytes, or no bytes if there are none."""
+    if not (count := messages.events.used[0].head):
+        return b""
+    arrays = events.filled_arrays(messages.events) | {"about": messages.about[:count]}
+    typed = {
+        name: (_describe_dtype(array.dtype), array.view(np.uint8).data)
+        for name, array in arrays.items()
+    }
+    return _VERSIONS.pack(FORMAT, REVISION) + msgspec.msgpack.encode([classes, typed])
+
+
+def decode(data: bytes) -> tuple[Messages, list[str]]:
+    """Give the messages, and the classes that their labels stand for."""
+    try:
+        classes, saved = _read(data)
+        held = events.restored(saved, len(classes))
+        about = saved.array("about", MESSAGE, held.head.shape)
+        events.check_slots(about["previous"], len(classes))
+        if ((held.head["label"] < 0) & (about["subject"] < CLAIM)).any():
+            raise ValueError("an example has no label")
+    except (KeyError, ValueError, struct.error, msgspec.MsgspecError) as error:
+        raise UserError(
+            f"another shard's examples cannot be read ({error}); run one release on every worker"
+        ) from None
+    return Messages(held, about), classes
+
+
+def _read(data: bytes) -> tuple[list[str], State]:
+    format_, revision = _VERSIONS.unpack_from(data)
+    if format_ == 1:
+        return migrate_messages(data)
+    if format_ > FORMAT or revision > REVISION:
+        raise UserError("another shard runs a later release of streamclf; upgrade this worker too")
+    classes, typed = _decode(memoryview(data)[_VERSIONS.size :])
+    arrays = {name: np.frombuffer(raw, _read_dtype(type_)) for name, (type_, raw) in typed.items()}
+    return classes, State(arrays=arrays)

@@ -1,0 +1,208 @@
+"""A plan: the steps that a stretch of records asks of the model, and where their answers go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf import limits
+from streamclf.features import columns, events, recent_ids
+from streamclf.features.columns import Columns
+from streamclf.features.events import Events
+from streamclf.features.recent_ids import RecentIds
+from streamclf.jit import Ints, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit.arrays import extend
+from streamclf.join import messages
+from streamclf.join.messages import Messages
+from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT, STEP, VALUE, Answers, Steps
+
+COUNTS = struct_dtype(
+    events=np.int64,  # new events, each of which was predicted
+    rejected=np.int64,  # bad records
+    duplicates=np.int64,  # re-sends
+    reused_ids=np.int64,  # new events that took over the id of another
+    corrections=np.int64,  # labels that replaced another
+    labelled=np.int64,  # events that got a label from outside
+    matched=np.int64,  # feedback that found its event
+    repeated=np.int64,  # feedback that changed nothing
+    defaulted=np.int64,  # events that got the default label
+    expired=np.int64,  # events that were evicted before they were learned
+    unmatched=np.int64,  # labels that gave up on their events
+)
+"""What has become of the records so far."""
+
+CLOCK = struct_dtype(
+    now_ms=np.int64,  # stream time: the latest record time so far
+    since_label=np.int64,  # how many events have been predicted since a label was last learned
+)
+
+POLICY = struct_dtype(
+    default=np.int64,  # the class slot of `labels.default`, or -1
+    after_ms=np.int64,  # `labels.after` if it is a time, or else -1
+    after_events=np.int64,  # `labels.after` if it is a count of events, or else -1
+    patience_ms=np.int64,  # `labels.patience`
+    shards=np.int64,  # how many engines share the stream
+)
+"""The settings that kernels read."""
+
+CURSOR = struct_dtype(
+    classes=np.int64,  # how many class slots are in use
+    row=np.int64,  # the next row of the batch
+    stop=np.int64,  # the row at which this plan ends, at the latest
+    turns=np.int64,  # how many are left; a turn takes one record or timer, and two steps at most
+    last_event=np.int64,  # the plan ends after this event, when a metrics record is due
+    first_entry=np.int64,  # the store's entries from here on have their answers in this plan
+    steps=np.int64,  # how much of each of the plan's arrays is filled
+    values=np.int64,
+    tokens=np.int64,
+    unmatched=np.int64,
+    wanted=np.int64,  # the label that ended the plan because it has no class slot, or -1
+)
+"""How far one plan has got."""
+
+ROUTE = struct_dtype(
+    row=np.int32,  # the row of the batch that gets the step's answer, or -1
+    entry=np.int32,  # the entry of the store that keeps it, or -1
+    verdict=np.int16,  # set once the model has run
+)
+
+_TURNS = 4096
+_VALUES = 32 * limits.RECORD_FIELDS
+_TOKENS = 13 * limits.TOKENS
+_ANSWER_SLOTS = 1 << 17  # Many classes make for shorter plans, whose answers stay in the cache.
+_TIMER_TURNS = 64  # A short batch may still end the wait of some events.
+_MESSAGES_A_TURN = 3  # a claim, an example and a correction
+_NEVER = 1 << 62
+
+
+class Plan(NamedTuple):
+    steps: Steps
+    answers: Answers
+    routes: StructArray  # [step]
+    cursor: StructArray  # [1]
+    outgoing: Messages  # for the other shards
+    entry_steps: Ints  # the step that answers each entry from `first_entry` on
+    unmatched: Ints  # the entries of labels that have given up
+    # Planning reads and updates these, which outlast the plan.
+    policy: StructArray  # [1]
+    clock: StructArray  # [1]
+    counts: StructArray  # [1]
+    columns: Columns
+    ids: RecentIds
+
+
+class Planner:
+    """Makes empty plans. What an `Outcome` keeps is new in each; other buffers are used again."""
+
+    def __init__(self, table: Columns, ids: RecentIds, logits: int) -> None:
+        self._columns, self._ids, self._logits = table, ids, logits
+        self._values, self._tokens = np.zeros(_VALUES, VALUE), np.empty(_TOKENS, np.uint32)
+        self._entry_steps, self._unmatched = np.empty((2, _TURNS), np.int64)
+        self._outgoing = messages.allocate(_TURNS * _MESSAGES_A_TURN, _VALUES, _TOKENS)
+
+    def begin(
+        self, lasting: tuple[StructArray, ...], classes: int, rows: range, single: bool = False
+    ) -> Plan:
+        """Begin a plan for the first of `rows`, or for a `single` turn.
+
+        `lasting` holds its policy, clock and counts.
+        """
+        most = min(_TURNS, _ANSWER_SLOTS // max(classes, 1), len(rows) + _TIMER_TURNS)
+        turns, cursors = 1 if single else most, np.zeros(1, CURSOR)
+        cursor = cursors[0]
+        cursor.classes, cursor.turns, cursor.wanted = classes, turns, -1
+        cursor.row, cursor.stop = rows.start, min(rows.stop, rows.start + turns)
+        cursor.last_event = cursor.first_entry = _NEVER
+        self._outgoing.events.used[0] = 0
+        steps, (policy, clock, counts) = 2 * turns, lasting
+        return Plan(
+            Steps(np.empty(steps, STEP), self._values, self._tokens),
+            Answers(np.empty((steps, classes)), np.empty((steps, classes, self._logits), np.int16)),
+            np.empty(steps, ROUTE),
+            cursors,
+            self._outgoing,
+            self._entry_steps,
+            self._unmatched,
+            policy,
+            clock,
+            counts,
+            self._columns,
+            self._ids,
+        )
+
+
+@inline
+def take_turn(plan: Plan) -> bool:
+    """Say whether more can be planned before the model runs and the engine tidies up."""
+    cursor = plan.cursor[0]
+    cursor.turns -= 1
+    return bool(
+        cursor.turns >= 0
+        and cursor.row < cursor.stop
+        and cursor.values + 2 * limits.RECORD_FIELDS <= _VALUES
+        and cursor.tokens + 2 * limits.TOKENS <= _TOKENS
+        and plan.outgoing.events.used[0].features + 2 * limits.RECORD_FIELDS <= _VALUES
+        and plan.counts[0].events < cursor.last_event
+        and not columns.crowded(plan.columns)
+    )
+
+
+@inline
+def lacks_slot(plan: Plan, slots: Ints, label: int) -> bool:
+    """Say whether the plan must end here, so that the engine can give a label its class slot."""
+    if label >= 0 and slots[label] < 0:
+        plan.cursor[0].wanted = label
+    return bool(plan.cursor[0].wanted >= 0)
+
+
+@inline
+def add_step(plan: Plan, source: Events, index: int, action: int, label: int, previous: int) -> int:
+    """Add a step for an event, with its answer going nowhere yet; return its number."""
+    cursor, event = plan.cursor[0], source.head[index]
+    number: int = cursor.steps
+    step, route = plan.steps.head[number], plan.routes[number]
+    step.key, step.action, step.label, step.previous = event.key, action, label, previous
+    step.classes, step.choice, step.replicated = cursor.classes, -1, False
+    step.since_label = min(plan.clock[0].since_label, NO_LABELS)
+    step.origin = number if action == PREDICT | LEARN else -1
+    step.first, step.first_token = cursor.values, cursor.tokens
+    route.row, route.entry = -1, -1
+    learns = action & (LEARN | CORRECT) != 0
+    if action:
+        features, values = source.features[event.first : event.last], plan.steps.values
+        cursor.values = columns.bind(plan.columns, features, learns, values, cursor.values)
+        cursor.tokens = extend(
+            plan.steps.tokens, cursor.tokens, source.tokens, event.first_token, event.last_token
+        )
+    step.last, step.last_token = cursor.values, cursor.tokens
+    if action & LEARN:
+        recent_ids.add(plan.ids, event, source.text)
+    cursor.steps += 1
+    return number
+
+
+@inline
+def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
+    """Count a new event and predict it; learn it too, if there is a label."""
+    clock = plan.clock[0]
+    step = add_step(plan, source, row, PREDICT | LEARN * (label >= 0), label, int64(-1))
+    plan.routes[step].row = row
+    plan.counts[0].events += 1
+    clock.since_label = 0 if label >= 0 else clock.since_label + 1
+    return step
+
+
+@kernel
+def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
+    """Plan events that nothing needs to remember. `slots` maps their labels to class slots."""
+    cursor, counts, clock = plan.cursor[0], plan.counts[0], plan.clock[0]
+    while take_turn(plan):
+        event = source.head[cursor.row]
+        if event.kind == events.BAD:
+            counts.rejected += 1
+        elif lacks_slot(plan, slots, event.label):
+            return
+        else:
+            add_event(plan, source, cursor.row, slots[event.label])
+            counts.labelled += event.label >= 0
+            clock.now_ms = max(clock.now_ms, event.time_ms)
+        cursor.row += 1

@@ -1,0 +1,74 @@
+"""Prequential evaluation (Dawid 1984): verdicts, scores and drift for the steps that have run."""
+
+from typing import Self
+
+import numpy as np
+
+from streamclf.config import Config
+from streamclf.features.classes import Classes
+from streamclf.jit import Floats, Ints, StructArray
+from streamclf.metrics import accumulators
+from streamclf.metrics.drift import DriftDetector
+from streamclf.metrics.verdicts import CUTOFFS
+from streamclf.persist.state import State
+
+
+class Evaluator:
+    def __init__(self, config: Config, detects_drift: bool) -> None:
+        self._config = config
+        self.accumulators = accumulators.create(config.metrics.recent)
+        self.drift = DriftDetector() if detects_drift else None
+        self.cutoffs = np.zeros(1, CUTOFFS)
+        self.set_classes(Classes())
+
+    @property
+    def learned(self) -> Ints:
+        """How many examples of each class slot the model has."""
+        return self.accumulators.learned
+
+    def set_classes(self, classes: Classes) -> None:
+        """Follow a change of the classes."""
+        verdicts, cutoffs = self._config.verdicts, self.cutoffs[0]
+        cutoffs.above, cutoffs.below = verdicts.above, verdicts.below
+        cutoffs.min_examples = verdicts.min_examples
+        cutoffs.positive = classes.find(verdicts.positive)
+        cutoffs.expected = cutoffs.positive >= 0 or "positive" in verdicts.model_fields_set
+        self.accumulators = accumulators.resized(self.accumulators, len(classes.names))
+
+    def forget_classes(self, slots: list[int]) -> None:
+        accumulators.forget(self.accumulators, slots)
+
+    def evaluate(self, steps: StructArray, routes: StructArray, proba: Floats, trial: bool) -> None:
+        """Finish and score the steps' answers. Those of a `trial` are not counted."""
+        counts = self.accumulators
+        if trial:
+            counts = counts._replace(sums=np.zeros(1, accumulators.SUMS))
+        errors = np.empty(len(steps), np.uint8)
+        scored = accumulators.evaluate(counts, self.cutoffs, steps, routes, proba, errors)
+        if scored and self.drift:
+            self.drift.update(errors[:scored], int(counts.sums[0].scored))
+
+    def merge(self, other: Self, slots: Ints) -> None:
+        """Add another shard's lifetime scores. Its class `c` is `slots[c]` here."""
+        own = self.accumulators
+        joined = accumulators.joined(own, other.accumulators, slots, len(own.confusion))
+        joined.status["written"] = own.status["written"]
+        self.accumulators = joined._replace(recent=own.recent)
+
+    def state(self) -> State:
+        drift = {"drift": self.drift.state()} if self.drift else {}
+        return State(parts={"scores": accumulators.state(self.accumulators)} | drift)
+
+    def restore(self, saved: State, classes: Classes, scores: bool) -> None:
+        """Take over a `state`; without `scores`, only the counts of what has been learned."""
+        saved.require("evaluator", 1)
+        self.set_classes(classes)
+        recent = self._config.metrics.recent
+        restored = accumulators.restore(saved.parts["scores"], len(classes.names), recent)
+        if not scores:
+            self.learned[:] = restored.learned
+            self.accumulators.status["known"] = restored.status["known"]
+            return
+        self.accumulators = restored
+        if self.drift and "drift" in saved.parts:
+            self.drift.restore(saved.parts["drift"])

@@ -1,0 +1,94 @@
+"""Format 1 of the label join: its "memory" of events, and the "lessons" between shards."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.persist.format1.arrays import Arrays, structs, under
+from streamclf.persist.state import State
+
+_EVENT_FIELDS = [
+    *[("key", "<u8"), ("fingerprint", "<u8"), ("time_ms", "<i8"), ("serial", "<i8")],
+    *[(name, "<u4") for name in ("first", "last", "first_token", "last_token", "id", "id_end")],
+    *[("label", "<i4"), ("proba", "<u4"), ("memo", "<u4")],
+    *[(name, "<i2") for name in ("classes", "previous", "choice", "verdict", "lookers")],
+    *[("kind", "u1"), ("fleeting", "?")],
+]
+_EVENT = np.dtype(_EVENT_FIELDS, align=True)
+_FEATURE = np.dtype([("key", "<u8"), ("value", "<f8")])
+_HEAD = ("key", "fingerprint", "time_ms", "first", "last", "first_token", "last_token", "id",
+         "id_end", "label", "fleeting")  # fmt: skip
+_NAMED = 1  # The kind of an event that is not refused.
+
+_STATES = ("gone", "waiting", "held", "learned", "early", "forwarded", "unmatched")
+_FIRST_LESSON_KIND = 5
+_TEXT_MEMBERS = ("prior", "counts", "hard", "linear", "hard_headers", "linear_headers", "similar",
+                 "copy")  # fmt: skip
+_MEMO_COLUMNS = [
+    *(f"text_{name}" for name in _TEXT_MEMBERS),
+    *(f"knn_{reach}_{vote}" for reach in (32, 192, 1024, "all") for vote in ("near", "wide")),
+    *("bayes_lasting", "bayes_fading", "network", "additive", "linear"),
+    *("fields", "text", "prior"),
+]
+
+
+def migrate_join(facts: dict[str, Any], arrays: Arrays) -> State:
+    counts = {name: [n] for name, n in facts["counts"].items() if name not in ("waiting", "early")}
+    clock = structs(now_ms=[facts["now_ms"]], since_label=[facts["quiet"]])
+    memory = under("memory", arrays)
+    parts = {"store": _migrate_store(memory)} if memory else {}
+    return State(arrays={"clock": clock, "counts": structs(**counts)}, parts=parts)
+
+
+def _migrate_store(memory: Arrays) -> State:
+    old, marks = memory["events.head"], memory["marks"][0]
+    width = int(marks["memo_width"])
+    is_event = old["classes"] > 0  # A label has no prediction, and held zeros in its place.
+    entries = structs(
+        serial=old["serial"],
+        proba=old["proba"],
+        logits=old["memo"] // width if width else old["proba"],
+        classes=old["classes"],
+        choice=np.where(is_event, old["choice"], -1),
+        verdict=np.where(is_event, old["verdict"], np.minimum(old["verdict"], -1)),
+        carried=old["previous"],
+        searching=old["lookers"],
+        state=old["kind"],
+    )
+    rows = len(memory["memo"]) // width if width else len(memory["proba"])
+    return State(
+        parameters={
+            "logit_names": _MEMO_COLUMNS if width else [],
+            "states": {name: number for number, name in enumerate(_STATES)},
+        },
+        facts={"fleeting_bytes": int(marks["fleeting"])}
+        | {name: int(marks[name]) for name in ("sweep_at", "next_due", "next_early")},
+        arrays={
+            "head": _head(old),
+            **{name: memory[f"events.{name}"] for name in ("features", "tokens", "text")},
+            "entries": entries,
+            "proba": memory["proba"],
+            "logits": memory["memo"].reshape(rows, width),
+        },
+    )
+
+
+def migrate_messages(data: bytes) -> tuple[list[str], State]:
+    """Give the classes and the arrays of one shard's lessons."""
+    shape = tuple[list[str], tuple[bytearray, bytearray, bytearray, bytearray]]
+    classes, (head, features, tokens, text) = msgspec.msgpack.decode(data[2:], type=shape)
+    old = np.frombuffer(head, _EVENT)
+    arrays = {
+        "head": _head(old),
+        "features": np.frombuffer(features, _FEATURE),
+        "tokens": np.frombuffer(tokens, np.uint32),
+        "text": np.frombuffer(text, np.uint8),
+        "about": structs(subject=old["kind"] - _FIRST_LESSON_KIND + 1, previous=old["previous"]),
+    }
+    return classes, State(arrays=arrays)
+
+
+def _head(old: NDArray[Any]) -> NDArray[Any]:
+    return structs(**{name: old[name] for name in _HEAD}, kind=np.full(len(old), _NAMED))
