@@ -7,18 +7,19 @@ bare loop in the same run. The kernel's own time is for all its work on an event
 import argparse
 import time
 from collections.abc import Callable, Iterator
+from pkgutil import resolve_name
 
 import numpy as np
 from numba import njit
 
 from scripts.benchmarks.common import print_table
 from scripts.benchmarks.steps import seconds_each, synthetic_steps
-from streamclf import models
 from streamclf.config import Config
+from streamclf.config.models import MODELS
 from streamclf.features.text import SPAN, tokenise
 from streamclf.jit import hashing, simd
 from streamclf.models.ensemble.memory import SLOTS
-from streamclf.models.knn.upkeep import SKETCH_FROM
+from streamclf.models.knn.indexes import QUANTISE_FROM
 from streamclf.models.knn.window import empty_blocks
 
 SHAPES = [(8, 2), (54, 7)]
@@ -56,6 +57,7 @@ def _hash(data):
 
 
 def _best(work: Callable[[], object]) -> float:
+    """Give the least processor time of several runs."""
     times = []
     for _ in range(6):
         start = time.thread_time()
@@ -65,20 +67,22 @@ def _best(work: Callable[[], object]) -> float:
 
 
 def _reading(size: int) -> float:
-    """Seconds to load so many bytes from whichever cache they fit in."""
+    """Time the loading of so many bytes from whichever cache they fit in."""
     memory = empty_blocks(size // 128, 1).ravel()
     memory[:] = 1
     return _best(lambda: _read(memory, 1000)) / 1000
 
 
 def _model(name: str, features: int, classes: int, rows: int, **settings: object) -> float:
-    model = models.build(Config(model=name, **settings))
+    """Time one event, tested and then trained, in a warm model."""
+    model = resolve_name(MODELS[name])(Config(model=name, **settings))
     model.resize(features, classes)
     runs = (synthetic_steps(rows, features, classes, seed) for seed in range(4))
     return min([seconds_each(model, steps) for steps in runs][1:])
 
 
 def _rows(rows: int) -> Iterator[tuple[str, float, float, str]]:
+    """Give each kernel's name, its time, its limit and what sets that."""
     multiply = _best(lambda: _accumulate(np.ones(64, np.float32), 10**6)) / 64e6
     divide = _best(lambda: _divide(np.arange(1.0, 33.0), 10**5)) / 8e5
     for features, classes in SHAPES:
@@ -89,7 +93,9 @@ def _rows(rows: int) -> Iterator[tuple[str, float, float, str]]:
     for features, classes in SHAPES:
         for metric in ("euclidean", "manhattan", "chebyshev", "cosine", "hamming"):
             size = (
-                features * WINDOW * (2 if metric == "euclidean" and features >= SKETCH_FROM else 4)
+                features
+                * WINDOW
+                * (2 if metric == "euclidean" and features >= QUANTISE_FROM else 4)
             )
             limit = max(
                 (_reading(size), f"reading {size // 1000} kB"),

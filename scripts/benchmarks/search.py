@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _compare(window: int, name: str, clusters: int, deviation: float, metric: str) -> list[str]:
-    # Long enough for the largest tree to be replanted, so that its cost is counted.
+    # Long enough for the largest tree to be rebuilt, so that its cost is counted.
     events, scanned = window * 3 // 10, 1000
     rng = np.random.default_rng(0)
     cluster = rng.integers(clusters, size=window + events)
@@ -51,7 +51,7 @@ def _compare(window: int, name: str, clusters: int, deviation: float, metric: st
 def _time(
     search: str, metric: str, steps: Steps, window: int, events: int
 ) -> tuple[float, np.ndarray]:
-    """Events a second over the last steps, and their neighbours."""
+    """Give the events a second over the last steps, and their neighbours."""
     model = Knn(Config(model="knn", knn={"window": window, "metric": metric, "search": search}))
     model.resize(FEATURES, 2)
     model.neighbours(steps._replace(head=steps.head[:-events]))

@@ -9,6 +9,7 @@ from streamclf.models.base import LEARN, PREDICT, STEP, VALUE, Answers, Model, S
 
 
 def steps_of(table: np.ndarray, labels: np.ndarray, action: int = PREDICT | LEARN) -> Steps:
+    """Make one step for each row of a table of numbers."""
     rows, columns = table.shape
     head, values = np.zeros(rows, STEP), np.zeros(table.size, VALUE)
     head["first"] = np.arange(rows) * columns
@@ -20,6 +21,7 @@ def steps_of(table: np.ndarray, labels: np.ndarray, action: int = PREDICT | LEAR
 
 
 def synthetic_steps(rows: int, features: int, classes: int, seed: int = 0) -> Steps:
+    """Make the steps of the benchmarks' synthetic table."""
     frame = synthetic(rows, features, classes, seed)
     labels = frame["label"].str.slice(1).cast(int).to_numpy()
     return steps_of(frame.drop("label").to_numpy(), labels)

@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from streamclf.records.batch import Batch
     from streamclf.results import Outcome
 
-_LISTS = {"k": "1,3,5", "metric": "euclidean,cosine", "vote": "majority", "window": "500,5000"}
+_LISTS = {
+    "knn.k": "1,3,5",
+    "knn.metric": "euclidean,cosine",
+    "knn.vote": "majority",
+    "knn.window": "500,5000",
+}
+"""The settings that have an option for a list of values to try, each with an example."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="use at most so many labelled rows (default %(default)s)",
     )
     for key, example in _LISTS.items():
-        parser.add_argument(f"--{key}", metavar="LIST", help=f"values to try, such as {example}")
+        option, text = f"--{key.partition('.')[2]}", f"values to try, such as {example}"
+        parser.add_argument(option, dest=key, metavar="LIST", help=text)
     parser.add_argument("--json", action="store_true", help="print every result as one JSON object")
     parser.set_defaults(model="knn")
 
@@ -49,19 +56,18 @@ def _two_or_more(text: str) -> int:
 
 def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.cli.feeding import write_metrics
-    from streamclf.tuning.findings import as_toml, findings
-    from streamclf.tuning.grid import asked_for, grid_for
-    from streamclf.tuning.trials import Bench
+    from streamclf.tuning.comparison import as_toml, compare
+    from streamclf.tuning.grid_search import GridSearch, given_values
 
     lists = {key: getattr(args, key) for key in _LISTS if getattr(args, key)}
-    asked = asked_for(
+    given = given_values(
         config, {key: text.replace(" ", "").split(",") for key, text in lists.items()}
     )
-    examples, columns, names = _read(args, config)
-    _check(examples, args, config)
-    grid = grid_for(config, asked, examples, as_stream=not args.folds)
-    bench = Bench(config, examples, columns, names, args.folds)
-    found = findings(config, bench, grid, names.classes, args.folds)
+    examples, columns, names = _read_examples(args, config)
+    _check_examples(examples, args, config)
+    search = GridSearch(config, examples, columns, names, args.folds)
+    grid = search.grid(given)
+    found = compare(search, grid)
     if args.json:
         write_metrics(sys.stdout.buffer, found)
     else:
@@ -69,15 +75,15 @@ def run(args: argparse.Namespace, config: Config) -> int:
     return 0
 
 
-def _read(args: argparse.Namespace, config: Config) -> tuple[Steps, int, NameLookup]:
-    """The examples as `replay` would learn them or, for cross-validation, as `train` would."""
+def _read_examples(args: argparse.Namespace, config: Config) -> tuple[Steps, int, NameLookup]:
+    """Read the examples as `replay` would learn them or, for cross-validation, as `train` would."""
     from streamclf.cli.feeding import feed, need_records
     from streamclf.engine import Engine
     from streamclf.files.stream import Stream
     from streamclf.tuning.sample import Sample
 
     sample, config = Sample(), with_mail(config, args.files).model_copy(update={"explain": False})
-    engine = Engine(config, model=sample)  # type: ignore[arg-type]
+    engine = Engine(config, model=sample)
     stream = Stream(args.files, config, order=args.order, shuffle=bool(args.folds), note=tell)
 
     def keep(batch: Batch) -> list[Outcome]:
@@ -96,7 +102,8 @@ def _read(args: argparse.Namespace, config: Config) -> tuple[Steps, int, NameLoo
     )
 
 
-def _check(examples: Steps, args: argparse.Namespace, config: Config) -> None:
+def _check_examples(examples: Steps, args: argparse.Namespace, config: Config) -> None:
+    """Refuse examples that cannot be scored, and warn of an order that misleads."""
     labels = examples.head["label"]
     classes = len(set(labels.tolist()))
     if classes < 2:

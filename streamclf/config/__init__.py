@@ -1,21 +1,23 @@
 """The configuration: small, frozen and strict."""
 
-from typing import Literal, Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from streamclf.config.files import FilesConfig
 from streamclf.config.http import HttpConfig, LogConfig, StateConfig
 from streamclf.config.kafka import KafkaConfig
-from streamclf.config.models import KnnConfig, NbConfig
+from streamclf.config.models import MODELS, KnnConfig, NbConfig
 from streamclf.config.section import Section
 from streamclf.config.stream import FieldsConfig, LabelsConfig, MetricsConfig
 from streamclf.config.verdicts import VerdictsConfig
 
 
 class Config(Section):
+    """Every setting. `model` is a key of `MODELS`, and a section of the same name is its own."""
+
     name: str = Field("streamclf", pattern=r"^[A-Za-z0-9._-]{1,200}$")
-    model: Literal["auto", "nb", "knn"] = "auto"
+    model: str = "auto"
     explain: bool = False
     fields: FieldsConfig = FieldsConfig()
     nb: NbConfig = NbConfig()
@@ -29,12 +31,26 @@ class Config(Section):
     state: StateConfig = StateConfig()
     log: LogConfig = LogConfig()
 
+    @classmethod
+    def model_sections(cls) -> list[str]:
+        """List the models that have a section of settings."""
+        return [model for model in MODELS if model in cls.model_fields]
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _registered(cls, model: Any) -> Any:
+        if not isinstance(model, str) or model not in MODELS:
+            *others, last = map(repr, MODELS)
+            raise ValueError(f"should be {', '.join(others)} or {last}")
+        return model
+
     @model_validator(mode="after")
     def _nothing_ignored(self) -> Self:
-        for model, section in (("nb", self.nb), ("knn", self.knn)):
-            if model != self.model and section.model_fields_set:
-                key = f"{model}.{min(section.model_fields_set)}"
+        for model in self.model_sections():
+            given = getattr(self, model).model_fields_set
+            if given and model != self.model:
                 raise ValueError(
-                    f"{key} has no effect on model {self.model}; add --model {model} or remove it"
+                    f"{model}.{min(given)} has no effect on model {self.model}; "
+                    f"add --model {model} or remove it"
                 )
         return self

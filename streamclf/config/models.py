@@ -22,6 +22,8 @@ Weight = Annotated[float, Field(ge=0, le=1e6)]
 
 
 class NbConfig(Section):
+    """The settings of naive Bayes, which docs/models.md explains."""
+
     alpha: float = Field(1.0, ge=0, le=1e9)
     text: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
     priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
@@ -40,6 +42,8 @@ class NbConfig(Section):
 
 
 class KnnConfig(Section):
+    """The settings of k nearest neighbours, which docs/models.md explains."""
+
     k: int = Field(5, ge=1, le=10_000)
     window: int = Field(1000, ge=1, le=100_000_000)
     metric: Metric = "euclidean"
@@ -53,7 +57,7 @@ class KnnConfig(Section):
     @field_validator("weights", mode="before")
     @classmethod
     def _dotted(cls, weights: Any) -> Any:
-        """TOML reads the unquoted name of a nested field as a table in a table."""
+        """Flatten the table in a table that TOML makes of a nested field's unquoted name."""
         while isinstance(weights, dict) and any(isinstance(w, dict) for w in weights.values()):
             flat: dict[str, Any] = {}
             for name, weight in weights.items():

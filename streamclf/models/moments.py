@@ -1,62 +1,97 @@
-"""The running mean and variance of columns, four at a time, guarded against wild values.
+"""The running mean and variance of columns, guarded against outliers.
 
-One value of 1e30 would otherwise swamp the variance, and so silence the column, for good.
-Column `c` is lane `c % 4` of quad `c // 4`. A lane with no value holds NaN.
+The update is Welford's (1962), on a SIMD *pack* of four columns at a time: column `c` is lane
+`c % 4` of pack `c // 4`, and a lane with no value holds NaN. Without the guard, one value of 1e30
+would swamp the variance, and so silence the column, for good.
 """
+
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
 from streamclf.jit import Floats, Struct, StructArray, inline, routine, struct_dtype
 from streamclf.jit.simd import Lanes, bits, fenced, filled, load, maximum, minimum, store, where
 
-FOUR = (np.float64, (4,))
-QUAD = struct_dtype(values=FOUR, at=np.uint64)
-"""An event's numbers in the columns of one quad."""
+PER_LANE = (np.float64, (4,))
+"""The type of a field that has a value for each column of a pack."""
+PACKED_NUMBERS = struct_dtype(
+    values=PER_LANE,  # an event's numbers in the columns of one pack
+    at=np.uint64,  # which pack that is
+)
 MOMENTS = {
-    "count": FOUR,
-    "mean": FOUR,
-    "spread": FOUR,  # the sum of squared gaps from the mean
-    "variance": FOUR,  # of the sample; zero while the column is constant
-    "doubt": FOUR,
-    "first": FOUR,  # the first two different values
-    "second": FOUR,
-    "different": FOUR,  # how many there have been, up to three
+    "count": PER_LANE,  # how many values have been learned
+    "mean": PER_LANE,
+    "m2": PER_LANE,  # the sum of squared differences from the mean
+    "variance": PER_LANE,  # of the sample, and zero for a constant; derived from the above
+    "outlier_score": PER_LANE,  # rises with each outlier, and falls by one with each other value
+    "first": PER_LANE,  # the first value
+    "second": PER_LANE,  # the first value that differed from it
+    "distinct": PER_LANE,  # how many distinct values there have been, up to three
 }
-"""Fields for a `struct_dtype`."""
+"""The fields that the functions here need in the `struct_dtype` of a pack."""
 
-_NEGLIGIBLE = 1e-200  # Dividing by less could overflow.
-_WILD = 1e5  # Standard deviations. Real heavy tails reach thousands.
-_YOUNG = 32
-_DOUBT_EACH = 20.0
-_DOUBT_LIMIT = 100.0
+_NEGLIGIBLE_M2 = 1e-200  # A column with less counts as constant: dividing by it could overflow.
+_OUTLIER_DEVIATIONS = 1e5  # Real heavy tails reach thousands of standard deviations.
+_YOUNG_COUNT = 32  # A column with fewer values loses little by starting again.
+_SCORE_PER_OUTLIER = 20.0  # The score climbs when more than about one value in so many is one.
+_SHIFT_SCORE = 100.0  # Above this score the column has really moved, and outliers are learned.
 
 
-def quads_for(columns: int) -> int:
+def packs_for(columns: int) -> int:
+    """Count the packs that hold so many columns."""
     return -(-columns // 4)
 
 
-def clear_columns(table: StructArray, columns: list[int]) -> None:
-    """Empty these columns in a table whose last axis is quads."""
-    quad, lane = np.divmod(np.array(columns, np.int64), 4)
+def clear_columns(table: StructArray, columns: Sequence[int]) -> None:
+    """Empty these columns in a table whose last axis is packs."""
+    pack, lane = np.divmod(np.array(columns, np.int64), 4)
     for name in table.dtype.names or ():
-        table[name][..., quad, lane] = 0
+        table[name][..., pack, lane] = 0
+
+
+def unpacked_dtype(packed: np.dtype[Any], derived: Collection[str] = ()) -> np.dtype[Any]:
+    """Give the struct that one column is saved as: a pack's fields, less the `derived` ones."""
+    return np.dtype([(name, np.float64) for name in packed.names or () if name not in derived])
+
+
+def unpack(table: StructArray, dtype: np.dtype[Any], columns: int) -> StructArray:
+    """Turn a table of [..., pack] into one of [..., column], with the fields of `dtype`."""
+    *outer, packs = table.shape
+    by_column = np.empty((*outer, columns), dtype)
+    for name in dtype.names or ():
+        by_column[name] = table[name].reshape(*outer, 4 * packs)[..., :columns]
+    return by_column
+
+
+def pack_into(table: StructArray, by_column: StructArray) -> None:
+    """Reverse `unpack` into an empty table with enough room, and derive any `variance`."""
+    pack, lane = np.divmod(np.arange(by_column.shape[-1]), 4)
+    for name in by_column.dtype.names or ():
+        if not np.isfinite(by_column[name]).all():
+            raise ValueError(f"a column's {name} is out of range")
+        table[name][..., pack, lane] = by_column[name]
+    if "variance" in (table.dtype.names or ()):
+        varies = (table["m2"] > _NEGLIGIBLE_M2) & (table["count"] > 1)
+        np.divide(table["m2"], table["count"] - 1.0, out=table["variance"], where=varies)
 
 
 @inline
 def get(field: Floats) -> Lanes:
+    """Load a `PER_LANE` field."""
     return load(field, (0,), 4)
 
 
 @inline
-def put(field: Floats, values: Lanes, new: Lanes) -> None:
+def put_present(field: Floats, values: Lanes, new: Lanes) -> None:
     """Store `new` in the lanes where `values` has a number."""
     # Without the fence this becomes a masked store, which is very slow on AMD processors.
     store(field, (0,), fenced(where(values == values, new, get(field))))
 
 
 @routine
-def gather(values: StructArray, quads: StructArray) -> int:
-    """Put a step's numbers in `quads`, and return how many they take."""
+def pack_numbers(values: StructArray, packs: StructArray) -> int:
+    """Put a step's numbers in `packs`, and return how many packs they take."""
     count, at = 0, -1
     for index in range(len(values)):
         entry = values[index]
@@ -64,66 +99,69 @@ def gather(values: StructArray, quads: StructArray) -> int:
             continue
         if entry.column >> 2 != at:
             at = entry.column >> 2
-            quads[np.uint64(count)].at = at
-            store(quads[np.uint64(count)].values, (0,), filled(np.nan, 4))
+            packs[np.uint64(count)].at = at
+            store(packs[np.uint64(count)].values, (0,), filled(np.nan, 4))
             count += 1
-        quads[np.uint64(count - 1)].values[np.uint64(entry.column & 3)] = entry.value
+        packs[np.uint64(count - 1)].values[np.uint64(entry.column & 3)] = entry.value
     return count
 
 
 @inline
-def admit(columns: Struct, values: Lanes, gaps: Lanes) -> Lanes:
-    """The values to learn, of those that lie `gaps` from where they were expected.
+def reject_outliers(columns: Struct, values: Lanes, gaps: Lanes) -> Lanes:
+    """Give `values` with NaN for each outlier. They lie `gaps` from where they were expected.
 
-    A wild value is passed over, unless more than one in twenty have lately been wild: then the
-    column has really moved.
+    If more than one value in twenty has lately been an outlier, the column has moved and none is
+    rejected.
     """
-    variance, doubt = get(columns.variance), get(columns.doubt)
-    wild = gaps * gaps > where(variance > 0.0, variance * _WILD**2, np.inf)
-    if not bits(wild) | bits(doubt > 0.0):
+    variance, outlier_score = get(columns.variance), get(columns.outlier_score)
+    outlier = gaps * gaps > where(variance > 0.0, variance * _OUTLIER_DEVIATIONS**2, np.inf)
+    if not bits(outlier) | bits(outlier_score > 0.0):
         return values
-    doubt = where(wild, minimum(doubt + _DOUBT_EACH, 2 * _DOUBT_LIMIT), maximum(doubt - 1.0, 0.0))
-    put(columns.doubt, values, doubt)
-    return where(wild, where(doubt > _DOUBT_LIMIT, values, np.nan), values)
+    raised = minimum(outlier_score + _SCORE_PER_OUTLIER, 2 * _SHIFT_SCORE)
+    outlier_score = where(outlier, raised, maximum(outlier_score - 1.0, 0.0))
+    put_present(columns.outlier_score, values, outlier_score)
+    return where(outlier, where(outlier_score > _SHIFT_SCORE, values, np.nan), values)
 
 
 @inline
-def absorb(columns: Struct, values: Lanes) -> None:
-    """One Welford step."""
+def welford_update(columns: Struct, values: Lanes) -> None:
+    """Add `values` to their columns' moments."""
     before, gaps = get(columns.count), values - get(columns.mean)
     mean = get(columns.mean) + gaps / (before + 1.0)
-    spread = get(columns.spread) + gaps * (values - mean)
-    put(columns.count, values, before + 1.0)
-    put(columns.mean, values, mean)
-    put(columns.spread, values, spread)
-    put(columns.variance, values, where(spread > _NEGLIGIBLE, spread / before, 0.0))
+    m2 = get(columns.m2) + gaps * (values - mean)
+    put_present(columns.count, values, before + 1.0)
+    put_present(columns.mean, values, mean)
+    put_present(columns.m2, values, m2)
+    put_present(columns.variance, values, where(m2 > _NEGLIGIBLE_M2, m2 / before, 0.0))
 
 
 @inline
-def restart_misled(columns: Struct, quad: Struct) -> int:
-    """Empty each young column whose value shows that one of its first two was wild.
+def restart_after_outlier(columns: Struct, pack: Struct) -> int:
+    """Empty each young column whose value shows that one of its first two was an outlier.
 
     Those two had nothing to be judged against. Returns a bit for each lane that was emptied.
     """
-    values = get(quad.values)
-    young = bits(get(columns.count) < _YOUNG) & bits(values == values)
+    values = get(pack.values)
+    young = bits(get(columns.count) < _YOUNG_COUNT) & bits(values == values)
     emptied = 0
     for lane in range(4 if young else 0):
-        if young >> lane & 1 and _misled(columns, lane, quad.values[lane]):
+        if young >> lane & 1 and _began_with_outlier(columns, lane, pack.values[lane]):
             columns.count[lane] = columns.mean[lane] = 0.0
-            columns.spread[lane] = columns.variance[lane] = 0.0
+            columns.m2[lane] = columns.variance[lane] = 0.0
             emptied |= 1 << lane
     return emptied
 
 
 @inline
-def _misled(columns: Struct, lane: int, value: float) -> bool:
-    """Can be true only once, at a column's third different value."""
-    first, second, different = columns.first[lane], columns.second[lane], columns.different[lane]
-    if different == 3 or (different > 0 and value == first) or (different > 1 and value == second):
+def _began_with_outlier(columns: Struct, lane: int, value: float) -> bool:
+    """Track a column's first distinct values, and at the third judge the two before it."""
+    first, second, distinct = columns.first[lane], columns.second[lane], columns.distinct[lane]
+    if distinct == 3 or (distinct > 0 and value == first) or (distinct > 1 and value == second):
         return False
-    columns.different[lane] += 1
-    if different < 2:
-        (columns.second if different else columns.first)[lane] = value
+    columns.distinct[lane] += 1
+    if distinct < 2:
+        (columns.second if distinct else columns.first)[lane] = value
         return False
-    return bool(abs(first - second) > _WILD * min(abs(value - first), abs(value - second)))
+    return bool(
+        abs(first - second) > _OUTLIER_DEVIATIONS * min(abs(value - first), abs(value - second))
+    )

@@ -1,1 +1,1 @@
-"""Comparing settings of the textbook models on a sample of labelled events."""
+"""Grid search over the settings of a `Tunable` model, on a sample of labelled events."""

@@ -1,16 +1,31 @@
-"""Drives a model directly, with events written as dictionaries.
+"""Drives any registered model directly, with events written as dictionaries.
 
 A float is a number, a string is a category, and the list of words under "text" is the text.
 """
 
 import zlib
+from operator import itemgetter
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 import numpy as np
 
 from streamclf.config import Config
+from streamclf.config.models import MODELS
 from streamclf.models.base import CORRECT, LEARN, PREDICT, STEP, VALUE, Answers, Steps
-from streamclf.models.bayes import NaiveBayes
-from streamclf.models.knn import Knn
+from streamclf.persist.snapshot import Snapshot
+
+
+class Row(NamedTuple):
+    """One step. Without an `origin`, an example has been predicted by its own step or by none."""
+
+    action: int
+    event: dict
+    label: int = 0
+    previous: int = 0
+    key: int = 0
+    origin: int | None = None
+    since_label: int = 0
 
 
 def code(text):
@@ -18,14 +33,14 @@ def code(text):
 
 
 class Driver:
-    """Also the model's `Names`. Labels are class slots, named "c0", "c1" and so on."""
+    """Also the model's `NameLookup`. Labels are class slots, named "c0", "c1" and so on."""
 
     def __init__(self, model, classes=2, slack=0, **settings):
-        self.config = Config(model=model, **{model: settings})
-        self.model = {"nb": NaiveBayes, "knn": Knn}[model](self.config)
+        self.config = Config(model=model, **({model: settings} if settings else {}))
+        self.model = resolve_name(MODELS[model])(self.config)
         self.classes = [f"c{slot}" for slot in range(classes)]
         self.slack = slack
-        self.fields, self.spellings, self.words = {}, {}, {}
+        self.fields, self.category_names, self.words = {}, {}, {}
         self.examples = []
         self.choices = None
 
@@ -39,26 +54,37 @@ class Driver:
         return self.classes.index(label) if label in self.classes else None
 
     def categories(self, column):
-        return self.spellings[column]
+        return self.category_names.get(column, {})
 
     def word(self, token):
-        return self.words[token]
+        return self.words.get(token)
 
     def event(self, key):
         return str(key)
 
     def steps(self, rows):
-        """From (action, event, label, previous label, key)."""
-        head, values, tokens = [], [], []
-        for action, event, label, previous, key in rows:
-            first, first_token = len(values), len(tokens)
-            values += [self._value(*pair) for pair in event.items() if pair[0] != "text"]
-            self.words |= {code(word): word for word in event.get("text", [])}
-            tokens += map(code, event.get("text", []))
-            spans = first, len(values), first_token, len(tokens)
-            head.append((key, *spans, label, previous, len(self.classes), -1, 0, 0, action))
+        """Encode `Row`s, or tuples of their fields, and make room for them in the model."""
+        rows = [Row(*row) for row in rows]
+        values, tokens, value_ends, token_ends = [], [], [0], [0]
+        for row in rows:
+            own = (self._value(*pair) for pair in row.event.items() if pair[0] != "text")
+            values += sorted(own, key=itemgetter(1))
+            self.words |= {code(word): word for word in row.event.get("text", [])}
+            tokens += map(code, row.event.get("text", []))
+            value_ends.append(len(values))
+            token_ends.append(len(tokens))
+        head = np.zeros(len(rows), STEP)
+        head["first"], head["last"] = value_ends[:-1], value_ends[1:]
+        head["first_token"], head["last_token"] = token_ends[:-1], token_ends[1:]
+        head["classes"] = len(self.classes)
+        for name in "action", "label", "previous", "key", "since_label":
+            head[name] = [getattr(row, name) for row in rows]
+        head["origin"] = [
+            (at if row.action & PREDICT else -1) if row.origin is None else row.origin
+            for at, row in enumerate(rows)
+        ]
         self.resize()
-        return Steps(np.array(head, STEP), np.array(values, VALUE), np.array(tokens, np.uint32))
+        return Steps(head, np.array(values, VALUE), np.array(tokens, np.uint32))
 
     def resize(self):
         self.model.resize(len(self.fields) + self.slack, len(self.classes) + self.slack)
@@ -69,13 +95,15 @@ class Driver:
         column = self.fields.setdefault((name, categorical), len(self.fields))
         if categorical:
             spelling, value = value, float(column << 32 | code(value))
-            self.spellings.setdefault(column, {})[value] = spelling
+            self.category_names.setdefault(column, {})[value] = spelling
         return value, column, categorical
 
     def run(self, rows):
+        """Give the probabilities. The answers start dirty, as the engine's do."""
         steps = self.steps(rows)
         proba = np.full((len(steps.head), len(self.classes) + self.slack), -1.0)
-        self.model.run(steps, Answers(proba, np.zeros((*proba.shape, 0), np.int16)))
+        logits = np.full((*proba.shape, len(self.model.logit_names)), 77, np.int16)
+        self.model.run(steps, Answers(proba, logits))
         self.choices = steps.head["choice"].tolist()
         return proba[:, : len(self.classes)]
 
@@ -104,15 +132,21 @@ class Driver:
     def explain(self, event):
         return self.model.explain(self.steps([(PREDICT, event, 0, 0, 0)]), 0, self)
 
+    def encoded(self):
+        """Give the model's state as the bytes of a snapshot."""
+        return Snapshot({}, self.model.state()).encode()
+
     def state(self):
-        return {name: array.copy() for name, array in self.model.state().items()}
+        """Give the model's state as it is read back from those bytes."""
+        return Snapshot.decode(self.encoded()).state
 
     def reopen(self, state=None):
-        """Go on with a new model that has this one's state."""
+        """Go on with a new model that has this state, or else the present model's."""
         state = state or self.state()
         self.model = type(self.model)(self.config)
-        self.resize()
+        self.model.resize(len(self.fields) + self.slack, len(self.classes) + self.slack)
         self.model.restore(state)
+        self.model.bind_names(self)
 
 
 def rows_of(table):

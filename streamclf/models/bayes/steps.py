@@ -8,166 +8,192 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.models.base import CORRECT, LEARN, PREDICT
-from streamclf.models.bayes.categories import count_categories, score_categories
-from streamclf.models.bayes.counts import Counts, has_room
-from streamclf.models.bayes.numbers import learn_numbers, move_numbers, score_numbers
-from streamclf.models.bayes.scores import (
+from streamclf.models.bayes.bag_of_words import (
+    BERNOULLI,
+    COMPLEMENT,
+    BagOfWords,
+    can_learn,
+    count_words,
+    load_text,
+    score_absent_words,
+    score_words,
+)
+from streamclf.models.bayes.categorical import count_categories, score_categories
+from streamclf.models.bayes.count_table import CountTable, has_room
+from streamclf.models.bayes.gaussian import learn_numbers, move_numbers, score_numbers
+from streamclf.models.bayes.likelihoods import (
     FACTOR,
-    LEAST_ALPHA,
     LOG,
+    MIN_ALPHA,
     SCRATCH,
     SMALL,
     SQUARE,
-    clear,
+    fold_into_log,
     multiply,
-    settle,
+    reset_scores,
 )
-from streamclf.models.bayes.words import (
-    BERNOULLI,
-    COMPLEMENT,
-    Words,
-    can_learn,
-    count_words,
-    score_silence,
-    score_words,
-    take_text,
-)
-from streamclf.models.moments import gather
+from streamclf.models.moments import pack_numbers
 
-WEIGH = 8
+LOG_LIKELIHOOD = 8
 """An action of this model's own: answer with the log-likelihoods of what is present."""
+MAX_WEIGHT = 1e200
+"""A class's counts are rescaled when its `weight` reaches this, well before they overflow."""
 
-_NEVER = -1e300  # Finite, so that differences are not NaN.
-HEAVIEST = 1e200
-KIND = struct_dtype(
-    examples=np.float64,
-    recent=np.float64,  # the examples, faded
-    texts=np.float64,
+_IMPOSSIBLE = -1e300  # The log-likelihood of an absent class: finite, so no difference is NaN.
+_UNDERFLOW = -700  # The exponential of anything less is as good as zero.
+
+CLASS_STATS = struct_dtype(
+    examples=np.float64,  # how many the class has; with none it is absent
+    faded_examples=np.float64,  # the same with fading, which gives the prior
+    texts=np.float64,  # how many of them had text
     weight=np.float64,  # what the newest example counts; it grows, so that the older ones fade
 )
-"""A class."""
 
 
-class Bayes(NamedTuple):
-    kinds: StructArray  # [class]
-    columns: StructArray  # [quad]
-    cells: StructArray  # [class, quad]
+class BayesStats(NamedTuple):
+    """What has been learned, apart from the counts of categories and tokens."""
+
+    class_stats: StructArray  # [class]
+    columns: StructArray  # [pack], of `POOLED_MOMENTS`
+    class_moments: StructArray  # [class, pack]
 
 
-class Rules(NamedTuple):
-    alpha: float
-    fading: float
-    sharpest: float  # the inverse of the variance floor
-    fixed: Floats  # [class]: its fixed prior, or zero
-    unfixed: float  # the probability that the other classes share
-    scores: Floats  # scratch
-    quads: StructArray  # scratch
+class BayesSettings(NamedTuple):
+    """The settings as the kernel needs them, and its reusable buffers."""
+
+    alpha: float  # what smoothing adds to each count
+    fading: float  # the share of a class's past that each new example of it erases
+    max_precision: float  # the inverse of the variance floor
+    fixed_priors: Floats  # [class]: its fixed prior, or zero
+    free_prior: float  # the probability that the other classes share
+    scores: Floats  # a buffer, which `likelihoods` describes
+    packs: StructArray  # a buffer for a step's `PACKED_NUMBERS`
 
 
 @kernel
-def take_steps(
+def run_steps(
     head: StructArray,
     values: StructArray,
     tokens: NDArray[np.uint32],
     proba: Floats,
     start: int,
-    model: Bayes,
-    rules: Rules,
-    categories: Counts,
-    words: Words | None,
+    model: BayesStats,
+    settings: BayesSettings,
+    categories: CountTable,
+    words: BagOfWords | None,
 ) -> int:
-    """Take the steps from `start` on. Stops at, and returns, one that needs more room."""
+    """Run the steps from `start` on. Stops at, and returns, one that needs more room."""
     for index in range(start, len(head)):
         step = head[index]
         label = int64(step.label)
         previous = step.previous if step.action & CORRECT else label
         if step.action & (LEARN | CORRECT) and not (
-            model.kinds[label].weight < HEAVIEST
+            model.class_stats[label].weight < MAX_WEIGHT
             and has_room(categories, step.last - step.first)
             and can_learn(words, step, previous)
         ):
             return index
         own = values[step.first : step.last]
-        quads = rules.quads[: gather(own, rules.quads) if step.action else 0]
-        if step.action & (PREDICT | WEIGH):
-            _score(own, quads, int64(step.classes), model, rules, categories)
-            _score_text(step, tokens, model.kinds, rules, words)
+        packs = settings.packs[: pack_numbers(own, settings.packs) if step.action else 0]
+        if step.action & (PREDICT | LOG_LIKELIHOOD):
+            _score(own, packs, int64(step.classes), model, settings, categories)
+            _score_text(step, tokens, model.class_stats, settings, words)
             if step.action & PREDICT:
-                _add_priors(step, model.kinds, rules, words)
-                step.choice = _answer(model.kinds, rules, step.classes, proba, index)
+                _add_priors(step, model.class_stats, settings, words)
+                step.choice = _write_probabilities(
+                    model.class_stats, settings, step.classes, proba, index
+                )
             else:
-                _weigh(model.kinds, rules.scores, step.classes, proba, index)
+                _write_log_likelihoods(
+                    model.class_stats, settings.scores, step.classes, proba, index
+                )
         if step.action & (LEARN | CORRECT):
-            _count_example(step, model.kinds, rules.fading, label, previous)
-            _learn(step, own, quads, model, 1.0 - rules.fading, categories)
-            _learn_text(step, tokens, model.kinds, words, label, previous)
+            _count_example(step, model.class_stats, settings.fading, label, previous)
+            _learn(step, own, packs, model, 1.0 - settings.fading, categories)
+            _learn_text(step, tokens, model.class_stats, words, label, previous)
     return len(head)
 
 
 @inline
 def _score(
     own: StructArray,
-    quads: StructArray,
+    packs: StructArray,
     classes: int,
-    model: Bayes,
-    rules: Rules,
-    categories: Counts,
+    model: BayesStats,
+    settings: BayesSettings,
+    categories: CountTable,
 ) -> None:
-    clear(rules.scores, classes)
-    score_numbers(model.columns, model.cells, quads, rules.sharpest, rules.scores, classes)
+    """Start the scores with the evidence of a step's numbers and categories."""
+    reset_scores(settings.scores, classes)
+    score_numbers(
+        model.columns, model.class_moments, packs, settings.max_precision, settings.scores, classes
+    )
     if categories.used[0]:
-        score_categories(categories, model.kinds[:classes], own, rules.alpha, rules.scores)
+        score_categories(
+            categories, model.class_stats[:classes], own, settings.alpha, settings.scores
+        )
 
 
 @inline
 def _score_text(
-    step: Struct, tokens: NDArray[np.uint32], kinds: StructArray, rules: Rules, words: Words | None
+    step: Struct,
+    tokens: NDArray[np.uint32],
+    class_stats: StructArray,
+    settings: BayesSettings,
+    words: BagOfWords | None,
 ) -> None:
+    """Multiply in the evidence of a step's text."""
     if words is not None and step.first_token < step.last_token:
-        size = take_text(words, tokens[step.first_token : step.last_token])
+        size = load_text(words, tokens[step.first_token : step.last_token])
         text = words.current.tokens[:size]
-        score_words(words, kinds[: step.classes], text, rules.alpha, rules.scores)
+        score_words(words, class_stats[: step.classes], text, settings.alpha, settings.scores)
         if words.style == BERNOULLI and step.action & PREDICT:
-            score_silence(words, kinds[: step.classes], rules.alpha, rules.scores)
+            score_absent_words(words, class_stats[: step.classes], settings.alpha, settings.scores)
 
 
 @inline
-def _add_priors(step: Struct, kinds: StructArray, rules: Rules, words: Words | None) -> None:
+def _add_priors(
+    step: Struct, class_stats: StructArray, settings: BayesSettings, words: BagOfWords | None
+) -> None:
+    """Multiply each class's prior into its score."""
     # Complement naive Bayes exists to undo the pull of the larger classes.
     even = False
     if words is not None:
         even = words.style == COMPLEMENT and step.first_token < step.last_token
     total = 0.0
     for label in range(step.classes):
-        share = 1.0 if even else max(kinds[label].recent, 1.0)
-        rules.scores[SCRATCH, label] = share
-        if kinds[label].examples > 0 and rules.fixed[label] == 0:
+        share = 1.0 if even else max(class_stats[label].faded_examples, 1.0)
+        settings.scores[SCRATCH, label] = share
+        if class_stats[label].examples > 0 and settings.fixed_priors[label] == 0:
             total += share
-    each = rules.unfixed / max(total, 1.0)
+    each = settings.free_prior / max(total, 1.0)
     for label in range(step.classes):
-        fixed = rules.fixed[label]
-        multiply(rules.scores, label, fixed if fixed > 0 else each * rules.scores[SCRATCH, label])
+        fixed = settings.fixed_priors[label]
+        prior = fixed if fixed > 0 else each * settings.scores[SCRATCH, label]
+        multiply(settings.scores, label, prior)
 
 
 @inline
-def _answer(kinds: StructArray, rules: Rules, classes: int, proba: Floats, row: int) -> int:
+def _write_probabilities(
+    class_stats: StructArray, settings: BayesSettings, classes: int, proba: Floats, row: int
+) -> int:
     """Turn the scores into probabilities, and return the likeliest class."""
-    scores = rules.scores
+    scores = settings.scores
     top = -np.inf
     for label in range(classes):
-        if kinds[label].examples > 0:
+        if class_stats[label].examples > 0:
             top = max(top, scores[LOG, label])
     choice, best, total = -1, 0.0, 0.0
     for label in range(classes):
         odds = 0.0
         below = scores[LOG, label] - top
-        if kinds[label].examples > 0 and below > -700:
+        if class_stats[label].examples > 0 and below > _UNDERFLOW:
             odds = math.exp(below) * scores[FACTOR, label] * math.sqrt(scores[SQUARE, label])
         if odds > best:
             choice, best = label, odds
         scores[SCRATCH, label] = odds
         total += odds
-    impossible = SMALL * total if rules.alpha == LEAST_ALPHA else 0.0
+    impossible = SMALL * total if settings.alpha == MIN_ALPHA else 0.0
     for label in range(classes):
         odds = scores[SCRATCH, label]
         proba[row, label] = odds / total if odds > impossible else 0.0
@@ -175,57 +201,68 @@ def _answer(kinds: StructArray, rules: Rules, classes: int, proba: Floats, row: 
 
 
 @inline
-def _weigh(kinds: StructArray, scores: Floats, classes: int, logs: Floats, row: int) -> None:
+def _write_log_likelihoods(
+    class_stats: StructArray, scores: Floats, classes: int, logs: Floats, row: int
+) -> None:
+    """Answer a `LOG_LIKELIHOOD` step."""
     for label in range(classes):
-        settle(scores, label)
-        logs[row, label] = scores[LOG, label] if kinds[label].examples > 0 else _NEVER
+        fold_into_log(scores, label)
+        logs[row, label] = scores[LOG, label] if class_stats[label].examples > 0 else _IMPOSSIBLE
 
 
 @inline
 def _count_example(
-    step: Struct, kinds: StructArray, fading: float, label: int, previous: int
+    step: Struct, class_stats: StructArray, fading: float, label: int, previous: int
 ) -> None:
+    """Count an example towards its class's prior, or move it there from `previous`."""
     if step.action & CORRECT:
-        kinds[previous].examples = max(kinds[previous].examples - 1.0, 0.0)
-        kinds[previous].recent = max(kinds[previous].recent - 1.0, 0.0)
+        class_stats[previous].examples = max(class_stats[previous].examples - 1.0, 0.0)
+        class_stats[previous].faded_examples = max(class_stats[previous].faded_examples - 1.0, 0.0)
     if fading > 0:
-        kinds[label].weight /= 1.0 - fading
+        class_stats[label].weight /= 1.0 - fading
         # At this rate the priors remember as far back as classes of equal size do.
         known = 0
         for slot in range(step.classes):
-            known += kinds[slot].examples > 0
+            known += class_stats[slot].examples > 0
         keep = 1.0 - fading / max(known, 1)
         for slot in range(step.classes):
-            kinds[slot].recent *= keep
-    kinds[label].examples += 1.0
-    kinds[label].recent += 1.0
+            class_stats[slot].faded_examples *= keep
+    class_stats[label].examples += 1.0
+    class_stats[label].faded_examples += 1.0
 
 
 @inline
 def _learn(
-    step: Struct, own: StructArray, quads: StructArray, model: Bayes, keep: float, counts: Counts
+    step: Struct,
+    own: StructArray,
+    packs: StructArray,
+    model: BayesStats,
+    keep: float,
+    counts: CountTable,
 ) -> None:
+    """Learn a step's numbers and categories, or move them to the corrected class."""
     label, previous = int64(step.label), int64(step.previous)
     if step.action & CORRECT:
-        move_numbers(model.cells, quads, previous, label, keep)
-        count_categories(counts, own, previous, -model.kinds[previous].weight)
+        move_numbers(model.class_moments, packs, previous, label, keep)
+        count_categories(counts, own, previous, -model.class_stats[previous].weight)
     else:
-        learn_numbers(model.columns, model.cells, quads, label, keep)
-    count_categories(counts, own, label, model.kinds[label].weight)
+        learn_numbers(model.columns, model.class_moments, packs, label, keep)
+    count_categories(counts, own, label, model.class_stats[label].weight)
 
 
 @inline
 def _learn_text(
     step: Struct,
     tokens: NDArray[np.uint32],
-    kinds: StructArray,
-    words: Words | None,
+    class_stats: StructArray,
+    words: BagOfWords | None,
     label: int,
     previous: int,
 ) -> None:
+    """Learn a step's text, or move it to the corrected class."""
     if words is not None and step.first_token < step.last_token:
-        size = take_text(words, tokens[step.first_token : step.last_token])
+        size = load_text(words, tokens[step.first_token : step.last_token])
         text = words.current.tokens[:size]
         if step.action & CORRECT:
-            count_words(words, kinds, text, previous, -1.0)
-        count_words(words, kinds, text, label, 1.0)
+            count_words(words, class_stats, text, previous, -1.0)
+        count_words(words, class_stats, text, label, 1.0)

@@ -1,4 +1,4 @@
-"""The distance from the event to one example. This is the definition of each metric."""
+"""The exact distance from the event to one example. This is the definition of each metric."""
 
 import math
 from typing import Any
@@ -10,17 +10,18 @@ from streamclf.models.knn.query import (
     EUCLIDEAN,
     MATCH,
     MINKOWSKI,
-    PATCHY,
+    SPARSE_NUMBER,
     TEXT,
 )
 
 
 @inline
 def distance(query: Struct, terms: StructArray, row: Floats, text_gap: float) -> float:
+    """Measure the distance to an example that has the values `row`."""
     if query.metric == COSINE:
         return _cosine(query, terms, row, text_gap)
     total = 0.0
-    if query.plain and query.metric == EUCLIDEAN:
+    if query.dense and query.metric == EUCLIDEAN:
         for at in range(query.terms):
             gap = (row[terms[at].column] - terms[at].value) * terms[at].scale
             total += gap * gap
@@ -40,8 +41,9 @@ def distance(query: Struct, terms: StructArray, row: Floats, text_gap: float) ->
 
 @inline
 def _gap(term: Struct, row: Floats, text_gap: float) -> Any:
+    """Give one term's scaled difference, which may be negative."""
     value = row[term.column]
-    if term.kind <= PATCHY:
+    if term.kind <= SPARSE_NUMBER:
         return term.missing if math.isnan(value) else (value - term.value) * term.scale
     return term.scale * (text_gap if term.kind == TEXT else value != term.value)
 
@@ -50,7 +52,7 @@ def _gap(term: Struct, row: Floats, text_gap: float) -> Any:
 def _minkowski(
     query: Struct, terms: StructArray, row: Floats, text_gap: float, widest: float
 ) -> float:
-    """In units of the widest gap, so that no power overflows."""
+    """Measure in units of the widest gap, so that no power overflows."""
     total, whole = 0.0, int(query.p)
     for at in range(query.terms):
         gap = abs(_gap(terms[at], row, text_gap)) / widest
@@ -60,7 +62,7 @@ def _minkowski(
 
 @inline
 def _cosine(query: Struct, terms: StructArray, row: Floats, text_gap: float) -> float:
-    """A category or a text is a unit vector at right angles to all the other fields."""
+    """Measure one less the cosine. A category or a text is a unit vector in axes of its own."""
     dot = length = 0.0
     for at in range(query.terms):
         term = terms[at]

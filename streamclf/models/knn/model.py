@@ -1,98 +1,105 @@
 """Nearest neighbours as the engine sees them: this class owns the arrays and makes room in them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamclf import limits
 from streamclf.config import Config
 from streamclf.config.models import KnnConfig
-from streamclf.jit import Floats, Ints, Struct, StructArray
-from streamclf.jit.arrays import adopt, grown, named
+from streamclf.errors import UserError
+from streamclf.jit import Floats, Struct, StructArray
+from streamclf.jit.arrays import grown
 from streamclf.jit.dispatch import Prepared
-from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
-from streamclf.models.knn import insight, texts
-from streamclf.models.knn.query import METRICS, NEIGHBOUR, QUERY, TERM, Search
-from streamclf.models.knn.steps import take_steps
-from streamclf.models.knn.upkeep import Upkeep
-from streamclf.models.knn.votes import VOTES
+from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
+from streamclf.models.knn import inspection, inverted_index
+from streamclf.models.knn.indexes import SearchIndexes
+from streamclf.models.knn.query import KNN_NEIGHBOUR, KNN_QUERY, METRICS, QUERY_TERM, KnnSearch
+from streamclf.models.knn.saved_state import WindowContents
+from streamclf.models.knn.steps import run_steps
+from streamclf.models.knn.votes import VOTES, vote_each
 from streamclf.models.knn.window import (
     BLOCK,
-    COLUMNS,
-    GAUGE,
-    GONE,
+    FORGOTTEN,
     SCALES,
     UNUSED,
-    Window,
+    WINDOW_COLUMN,
+    SlidingWindow,
     in_blocks,
 )
-from streamclf.models.moments import QUAD, clear_columns, quads_for
+from streamclf.models.moments import PACKED_NUMBERS, clear_columns, packs_for
+from streamclf.models.tunable import Choices, Combination, Grid, Tunable
 from streamclf.persist.state import State
 
-_NO_LISTS = np.zeros((0, 0), NEIGHBOUR)
-_FIRST_SLOTS = 1024
+_VERSION = 1
+_FIRST_SLOTS = 1024  # A larger window starts with so many slots, and doubles them as it fills.
+_EXACT_COLUMNS = 128  # Above so many columns, the window is widened by more than it is asked.
+_NO_NEIGHBOURS = np.zeros((0, 0), KNN_NEIGHBOUR)
+
+_TUNED_WINDOWS = (100, 300, 1000, 3000, 10_000)
+_MAX_TUNED_K = 25
 
 
-class _Saved(NamedTuple):
-    learned: Ints
-    kinds: NDArray[np.uint8]
-    columns: StructArray
-    labels: NDArray[np.int32]
-    keys: NDArray[np.uint64]
-    values: Floats
-    postings: StructArray
-    sizes: NDArray[np.int32]
+class Knn(Tunable):
+    """A k-nearest-neighbours classifier over a sliding window of examples."""
 
+    lenient_settings: ClassVar[Mapping[str, Any]] = {"k": 1, "window": 10_000}
 
-class Knn(Model):
     def __init__(self, config: Config) -> None:
-        self._settings = config.knn
+        self._config = config.knn
         self.recent_ids = config.knn.window
         self._classes = 0
+        self._max_tokens = inverted_index.MAX_TOKENS
         self._weights: dict[int, float] = {}
         self._unknown_fields = list(config.knn.weights)
-        self._texts: texts.Texts | None = None
-        self._arrange(_blank(0, 1, 0), 1)
+        self._texts: inverted_index.InvertedIndex | None = None
+        self._lay_out(WindowContents.empty(), 1)
 
-    def _arrange(self, saved: _Saved, columns: int) -> None:
-        """Lay out the examples for searching, with room for as many again."""
-        size, held = self._settings.window, len(saved.labels)
+    def _lay_out(self, contents: WindowContents, width: int) -> None:
+        """Arrange the examples for searching, with `width` columns and slots for as many again."""
+        size, held = self._config.window, len(contents.labels)
         slots = -(-min(max(2 * held, _FIRST_SLOTS), size) // BLOCK) * BLOCK
-        values = grown(saved.values, (slots, columns), np.nan)
+        values = grown(contents.values, (slots, width), np.nan)
         present = ~np.isnan(values[: max(held, 1)])
-        gauges = np.zeros(columns, GAUGE)
-        gauges["present"] = present.sum(axis=0)
-        gauges["origin"] = np.nan_to_num(values[present.argmax(axis=0), np.arange(columns)])
-        self._window = Window(
+        columns = np.zeros(width, WINDOW_COLUMN)
+        columns["present"] = present.sum(axis=0)
+        columns["origin"] = np.nan_to_num(values[present.argmax(axis=0), np.arange(width)])
+        self._window = SlidingWindow(
             size=size,
-            learned=saved.learned,
-            kinds=grown(saved.kinds, (columns,)),
-            columns=grown(saved.columns, (quads_for(columns),)),
-            labels=grown(saved.labels, (slots,)),
-            keys=grown(saved.keys, (slots,)),
+            learned=np.array([contents.learned], np.int64),
+            kinds=grown(contents.kinds, (width,)),
+            moments=grown(contents.moments, (packs_for(width),)),
+            labels=grown(contents.labels, (slots,)),
+            keys=grown(contents.keys, (slots,)),
             values=values,
-            gauges=gauges,
-            rough=in_blocks(values - gauges["origin"]),
-            quads=np.zeros(columns, QUAD),
+            columns=columns,
+            approx=in_blocks(values - columns["origin"]),
+            packs=np.zeros(width, PACKED_NUMBERS),
         )
-        self._weigh()
-        self._search = _scratch(self._settings, slots, columns)
-        self._upkeep = Upkeep(self._settings, self._window)
-        self._texts = (
-            texts.index(saved.postings, saved.sizes, slots) if len(saved.postings) else None
-        )
-        self._kernel = Prepared(take_steps)
+        self._apply_weights()
+        self._search = _new_search(self._config, slots, width)
+        self._indexes = SearchIndexes(self._config, self._window)
+        self._kernel = Prepared(run_steps)
+        self._texts = None
+        if len(contents.postings):
+            self._index_texts(contents)
 
-    def _saved(self) -> _Saved:
-        window = self._window
-        held = min(int(window.learned[0]), window.size)
-        labels, keys, values = window.labels[:held], window.keys[:held], window.values[:held]
-        text = texts.in_use(self._texts, held)
-        return _Saved(window.learned, window.kinds, window.columns, labels, keys, values, *text)
+    def _index_texts(self, contents: WindowContents) -> None:
+        postings, sizes, slots = contents.postings, contents.text_sizes, len(self._window.labels)
+        self._texts = inverted_index.build(postings, sizes, slots, self._max_tokens)
+        self._kernel.reset()  # The code for text is compiled only once there is some.
 
-    def _weigh(self) -> None:
-        weights = self._window.gauges["weight"]
+    def _contents(self) -> WindowContents:
+        window, learned = self._window, int(self._window.learned[0])
+        held = min(learned, window.size)
+        examples = window.labels[:held], window.keys[:held], window.values[:held]
+        texts = inverted_index.in_use(self._texts, held)
+        return WindowContents(learned, window.kinds, window.moments, *examples, *texts)
+
+    def _apply_weights(self) -> None:
+        weights = self._window.columns["weight"]
         weights[:] = 1.0
         weights[list(self._weights)] = list(self._weights.values())
 
@@ -100,134 +107,159 @@ class Knn(Model):
         self._classes = max(self._classes, classes)
         if columns > len(self._window.kinds):
             # Up to an eighth more, or a trickle of new fields would copy the window each time.
-            stride = 1 << (columns.bit_length() - 4) if columns > 128 else 1
-            self._arrange(self._saved(), -(-columns // stride) * stride)
+            stride = 1 << (columns.bit_length() - 4) if columns > _EXACT_COLUMNS else 1
+            self._lay_out(self._contents(), -(-columns // stride) * stride)
 
     def bind_names(self, names: NameLookup) -> None:
-        weights = self._settings.weights
+        weights = self._config.weights
         if weights:
             self._weights = {at: weights[name] for name in weights for at in names.columns(name)}
             self._unknown_fields = [name for name in weights if not names.columns(name)]
-            self._weigh()
+            self._apply_weights()
 
     def run(self, steps: Steps, answers: Answers) -> None:
-        self._take(steps, answers.proba, _NO_LISTS)
+        self._run(steps, answers.proba, _NO_NEIGHBOURS)
 
     def neighbours(self, steps: Steps) -> StructArray:
-        """Take the steps, and return the k nearest of each. A list that is short ends in `GONE`."""
-        lists = np.zeros((len(steps.head), self._settings.k), NEIGHBOUR)
-        lists["label"] = GONE
-        self._take(steps, np.empty((len(steps.head), self._classes)), lists)
-        return lists
+        """Run the steps, and give the k nearest of each. A short list ends in `FORGOTTEN`."""
+        neighbours = np.zeros((len(steps.head), self._config.k), KNN_NEIGHBOUR)
+        neighbours["label"] = FORGOTTEN
+        self._run(steps, np.empty((len(steps.head), self._classes)), neighbours)
+        return neighbours
 
-    def _take(self, steps: Steps, proba: Floats, lists: StructArray) -> None:
+    def _run(self, steps: Steps, proba: Floats, neighbours: StructArray) -> None:
         done = 0
         while True:
-            upkeep = self._upkeep
-            tables = self._window, self._search, upkeep.sketch, self._texts, upkeep.forest
-            done = self._kernel.call(*steps, proba, lists, done, upkeep.due, *tables)
+            indexes = self._indexes
+            tables = self._window, self._search, indexes.quantised, self._texts, indexes.trees
+            done = self._kernel.call(*steps, proba, neighbours, done, indexes.due, *tables)
             if done == len(steps.head):
                 return
             self._make_room(steps.head[done])
 
     def _make_room(self, step: Struct) -> None:
+        """Do what the kernel stopped at this step for."""
         window = self._window
         if window.learned[0] == len(window.labels) < window.size:
-            self._arrange(self._saved(), len(window.kinds))
-        elif step.action & PREDICT and window.learned[0] >= self._upkeep.due:
-            self._upkeep.run(window, self._search.query)
+            self._lay_out(self._contents(), len(window.kinds))
+        elif step.action & PREDICT and window.learned[0] >= self._indexes.due:
+            self._indexes.update(window, self._search.query)
         else:
-            slots = len(window.labels)
-            self._texts = texts.index(*texts.in_use(self._texts, slots), slots)
-            self._kernel.reset()  # The code for text is compiled only once there is some.
+            self._index_texts(self._contents())
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
-        window = self._window
-        window.labels[np.isin(window.labels, classes)] = GONE
-        window.kinds[list(columns)] = UNUSED
-        clear_columns(window.columns, list(columns))
-        window.gauges["present"][list(columns)] = 0
-        window.values[:, list(columns)] = window.rough[:, list(columns)] = np.nan
-        if len(columns):
-            self._upkeep = Upkeep(self._settings, window)
+        window, columns = self._window, list(columns)
+        window.labels[np.isin(window.labels, classes)] = FORGOTTEN
+        window.kinds[columns] = UNUSED
+        clear_columns(window.moments, columns)
+        window.columns["present"][columns] = 0
+        window.values[:, columns] = window.approx[:, columns] = np.nan
+        if columns:
+            self._indexes = SearchIndexes(self._config, window)
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
         head["action"] = PREDICT
-        nearest = self.neighbours(steps._replace(head=head))[0].tolist()
+        nearest = self.neighbours(steps._replace(head=head))[0][["distance", "slot", "label"]]
         keys, classes = self._window.keys, names.classes
         neighbours = [
             {"id": names.event(int(keys[slot])), "distance": distance, "label": classes[label]}
-            for distance, _, slot, label in nearest
-            if label != GONE
+            for distance, slot, label in nearest.tolist()
+            if label != FORGOTTEN
         ]
         return {"neighbors": neighbours}
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
-        return insight.describe(self._window, names)
+        return inspection.describe(self._window, names)
 
     def report(self) -> dict[str, Any]:
         if not self._unknown_fields or self._window.learned[0] == 0:
             return {}
         name = self._unknown_fields[0]
-        return {
-            "warnings": [
-                f"knn.weights names {name!r}, but no example has such a number or category"
-            ]
-        }
+        warning = f"knn.weights names {name!r}, but no example has such a number or category"
+        return {"warnings": [warning]}
 
     @property
     def nbytes(self) -> int:
-        return self.state().nbytes
+        window = self._window
+        held = min(int(window.learned[0]), window.size)
+        examples = sum(rows[:held].nbytes for rows in (window.labels, window.keys, window.values))
+        tokens = int(self._texts.span[0].tokens) if self._texts else 0
+        return examples + window.moments.nbytes + 4 * (held + tokens)
 
     def state(self) -> State:
-        return State(arrays=self._arrays())
+        parameters = {"window": self._config.window, "max_tokens": self._max_tokens}
+        return State(_VERSION, parameters, arrays=self._contents().arrays())
 
     def restore(self, state: State) -> None:
-        self._adopt_arrays(state.arrays)
+        state.require("KNN model", _VERSION)
+        # An event's text must be cut where the examples' were, or a copy would not match.
+        self._max_tokens = min(int(state.parameters["max_tokens"]), limits.TOKENS)
+        if self._max_tokens < 1:
+            raise ValueError("max_tokens is out of range")
+        width = len(self._window.kinds)
+        self._lay_out(WindowContents.read(state, self._config.window, width, self._classes), width)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        return named("knn", self._saved())
+    @classmethod
+    def grid(cls, given: Grid, examples: Steps, as_stream: bool) -> Grid:
+        size, default = len(examples.head), KnnConfig()
+        windows = [window for window in _TUNED_WINDOWS if window < size] if as_stream else []
+        if not as_stream or size <= _TUNED_WINDOWS[-1]:
+            windows.append(max(size, default.window))
+        ks = range(1, min(size, _MAX_TUNED_K) + 1)
+        usual: Grid = {
+            "metric": [metric for metric in METRICS if metric != "minkowski"],
+            "vote": VOTES,
+            "window": sorted(windows, key=lambda window: abs(window - default.window)),
+            "k": sorted(ks, key=lambda k: (abs(k - default.k), -k)),
+        }
+        grid = {key: given.get(key, values) for key, values in usual.items()}
+        if min(grid["k"]) > max(grid["window"]):
+            raise UserError("every k is larger than every window; lower --k or raise --window")
+        return grid
 
-    def _adopt_arrays(self, state: Mapping[str, NDArray[Any]]) -> None:
-        columns = len(self._window.kinds)
-        held = min(int(state["knn.learned"].sum()), self._settings.window)
-        if held != state["knn.labels"].size:
-            raise ValueError("the window has the wrong length")
-        saved = adopt("knn", _blank(held, columns, state["knn.postings"].size), state)
-        if ((saved.labels < GONE) | (saved.labels >= self._classes)).any():
-            raise ValueError("the window has a label out of range")
-        if (saved.postings["group"] > saved.learned[0] // texts.GROUP).any():
-            raise ValueError("a text has no example")
-        self._arrange(saved, columns)
+    @classmethod
+    def grouped(cls, grid: Grid) -> list[list[Combination]]:
+        """One search, for the largest k, answers for every k and vote."""
+        groups = (
+            [
+                {"metric": metric, "vote": vote, "window": window, "k": k}
+                for vote, k in product(grid["vote"], grid["k"])
+                if k <= window
+            ]
+            for metric, window in product(grid["metric"], grid["window"])
+        )
+        return [group for group in groups if group]
+
+    @classmethod
+    def settings_for(cls, group: Sequence[Combination]) -> Combination:
+        return max(group, key=lambda combination: combination["k"])
+
+    @classmethod
+    def capacity(cls, combination: Combination) -> int:
+        return int(combination["window"])
+
+    def choose_each(self, steps: Steps, group: Sequence[Combination]) -> Choices:
+        rules = np.array([(each["k"], VOTES.index(each["vote"])) for each in group])
+        choices = np.empty((len(group), len(steps.head)), np.int16)
+        vote_each(self.neighbours(steps), rules, np.empty(self._classes), choices)
+        return choices
 
 
-def _blank(held: int, columns: int, postings: int) -> _Saved:
-    return _Saved(
-        learned=np.zeros(1, np.int64),
-        kinds=np.zeros(columns, np.uint8),
-        columns=np.zeros(quads_for(columns), COLUMNS),
-        labels=np.zeros(held, np.int32),
-        keys=np.zeros(held, np.uint64),
-        values=np.zeros((held, columns)),
-        postings=np.zeros(postings, texts.POSTING),
-        sizes=np.zeros(held, np.int32),
-    )
-
-
-def _scratch(settings: KnnConfig, slots: int, columns: int) -> Search:
-    metric: str = settings.metric
+def _new_search(config: KnnConfig, slots: int, columns: int) -> KnnSearch:
+    """Make a query with these settings, and buffers for a window of this shape."""
+    metric: str = config.metric
     if metric == "minkowski":
-        metric = {1.0: "manhattan", 2.0: "euclidean"}.get(settings.p, metric)
-    queries = np.zeros(1, QUERY)
+        metric = {1.0: "manhattan", 2.0: "euclidean"}.get(config.p, metric)
+    queries = np.zeros(1, KNN_QUERY)
     query = queries[0]
-    query.metric, query.p, query.k = METRICS.index(metric), settings.p, settings.k
-    query.scale, query.vote = SCALES.index(settings.scale), VOTES.index(settings.vote)
-    query.text_weight = settings.text_weight
-    return Search(
+    query.metric, query.p, query.k = METRICS.index(metric), config.p, config.k
+    query.scale, query.vote = SCALES.index(config.scale), VOTES.index(config.vote)
+    query.text_weight = config.text_weight
+    return KnnSearch(
         query=queries,
-        terms=np.zeros(columns + 1, TERM),
-        nearest=np.zeros(settings.k, NEIGHBOUR),
+        terms=np.zeros(columns + 1, QUERY_TERM),
+        nearest=np.zeros(config.k, KNN_NEIGHBOUR),
         distances=np.zeros(slots, np.float32),
         text_gaps=np.zeros(slots, np.float32),
     )

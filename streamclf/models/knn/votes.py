@@ -1,6 +1,10 @@
-"""From neighbours to a class."""
+"""How the neighbours vote for a class."""
 
-from streamclf.jit import Floats, StructArray, inline
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.jit import Floats, Ints, StructArray, inline, kernel
+from streamclf.models.knn.window import FORGOTTEN
 
 VOTES = ("majority", "inverse", "inverse_square")
 """A vote's place here is the power of the distance by which it is divided."""
@@ -29,3 +33,17 @@ def vote(nearest: StructArray, power: int, shares: Floats) -> int:
     for label in range(len(shares)):
         shares[label] /= max(total, 1.0)
     return winner
+
+
+@kernel
+def vote_each(
+    neighbours: StructArray, rules: Ints, shares: Floats, choices: NDArray[np.int16]
+) -> None:
+    """Fill `choices[rule, step]` from each step's neighbours. A rule is a k and a power."""
+    for step in range(len(neighbours)):
+        found = 0
+        while found < neighbours.shape[1] and neighbours[step, found].label != FORGOTTEN:
+            found += 1
+        for rule in range(len(rules)):
+            nearest = neighbours[step, : min(rules[rule, 0], found)]
+            choices[rule, step] = vote(nearest, rules[rule, 1], shares) if found else -1

@@ -8,94 +8,120 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, struct_dtype
 from streamclf.jit.simd import maximum, minimum, root, where
-from streamclf.models.moments import FOUR, MOMENTS, absorb, admit, gather, get, put, restart_misled
+from streamclf.models.moments import (
+    MOMENTS,
+    PER_LANE,
+    get,
+    pack_numbers,
+    put_present,
+    reject_outliers,
+    restart_after_outlier,
+    welford_update,
+)
 
 BLOCK = 32
+"""So many examples are compared with an event at once, in SIMD lanes."""
 SCALES = ("standard", "minmax", "none")
 STANDARD, MINMAX, UNSCALED = range(3)
-GONE = -1
+FORGOTTEN = -1
 """The label of an example whose class has been forgotten."""
-
-Singles = NDArray[np.float32]
-COLUMNS = struct_dtype(**MOMENTS, low=FOUR, high=FOUR, per_deviation=FOUR, per_range=FOUR)
 UNUSED, NUMERIC, CATEGORICAL = range(3)
-GAUGE = struct_dtype(
-    weight=np.float64,
-    origin=np.float64,  # subtracted from rough values, so that a large offset costs no precision
+"""The kinds of column."""
+
+Float32s = NDArray[np.float32]
+SCALE_MOMENTS = struct_dtype(
+    **MOMENTS,  # of all examples so far, whether or not they are still in the window
+    low=PER_LANE,  # the least value that was no outlier
+    high=PER_LANE,  # the greatest
+    per_deviation=PER_LANE,  # 1 / standard deviation, or zero for a constant; derived
+    per_range=PER_LANE,  # 1 / (high - low), likewise
+)
+WINDOW_COLUMN = struct_dtype(
+    weight=np.float64,  # from the settings
+    origin=np.float64,  # subtracted in `approx`, so that a large offset costs no precision
     present=np.int64,  # how many examples in the window have a value
 )
 
 
-class Window(NamedTuple):
-    """Example number `n` is in slot `n % size`. A missing value is NaN."""
+class SlidingWindow(NamedTuple):
+    """The latest examples. Example number `n` is in slot `n % size`; a missing value is NaN."""
 
-    size: int
-    learned: Ints  # [1]
+    size: int  # how many it holds when full; the arrays have fewer slots until they are needed
+    learned: Ints  # [1]: the number of the next example
     kinds: NDArray[np.uint8]  # [column]
-    columns: StructArray  # [quad]
+    moments: StructArray  # [pack], of `SCALE_MOMENTS`
     labels: NDArray[np.int32]  # [slot]
-    keys: NDArray[np.uint64]  # [slot]
+    keys: NDArray[np.uint64]  # [slot]: the hash of the example's id
     values: Floats  # [slot, column]
-    gauges: StructArray  # [column]
-    rough: Singles  # [block of slots, column, slot in the block]
-    quads: StructArray  # scratch
+    columns: StructArray  # [column], of `WINDOW_COLUMN`
+    approx: Float32s  # [block, column, slot in the block]: `values` in single precision
+    packs: StructArray  # a buffer for a step's `PACKED_NUMBERS`
 
 
 @inline
-def scale_of(window: Window, column: np.uint64, scale: int) -> float:
-    """What a difference in a column of numbers is multiplied by; zero if it has never varied."""
+def scale_of(window: SlidingWindow, column: np.uint64, scale: int) -> float:
+    """Give what a difference in a column of numbers is multiplied by; zero if it never varied."""
     if scale == UNSCALED:
         return 1.0
-    columns, lane = window.columns[column >> np.uint64(2)], column & np.uint64(3)
-    return float(columns.per_deviation[lane] if scale == STANDARD else columns.per_range[lane])
+    moments, lane = window.moments[column >> np.uint64(2)], column & np.uint64(3)
+    return float(moments.per_deviation[lane] if scale == STANDARD else moments.per_range[lane])
 
 
 @inline
-def insert(window: Window, slot: int, step: Struct, values: StructArray) -> None:
+def insert(window: SlidingWindow, slot: int, step: Struct, values: StructArray) -> None:
     """Put a step's example, which has `values`, in a slot, in place of the oldest."""
-    row, rough = window.values[slot], window.rough[slot // BLOCK, :, slot % BLOCK]
+    row, approx = window.values[slot], window.approx[slot // BLOCK, :, slot % BLOCK]
     if len(values) < len(row):
-        _vacate(window.gauges, row, rough)
+        _clear_slot(window.columns, row, approx)
     for index in range(len(values)):
         entry = values[index]
         column, value = np.uint64(entry.column), entry.value
-        gauge = window.gauges[column]
+        info = window.columns[column]
         if math.isnan(row[column]):
-            gauge.origin = gauge.origin if gauge.present else value
-            gauge.present += 1
+            info.origin = info.origin if info.present else value
+            info.present += 1
             window.kinds[column] = CATEGORICAL if entry.categorical else NUMERIC
-        row[column], rough[column] = value, value - gauge.origin
-    for index in range(gather(values, window.quads)):
-        _observe(window.columns[window.quads[index].at], window.quads[index])
+        row[column], approx[column] = value, value - info.origin
+    for index in range(pack_numbers(values, window.packs)):
+        _update_moments(window.moments[window.packs[index].at], window.packs[index])
     window.labels[slot] = step.label
     window.keys[slot] = step.key
     window.learned[0] += 1
 
 
 @inline
-def _vacate(gauges: StructArray, row: Floats, rough: Singles) -> None:
+def _clear_slot(columns: StructArray, row: Floats, approx: Float32s) -> None:
+    """Remove the values of the example that is being replaced."""
     for column in range(len(row)):
         if not math.isnan(row[column]):
-            gauges[column].present -= 1
-            row[column] = rough[column] = np.nan
+            columns[column].present -= 1
+            row[column] = approx[column] = np.nan
 
 
 @inline
-def _observe(columns: Struct, quad: Struct) -> None:
-    restart_misled(columns, quad)
-    values = admit(columns, get(quad.values), get(quad.values) - get(columns.mean))
-    low = where(get(columns.count) > 0.0, minimum(get(columns.low), values), values)
-    high = where(get(columns.count) > 0.0, maximum(get(columns.high), values), values)
-    absorb(columns, values)
-    variance = get(columns.variance)
-    put(columns.low, values, low)
-    put(columns.high, values, high)
-    put(columns.per_deviation, values, where(variance > 0.0, 1.0 / root(variance), 0.0))
-    put(columns.per_range, values, where(variance > 0.0, 1.0 / (high - low), 0.0))
+def _update_moments(moments: Struct, pack: Struct) -> None:
+    """Add a pack of numbers to their columns' moments and ranges."""
+    restart_after_outlier(moments, pack)
+    values = reject_outliers(moments, get(pack.values), get(pack.values) - get(moments.mean))
+    low = where(get(moments.count) > 0.0, minimum(get(moments.low), values), values)
+    high = where(get(moments.count) > 0.0, maximum(get(moments.high), values), values)
+    welford_update(moments, values)
+    variance = get(moments.variance)
+    put_present(moments.low, values, low)
+    put_present(moments.high, values, high)
+    put_present(moments.per_deviation, values, where(variance > 0.0, 1.0 / root(variance), 0.0))
+    put_present(moments.per_range, values, where(variance > 0.0, 1.0 / (high - low), 0.0))
+
+
+def derive_scales(moments: StructArray) -> None:
+    """Fill in the derived fields as `_update_moments` would have, in a restored table."""
+    varies = moments["variance"] > 0
+    np.divide(1.0, np.sqrt(moments["variance"]), out=moments["per_deviation"], where=varies)
+    np.divide(1.0, moments["high"] - moments["low"], out=moments["per_range"], where=varies)
 
 
 @inline
-def relabel(window: Window, step: Struct) -> None:
+def relabel(window: SlidingWindow, step: Struct) -> None:
     """Give the step's label to the newest example with its key, if that is still here."""
     slot = window.learned[0] % window.size
     for _ in range(min(window.learned[0], window.size)):
@@ -105,15 +131,15 @@ def relabel(window: Window, step: Struct) -> None:
             return
 
 
-def in_blocks(rows: NDArray[Any]) -> Singles:
+def in_blocks(rows: NDArray[Any]) -> Float32s:
     """Turn [row, column] into [block, column, row in the block]."""
     blocks = empty_blocks(len(rows) // BLOCK, rows.shape[1])
     blocks[:] = rows.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1)
     return blocks
 
 
-def empty_blocks(blocks: int, columns: int) -> Singles:
-    """They start on a cache line, or every other load would straddle two."""
+def empty_blocks(blocks: int, columns: int) -> Float32s:
+    """Allocate blocks that start on a cache line, or every other load would straddle two."""
     size = blocks * columns * BLOCK
     memory = np.empty(size + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from river import naive_bayes as river_bayes
 from sklearn import naive_bayes as sklearn_bayes
 
-from streamclf.models.bayes import counts
+from streamclf.models.bayes import count_table
 from tests.models import naive
 from tests.models.driver import Driver, blobs, examples_of, mixed, rows_of
 
@@ -109,20 +109,20 @@ def test_fading_follows_a_swap_of_the_classes(field, rng):
 
 
 def test_junk_neither_grows_the_tables_nor_crowds_out_real_keys(monkeypatch):
-    monkeypatch.setattr(counts, "CEILING", 4096)
+    monkeypatch.setattr(count_table, "MAX_ENTRIES", 4096)
     driver = Driver("nb", 200)
     real = [({"kind": f"k{n}", "text": [f"w{n}"]}, n) for n in range(200)]
     junk = [({"kind": f"j{n}", "text": [f"a{n}", f"b{n}"]}, n % 200) for n in range(20_000)]
     driver.learn(real * 5 + junk)
-    state = driver.state()
-    assert max(len(state["words.entries"]), len(state["categories.entries"])) <= 4096
+    state = driver.state().arrays
+    assert max(len(state["token_counts"]), len(state["category_counts"])) <= 4096
     for field in ("kind", "text"):
         driver.predict(*({field: event[field]} for event, _ in real))
         assert driver.choices == list(range(200))
 
 
 def test_dropping_junk_does_not_depend_on_cuts_or_saving(monkeypatch, rng):
-    monkeypatch.setattr(counts, "CEILING", 1024)
+    monkeypatch.setattr(count_table, "MAX_ENTRIES", 1024)
     words = rng.zipf(1.2, (1500, 6)).astype(str).tolist()
     examples = [({"kind": text[0], "text": text}, n % 2) for n, text in enumerate(words)]
     driver, parts = Driver("nb", text="bernoulli"), []

@@ -6,7 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from streamclf.models.base import CORRECT, LEARN, PREDICT
-from streamclf.models.knn import upkeep
+from streamclf.models.knn import indexes, inverted_index
 from tests.models import naive
 from tests.models.driver import Driver, blobs, examples_of, mixed, rows_of
 
@@ -41,7 +41,7 @@ def test_mixed_events_match_the_slow_version(metric, scale, rng):
 
 @each_metric
 @pytest.mark.parametrize("scale", ["standard", "none"])
-def test_ruling_out_roughly_loses_no_neighbour(metric, scale, rng):
+def test_ruling_out_by_approximation_loses_no_neighbour(metric, scale, rng):
     """With k as large as the window nothing is ruled out."""
     for offset, unit in (1e12, 1e-2), (0, 1e-42), (0, 1e26), (1, 1e-9), (0, 1.0):
         table = offset + unit * rng.integers(0, 40, (300, 3)) * rng.choice([1, 7], (300, 3))
@@ -126,7 +126,8 @@ def test_a_correction_reaches_the_newest_example_with_its_id_only():
 def test_the_window_stays_its_size_under_endless_words():
     driver = Driver("knn", k=1, window=20)
     driver.learn([({"text": [f"w{n}-{m}" for m in range(300)]}, n % 2) for n in range(200)])
-    assert len(driver.state()["knn.postings"]) <= (20 + 64) * 300
+    assert len(driver.state().arrays["tokens"]) == 20 * 300
+    assert len(inverted_index.in_use(driver.model._texts, 20)[0]) <= (20 + 64) * 300
     assert ids(driver, {"text": ["w190-7", "w3-1", "w3-2"]}) == [190]
 
 
@@ -144,10 +145,10 @@ def test_a_weight_for_no_field_is_reported():
 
 
 @pytest.mark.parametrize("metric", [m for m in METRICS if m["metric"] != "cosine"], ids=str)
-def test_the_forest_finds_what_the_scan_finds(metric, monkeypatch, rng):
-    monkeypatch.setattr(upkeep, "FOREST_FROM", 100)
-    monkeypatch.setattr(upkeep, "TAIL", 70)
-    monkeypatch.setattr(upkeep, "WORTHWHILE", np.inf)
+def test_the_trees_find_what_the_scan_finds(metric, monkeypatch, rng):
+    monkeypatch.setattr(indexes, "TREES_FROM", 100)
+    monkeypatch.setattr(indexes, "MAX_UNINDEXED", 70)
+    monkeypatch.setattr(indexes, "MAX_VISITED_SHARE", np.inf)
     examples = mixed(rng, 4000, text=False)
     for number, (event, _) in enumerate(examples):
         event["drift"] = 1e30 if number % 500 == 0 else number * rng.random()
@@ -158,19 +159,19 @@ def test_the_forest_finds_what_the_scan_finds(metric, monkeypatch, rng):
         lists.append(driver.model.neighbours(steps._replace(head=steps.head[:3000])))
         driver.model.forget(driver.columns("grade"), [2])
         lists.append(driver.model.neighbours(steps._replace(head=steps.head[3000:])))
-    assert len(driver.model._upkeep.forest.roots) > 0
+    assert len(driver.model._indexes.trees.roots) > 0
     assert_array_equal(np.concatenate(lists[:2]), np.concatenate(lists[2:]))
 
 
-@pytest.mark.parametrize(("features", "planted"), [(2, True), (30, False)])
-def test_the_forest_is_kept_only_where_it_helps(features, planted, monkeypatch, rng):
-    monkeypatch.setattr(upkeep, "FOREST_FROM", 4000)
-    monkeypatch.setattr(upkeep, "TAIL", 100)
+@pytest.mark.parametrize(("features", "indexed"), [(2, True), (30, False)])
+def test_the_trees_are_kept_only_where_they_help(features, indexed, monkeypatch, rng):
+    monkeypatch.setattr(indexes, "TREES_FROM", 4000)
+    monkeypatch.setattr(indexes, "MAX_UNINDEXED", 100)
     examples = examples_of(rng.normal(size=(4300, features)), np.zeros(4300, int))
     driver = Driver("knn", window=4000)
     driver.learn(examples[:4000])
     driver.stream(examples[4000:])
-    assert bool(len(driver.model._upkeep.forest.roots)) == planted
+    assert bool(len(driver.model._indexes.trees.roots)) == indexed
 
 
 def test_only_the_first_different_words_of_a_long_text_count():
@@ -182,7 +183,7 @@ def test_only_the_first_different_words_of_a_long_text_count():
 
 @pytest.mark.parametrize("scale", ["standard", "minmax", "none"])
 @pytest.mark.parametrize("features", [17, 150])
-def test_the_sketch_loses_no_neighbour(features, scale, monkeypatch, rng):
+def test_quantising_loses_no_neighbour(features, scale, monkeypatch, rng):
     table = rng.normal(size=(400, 3)).round(1) @ rng.normal(size=(3, features))
     table[:, 0] += 1e12 + np.arange(400) ** 2 / 1e5
     table[:, 1] = np.arange(400) % 130 == 129
@@ -191,9 +192,9 @@ def test_the_sketch_loses_no_neighbour(features, scale, monkeypatch, rng):
     del events[270]["x5"]
     lists = []
     for columns in (16, 1000):
-        monkeypatch.setattr(upkeep, "SKETCH_FROM", columns)
+        monkeypatch.setattr(indexes, "QUANTISE_FROM", columns)
         driver = Driver("knn", window=100, scale=scale, weights={"x2": 3})
         steps = driver.steps([(PREDICT | LEARN, event, 0, 0, 0) for event in events])
         lists.append(driver.model.neighbours(steps))
-        assert driver.model._search.query[0].sketched == (columns == 16)
+        assert driver.model._search.query[0].prefilled == (columns == 16)
     assert_array_equal(*lists)

@@ -1,4 +1,4 @@
-"""Ways to test a model. Each is a list of rounds, and a round is the steps for one new model."""
+"""Validation schemes. Each gives a list of rounds, and a round is the steps for one new model."""
 
 import numpy as np
 
@@ -9,18 +9,19 @@ Rounds = list[StructArray]
 
 
 def _as(head: StructArray, action: int) -> StructArray:
+    """Copy the steps, with this action."""
     head = head.copy()
     head["action"] = action
     return head
 
 
 def prequential(head: StructArray) -> Rounds:
-    """Each example is predicted, then learned."""
+    """Predict each example, then learn it."""
     return [_as(head, PREDICT | LEARN)]
 
 
 def cross_validation(head: StructArray, folds: int) -> Rounds:
-    """Each fold has its share of every class, and is predicted by a model of the others."""
+    """Split into stratified folds, and predict each with a model of the others."""
     shuffled = np.random.default_rng(0).permutation(len(head))
     fold = np.empty(len(head), np.int64)
     fold[shuffled[np.argsort(head["label"][shuffled], kind="stable")]] = (
@@ -33,5 +34,5 @@ def cross_validation(head: StructArray, folds: int) -> Rounds:
 
 
 def resubstitution(head: StructArray, window: int) -> Rounds:
-    """A model of every example predicts those that it still holds."""
+    """Learn every example, then predict the last `window` of them."""
     return [np.concatenate([_as(head, LEARN), _as(head[-window:], PREDICT)])]

@@ -8,25 +8,25 @@ import numpy as np
 
 from streamclf.jit import Floats
 from streamclf.models.base import NameLookup
-from streamclf.models.knn.window import GONE, NUMERIC, Window
+from streamclf.models.knn.window import FORGOTTEN, NUMERIC, SlidingWindow
 
-_CATEGORIES = 100
+_MAX_CATEGORIES = 100  # A description lists so many of a field's categories.
 
 
-def describe(window: Window, names: NameLookup) -> dict[str, Any]:
-    """A field's `mean` and `std` are its scale, from all examples; `classes` is of the window."""
+def describe(window: SlidingWindow, names: NameLookup) -> dict[str, Any]:
+    """Describe each field: its scale, which is from all examples, and each class in the window."""
     labels = window.labels[: min(window.learned[0], window.size)]
     slots = {
         names.classes[label]: np.flatnonzero(labels == label)
-        for label in np.unique(labels[labels != GONE]).tolist()
+        for label in np.unique(labels[labels != FORGOTTEN]).tolist()
     }
-    means, variances = window.columns["mean"].ravel(), window.columns["variance"].ravel()
+    means, variances = window.moments["mean"].ravel(), window.moments["variance"].ravel()
     fields: dict[str, Any] = {}
     for column in np.flatnonzero(window.kinds).tolist():
         kind = "numeric" if window.kinds[column] == NUMERIC else "categorical"
         field = fields.setdefault(names.field(column), {"kind": kind, "classes": {}})
         field["kind"] = kind if field["kind"] == kind else "mixed"
-        field["weight"] = float(window.gauges[column].weight)
+        field["weight"] = float(window.columns[column].weight)
         if kind == "numeric":
             field |= {"mean": float(means[column]), "std": math.sqrt(variances[column])}
         common = {} if kind == "numeric" else _commonest(window.values[:, column], names, column)
@@ -48,12 +48,13 @@ def _moments(values: Floats) -> dict[str, Any]:
 
 
 def _commonest(values: Floats, names: NameLookup, column: int) -> dict[float, str]:
+    """Name the commonest of a column's categories, by code."""
     codes, counts = np.unique(_present(values), return_counts=True)
-    spellings = names.categories(column)
-    ranked = codes[np.argsort(-counts, kind="stable")[:_CATEGORIES]].tolist()
-    return {code: spellings[code] for code in ranked if code in spellings}
+    category_names = names.categories(column)
+    ranked = codes[np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]].tolist()
+    return {code: category_names[code] for code in ranked if code in category_names}
 
 
-def _shares(values: Floats, spellings: Mapping[float, str]) -> dict[str, Any]:
-    shares = {name: float(np.mean(values == code)) for code, name in spellings.items()}
+def _shares(values: Floats, category_names: Mapping[float, str]) -> dict[str, Any]:
+    shares = {name: float(np.mean(values == code)) for code, name in category_names.items()}
     return {"probabilities": shares}

@@ -1,4 +1,4 @@
-"""The outcome of a comparison, as a record and as a settings file."""
+"""The outcome of a grid search, as a record and as a settings file."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from streamclf.config import Config
 from streamclf.errors import printable
-from streamclf.tuning.trials import Bench, Grid, Results, Trial
+from streamclf.models.tunable import Grid
+from streamclf.tuning.grid_search import GridSearch, GroupChoices, Trial
 
-_WIDEST_MATRIX = 20
+_WIDEST_MATRIX = 20  # With more classes than this, the comments leave the confusion matrices out.
 Confusion = dict[str, dict[str, int]]
 
 
-def findings(
-    config: Config, bench: Bench, grid: Grid, classes: Sequence[str], folds: int | None
-) -> dict[str, Any]:
-    trials = bench.rank(grid)
+def compare(search: GridSearch, grid: Grid) -> dict[str, Any]:
+    """Search the grid, and give the record that `tune --json` prints."""
+    config, classes, folds = search.config, search.names.classes, search.folds
+    trials = search.rank(grid)
     best = trials[0]
-    held_out = bench.held_out([best.settings])
+    held_out = search.held_out([best.settings])
     settings = config.model_dump(mode="json", include={"fields", config.model}, exclude_unset=True)
     settings[config.model] = settings.get(config.model, {}) | best.settings
     return {
@@ -29,7 +29,7 @@ def findings(
         "best": _record(best)
         | {
             "confusion": _confusion(held_out, classes),
-            "resubstitution_confusion": _confusion(bench.resubstituted([best.settings]), classes),
+            "resubstitution_confusion": _confusion(search.resubstituted([best.settings]), classes),
         },
         "trials": [_record(trial) for trial in trials],
     }
@@ -40,8 +40,8 @@ def _record(trial: Trial) -> dict[str, Any]:
     return trial.settings | scores | {"resubstitution_error": trial.resubstitution_error}
 
 
-def _confusion(results: Results, classes: Sequence[str]) -> Confusion:
-    """[true][predicted], less the abstentions."""
+def _confusion(results: GroupChoices, classes: Sequence[str]) -> Confusion:
+    """Count by true class and then by predicted class, leaving out the abstentions."""
     chosen = results.choices[0]
     matrix = np.zeros((len(classes), len(classes)), np.int64)
     np.add.at(matrix, (results.labels[chosen >= 0], chosen[chosen >= 0]), 1)
@@ -50,12 +50,13 @@ def _confusion(results: Results, classes: Sequence[str]) -> Confusion:
 
 
 def as_toml(found: dict[str, Any], grid: Grid) -> str:
-    """The best settings, under the comparison as comments."""
+    """Write the best settings, under the comparison as comments."""
     comments = "".join(f"# {line}".rstrip() + "\n" for line in _comparison(found, grid))
     return f"{comments}\n{tomli_w.dumps(found['config'])}"
 
 
 def _comparison(found: dict[str, Any], grid: Grid) -> Iterator[str]:
+    """Give the lines of the comments."""
     trials, best = found["trials"], found["best"]
     yield f"{len(trials):,} combinations on {found['examples']:,} examples, {found['method']}."
     yield "The best that was found with each value of each setting:"
@@ -79,6 +80,7 @@ def _comparison(found: dict[str, Any], grid: Grid) -> Iterator[str]:
 
 
 def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    """Give the lines of a table whose columns are aligned to the right."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
