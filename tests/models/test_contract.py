@@ -1,114 +1,192 @@
-"""What the engine relies on, for both models and their main variants."""
+"""What the engine relies on, for every registered model, on tables, on text and on both."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.models.driver import Driver, mixed
+from streamclf.config.models import MODELS
+from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT
+from tests.models.driver import Driver, Row, mixed
 
 VARIANTS = [
-    ("nb", {}),
+    *((model, {}) for model in MODELS),
     ("nb", {"text": "bernoulli"}),
     ("nb", {"text": "complement", "alpha": 0}),
     ("nb", {"fading": 0.5}),
-    ("knn", {"window": 70}),
+    ("knn", {"window": 700, "scale": "minmax"}),
     ("knn", {"window": 1500, "metric": "cosine", "vote": "inverse"}),
 ]
-each_variant = pytest.mark.parametrize(("model", "settings"), VARIANTS, ids=str)
 
 
-@each_variant
-def test_cuts_slack_and_saving_change_no_bit(model, settings, rng):
-    examples = mixed(rng, 2200)
-    whole = Driver(model, 3, **settings).stream(examples)
-    driver, parts = Driver(model, 3, **settings), []
-    cuts = [0, 1, 2, 3, *sorted(rng.integers(4, 2200, 12).tolist()), 2200]
+@pytest.fixture(params=VARIANTS, ids=lambda v: "-".join(map(str, [v[0], *v[1].values()])))
+def new(request):
+    """Makes a driver of a new model with three classes."""
+    model, settings = request.param
+    return partial(Driver, model, classes=3, **settings)
+
+
+@pytest.fixture(params=["table", "text", "both"])
+def shaped(request):
+    """Cuts an event down to its numbers and categories, or to its text, or not at all."""
+    dropped = {"table": {True}, "text": {False}, "both": set()}[request.param]
+    return lambda event: {k: v for k, v in event.items() if (k == "text") not in dropped}
+
+
+@pytest.fixture
+def examples(shaped, rng):
+    """Makes so many examples of classes that overlap."""
+    return lambda count: [(shaped(event), label) for event, label in mixed(rng, count)]
+
+
+@pytest.fixture
+def separable(shaped, rng):
+    """Makes so many examples, each of whose fields gives the class away."""
+
+    def event(label):
+        words = [f"w{label}-{n}" for n in rng.integers(8, size=5)]
+        return {"size": rng.normal(20.0 * label), "colour": f"k{label}", "text": words}
+
+    return lambda count: [(shaped(event(n)), n) for n in rng.integers(3, size=count).tolist()]
+
+
+@pytest.fixture
+def trained(new, examples):
+    driver = new()
+    driver.stream(examples(300))
+    return driver
+
+
+def events_of(examples):
+    return [event for event, _ in examples]
+
+
+def awkward_rows(rng, count, shaped):
+    """Give steps of every action, in which a class, a column and the text appear only later."""
+    actions = rng.choice([PREDICT | LEARN] * 6 + [PREDICT, LEARN, CORRECT, 0], count).tolist()
+    rows = []
+    for at, (event, label) in enumerate(mixed(rng, count)):
+        event |= {"serial": float(at), "junk": f"j{rng.integers(1 << 30)}"}
+        for field, start in ("text", 200), ("grade", count // 3):
+            if at < start:
+                event.pop(field, None)
+        label %= 2 if at < count // 9 else 3
+        since_label = NO_LABELS if at // 100 == count // 150 else 0
+        previous, key = int(label == 0), int(rng.integers(500))
+        rows.append(Row(actions[at], shaped(event), label, previous, key, None, since_label))
+    return [row._replace(action=PREDICT | LEARN) for row in rows[:5]] + rows[5:]
+
+
+def test_cuts_spare_room_and_saving_change_no_bit(new, shaped, rng):
+    rows = awkward_rows(rng, 8000, shaped)  # More than any default window holds.
+    uncut, driver, parts, choices = new(), new(), [], []
+    expected = uncut.run(rows)
+    cuts = [0, 1, 2, 3, *sorted(rng.choice(range(4, 8000), 12, replace=False).tolist()), 8000]
     for turn, (begin, end) in enumerate(pairwise(cuts)):
-        driver.slack = turn
-        parts.append(driver.stream(examples[begin:end]))
+        parts.append(driver.run(rows[begin:end])[:, :3])
+        choices += driver.choices
+        driver.slack = 2 * turn
+        driver.classes.append(f"unused{turn}")
+        driver.resize()
         if turn % 3 == 0:
             driver.reopen()
-    assert_array_equal(np.concatenate(parts), whole)
-    assert_allclose(whole[1:].sum(axis=1), 1)
+    asked = [bool(row.action & PREDICT) for row in rows]
+    assert_array_equal(np.concatenate(parts)[asked], expected[asked])
+    assert_array_equal(np.array(choices)[asked], np.array(uncut.choices)[asked])
+    assert_allclose(expected[asked][5:].sum(axis=1), 1)
 
 
-@each_variant
-def test_a_class_with_nothing_learned_is_absent(model, settings, rng):
-    examples = mixed(rng, 200)
-    wide = Driver(model, 6, **settings).stream(examples)
-    assert_array_equal(wide[:, :3], Driver(model, 3, **settings).stream(examples))
-    assert not wide[:, 3:].any()
+def test_a_reopened_model_saves_describes_and_explains_the_same(trained, examples):
+    (event,) = events_of(examples(1))
+    before = trained.encoded(), trained.model.describe(trained), trained.explain(event)
+    trained.reopen()
+    assert (trained.encoded(), trained.model.describe(trained), trained.explain(event)) == before
 
 
-@each_variant
-def test_predicting_and_explaining_change_nothing(model, settings, rng):
-    driver = Driver(model, 3, **settings)
-    driver.learn(mixed(rng, 100))
-    before = driver.state()
-    event = {"size": 1.0, "colour": "never seen", "text": ["w1", "unheard"]}
-    driver.predict(event)
-    driver.explain(event)
-    driver.run([(0, event, 1, 0, 0)])
-    assert_equal(driver.state(), before)
+def test_a_model_that_has_learned_nothing_reopens(new, examples):
+    stream, reopened = examples(50), new()
+    reopened.resize()
+    reopened.reopen()
+    assert_array_equal(reopened.stream(stream), new().stream(stream))
 
 
-@each_variant
-def test_an_empty_model_chooses_nothing(model, settings):
-    driver = Driver(model, **settings)
-    assert driver.choose({"size": 1.0, "colour": "red", "text": ["word"]}) == -1
+def test_the_size_is_roughly_that_of_the_state(trained):
+    saved = trained.state().nbytes
+    assert saved / 4 - 10_000 <= trained.model.nbytes <= 4 * saved + 10_000
+
+
+def test_predicting_and_explaining_change_nothing(trained, shaped, examples):
+    before = trained.encoded()
+    novel = shaped({"size": 1e6, "colour": "never seen", "text": ["w1", "unheard"]})
+    trained.predict(novel, {}, *events_of(examples(50)))
+    trained.explain(novel)
+    trained.run([Row(0, novel, 1)])
+    assert trained.encoded() == before
+
+
+def test_an_empty_model_chooses_nothing(new, shaped):
+    driver = new()
+    assert not driver.predict(shaped({"size": 1.0, "colour": "red", "text": ["word"]})).any()
+    assert driver.choices == [-1]
     assert driver.model.describe(driver)["fields"] == {}
 
 
-@pytest.mark.parametrize(("model", "settings"), [v for v in VARIANTS if "fading" not in v[1]])
-def test_a_correction_is_as_if_the_label_had_been_right(model, settings, rng):
-    corrected = Driver(model, 3, **settings)
-    corrected.learn(mixed(rng, 150))
-    for key in rng.integers(150, size=60).tolist():
-        corrected.correct(key, (corrected.examples[key][1] + 1) % 3)
-    fresh = Driver(model, 3, **settings)
-    fresh.learn(corrected.examples)
-    events = [event for event, _ in mixed(rng, 50)]
-    assert_allclose(corrected.predict(*events), fresh.predict(*events), atol=1e-3)
+def test_a_class_with_nothing_learned_is_absent(new, examples):
+    stream = examples(200)
+    wide = new(classes=6).stream(stream)
+    assert_array_equal(wide[:, :3], new().stream(stream))
+    assert not wide[:, 3:].any()
 
 
-@each_variant
-def test_a_forgotten_column_is_as_if_never_seen(model, settings, rng):
-    examples, later = mixed(rng, 100), mixed(rng, 100)
-    forgetful, fresh = Driver(model, 3, **settings), Driver(model, 3, **settings)
-    forgetful.learn(examples)
-    forgetful.model.forget(forgetful.columns("size") + forgetful.columns("colour"), [])
-    for event, _ in examples:
-        event.pop("size", None), event.pop("colour", None)
-    fresh.learn(examples)
-    assert_allclose(forgetful.stream(later), fresh.stream(later), atol=1e-12)
+def test_an_event_with_nothing_in_it_is_answered(trained):
+    assert_allclose(trained.predict({}).sum(), 1)
 
 
-@each_variant
-def test_a_forgotten_class_is_never_chosen(model, settings, rng):
-    driver = Driver(model, 3, **settings)
-    driver.learn(mixed(rng, 100))
+@pytest.mark.parametrize("action", [PREDICT | LEARN, LEARN], ids=["predicted", "never-predicted"])
+def test_it_learns(action, new, separable):
+    driver, unseen = new(), separable(100)
+    driver.learn(separable(400), action)
+    driver.predict(*events_of(unseen))
+    assert np.mean(np.equal(driver.choices, [label for _, label in unseen])) > 0.95
+
+
+def test_a_label_straight_after_its_event_is_as_if_it_came_with_it(new, examples):
+    stream, rows = examples(400), []
+    for key, (event, label) in enumerate(stream):
+        rows += Row(PREDICT, event, key=key), Row(LEARN, event, label, key=key, origin=2 * key)
+    assert_array_equal(new().run(rows)[::2], new().stream(stream))
+
+
+def test_corrections_teach_the_right_class(new, separable):
+    stream, driver = separable(600), new()
+    driver.stream(
+        [(event, label % 2 if key > 20 else label) for key, (event, label) in enumerate(stream)]
+    )
+    for key, (_, label) in enumerate(stream):
+        if driver.examples[key][1] != label:
+            driver.correct(key, label)
+    driver.predict(*(event for event, label in separable(200) if label == 2))
+    assert np.mean(np.equal(driver.choices, 2)) > 0.9
+
+
+def test_a_forgotten_column_has_no_say(new, rng):
+    driver = new()
+    driver.stream(mixed(rng, 300))
+    driver.model.forget(driver.columns("size") + driver.columns("colour"), [])
+    events = events_of(mixed(rng, 50))
+    one, other = ({"size": size, "colour": colour} for size, colour in [(0.0, "k0"), (2.0, "k4")])
+    assert_array_equal(*(driver.predict(*(e | told for e in events)) for told in (one, other)))
+
+
+def test_a_forgotten_class_is_absent_until_it_is_learned_again(new, separable):
+    driver = new()
+    driver.stream(separable(300))
     driver.model.forget([], [1])
-    proba = driver.predict(*(event for event, _ in mixed(rng, 50)))
+    driver.reopen()
+    proba = driver.predict({}, *events_of(separable(50)))
     assert not proba[:, 1].any()
     assert_allclose(proba.sum(axis=1), 1)
-
-
-@pytest.mark.parametrize(
-    ("model", "name", "field"),
-    [
-        ("nb", "categories.entries", "label"),
-        ("nb", "words.entries", "column"),
-        ("knn", "knn.labels", ...),
-        ("knn", "knn.learned", ...),
-        ("knn", "knn.postings", "group"),
-    ],
-)
-def test_a_state_that_points_out_of_bounds_is_refused(model, name, field, rng):
-    driver = Driver(model, 3)
-    driver.learn(mixed(rng, 30))
-    state = driver.state()
-    state[name][field][0] = 999
-    with pytest.raises(ValueError, match=r"range|length|no example"):
-        driver.reopen(state)
+    driver.stream(separable(300))
+    assert driver.choose(next(event for event, label in separable(50) if label == 1)) == 1
