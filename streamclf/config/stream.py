@@ -1,27 +1,58 @@
-"""How the engine reads events, waits for labels and reports."""
+"""These sections say how the engine reads events, waits for labels and reports."""
 
-from typing import Self
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from streamclf.config.section import CountOrDuration, Duration, Section, StringList
 
 
+@dataclass(frozen=True)
+class KindAt:
+    """This marks a setting as a list of fields of one kind, and locates its `FieldKind`."""
+
+    location: str
+
+
 class FieldsConfig(Section):
+    """This says which fields are the id, the label and the time, and how others are to be read."""
+
     id: str = "id"
     label: str = "label"
     time: str | None = None
-    numeric: StringList = ()
-    categorical: StringList = ()
-    text: StringList = ()
-    mail: StringList = ()
+    numeric: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:NUMERIC")] = ()
+    categorical: Annotated[
+        StringList, KindAt("streamclf.features.kinds.primitives:CATEGORICAL")
+    ] = ()
+    text: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:TEXT")] = ()
+    mail: Annotated[StringList, KindAt("streamclf.features.kinds.raw_mail:MAIL")] = ()
     ignore: StringList = ()
 
     @property
+    def kinds(self) -> dict[str, str]:
+        """Give the location of the kind of each field that has been declared to have one."""
+        return dict(self._kinds())
+
+    @property
     def declared(self) -> list[str]:
-        """Every field that the settings name."""
-        kinds = self.numeric + self.categorical + self.text + self.mail
-        return [self.id, self.label, *filter(None, [self.time]), *kinds, *self.ignore]
+        """List every field that the settings name."""
+        with_kinds = [name for name, _ in self._kinds()]
+        return [self.id, self.label, *filter(None, [self.time]), *with_kinds, *self.ignore]
+
+    @property
+    def verbatim(self) -> set[str]:
+        """Give the fields whose strings a table's reader must not turn into numbers."""
+        return set(self.declared) - {self.time, *self.numeric}
+
+    def _kinds(self) -> list[tuple[str, str]]:
+        return [
+            (name, marker.location)
+            for setting, info in type(self).model_fields.items()
+            for marker in info.metadata
+            if isinstance(marker, KindAt)
+            for name in getattr(self, setting)
+        ]
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
@@ -33,6 +64,8 @@ class FieldsConfig(Section):
 
 
 class LabelsConfig(Section):
+    """This says how long events and labels wait for each other, and in how much memory."""
+
     default: str | None = None
     after: CountOrDuration | None = None
     patience: Duration = "1h"
@@ -46,5 +79,7 @@ class LabelsConfig(Section):
 
 
 class MetricsConfig(Section):
+    """This says how many events pass between reports, and how many count as recent."""
+
     every: PositiveInt = 10_000
     recent: int = Field(1000, ge=1, le=1_000_000)

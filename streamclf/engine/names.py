@@ -1,21 +1,23 @@
-"""The user's words for a model's numbers."""
+"""A model knows only slots, columns and hashes. This gives the user's names for them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from streamclf.engine import recent_ids
-from streamclf.engine.recent_ids import RecentIds
-from streamclf.features import events, glossary, text
+from streamclf.features import events, recent_ids
 from streamclf.features.classes import Classes
 from streamclf.features.columns import Columns
 from streamclf.features.encoder import Encoded, Encoder
+from streamclf.features.recent_ids import RecentIds
 from streamclf.records.batch import field_key
 
 
 class Names:
-    """`models.base.Names` at one moment; `word` knows the words of one row of `encoded`."""
+    """This is the `models.base.NameLookup` of a learner at one moment.
+
+    Words are not stored, so `word` knows only those of `subject`: a batch, and one row of it.
+    """
 
     def __init__(
         self,
@@ -38,12 +40,8 @@ class Names:
 
     def field(self, column: int) -> str:
         key = int(self._columns[column].key)
-        # A column's key has lost the last two bits of its field's.
-        for low in range(4):
-            name = glossary.lookup(self._encoder.words.fields, key >> 2 << 2 | low)
-            if name is not None:
-                return name
-        return f"<field {key >> 2:x}>"
+        name = self._encoder.field_name(key)
+        return f"<field {key >> 2:x}>" if name is None else name
 
     def columns(self, field: str) -> Sequence[int]:
         matches = self._columns["key"] | events.SORT == field_key(field) | events.SORT
@@ -51,40 +49,33 @@ class Names:
         return found
 
     def categories(self, column: int) -> Mapping[float, str]:
-        return _Categories(self._encoder.words.categories, self._columns[column].key)
+        return _CategoryNames(self._encoder, int(self._columns[column].key))
 
     def word(self, token: int) -> str | None:
-        return self._words.get(int(token))
+        return self._token_names.get(int(token))
 
     def event(self, key: int) -> str | None:
         return recent_ids.find(self._ids, key)
 
     @cached_property
-    def _words(self) -> dict[int, str]:
-        if self._subject is None:
-            return {}
-        encoded, row = self._subject
-        if encoded.records is None or encoded.spans is None:
-            return {}
-        begin, end = np.searchsorted(encoded.spans["row"], [row, row + 1])
-        return text.spell(encoded.records.text, encoded.spans[begin:end], self._encoder.rich_tokens)
+    def _token_names(self) -> dict[int, str]:
+        return self._encoder.token_names(*self._subject) if self._subject else {}
 
 
-class _Categories(Mapping[float, str]):
-    """Looking up one category is quick; listing them scans the glossary."""
+class _CategoryNames(Mapping[float, str]):
+    """This names one feature's categories by code. One look-up is quick, but a listing is not."""
 
-    def __init__(self, categories: glossary.Glossary, field: np.uint64) -> None:
-        self._glossary, self._field = categories, field
+    def __init__(self, encoder: Encoder, feature_key: int) -> None:
+        self._encoder, self._feature_key = encoder, feature_key
 
     def __getitem__(self, code: float) -> str:
-        name = glossary.lookup(self._glossary, int(code))
+        name = self._encoder.category_name(code)
         if name is None:
             raise KeyError(code)
         return name
 
     def __iter__(self) -> Iterator[float]:
-        terms = self._glossary.terms
-        return map(float, terms["key"][terms["field"] == self._field])
+        return iter(self._encoder.category_codes(self._feature_key))
 
     def __len__(self) -> int:
-        return int(np.count_nonzero(self._glossary.terms["field"] == self._field))
+        return len(self._encoder.category_codes(self._feature_key))

@@ -1,1 +1,1 @@
-"""Cells to what models read: numbers, category codes and token hashes."""
+"""The encoder, which turns cells into what models read: numbers, category codes and tokens."""

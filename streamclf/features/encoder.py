@@ -1,91 +1,90 @@
-"""Batches of cells to events: validation, the kind of each value, and tokens."""
+"""The encoder turns batches of cells into events, and knows the names behind their hashes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.config.stream import FieldsConfig
-from streamclf.features import encoding, events, glossary, roles, strings, text
-from streamclf.features import scratch as faults
+from streamclf.features import encode_kernel, events, reverse_hashes
+from streamclf.features.declarations import Declarations
+from streamclf.features.encode_kernel import Dictionaries, EncoderBuffers
+from streamclf.features.event_time import read_times
 from streamclf.features.events import Events
-from streamclf.features.scratch import ROW, RUN, SEEN, SPELLING, SPELLING_SLOTS, Scratch, Vocabulary
-from streamclf.features.times import read_times
-from streamclf.jit import StructArray
-from streamclf.jit.arrays import adopt, named
+from streamclf.features.text.tokeniser import token_names, tokenise
+from streamclf.features.type_inference import CATEGORY_BYTES
+from streamclf.jit import Struct, StructArray
 from streamclf.persist.state import State
-from streamclf.records.batch import Batch, Cells, as_bytes
+from streamclf.records.batch import Batch, Cells, as_bytes, name_of
 from streamclf.records.labels import is_blank, spell_number
 from streamclf.records.numbers.digits import ROOM
 
-_INCOMPLETE = "feedback needs both {id!r} and {label!r}"
-REASONS = {
-    faults.TOO_LARGE: f"{{field!r}} is beyond ±{limits.MAGNITUDE:g}",
-    faults.NOT_A_NUMBER: "{field!r} is in fields.numeric but is not a number",
-    faults.LONG_ID: f"the id is longer than {limits.ID_BYTES} bytes, or too large a number",
-    faults.LONG_LABEL: f"the label is longer than {limits.LABEL_BYTES} bytes",
-    faults.NESTED: "{field!r} is inside the id or the label, which must be single values",
-    faults.INCOMPLETE: _INCOMPLETE,
-    faults.TOO_WIDE: f"more than {limits.RECORD_FIELDS} fields",
+_REASONS = {
+    encode_kernel.TOO_LARGE: f"{{field!r}} is beyond ±{limits.MAGNITUDE:g}",
+    encode_kernel.NOT_A_NUMBER: "{field!r} is in fields.numeric but is not a number",
+    encode_kernel.LONG_ID: f"the id is longer than {limits.ID_BYTES} bytes, or too large a number",
+    encode_kernel.LONG_LABEL: f"the label is longer than {limits.LABEL_BYTES} bytes",
+    encode_kernel.MISPLACED: "{field!r} is inside the id or the label, which must be single values",
+    encode_kernel.INCOMPLETE_FEEDBACK: "feedback needs both {id!r} and {label!r}",
+    encode_kernel.TOO_WIDE: f"more than {limits.RECORD_FIELDS} fields",
 }
 
 
 @dataclass
 class Encoded:
-    """One event for each record of a batch."""
+    """This is a batch as events, one for each record."""
 
     events: Events
     labels: list[str]
-    """What the events' `label` and `previous` stand for."""
+    """The events' `label` and `previous` index this."""
     errors: dict[int, str]
+    """This says, by row, why each bad record is bad."""
     records: Cells | None = None
     spans: StructArray | None = None
+    """These are the texts in `records`, from which an explanation gets the words behind tokens."""
     anonymous: bool = False
-    """No event needs to be remembered."""
+    """No later record can refer to any of the events, so none needs to be stored."""
 
     def refuse(self, row: int, reason: str) -> None:
+        """Make a record a bad one."""
         self.events.head[row].kind, self.errors[row] = events.BAD, reason
 
 
 class Encoder:
+    """This validates records, infers the type of each value, and hashes names and words.
+
+    Plain tokens are words. `rich_tokens` adds signs, the shapes of numbers, and domain names.
+    """
+
     def __init__(self, fields: FieldsConfig, rich_tokens: bool) -> None:
-        self._fields = fields
+        self._config = fields
         self.rich_tokens = rich_tokens
-        self.words = Vocabulary(
-            roles.declare(fields),
-            glossary.create(limits.NAME_BYTES),
-            glossary.create(strings.CATEGORY_BYTES),
+        self.declarations = Declarations(fields)
+        self.dictionaries = Dictionaries(
+            self.declarations.table,
+            reverse_hashes.create(limits.NAME_BYTES),
+            reverse_hashes.create(CATEGORY_BYTES),
         )
-        self._plain = np.empty(limits.RECORD_FIELDS, np.uint16)
-        self._seen = np.empty(limits.RECORD_FIELDS, SEEN)
 
-    def encode(self, batch: Batch, taken: int, learn: bool) -> Encoded:
-        """`taken` records came before this batch. Unless `learn`, labels are not read."""
+    def encode(self, batch: Batch, records_before: int, learn: bool) -> Encoded:
+        """Encode a batch. Unless `learn`, labels and times are not read, and nothing changes."""
+        batch = self.declarations.with_outputs(batch)
         records, errors = batch.records, dict(batch.errors)
-        scratch = self.scratch(len(batch), int(records.starts[-1]))
-        scratch = _describe_rows(batch, taken, scratch)
-        scratch.run[0] = (0, 0, 0, 0, 0, batch.anonymous, batch.distinct, learn, learn)
-        longest_source = max(len(source.encode()) for source in batch.sources)
-        id_bytes = len(batch) * max(limits.ID_BYTES, longest_source + ROOM)
-        out = events.allocate(len(batch), len(scratch.spans), 0, id_bytes + ROOM)
-        if batch.times_ms is not None:
-            out.head["time_ms"] = batch.times_ms
-        if self._fields.time and learn:
-            errors = read_times(batch, self._fields.time, out.head["time_ms"]) | errors
+        buffers, out = _buffers_for(batch, records_before, learn), _events_for(batch)
+        if self._config.time and learn:
+            errors = read_times(records, self._config.time, out.head["time_ms"]) | errors
         if errors:
-            scratch.rows["fault"][list(errors)] = faults.UNREADABLE
+            buffers.statuses["fault"][list(errors)] = encode_kernel.UNREADABLE
 
-        encoding.encode(records, self.words, scratch, out)
+        encode_kernel.encode(records, self.dictionaries, buffers, out)
 
-        span_count, label_count, faulty, *_ = scratch.run[0].item()
-        for row in np.flatnonzero(scratch.rows["fault"]).tolist() if faulty else ():
-            errors.setdefault(row, self.reason(records, scratch.rows[row]))
-        cells = records.cells[scratch.label_cells[:label_count]].tolist()
-        labels = [_label(records, number, begin, end) for _, number, _, _, begin, end in cells]
-        spans = scratch.spans[:span_count]
-        encoded = Encoded(self.tokenised(records, spans, out), labels, errors, records, spans)
+        run = buffers.run[0]
+        for row in np.flatnonzero(buffers.statuses["fault"]).tolist() if run.faults else ():
+            if row not in errors:
+                errors[row] = self.reason(records, buffers.statuses[row])
+        labels = _labels(records, records.cells[buffers.label_cells[: run.labels]])
+        spans = buffers.spans[: run.spans]
+        encoded = Encoded(self.with_tokens(records, spans, out), labels, errors, records, spans)
         if any(map(is_blank, labels)):
             self._drop_blank_labels(encoded)
         if batch.anonymous:
@@ -93,90 +92,125 @@ class Encoder:
             encoded.anonymous = bool(((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all())
         return encoded
 
-    def scratch(self, rows: int, cells: int) -> Scratch:
-        return Scratch(
-            run=np.zeros(1, RUN),
-            rows=np.zeros(rows, ROW),
-            origins=np.empty(0, np.uint8),
-            spans=np.empty(cells, text.SPAN),
-            label_cells=np.empty(rows, np.int64),
-            spellings=np.zeros(SPELLING_SLOTS, SPELLING),
-            plain=self._plain,
-            seen=self._seen,
-        )
-
-    def tokenised(self, records: Cells, spans: StructArray, out: Events) -> Events:
+    def with_tokens(self, records: Cells, spans: StructArray, out: Events) -> Events:
+        """Give the events with the tokens of the texts that the kernel found."""
         if not len(spans):
             return out
-        starts, tokens = text.tokenise(records.text, spans, len(out.head), self.rich_tokens)
+        text, spans = self.declarations.split(records.text, spans)
+        starts, tokens = tokenise(text, spans, len(out.head), self.rich_tokens)
         out.head["first_token"], out.head["last_token"] = starts[:-1], starts[1:]
         out.used["tokens"] = starts[-1]
         return out._replace(tokens=tokens)
 
-    def fields(self) -> dict[str, bool]:
-        """Give each field read so far, in order of appearance, and whether it usually is a text."""
-        known = self.words.fields
-        used = np.flatnonzero(known.terms["uses"])
-        slots = used[known.terms["rank"][used].argsort(kind="stable")].tolist()
-        return {glossary.name_at(known, slot): self.holds_text(slot) for slot in slots}
+    def reason(self, records: Cells, status: Struct) -> str:
+        """Say why the kernel refused a record."""
+        names_a_field = "{field" in _REASONS[status.fault]
+        field = name_of(records, status.faulty_cell) if names_a_field else ""
+        return self._message(status.fault, field)
 
-    def holds_text(self, slot: int) -> bool:
-        """Whether a field of the glossary is declared as text, or has lately held it."""
-        term = self.words.fields.terms[slot]
-        name = glossary.name_at(self.words.fields, slot)
-        return term.wordy > 0 or name in self._fields.text + self._fields.mail or name[-2:] == "[]"
-
-    def reason(self, records: Cells, row: Any) -> str:
-        template, field = REASONS.get(row.fault, ""), ""
-        if "{field" in template:
-            cell = records.cells[row.cell]
-            field = records.text[cell.name : cell.name_end].tobytes().decode(errors="replace")
-        return template.format(field=field, id=self._fields.id, label=self._fields.label)
+    def _message(self, fault: int, field: str = "") -> str:
+        return _REASONS[fault].format(field=field, id=self._config.id, label=self._config.label)
 
     def _drop_blank_labels(self, encoded: Encoded) -> None:
+        """Treat the events whose labels are such as "N/A" as if they had none."""
         head = encoded.events.head
         blank = np.isin(head["label"], [i for i, x in enumerate(encoded.labels) if is_blank(x)])
         head["label"][blank] = -1
         head["kind"][blank & (head["kind"] == events.ANONYMOUS)] = events.GENERATED
         for row in np.flatnonzero(blank & (head["kind"] == events.FEEDBACK)).tolist():
-            encoded.refuse(row, _INCOMPLETE.format(id=self._fields.id, label=self._fields.label))
+            encoded.refuse(row, self._message(encode_kernel.INCOMPLETE_FEEDBACK))
+
+    def fields(self) -> dict[str, bool]:
+        """Give each field read so far, in order of appearance, and whether it usually is a text."""
+        known = self.dictionaries.fields
+        terms, fields = known.terms, {}
+        used = np.flatnonzero(terms["uses"])
+        for slot in used[np.lexsort((terms["place"][used], terms["position"][used]))].tolist():
+            name = reverse_hashes.name_at(known, slot)
+            fields[name] = bool(terms[slot].text_votes > 0) or self.declarations.is_text(name)
+        return fields
+
+    def field_name(self, feature_key: int) -> str | None:
+        """Give the name of a feature's field, unless it has been evicted."""
+        # A feature's type has taken the place of the last bits of its field's key.
+        mask = int(events.SORT)
+        keys = (feature_key & ~mask | last_bits for last_bits in range(mask + 1))
+        names = (reverse_hashes.lookup(self.dictionaries.fields, key) for key in keys)
+        return next((name for name in names if name is not None), None)
+
+    def category_name(self, code: float) -> str | None:
+        """Give a category as it was first written, unless it has been evicted."""
+        return reverse_hashes.lookup(self.dictionaries.categories, int(code))
+
+    def category_codes(self, feature_key: int) -> list[float]:
+        """List the codes of a feature's categories that have a name."""
+        terms = self.dictionaries.categories.terms
+        return list(map(float, terms["key"][terms["field"] == np.uint64(feature_key)]))
+
+    def token_names(self, encoded: Encoded, row: int) -> dict[int, str]:
+        """Give the word behind each token of one event, if its record is at hand."""
+        if encoded.records is None or encoded.spans is None:
+            return {}
+        begin, end = np.searchsorted(encoded.spans["row"], [row, row + 1])
+        text, spans = self.declarations.split(encoded.records.text, encoded.spans[begin:end])
+        return token_names(text, spans, self.rich_tokens)
 
     def state(self) -> State:
-        """Only the slots in use, which keeps a small model's file small."""
-        state: dict[str, NDArray[Any]] = {"fields.declared": self.words.declared}
-        for name in ("fields", "categories"):
-            terms, names = getattr(self.words, name)
-            slots = np.flatnonzero(terms["uses"])
-            state |= named(name, glossary.Glossary(terms[slots], names[slots]))
-            state[f"{name}.slots"] = slots
-        return State(arrays=state)
+        """Give the names of the fields and of the categories, with their counts."""
+        return State(
+            parameters={"category_bytes": CATEGORY_BYTES},
+            parts={
+                "fields": reverse_hashes.state(self.dictionaries.fields),
+                "categories": reverse_hashes.state(self.dictionaries.categories),
+            },
+        )
 
     def restore(self, saved: State) -> None:
-        state = saved.arrays
-        for name in ("fields", "categories"):
-            terms, names = getattr(self.words, name)
-            slots = state[f"{name}.slots"]
-            like = glossary.Glossary(terms[slots], names[slots])
-            terms[slots], names[slots] = adopt(name, like, state)
-        if state["fields.declared"].tobytes() != self.words.declared.tobytes():
-            self.words.fields.terms["role"][state["fields.slots"]] = roles.UNRESOLVED
+        """Take up a saved state. Its fields get their roles from this encoder's settings."""
+        saved.require("encoder", version=1, category_bytes=CATEGORY_BYTES)
+        self.dictionaries = Dictionaries(
+            self.declarations.table,
+            reverse_hashes.restore(saved.parts["fields"], limits.NAME_BYTES),
+            reverse_hashes.restore(saved.parts["categories"], CATEGORY_BYTES),
+        )
+        encode_kernel.resolve_roles(self.dictionaries)
 
 
-def _describe_rows(batch: Batch, taken: int, scratch: Scratch) -> Scratch:
-    rows = scratch.rows
-    given = batch.positions
-    rows["position"] = np.arange(taken + 1, taken + 1 + len(batch)) if given is None else given
+def _buffers_for(batch: Batch, records_before: int, learn: bool) -> EncoderBuffers:
+    """Make the kernel's buffers, and put in them what the edge knows of the batch."""
+    buffers = encode_kernel.new_buffers(len(batch), int(batch.records.starts[-1]))
+    run, statuses = buffers.run[0], buffers.statuses
+    run.learn = run.read_labels = learn
+    run.anonymous, run.distinct = batch.anonymous, batch.distinct
+    if batch.positions is None:
+        statuses["position"] = np.arange(records_before + 1, records_before + 1 + len(batch))
+    else:
+        statuses["position"] = batch.positions
     if batch.feedback is not None:
-        rows["feedback"] = batch.feedback
+        statuses["feedback"] = batch.feedback
     if not any(batch.sources):
-        return scratch
-    origins = [source.encode() for source in batch.sources]
-    bounds = np.cumsum([0, *map(len, origins)])
-    source = 0 if batch.source is None else batch.source
-    rows["origin"], rows["origin_end"] = bounds[:-1][source], bounds[1:][source]
-    return scratch._replace(origins=as_bytes(b"".join(origins)))
+        return buffers
+    sources = [source.encode() for source in batch.sources]
+    bounds = np.cumsum([0, *map(len, sources)])
+    which = 0 if batch.source is None else batch.source
+    statuses["source"], statuses["source_end"] = bounds[:-1][which], bounds[1:][which]
+    return buffers._replace(sources=as_bytes(b"".join(sources)))
 
 
-def _label(records: Cells, number: float, begin: int, end: int) -> str:
-    spelling = records.text[begin:end].tobytes().decode(errors="replace").strip()
-    return spelling or spell_number(number)
+def _events_for(batch: Batch) -> Events:
+    """Make events with room for a batch, and for the kernel to spell a number after the ids."""
+    longest_source = max(len(source.encode()) for source in batch.sources)
+    id_bytes = len(batch) * max(limits.ID_BYTES, longest_source + ROOM)
+    out = events.allocate(len(batch), int(batch.records.starts[-1]), 0, id_bytes + ROOM)
+    if batch.times_ms is not None:
+        out.head["time_ms"] = batch.times_ms
+    return out
+
+
+def _labels(records: Cells, cells: StructArray) -> list[str]:
+    """Give the label in each cell as it is written, or else its number as a string."""
+    values = zip(*(cells[name].tolist() for name in ("number", "begin", "end")), strict=True)
+    return [
+        records.text[begin:end].tobytes().decode(errors="replace").strip() or spell_number(number)
+        for number, begin, end in values
+    ]

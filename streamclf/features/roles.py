@@ -1,44 +1,46 @@
-"""What the settings say that each field is."""
+"""The role of a field, which tells the encoder's kernel what to do with its values."""
 
 import numpy as np
 
-from streamclf.config.stream import FieldsConfig
-from streamclf.jit import Bytes, StructArray, routine, struct_dtype
+from streamclf.jit import Bytes, StructArray, int64, routine, struct_dtype
 from streamclf.jit.hashing import SEED, extend
-from streamclf.records.batch import GENERATED, field_key
 
-UNRESOLVED, INFERRED, NUMERIC, CATEGORICAL, TEXT, MAIL, IGNORED, ID, LABEL, MARK, NESTED = range(11)
+# The kernel tests ranges of roles, so their order matters. These give features.
+INFERRED = 1  # each value is whatever it looks like
+NUMERIC = 2
+CATEGORICAL = 3
+TEXT = 4
+# These give none.
+IGNORED = 5
+ID = 6
+LABEL = 7
+GENERATED_FLAG = 8  # the field `records.batch.GENERATED`
+MISPLACED = 9  # a field inside one of the three above, which must be single values
 
-_DECLARED = struct_dtype(key=np.uint64, role=np.int64)
+DECLARATION = struct_dtype(
+    key=np.uint64,  # the key of a field that the settings name
+    role=np.int64,
+    kind=np.int64,  # the number of its `FieldKind`, from 1, or 0 if it has none
+)
+
 _DOT, _OPEN, _CLOSE = b".[]"
 
 
-def declare(fields: FieldsConfig) -> StructArray:
-    """The table that `resolve` reads."""
-    groups = {
-        IGNORED: [*fields.ignore, *filter(None, [fields.time])],
-        NUMERIC: fields.numeric,
-        CATEGORICAL: fields.categorical,
-        TEXT: fields.text,
-        MAIL: fields.mail,
-        ID: [fields.id],
-        LABEL: [fields.label],
-        MARK: [GENERATED],
-    }
-    roles = {name: role for role, names in groups.items() for name in names}
-    return np.array([(field_key(name), role) for name, role in roles.items()], _DECLARED)
-
-
 @routine
-def resolve(declared: StructArray, text: Bytes, begin: int, end: int) -> int:
-    """The role of a dotted name: its own, or else that of the nearest object around it."""
-    role, key = INFERRED, SEED
+def resolve(declared: StructArray, text: Bytes, begin: int, end: int) -> tuple[int, int]:
+    """Give the role and the kind of the dotted name `text[begin:end]`.
+
+    They are the name's own, or else those of the nearest declared object around it. The strings of
+    a list are one text, since a record has only one category for a field.
+    """
+    role, kind, key = int64(INFERRED), int64(0), SEED
     for at in range(begin, end + 1):
         if at == end or text[at] == _DOT or text[at] == _OPEN:
             for entry in declared:
                 if entry.key == key:
-                    role = NESTED if at < end and entry.role >= ID else entry.role
+                    role = MISPLACED if at < end and entry.role >= ID else entry.role
+                    kind = entry.kind
         if at < end:
             key = extend(key, text[at])
     in_list = end - begin > 2 and text[end - 2] == _OPEN and text[end - 1] == _CLOSE
-    return TEXT if in_list and (role == INFERRED or role == CATEGORICAL) else role
+    return TEXT if in_list and (role == INFERRED or role == CATEGORICAL) else role, kind

@@ -1,4 +1,4 @@
-"""Encoding one record at a time, in buffers that are used again.
+"""The encoder's kernels can also run on one record at a time, in buffers that are used again.
 
 A batch costs a hundred microseconds however small it is. This costs a few.
 """
@@ -8,35 +8,43 @@ from typing import Any
 import numpy as np
 
 from streamclf import limits
-from streamclf.features import encoding, events
+from streamclf.features import encode_kernel, events
 from streamclf.features.encoder import Encoder
 from streamclf.features.events import Events
 from streamclf.jit.dispatch import prepared
 from streamclf.records import flatten
-from streamclf.records.batch import CELL, Cells
+from streamclf.records.batch import CELL, Batch, Cells
 from streamclf.records.decode import pack, quick_pack
 
-_EMPTY = pack({"": None})
+_FIRST_TEXT_BYTES = 1 << 14
+"""The buffer for a packed record starts at this size, and grows when one does not fit."""
+_NO_FEATURES = pack({"": None})
+"""This stands for an empty dictionary, which is a bad record in a stream but a good one here."""
 
 
 class SingleEncoder:
-    """This runs an encoder's kernels on single dictionaries, whose labels it does not read."""
+    """This encodes one dictionary at a time for an `Encoder`. It does not read labels or times."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
+        self._has_outputs = bool(encoder.declarations.derivations)
         self._bounds, self._faults = np.zeros(2, np.int64), np.zeros(1, np.uint8)
         self._frames = np.empty(limits.NESTING, flatten.FRAME)
-        self._size = self._bounds.data
-        self._make_room(1 << 14)
+        self._allocate_cells(_FIRST_TEXT_BYTES)
+        self._buffers = encode_kernel.new_buffers(1, limits.RECORD_FIELDS)
         self._event = events.allocate(1, limits.RECORD_FIELDS, 0, 2 * limits.ID_BYTES)
-        self._asking, self._teaching = (encoder.scratch(1, limits.RECORD_FIELDS) for _ in "ab")
-        self._teaching.run["learn"] = True
-        self._position = self._teaching.rows["position"].data
-        self._reports = [s.run.view(np.int64).data for s in (self._asking, self._teaching)]
+
+        # A memoryview reads or writes one number several times faster than NumPy does.
+        run = self._buffers.run
+        self._learn, self._position = run["learn"].data, self._buffers.statuses["position"].data
+        self._span_count, self._fault_count = run["spans"].data, run["faults"].data
+        self._packed_bounds = self._bounds.data
+
+        # Without `strided`, this is the machine code that batches use, so nothing more is compiled.
         flattening = (self._cells, self._bounds, self._frames, self._faults)
+        encoding = (self._cells, encoder.dictionaries, self._buffers, self._event)
         self._flatten = prepared(flatten.flatten, *flattening, strided=False)
-        reading = (self._cells, encoder.words, self._asking, self._event)
-        self._encode = prepared(encoding.encode, *reading, strided=False)
+        self._encode = prepared(encode_kernel.encode, *encoding, strided=False)
 
     def encode(self, record: Any, learn: bool, position: int) -> Events:
         """Give the record as one event, which is valid until the next call.
@@ -47,41 +55,48 @@ class SingleEncoder:
         try:
             packed = quick_pack(record)
             self._text[: len(packed)] = packed
-            self._size[1] = len(packed)
+            self._packed_bounds[1] = len(packed)
             failed = self._flatten(self._cells, self._bounds, self._frames, self._faults)
         except (TypeError, ValueError, OverflowError, RecursionError):
             failed = True
         if failed:
-            self._flatten_with_care(record)
+            self._flatten_slowly(record)
+        cells = self._with_outputs() if self._has_outputs else self._cells
 
-        scratch = self._teaching if learn else self._asking
-        self._position[0] = position
-        self._encode(self._cells, self._encoder.words, scratch, self._event)
-        spans, _, faults, _, _, _ = self._reports[learn]
-        if faults:
-            reason = self._encoder.reason(self._cells, scratch.rows[0])
-            scratch.rows["fault"] = 0
+        self._learn[0], self._position[0] = learn, position
+        self._encode(cells, self._encoder.dictionaries, self._buffers, self._event)
+        if self._fault_count[0]:
+            reason = self._encoder.reason(cells, self._buffers.statuses[0])
+            self._buffers.statuses["fault"] = 0
             raise ValueError(reason)
-        if spans:
-            return self._encoder.tokenised(self._cells, scratch.spans[:spans], self._event)
+        if spans := self._span_count[0]:
+            return self._encoder.with_tokens(cells, self._buffers.spans[:spans], self._event)
         return self._event
 
-    def _make_room(self, size: int) -> None:
+    def _allocate_cells(self, text_bytes: int) -> None:
+        # The cell to spare lets `flatten` find that a record is too wide, and not ask for room.
         cells = np.empty(limits.RECORD_FIELDS + 1, CELL)
-        self._cells = Cells(np.zeros(2, np.int64), cells, np.empty(size, np.uint8))
+        self._cells = Cells(np.zeros(2, np.int64), cells, np.empty(text_bytes, np.uint8))
         self._text = self._cells.text.data
 
-    def _flatten_with_care(self, record: Any) -> None:
+    def _flatten_slowly(self, record: Any) -> None:
+        """Flatten a record that has unusual types or needs more room, or say why it is bad."""
         try:
-            packed = pack(record) if record else _EMPTY
+            packed = pack(record) if record else _NO_FEATURES
         except RecursionError:
             raise ValueError(flatten.REASONS[flatten.TOO_DEEP]) from None
-        self._size[1], failed = len(packed), flatten.NO_ROOM
+        self._packed_bounds[1], failed = len(packed), flatten.NO_ROOM
         while failed == flatten.NO_ROOM:
             if len(packed) <= len(self._text):
                 self._text[: len(packed)] = packed
                 failed = self._flatten(self._cells, self._bounds, self._frames, self._faults)
             if failed == flatten.NO_ROOM:
-                self._make_room(2 * max(len(packed), len(self._text)))
+                self._allocate_cells(2 * max(len(packed), len(self._text)))
         if failed:
             raise ValueError(flatten.REASONS[self._faults[0]])
+
+    def _with_outputs(self) -> Cells:
+        batch = self._encoder.declarations.with_outputs(Batch(self._cells))
+        if batch.errors:
+            raise ValueError(batch.errors[0])
+        return batch.records

@@ -1,4 +1,4 @@
-"""Records as the JSON that `publish` sends."""
+"""`publish` sends records as JSON, and this makes it from their cells."""
 
 import json
 from collections.abc import Container, Iterator
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.files.cells import name_of
 from streamclf.jit import StructArray
 from streamclf.mail.headers import as_json
-from streamclf.records.batch import GENERATED, Batch, Cells, field_key
+from streamclf.records.batch import GENERATED, Batch, Cells, field_key, name_of
 from streamclf.records.ids import ids_of
 
 _encode = msgspec.json.Encoder().encode
+_LARGEST_INTEGER = 1e15
+"""A whole number below this is written without a decimal point."""
 
 
 def encode(
@@ -25,11 +26,15 @@ def encode(
     skipped: Container[int],
     fields: FieldsConfig,
 ) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each record's row, id and JSON. One with a document keeps that shape."""
+    """Give each record's row, id and JSON.
+
+    A record that was read from a JSON document keeps its shape. One without an id is given its
+    position as one, and a flag that says so.
+    """
     ids = [(own or "").encode() for own in ids_of(Batch(records), fields.id)]
     positions, unlabelled = origins["position"].tolist(), origins["label_delayed"].tolist()
     originals: list[Any] = [None] * len(ids) if documents is None else documents.tolist()
-    objects = _Objects(records, fields) if None in originals else None
+    objects = _FlatRecords(records, fields) if None in originals else None
     stamp = _encode(fields.id).replace(b"%", b"%%") + b':"%s",' + _encode(GENERATED) + b":true}"
     for row, (key, document) in enumerate(zip(ids, originals, strict=True)):
         if row in skipped:
@@ -55,8 +60,8 @@ def _without(record: dict[str, Any], name: str) -> dict[str, Any]:
     return record
 
 
-class _Objects:
-    """Flat dictionaries, by row."""
+class _FlatRecords:
+    """This gives each record as a flat dictionary, by row."""
 
     def __init__(self, records: Cells, fields: FieldsConfig) -> None:
         cells, text = records.cells, records.text.tobytes()
@@ -64,7 +69,7 @@ class _Objects:
         self._names = _names(records)
         numbers = cells["number"]
         values = numbers.astype(object)
-        whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
+        whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < _LARGEST_INTEGER)
         values[whole] = numbers[whole].astype(np.int64)
         mail = np.isin(cells["key"], np.array([field_key(name) for name in fields.mail], np.uint64))
         strings = np.isnan(numbers)
@@ -79,7 +84,7 @@ class _Objects:
 
 
 def _names(records: Cells) -> list[str]:
-    """Each cell's."""
+    """Give the name of each cell."""
     _, first, which = np.unique(records.cells["key"], return_index=True, return_inverse=True)
     names: list[str] = np.array([name_of(records, at) for at in first], object)[which].tolist()
     return names

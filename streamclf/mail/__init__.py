@@ -1,1 +1,1 @@
-"""Raw mail: parsing messages, and reading mailboxes."""
+"""This package parses raw messages, edits their headers, and reads mailboxes."""

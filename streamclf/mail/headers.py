@@ -1,6 +1,6 @@
-"""A raw message's headers: taking away those that delivery has added, and adding our own.
+"""This removes the headers that delivery has added to a raw message, and adds our own.
 
-Standard library only: `streamclf filter URL` uses this and must start quickly.
+It needs only the standard library, as `streamclf filter URL` uses it and must start quickly.
 """
 
 import base64
@@ -12,12 +12,14 @@ MAIL_BYTES = 4 << 20
 """The rest of a longer message is not read."""
 
 _OURS = rf"{VERDICT}[\w-]*"
-_VERDICTS = ("Streamclf", r"[\w-]{0,40}?(?:Spam|MailScanner|Junk)", "Bogosity", "CRM114", "Pyzor",
-             "Razor", "Forefront", "MS-Exchange-Organization")  # fmt: skip
-_NOTES = ("Status", "Keywords", "UID", "IMAP", "Mozilla-", "Evolution", "Gmail-Labels", "GM-",
-          "Label", "Folder", "Mailbox", "Account-Key", "TUID")  # fmt: skip
-"""How the names of "X-" headers go on: other filters' verdicts, and clients' flags and folders."""
-ADDED = (rf"X-(?:{'|'.join(_VERDICTS + _NOTES)})[\w-]*+", "Status", "Content-Length", "Lines")
+# These follow "X-" in the names of other filters' verdicts, and of clients' flags and folders.
+_FILTERS = ("Streamclf", r"[\w-]{0,40}?(?:Spam|MailScanner|Junk)", "Bogosity", "CRM114", "Pyzor",
+            "Razor", "Forefront", "MS-Exchange-Organization")  # fmt: skip
+_CLIENT_FLAGS = ("Status", "Keywords", "UID", "IMAP", "Mozilla-", "Evolution", "Gmail-Labels",
+                 "GM-", "Label", "Folder", "Mailbox", "Account-Key", "TUID")  # fmt: skip
+_ADDED_EXTENSIONS = rf"X-(?:{'|'.join(_FILTERS + _CLIENT_FLAGS)})[\w-]*+"
+ADDED_HEADERS = (_ADDED_EXTENSIONS, "Status", "Content-Length", "Lines")
+"""These headers are added after sending, and many of them would give the label away."""
 
 _DATA_URL = b"data:message/rfc822;base64,"
 _ENVELOPE = re.compile(rb"(?:>?From (?! *:).*\n)*")
@@ -26,19 +28,19 @@ _BLANK_LINE = {b"\n": re.compile(rb"\n\n"), b"\r\n": re.compile(rb"\n\r?\n")}
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 
 
-def fields(*names: str) -> re.Pattern[bytes]:
-    """Matches a whole header with the line feed before it; the first group is its value."""
+def header_pattern(*names: str) -> re.Pattern[bytes]:
+    """Match a whole header with the line feed before it. The first group is its value."""
     initials = "".join({name[0] for name in names})  # Most lines fail here, and quickly.
     return re.compile(
         rf"\n(?=[{initials}])(?:{'|'.join(names)})[ \t]*+:(.*(?:\n[ \t].*)*+)".encode(), re.I
     )
 
 
-_ADDED_FIELD = fields(*ADDED)
+_ADDED_HEADER = header_pattern(*ADDED_HEADERS)
 
 
 def split(message: bytes) -> tuple[bytes, bytes, bytes]:
-    """The mbox line, the headers and the rest. Each header starts with a line feed."""
+    """Give the mbox line, the headers and the rest. Each header starts with a line feed."""
     begin = _ENVELOPE.match(message).end()  # type: ignore[union-attr]
     rest = b"\n" + message[begin:]
     blank = _BLANK_LINE[_line_end(message, begin)].search(rest)
@@ -51,37 +53,37 @@ def _line_end(message: bytes, begin: int) -> bytes:
 
 
 def stamped(message: bytes, verdict: str) -> bytes:
-    """The message with our header first and no other copy of it. Every other byte is kept."""
+    """Put our header first, and remove any other copy of it. Every other byte is kept."""
     envelope, headers, rest = split(message)
     ours = f"{VERDICT}: {verdict}".encode() + _line_end(message, len(envelope))
-    return envelope + ours + (fields(_OURS).sub(b"", headers) + rest)[1:]
+    return envelope + ours + (header_pattern(_OURS).sub(b"", headers) + rest)[1:]
 
 
 def as_sent(message: bytes) -> bytes:
-    """The same bytes for every stored copy of a message: no verdicts, flags or mbox quoting."""
+    """Remove verdicts, flags and mbox quoting, so that all stored copies have the same bytes."""
     message = message[: 2 * MAIL_BYTES]
     if b"\r" in message:
         message = message.replace(b"\r\n", b"\n")
     _, headers, rest = split(message)
-    sent = _ADDED_FIELD.sub(b"", headers) + _QUOTED_FROM.sub(b"\nFrom ", rest)
+    sent = _ADDED_HEADER.sub(b"", headers) + _QUOTED_FROM.sub(b"\nFrom ", rest)
     return sent[1:MAIL_BYTES].rstrip(b"\n") + b"\n"
 
 
 def identity(sent: bytes) -> str:
-    """An id for a message `as_sent`. Its Message-ID would let a sender take over another's."""
+    """Give an id to a message `as_sent`. Its Message-ID would let a sender take over another's."""
     return hashlib.sha256(sent).hexdigest()[:32]
 
 
 def as_json(message: bytes) -> str:
-    """The message itself if it is UTF-8, or else a data URL."""
+    """Give the message itself if it is UTF-8, or else a data URL."""
     try:
         return message.decode()
     except UnicodeDecodeError:
         return (_DATA_URL + base64.b64encode(message)).decode()
 
 
-def from_json(value: bytes) -> bytes:
-    """The reverse of `as_json`."""
+def from_json_string(value: bytes) -> bytes:
+    """Reverse `as_json`."""
     try:
         if value.startswith(_DATA_URL):
             return base64.b64decode(value[len(_DATA_URL) :])

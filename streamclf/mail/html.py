@@ -1,4 +1,4 @@
-"""HTML as its reader sees it."""
+"""This extracts from HTML what its reader would see."""
 
 import re
 
@@ -6,7 +6,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 CHARACTERS = 256 << 10
 TAGS = 8000
-"""The rest is not read: a parser's time can grow with the square of either."""
+"""HTML past either limit is not read: a parser's time can grow with the square of either."""
 
 _BLOCKS = ("br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article"
            "|header|footer")  # fmt: skip
@@ -18,7 +18,7 @@ _HIDDEN = """[hidden], [style*="display:none"], [style*="display: none"],
 
 
 def visible(html: str) -> list[str]:
-    """The text that a reader sees, in which only block tags part words; then the links' targets."""
+    """Give the visible text, in which only block tags part words, and then the links' targets."""
     html = html[:CHARACTERS].lower()
     if html.count("<") > TAGS:
         html = "<".join(html.split("<", TAGS)[:-1])

@@ -1,4 +1,4 @@
-"""mbox files, Maildirs and folders of messages as one stream of events."""
+"""This reads mbox files, Maildirs and folders of messages as one stream of events."""
 
 import mailbox
 import math
@@ -12,15 +12,18 @@ from typing import Any, Literal, NamedTuple
 
 from streamclf import limits
 from streamclf.errors import UserError
-from streamclf.mail.headers import MAIL_BYTES, as_sent, fields, identity, split
+from streamclf.mail.headers import MAIL_BYTES, as_sent, header_pattern, identity, split
 
 _MBOX = (".mbox", ".mbx")
 _INDEXES = (".msf", ".ibex", ".cmeta", ".index")  # Mail clients keep these beside the mail.
 _HEADER_BYTES = 1 << 16
-_DATE, _RECEIVED = fields("Date"), fields("Received")
+"""So much of a message is read to find its date."""
+_DATE, _RECEIVED = header_pattern("Date"), header_pattern("Received")
 
 
-class _Message(NamedTuple):
+class _StoredMessage(NamedTuple):
+    """This locates a message, so that all can be sorted without holding any in memory."""
+
     name: tuple[str, int]  # its file's name and its number in that file
     id: str
     label: str | None
@@ -28,7 +31,7 @@ class _Message(NamedTuple):
 
 
 def is_mail(path: Path) -> bool:
-    """Whether `path` is a folder, or a file of mail rather than a table."""
+    """Tell whether `path` is a folder, or a file of mail rather than a table."""
     if path.is_dir() or path.suffix.lower() in (".eml", *_MBOX):
         return True
     return path.is_file() and not path.suffix and _read(str(path), 5) == b"From "
@@ -39,9 +42,9 @@ def read_mail(
     order: Literal["date", "name"],
     by_content: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """One event a message, from pairs of a label and a path.
+    """Give an event for each message, from pairs of a label and a path.
 
-    Its id is its file and, in an mbox, its number; or `by_content` the id that `filter` gives it.
+    Its id is its file and, in an mbox, its number; or, `by_content`, the one that `filter` gives.
     """
     with ExitStack() as stack:
         messages = []
@@ -62,7 +65,7 @@ def read_mail(
             yield event if message.label is None else event | {"label": message.label}
 
 
-def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_Message]:
+def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_StoredMessage]:
     # A single message may start with an mbox line too, and have "From " unquoted in its body.
     alone = not path.is_dir()
     for file in [str(path)] if alone else _files(str(path)):
@@ -71,9 +74,9 @@ def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_Mess
             box = stack.enter_context(closing(mailbox.mbox(file, create=False)))
             for number, key in enumerate(box.iterkeys(), 1):
                 read = partial(_read_from, box, key)
-                yield _Message((name, number), _id(f"{file}:{number}"), label, read)
+                yield _StoredMessage((name, number), _id(f"{file}:{number}"), label, read)
         elif not alone or path.stat().st_size:
-            yield _Message((name, 1), _id(file), label, partial(_read, file))
+            yield _StoredMessage((name, 1), _id(file), label, partial(_read, file))
 
 
 def _files(folder: str) -> Iterator[str]:
@@ -105,7 +108,7 @@ def _read_from(box: mailbox.mbox, key: str, size: int) -> bytes:
 
 
 def _date(message: bytes) -> float:
-    """When it was written or, failing that, received. Mail with neither date goes last."""
+    """Give the time of writing or, failing that, of receipt. Mail with neither goes last."""
     _, headers, _ = split(message)
     for field in (_DATE, _RECEIVED):
         try:

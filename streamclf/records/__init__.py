@@ -1,1 +1,1 @@
-"""Records as columnar batches of named cells, whatever they were read from."""
+"""Records become batches of named cells, whatever they were read from."""

@@ -1,4 +1,4 @@
-"""JSON and Python objects to batches."""
+"""JSON and Python objects become batches by way of MessagePack, which `flatten` reads."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -14,26 +14,33 @@ from streamclf.records.batch import CELL, Batch, Cells
 
 _decode = msgspec.json.Decoder().decode
 quick_pack = msgspec.msgpack.Encoder(decimal_format="number", enc_hook=lambda x: _plain(x)).encode
+"""This packs the usual types directly. What it refuses, or packs as an extension, needs `pack`."""
 _NOTHING = quick_pack(None)
 _TOO_LARGE = f"larger than {limits.RECORD_BYTES >> 20} MiB"
 _FAILURES = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
 
+# These make a first guess at the room that flattening needs. Too little costs another pass.
+_PACKED_BYTES_PER_CELL = 8
+_CELLS_PER_RECORD = 64
+_SPARE_CELLS = 256
+_TEXT_BYTES_PER_CELL = 16
+
 
 def from_json(payloads: Sequence[bytes | None]) -> Batch:
-    """One record a payload. A payload that cannot be read is in the batch's `errors`."""
+    """Make a record of each JSON payload. One that cannot be read is in the batch's `errors`."""
     present: Sequence[Any] = payloads
     try:
         if max(map(len, present), default=0) <= limits.RECORD_BYTES:
-            return _batch(list(map(quick_pack, map(_decode, present))), {})
+            return _flattened(list(map(quick_pack, map(_decode, present))), {})
     except _FAILURES:
         pass
     return _one_by_one(payloads, _pack_json)
 
 
 def from_objects(records: Sequence[Mapping[Any, Any]]) -> Batch:
-    """One record a dictionary."""
+    """Make a record of each dictionary."""
     try:
-        batch = _batch(list(map(quick_pack, records)), {})
+        batch = _flattened(list(map(quick_pack, records)), {})
         if not batch.errors:
             return batch
     except _FAILURES:
@@ -53,7 +60,7 @@ def from_payloads(payloads: Sequence[bytes], parse: Callable[[bytes], Any]) -> B
 
 
 def pack(record: Any) -> bytes:
-    """A record as MessagePack, whatever Python types it holds."""
+    """Pack a record as MessagePack, whatever Python types it holds."""
     return quick_pack(_plain(record))
 
 
@@ -76,6 +83,7 @@ def _pack_json(payload: bytes | None) -> bytes:
 
 
 def _plain(value: Any) -> Any:
+    """Convert a value to JSON's types, or to bytes. What has no counterpart becomes a string."""
     if value is None or isinstance(value, bool | bytes):
         return value
     if isinstance(value, Mapping):
@@ -92,6 +100,7 @@ def _plain(value: Any) -> Any:
 
 
 def _one_by_one(records: Sequence[Any], packer: Callable[[Any], bytes]) -> Batch:
+    """Pack the records separately, so that each failure is put down to its own row."""
     packed, errors = [], {}
     for row, record in enumerate(records):
         try:
@@ -100,17 +109,19 @@ def _one_by_one(records: Sequence[Any], packer: Callable[[Any], bytes]) -> Batch
             too_deep = isinstance(error, RecursionError)
             errors[row] = flatten.REASONS[flatten.TOO_DEEP] if too_deep else str(error)
             packed.append(_NOTHING)
-    return _batch(packed, errors)
+    return _flattened(packed, errors)
 
 
-def _batch(packed: list[bytes], errors: dict[int, str]) -> Batch:
+def _flattened(packed: list[bytes], errors: dict[int, str]) -> Batch:
+    """Flatten packed records, and add those that are bad to `errors`."""
     bounds = np.cumsum([0, *map(len, packed)])
     data = np.frombuffer(b"".join(packed), np.uint8)
     faults = np.empty(len(packed), np.uint8)
     frames = np.empty(limits.NESTING, flatten.FRAME)
-    room, faulty = min(len(data) // 8, 64 * len(packed)) + 256, flatten.NO_ROOM
+    room = min(len(data) // _PACKED_BYTES_PER_CELL, _CELLS_PER_RECORD * len(packed)) + _SPARE_CELLS
+    faulty = flatten.NO_ROOM
     while faulty == flatten.NO_ROOM:
-        text = np.empty(len(data) + 16 * room, np.uint8)
+        text = np.empty(len(data) + _TEXT_BYTES_PER_CELL * room, np.uint8)
         text[: len(data)] = data
         out = Cells(np.empty_like(bounds), np.empty(room, CELL), text)
         faulty = flatten.flatten(out, bounds, frames, faults)

@@ -1,4 +1,4 @@
-"""Nested objects to cells.
+"""Flattening turns nested objects into cells with dotted names.
 
 msgspec validates the records and repacks them as MessagePack, which a kernel can walk without
 touching a Python object.
@@ -26,10 +26,15 @@ from streamclf.records.batch import Cells
 from streamclf.records.numbers.digits import EXACT, ROOM, write_whole
 
 FRAME = struct_dtype(
-    left=np.int64, index=np.int64, name=np.int64, name_end=np.int64, is_list=np.bool_
+    left=np.int64,  # how many of its items have yet to be read
+    index=np.int64,  # how many have been
+    name=np.int64,  # its dotted name is text[name:name_end]
+    name_end=np.int64,
+    is_list=np.bool_,
 )
-"""An object or list that the walk is inside."""
+"""A frame is an object or a list that the walk is inside."""
 
+# These are the faults that a record can have. Zero is none.
 NOT_AN_OBJECT, TOO_DEEP, TOO_WIDE, LONG_NAME, NOT_PLAIN = range(1, 6)
 REASONS = {
     NOT_AN_OBJECT: "not a JSON object with at least one field",
@@ -39,14 +44,20 @@ REASONS = {
     NOT_PLAIN: "holds something other than strings, numbers, lists and objects",
 }
 NO_ROOM = -1
+"""The caller must try again with larger arrays."""
 
+# These are the types of item in MessagePack.
 _NULL, _BOOLEAN, _WHOLE, _NEGATIVE, _FLOAT, _STRING, _LIST, _MAP, _EXTENSION = range(9)
 _DOT, _OPEN, _CLOSE = b".[]"
-_WORDS = np.frombuffer(b"falsetrue", np.uint8)
+_BOOLEANS = np.frombuffer(b"falsetrue", np.uint8)
 
 
 def _tags() -> Ints:
-    """For each first byte: the type, the size of the number after it, or else that number."""
+    """Tabulate the first byte of a MessagePack item.
+
+    Its row has the item's type, and then how many bytes hold its value or length. If none do, the
+    last column has that number.
+    """
     tags = np.zeros((256, 3), np.int64)
     for first, count, kind in [(0, 128, _WHOLE), (128, 16, _MAP), (144, 16, _LIST),
                                (160, 32, _STRING), (0xC2, 2, _BOOLEAN)]:  # fmt: skip
@@ -65,8 +76,8 @@ _TAGS = _tags()
 
 
 @inline
-def _next(text: Bytes, at: int) -> tuple[int, int, int]:
-    """The type of the item at `at`, its value or length, and where its content starts."""
+def _read_item(text: Bytes, at: int) -> tuple[int, int, int]:
+    """Give the type of the item at `at`, its value or length, and where its content starts."""
     tag = text[at]
     kind, size, value = _TAGS[tag, 0], _TAGS[tag, 1], _TAGS[tag, 2]
     if size:
@@ -77,7 +88,7 @@ def _next(text: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @routine
-def _dotted(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: int) -> int:
+def _write_name(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: int) -> int:
     """Write `parent.key`, `parent.3` or, for the strings of a list, `parent[]`."""
     free = extend(text, free, text, frame.name, frame.name_end)
     if frame.is_list and kind == _STRING:
@@ -90,15 +101,15 @@ def _dotted(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: i
 
 
 @inline
-def _fill(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: int) -> int:
-    """Give a cell its value; returns the new end of the used text."""
+def _set_value(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: int) -> int:
+    """Give a cell its value, and return the new end of the used text."""
     cell.number, cell.begin, cell.end = math.nan, free, free
     if kind == _FLOAT:
         cell.number = np.int64(value).view(np.float64)
     elif kind == _STRING:
         cell.begin, cell.end = at, at + value
     elif kind == _BOOLEAN:
-        cell.end = free = extend(text, free, _WORDS, 5 * value, 5 + 4 * value)
+        cell.end = free = extend(text, free, _BOOLEANS, 5 * value, 5 + 4 * value)
     elif -EXACT <= value <= EXACT and (value < 0) == (kind == _NEGATIVE):
         cell.number = value
     else:
@@ -108,10 +119,12 @@ def _fill(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: int) 
 
 
 @inline
-def _walk(out: Cells, frames: StructArray, at: int, count: int, free: int) -> tuple[int, int, int]:
-    """Flatten the record at `at`; returns its fault, the count of cells and the end of the text."""
+def _flatten_record(
+    out: Cells, frames: StructArray, at: int, count: int, free: int
+) -> tuple[int, int, int]:
+    """Flatten the record at `at`. Return its fault, the count of cells and the end of the text."""
     text, first = out.text, count
-    kind, size, at = _next(text, at)
+    kind, size, at = _read_item(text, at)
     if kind != _MAP or size == 0:
         return NOT_AN_OBJECT, count, free
     frames[0].left, frames[0].is_list, depth = size, False, 0
@@ -122,15 +135,15 @@ def _walk(out: Cells, frames: StructArray, at: int, count: int, free: int) -> tu
             continue
         name = name_end = at
         if not frame.is_list:
-            kind, size, name = _next(text, at)
+            kind, size, name = _read_item(text, at)
             if kind != _STRING:
                 return NOT_PLAIN, count, free
             at = name_end = name + size
-        kind, value, at = _next(text, at)
+        kind, value, at = _read_item(text, at)
         if count == len(out.cells) or free + 2 * (limits.NAME_BYTES + ROOM) > len(text):
             return NO_ROOM, count, free
         if depth and kind != _NULL and name_end - name <= limits.NAME_BYTES:
-            name, name_end = free, _dotted(text, free, frame, name, name_end, kind)
+            name, name_end = free, _write_name(text, free, frame, name, name_end, kind)
             free = name_end
         if name_end - name > limits.NAME_BYTES:
             return LONG_NAME, count, free
@@ -150,7 +163,7 @@ def _walk(out: Cells, frames: StructArray, at: int, count: int, free: int) -> tu
                 return TOO_WIDE, count, free
             cell = out.cells[count]
             cell.key, cell.name, cell.name_end = digest(SEED, text, name, name_end), name, name_end
-            free = _fill(cell, text, free, kind, value, at)
+            free = _set_value(cell, text, free, kind, value, at)
             at += value if kind == _STRING else 0
             count += 1
     return 0, count, free
@@ -160,12 +173,12 @@ def _walk(out: Cells, frames: StructArray, at: int, count: int, free: int) -> tu
 def flatten(out: Cells, bounds: Ints, frames: StructArray, faults: Bytes) -> int:
     """Fill `out` and `faults`; record `r` is packed in `out.text[bounds[r]:bounds[r + 1]]`.
 
-    Names and spellings go after the last record. Returns the number of faults, or `NO_ROOM`.
+    Dotted names and digits go after the last record. Return the number of faults, or `NO_ROOM`.
     """
     count, free, faulty = 0, bounds[-1], 0
     out.starts[0] = 0
     for row in range(len(bounds) - 1):
-        fault, new_count, new_free = _walk(out, frames, bounds[row], count, free)
+        fault, new_count, new_free = _flatten_record(out, frames, bounds[row], count, free)
         if fault == NO_ROOM:
             return NO_ROOM
         if fault:

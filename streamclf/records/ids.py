@@ -1,7 +1,7 @@
 """The one rule for reading an event's id.
 
-The id is the last value of its field: a string without the white space around it, or a number in
-its shortest spelling, so that 7, 7.0 and " 7" are one id. A null or a blank string is no id.
+The id is the last value of its field: a string without the white space around it, or a number with
+the fewest decimals, so that 7, 7.0 and " 7" are one id. A null or a blank string is no id.
 """
 
 import math

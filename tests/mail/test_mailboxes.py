@@ -5,11 +5,11 @@ import pytest
 from streamclf.errors import UserError
 from streamclf.mail.headers import as_sent, identity
 from streamclf.mail.mailboxes import is_mail, read_mail
-from tests.models.text.support import letter
+from tests.mail.support import message_with
 
 
 def dated(day):
-    return letter(f"day {day}\nFrom now on", extra=f"Date: {day} Jan 2024 10:00 +0000\n")
+    return message_with(f"day {day}\nFrom now on", extra=f"Date: {day} Jan 2024 10:00 +0000\n")
 
 
 def days(events):
@@ -51,9 +51,9 @@ def test_a_content_id_is_the_same_in_every_kind_of_mailbox(sources):
 
 def test_a_bad_date_falls_back_on_the_time_of_arrival(tmp_path):
     received = "Date: 1 Jan 99999999999 10:00\nReceived: by x;\n 1 Jan 2024 09:00 +0000\n"
-    (tmp_path / "a").write_bytes(letter("day 9"))
+    (tmp_path / "a").write_bytes(message_with("day 9"))
     (tmp_path / "b").write_bytes(dated(2))
-    (tmp_path / "c").write_bytes(letter("day 1", extra=received))
+    (tmp_path / "c").write_bytes(message_with("day 1", extra=received))
     assert days(read_mail([("ham", tmp_path)], "date")) == [1, 2, 9]
 
 

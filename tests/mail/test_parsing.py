@@ -3,8 +3,9 @@ from email.message import EmailMessage
 
 import pytest
 
-from streamclf.mail.headers import as_json, as_sent, from_json, stamped
-from tests.models.text.support import letter, tokens_of, words_of
+from streamclf.mail.headers import as_json, as_sent, from_json_string, stamped
+from tests.features.text.support import tokens_of, words_of
+from tests.mail.support import message_with
 
 
 def words(message):
@@ -52,13 +53,13 @@ def test_html_gives_visible_text_and_link_targets():
      "X-Mozilla-Status: 0001", "X-Folder: Junk"],
 )  # fmt: skip
 def test_verdicts_and_status_headers_are_not_evidence(header):
-    assert as_sent(letter("text", extra=header + "\n")) == letter("text")
-    marked = header.encode() + b"\n" + letter("text")
-    assert tokens_of(marked, mail=True) == tokens_of(letter("text"), mail=True)
+    assert as_sent(message_with("text", extra=header + "\n")) == message_with("text")
+    marked = header.encode() + b"\n" + message_with("text")
+    assert tokens_of(marked, mail=True) == tokens_of(message_with("text"), mail=True)
 
 
 def test_a_stored_copy_is_the_same_mail():
-    sent = letter("a\nFrom here\nStatus: in the body")
+    sent = message_with("a\nFrom here\nStatus: in the body")
     stored = b"From a@example.org Mon Jan  1\n" + sent.replace(b"\nFrom h", b"\n>From h") + b"\n"
     assert as_sent(stored) == as_sent(sent.replace(b"\n", b"\r\n")) == sent
 
@@ -102,9 +103,9 @@ def test_damaged_mail_never_raises(rng):
         assert tokens_of(bytes(damaged), mail=True)
 
 
-@pytest.mark.parametrize("message", [letter("é"), b"Subject: caf\xe9\n\n\0\xff"])
+@pytest.mark.parametrize("message", [message_with("é"), b"Subject: caf\xe9\n\n\0\xff"])
 def test_any_mail_survives_json(message):
-    assert from_json(as_json(message).encode()) == message
+    assert from_json_string(as_json(message).encode()) == message
     assert tokens_of(as_json(message), mail=True) == tokens_of(message, mail=True)
 
 

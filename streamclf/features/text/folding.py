@@ -1,6 +1,6 @@
-"""UTF-8 to folded characters: one spelling for every way of writing the same thing.
+"""Folding gives one form to every way of writing the same text: Unicode's NFKD, without case.
 
-A folded character is a code point with its kind in the top byte. The table behind them is filled
+A folded character is a code point with its class in the top byte. The table behind them is filled
 a block at a time, as scripts turn up, since all of Unicode would take seconds.
 """
 
@@ -15,26 +15,34 @@ from streamclf.jit import Bytes, inline, routine
 Chars = NDArray[np.uint32]
 
 GAP, SYMBOL, CURRENCY, GLYPH, LETTER, DIGIT, MARK = range(7)
-"""Kinds. A glyph is a letter of a script whose words are not set apart by spaces."""
+"""These are the classes of character. Those from `LETTER` on make up words.
 
-GROWTH = 2
-"""The most folded characters that a byte can become."""
+A glyph is a letter of a script whose words are not set apart by spaces.
+"""
 
-_WIDTH = 4
+MAX_GROWTH = 2
+"""A byte can become so many folded characters at most."""
+
+_MAX_PARTS = 4
+"""A character that would fold into more than this is a word or a phrase, and is left whole."""
 _BLOCK = 256
-_CODES = 0x110000
+"""So many code points are loaded together."""
+_CODE_POINTS = 0x110000
+# Characters are recognised by these parts of their Unicode names.
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "HANGUL", "YI ", "THAI",
              "LAO ", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE", "BALINESE")  # fmt: skip
 _INVISIBLE = ("VARIATION SELECTOR", "GRAPHEME JOINER", "FILLER", "VOWEL INHERENT", "TATWEEL")
 
 
-class Alphabet(NamedTuple):
-    folds: Chars  # [code point, up to _WIDTH folded characters, then zeros]
+class FoldingTable(NamedTuple):
+    """This holds the folded form of each code point whose block has been loaded."""
+
+    folds: Chars  # [code point, up to _MAX_PARTS folded characters, then zeros]
     loaded: NDArray[np.bool_]  # by block
     wanted: NDArray[np.bool_]  # blocks that `fold` has met
 
 
-def _kind(char: str) -> int:
+def _class_of(char: str) -> int:
     category, name = unicodedata.category(char), unicodedata.name(char, "")
     # Decomposed, a Hangul syllable is a first consonant and the parts that hang on it.
     if category[0] == "M" or name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG")):
@@ -55,46 +63,47 @@ def _folded(char: str) -> list[int]:
     if char.isdecimal():
         char = str(int(char))
     parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", char).casefold())
-    if len(parts) > _WIDTH:  # A whole word or phrase in one sign.
+    if len(parts) > _MAX_PARTS:
         parts = char
-    return [_kind(part) << 24 | (ord(part) or ord(" ")) for part in parts]
+    return [_class_of(part) << 24 | (ord(part) or ord(" ")) for part in parts]
 
 
-def load_wanted(alphabet: Alphabet) -> None:
+def load_wanted(table: FoldingTable) -> None:
     """Fill in the blocks that `fold` has asked for."""
-    for block in np.flatnonzero(alphabet.wanted & ~alphabet.loaded).tolist():
+    for block in np.flatnonzero(table.wanted & ~table.loaded).tolist():
         for point in range(block * _BLOCK, (block + 1) * _BLOCK):
             parts = _folded(chr(point))
-            alphabet.folds[point, : len(parts)] = parts
-        alphabet.loaded[block] = True
+            table.folds[point, : len(parts)] = parts
+        table.loaded[block] = True
 
 
-ALPHABET = Alphabet(
-    np.zeros((_CODES, _WIDTH), np.uint32),
-    np.zeros(_CODES // _BLOCK, np.bool_),
-    np.arange(_CODES // _BLOCK) == 0,
+FOLDING = FoldingTable(
+    np.zeros((_CODE_POINTS, _MAX_PARTS), np.uint32),
+    np.zeros(_CODE_POINTS // _BLOCK, np.bool_),
+    np.arange(_CODE_POINTS // _BLOCK) == 0,
 )
-load_wanted(ALPHABET)
+load_wanted(FOLDING)
 
 
 def readable(chars: Chars) -> str:
+    """Give folded characters as a string, with their accents composed."""
     text = "".join(chr(char & 0xFFFFFF) for char in chars.tolist())
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 @inline
-def kind(char: int) -> int:
+def char_class(char: int) -> int:
     return char >> 24
 
 
 @inline
-def code(char: int) -> int:
+def code_point(char: int) -> int:
     return char & 0xFFFFFF
 
 
 @inline
 def _decode(text: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A code point and its length. A byte that is not UTF-8 stands for itself."""
+    """Give a code point and its length. A byte that is not UTF-8 stands for itself."""
     lead = int(text[at])
     length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     if lead < 0xC2 or lead > 0xF4 or at + length > end:
@@ -104,13 +113,16 @@ def _decode(text: Bytes, at: int, end: int) -> tuple[int, int]:
         if text[at + offset] & 0xC0 != 0x80:
             return lead, 1
         point = point << 6 | text[at + offset] & 0x3F
-    return (point, length) if point < _CODES else (lead, 1)
+    return (point, length) if point < _CODE_POINTS else (lead, 1)
 
 
 @routine
-def fold(alphabet: Alphabet, text: Bytes, begin: int, end: int, chars: Chars) -> int:
-    """Write `text[begin:end]` to `chars`, then a gap; returns the count, or -1 for a new script."""
-    folds = alphabet.folds
+def fold(table: FoldingTable, text: Bytes, begin: int, end: int, chars: Chars) -> int:
+    """Fold `text[begin:end]` into `chars`, followed by a gap.
+
+    Return the count of characters, or -1 if the text needs a block that has not been loaded.
+    """
+    folds = table.folds
     count, at, complete = 0, begin, True
     while at < end:
         byte = text[np.uint64(at)]  # Unsigned, to spare the test for a negative index.
@@ -121,10 +133,10 @@ def fold(alphabet: Alphabet, text: Bytes, begin: int, end: int, chars: Chars) ->
             continue
         point, length = _decode(text, at, end)
         at += length
-        if not alphabet.loaded[point // _BLOCK]:
-            alphabet.wanted[point // _BLOCK] = True
+        if not table.loaded[point // _BLOCK]:
+            table.wanted[point // _BLOCK] = True
             complete = False
-        for part in range(_WIDTH):
+        for part in range(_MAX_PARTS):
             if folds[point, part] == 0:
                 break
             chars[count] = folds[point, part]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from streamclf import limits
-from streamclf.features.text import tokenise
-from tests.models.text.support import spans_of, tokens_of, words_of
+from streamclf.features.text.tokeniser import tokenise
+from tests.features.text.support import spans_of, tokens_of, words_of
 
 
 def test_plain_words_match_a_regular_expression(rng):

@@ -1,0 +1,8 @@
+"""The kinds whose values the encoder's kernel reads as they are."""
+
+from streamclf.features import roles
+from streamclf.features.kinds import FieldKind
+
+NUMERIC = FieldKind(roles.NUMERIC)
+CATEGORICAL = FieldKind(roles.CATEGORICAL)
+TEXT = FieldKind(roles.TEXT)

@@ -1,0 +1,7 @@
+"""A raw message is a text whose headers count apart from its body."""
+
+from streamclf.features import roles
+from streamclf.features.kinds import FieldKind
+from streamclf.mail.parsing import read_all
+
+MAIL = FieldKind(roles.TEXT, split=read_all)

@@ -1,0 +1,99 @@
+"""The tokeniser turns spans of text into hashed tokens, and tokens back into words."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf import limits
+from streamclf.features.text import scanner
+from streamclf.features.text.folding import FOLDING, MAX_GROWTH, Chars, load_wanted, readable
+from streamclf.features.text.scanner import TOKEN_SOURCE, TokenBuffers
+from streamclf.jit import Bytes, Ints, StructArray
+
+TEXT_BYTES = 4 << 20
+"""The rest of a longer text is not read."""
+
+Splitter = Callable[[Sequence[bytes]], Sequence[tuple[bytes, bytes]]]
+"""This splits each text into lines of "name:value" and a body."""
+
+_SPARE_TOKENS = 8
+"""All the tokens of a word are written before the limit is looked at."""
+_DIGITS_SHOWN = {scanner.SHAPE: 0, scanner.PRICE: 1, scanner.PREFIX: 2}
+"""A token of these forms stands for so many characters of a number, and the length of the rest."""
+_LONGEST_NAME = 80
+"""An explanation shows no more characters of a word than this."""
+
+
+def tokenise(
+    text: Bytes, spans: StructArray, rows: int, rich: bool
+) -> tuple[Ints, NDArray[np.uint32]]:
+    """Give `starts` and `tokens`, of which row `r` has `tokens[starts[r]:starts[r + 1]]`.
+
+    The spans come by rising row. Unless `rich`, the tokens are plain words.
+    """
+    found = _scan(text, spans.copy(), rows, rich, with_sources=False)
+    return found.starts, found.tokens[: found.starts[-1]]
+
+
+def token_names(text: Bytes, spans: StructArray, rich: bool) -> dict[int, str]:
+    """Give what each token of the spans stands for."""
+    spans, names = spans.copy(), {}
+    spans["row"] = 0
+    for index, span in enumerate(spans):
+        found = _scan(text, spans[index : index + 1], 1, rich, with_sources=True)
+        tokens, firsts = np.unique(found.tokens[: found.starts[1]], return_index=True)
+        for token, source in zip(tokens.tolist(), found.sources[firsts].tolist(), strict=True):
+            names[token] = _name(found.chars, span.headers, *source)
+    return names
+
+
+def split_spans(
+    text: Bytes, spans: StructArray, splitters: Mapping[int, Splitter]
+) -> tuple[Bytes, StructArray]:
+    """Give a new text, in which each span has become two: its headers and its body.
+
+    `splitters` go by the spans' `kind`. A span of any other kind is all body.
+    """
+    bounds = zip(spans["begin"].tolist(), spans["end"].tolist(), strict=True)
+    pairs = [(b"", text[begin:end].tobytes()) for begin, end in bounds]
+    for kind, split in splitters.items():
+        chosen = np.flatnonzero(spans["kind"] == kind).tolist()
+        for index, pair in zip(chosen, split([pairs[at][1] for at in chosen]), strict=True):
+            pairs[index] = pair
+    parts = [part for pair in pairs for part in pair]
+    lengths = np.fromiter(map(len, parts), np.int64, len(parts))
+    halves = np.repeat(spans, 2)
+    halves["end"] = lengths.cumsum()
+    halves["begin"] = halves["end"] - lengths
+    halves["headers"][::2] = True
+    return np.frombuffer(bytearray().join(parts), np.uint8), halves
+
+
+def _name(chars: Chars, in_header: bool, form: int, begin: int, end: int, line: int) -> str:
+    word = readable(chars[begin:end][:_LONGEST_NAME])
+    if form in _DIGITS_SHOWN:
+        word = word[: _DIGITS_SHOWN[form]].ljust(len(word), "#")
+    if in_header:
+        header = readable(chars[line:begin][:_LONGEST_NAME]).partition(":")[0]
+        return f"{header}: {word}"
+    return word
+
+
+def _scan(
+    text: Bytes, spans: StructArray, rows: int, rich: bool, with_sources: bool
+) -> TokenBuffers:
+    """Run the scanner, after cutting `spans` to `TEXT_BYTES` in place."""
+    lengths = np.minimum(spans["end"] - spans["begin"], TEXT_BYTES)
+    spans["end"] = spans["begin"] + lengths
+    # A folded character gives at most two tokens.
+    room = min(2 * MAX_GROWTH * int(lengths.sum()), rows * limits.TOKENS) + _SPARE_TOKENS
+    found = TokenBuffers(
+        starts=np.empty(rows + 1, np.int64),
+        tokens=np.empty(room, np.uint32),
+        chars=np.empty(MAX_GROWTH * int(lengths.max(initial=0)) + 1, np.uint32),
+        sources=np.empty(room if with_sources else 0, TOKEN_SOURCE),
+    )
+    while not scanner.scan(FOLDING, text, spans, rich, found):
+        load_wanted(FOLDING)
+    return found
