@@ -175,9 +175,8 @@ def _score_token(
         else:
             factor = 1.0 + count / alpha
         if words.style == BERNOULLI:
-            factor *= (class_stats[label].texts + alpha) / (
-                max(class_stats[label].texts - count, 0.0) + alpha
-            )
+            texts = class_stats[label].texts
+            factor *= (texts + alpha) / (max(texts - count, 0.0) + alpha)
         multiply(scores, label, factor)
         at = entries[at].next
 
