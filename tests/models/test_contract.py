@@ -16,7 +16,7 @@ VARIANTS = [
     ("nb", {"text": "bernoulli"}),
     ("nb", {"text": "complement", "alpha": 0}),
     ("nb", {"fading": 0.5}),
-    ("knn", {"window": 700, "scale": "minmax"}),
+    ("knn", {"window": 70, "scale": "minmax"}),
     ("knn", {"window": 1500, "metric": "cosine", "vote": "inverse"}),
 ]
 

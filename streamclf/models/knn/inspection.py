@@ -8,16 +8,18 @@ import numpy as np
 
 from streamclf.jit import Floats
 from streamclf.models.base import NameLookup
-from streamclf.models.knn.window import FORGOTTEN, NUMERIC, SlidingWindow
+from streamclf.models.knn.window import FORGOTTEN, NUMERIC, SlidingWindow, oldest_first
 
 _MAX_CATEGORIES = 100  # A description lists so many of a field's categories.
 
 
 def describe(window: SlidingWindow, names: NameLookup) -> dict[str, Any]:
     """Describe each field: its scale, which is from all examples, and each class in the window."""
-    labels = window.labels[: min(window.learned[0], window.size)]
+    # Sums in the order of age round alike wherever the ring begins.
+    by_age = oldest_first(int(window.learned[0]), window.size)
+    labels = window.labels[by_age]
     slots = {
-        names.classes[label]: np.flatnonzero(labels == label)
+        names.classes[label]: by_age[labels == label]
         for label in np.unique(labels[labels != FORGOTTEN]).tolist()
     }
     means, variances = window.moments["mean"].ravel(), window.moments["variance"].ravel()

@@ -14,6 +14,7 @@ from streamclf.models.knn.window import (
     SCALE_MOMENTS,
     UNUSED,
     derive_scales,
+    oldest_first,
 )
 from streamclf.models.moments import pack_into, packs_for, unpack, unpacked_dtype
 from streamclf.persist.state import State
@@ -52,16 +53,16 @@ class WindowContents(NamedTuple):
     def arrays(self) -> dict[str, StructArray]:
         """Give the arrays to save: the examples oldest first, and the columns that are in use."""
         held = len(self.labels)
-        oldest_first = np.arange(self.learned - held, self.learned) % max(held, 1)
+        by_age = oldest_first(self.learned, held)
         columns = _columns_in_use(self.kinds)
         return {
             "numeric": self.kinds[:columns] == NUMERIC,
             "categorical": self.kinds[:columns] == CATEGORICAL,
             "moments": unpack(self.moments, _SAVED_MOMENTS, columns),
-            "labels": self.labels[oldest_first],
-            "keys": self.keys[oldest_first],
-            "values": self.values[oldest_first, :columns],
-            "text_sizes": self.text_sizes[oldest_first],
+            "labels": self.labels[by_age],
+            "keys": self.keys[by_age],
+            "values": self.values[by_age, :columns],
+            "text_sizes": self.text_sizes[by_age],
             "tokens": tokens_of(self.postings, self.learned - held),
         }
 

@@ -131,6 +131,11 @@ def relabel(window: SlidingWindow, step: Struct) -> None:
             return
 
 
+def oldest_first(learned: int, size: int) -> Ints:
+    """List the slots in use of a window of this `size`, from the oldest example's on."""
+    return np.arange(max(learned - size, 0), learned) % max(size, 1)
+
+
 def in_blocks(rows: NDArray[Any]) -> Float32s:
     """Turn [row, column] into [block, column, row in the block]."""
     blocks = empty_blocks(len(rows) // BLOCK, rows.shape[1])
