@@ -18,7 +18,7 @@ from streamclf.config import Config
 from streamclf.config.models import MODELS
 from streamclf.features.text import SPAN, tokenise
 from streamclf.jit import hashing, simd
-from streamclf.models.ensemble.memory import SLOTS
+from streamclf.models.ensemble.members.neighbors.example_memory import SLOTS
 from streamclf.models.knn.indexes import QUANTISE_FROM
 from streamclf.models.knn.window import empty_blocks
 

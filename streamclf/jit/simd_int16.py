@@ -1,6 +1,7 @@
-"""The search's arithmetic on lanes of small whole numbers.
+"""SIMD intrinsics on 16-bit whole numbers, for the ensemble's neighbour search.
 
-Written as loops, these are widened to 64 bits, and run at a tenth of the speed.
+Written as loops, these are widened to 64 bits, and run at a tenth of the speed. Their operands are
+the vectors of `jit.simd`.
 """
 
 from collections.abc import Callable
@@ -10,64 +11,68 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 PLACE_BITS = 12
-NORMAL = 1 << 28
-"""Added to every key, so that its bits are an ordinary float32, of the same order."""
+"""How many low bits of a sort key say which example it stands for."""
+
+KEY_OFFSET = 1 << 28
+"""Added to every sort key, so that its bits are an ordinary float32, of the same order."""
 
 
-def _primitive(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """`emit` builds the code for three lanes operands; the result is like the first."""
+def _ternary(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an intrinsic of three vectors, whose result has the type of the first."""
 
     def define(_: Any, first: Any, second: Any, third: Any) -> Any:
-        return first(first, second, third), lambda _, to, __, values: emit(to, *values)
+        return first(first, second, third), lambda _, builder, __, values: emit(builder, *values)
 
     define.__name__ = emit.__name__
     compiled: Callable[..., Any] = intrinsic(define)
     return compiled
 
 
-def _all(like: Any, value: int) -> Any:
+def _splat(like: Any, value: int) -> Any:
     return like.type([value] * like.type.count)
 
 
-def _widened(to: Any, lanes: Any) -> Any:
-    return to.zext(lanes, ir.VectorType(ir.IntType(32), lanes.type.count))
+def _widened(builder: Any, vector: Any) -> Any:
+    return builder.zext(vector, ir.VectorType(ir.IntType(32), vector.type.count))
 
 
-def _lesser(to: Any, left: Any, right: Any) -> Any:
-    return to.select(to.icmp_unsigned("<", left, right), left, right)
+def _lesser(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
 
-@_primitive
-def number_gap(to: Any, stored: Any, code: Any, cap: Any) -> Any:
-    """`min(abs(stored - code), cap)`, where the difference wraps round at 16 bits."""
-    gap = to.sub(stored, code)
-    size = to.select(to.icmp_signed("<", gap, _all(gap, 0)), to.sub(_all(gap, 0), gap), gap)
-    return _lesser(to, size, cap)
+@_ternary
+def number_gap(builder: Any, stored: Any, code: Any, cap: Any) -> Any:
+    """Compute `min(abs(stored - code), cap)`, where the difference wraps round at 16 bits."""
+    gap, zero = builder.sub(stored, code), _splat(stored, 0)
+    size = builder.select(builder.icmp_signed("<", gap, zero), builder.sub(zero, gap), gap)
+    return _lesser(builder, size, cap)
 
 
-@_primitive
-def category_gap(to: Any, stored: Any, code: Any, cap: Any) -> Any:
-    """`0 if stored == code else cap`."""
-    return to.select(to.icmp_signed("==", stored, code), _all(cap, 0), cap)
+@_ternary
+def category_gap(builder: Any, stored: Any, code: Any, cap: Any) -> Any:
+    """Compute `0 if stored == code else cap`."""
+    return builder.select(builder.icmp_signed("==", stored, code), _splat(cap, 0), cap)
 
 
-@_primitive
-def add_scaled(to: Any, total: Any, gap: Any, gain: Any) -> Any:
-    """`total + gap * gain // 65536`, all unsigned."""
-    product = to.mul(_widened(to, gap), _widened(to, gain))
-    return to.add(total, to.trunc(to.lshr(product, _all(product, 16)), total.type))
+@_ternary
+def add_scaled(builder: Any, total: Any, gap: Any, gain: Any) -> Any:
+    """Compute `total + gap * gain // 65536`, all unsigned."""
+    product = builder.mul(_widened(builder, gap), _widened(builder, gain))
+    return builder.add(total, builder.trunc(builder.lshr(product, _splat(product, 16)), total.type))
 
 
-@_primitive
-def keyed(to: Any, places: Any, distances: Any, ageing: Any) -> Any:
-    """`distances + places * ageing // 256` in the high bits, and `places` in the low."""
-    aged = to.add(_widened(to, distances), to.lshr(to.mul(places, ageing), _all(places, 8)))
-    return to.add(to.shl(aged, _all(aged, PLACE_BITS)), to.add(places, _all(places, NORMAL)))
+@_ternary
+def sort_keys(builder: Any, places: Any, distances: Any, ageing: Any) -> Any:
+    """Put `distances + places * ageing // 256` in the high bits, and `places` in the low."""
+    penalty = builder.lshr(builder.mul(places, ageing), _splat(places, 8))
+    aged = builder.add(_widened(builder, distances), penalty)
+    low = builder.add(places, _splat(places, KEY_OFFSET))
+    return builder.add(builder.shl(aged, _splat(aged, PLACE_BITS)), low)
 
 
-def _least(_: Any, left: Any, right: Any) -> Any:
-    return left(left, right), lambda _, to, __, values: _lesser(to, *values)
+def _unsigned_minimum(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, values: _lesser(builder, *values)
 
 
-least: Callable[..., Any] = intrinsic(_least)
-"""Lane by lane, unsigned."""
+unsigned_minimum: Callable[..., Any] = intrinsic(_unsigned_minimum)
+"""Gives the lesser of each pair of elements, both read as unsigned."""

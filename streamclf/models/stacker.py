@@ -1,86 +1,149 @@
-"""Blends members: a softmax over their evidence, one weight a member, learned by AdaGrad.
+"""Online stacking: a softmax of the members' weighted logits, with weights learned by AdaGrad.
 
-Evidence is a log-probability up to a constant, and lives in an event's memo as `[class, member]`,
-so a late label teaches the stacker from what the members said at the time. A *lane* is one set of
-weights, for one kind of event.
+A member's logit is a log-probability up to a constant. An event's logits are kept until its label
+comes, so a late label teaches the stacker from what the members said at the time. A *regime* is
+one set of weights, for one kind of event.
+
+See Wolpert (1992), "Stacked generalization", and Duchi, Hazan and Singer (2011), "Adaptive
+subgradient methods for online learning and stochastic optimization".
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from streamclf.jit import Floats, inline, routine
+from streamclf.persist.state import State, by_name
 
-Evidence = NDArray[np.int16]
+Logits = NDArray[np.int16]
+"""One event's logits, as [class, column]. A column of zeros has no opinion."""
 
-UNIT = 1024.0
-"""Evidence is kept in steps of 1 / UNIT nats, so it spans 32 nats either way."""
+MemberReport = dict[str, dict[str, float | None]]
+"""Each member's recent `accuracy` and its `weight`, by name."""
 
-_LEAST_SCORE = -80.0  # A known class never gets a probability of exactly zero.
-_ACCURACY_FADE = 1e-3
+LOGIT_UNIT = 1024.0
+"""Logits are kept in steps of 1 / LOGIT_UNIT nats, so they span 32 nats either way."""
 
-
-class Stacker(NamedTuple):
-    weight: Floats  # [lane, member]
-    rate: Floats  # [lane, member]; zero holds a weight still
-    energy: Floats  # [lane, member]: the fading sum of squared gradients
-    right: Floats  # [member]: the fading count of labels that it would have picked alone
-    judged: Floats  # [member]: the same of labels on which it had an opinion
-    work: Floats  # [member]: scratch, zero between calls
-    first: int  # the memo column of the first member
-    keep: float  # the share of the energy that outlives a label
-    damping: float  # added to the energy, to soften the first steps
+_LEAST_SCORE = -80.0  # In nats. A known class never gets a probability of exactly zero.
+_ACCURACY_FADING = 1e-3  # A member's reported accuracy covers about a thousand labels.
 
 
-def new_stacker(
-    weights: ArrayLike, rate: ArrayLike, first: int = 0, keep: float = 0.999, damping: float = 1e-3
-) -> Stacker:
-    """`weights` are the initial ones, by member or by lane and member."""
-    weight = np.array(weights, np.float64, ndmin=2)
-    rates = np.zeros_like(weight) + np.asarray(rate)
-    right, judged, work = (np.zeros(weight.shape[1]) for _ in range(3))
-    return Stacker(weight, rates, np.zeros_like(weight), right, judged, work, first, keep, damping)
+class StackerWeight(NamedTuple):
+    """Where a member's weight starts in one regime, and how fast it moves."""
+
+    initial: float
+    learning_rate: float
 
 
-def standings(
-    stacker: Stacker, names: Sequence[str], lane: int = 0
-) -> dict[str, dict[str, float | None]]:
-    """Each member's recent accuracy and its weight, for a metrics record."""
-    columns = zip(names, stacker.right, stacker.judged, stacker.weight[lane], strict=True)
-    return {
-        name: {"accuracy": float(right / judged) if judged else None, "weight": float(weight)}
-        for name, right, judged, weight in columns
-    }
+class StackerArrays(NamedTuple):
+    """What kernels see of a `Stacker`."""
+
+    columns: NDArray[np.uint32]  # [member]: where its logit is
+    weights: Floats  # [regime, member]
+    learning_rates: Floats  # [regime, member]; zero holds a weight still
+    squared_gradients: Floats  # [regime, member]: AdaGrad's accumulator
+    correct: Floats  # [member]: the fading count of labels that it would have picked alone
+    scored: Floats  # [member]: the fading count of labels on which it had an opinion
+    gradient: Floats  # [member]: scratch, zero between calls
+    decay: float  # the share of the accumulator that outlives a label
+    damping: float  # added to the accumulator, to soften the first steps
+
+
+class Stacker:
+    """Holds the weights of named members in named regimes.
+
+    `columns` gives each member's column of the logits, in the order in which they are summed. A
+    member that a regime leaves out has no say in it.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, int],
+        regimes: Mapping[str, Mapping[str, StackerWeight]],
+        decay: float,
+        damping: float,
+    ) -> None:
+        self._members, self._regimes = list(columns), [str(regime) for regime in regimes]
+        table = np.array(
+            [[weights.get(name, (0.0, 0.0)) for name in columns] for weights in regimes.values()],
+            np.float64,
+        )
+        self.arrays = StackerArrays(
+            columns=np.array(list(columns.values()), np.uint32),
+            weights=table[..., 0].copy(),
+            learning_rates=table[..., 1].copy(),
+            squared_gradients=np.zeros(table.shape[:2]),
+            correct=np.zeros(len(columns)),
+            scored=np.zeros(len(columns)),
+            gradient=np.zeros(len(columns)),
+            decay=decay,
+            damping=damping,
+        )
+
+    def report(self) -> MemberReport:
+        """Give each member's recent accuracy, and its weight in the first regime."""
+        arrays = self.arrays
+        rows = zip(self._members, arrays.correct, arrays.scored, arrays.weights[0], strict=True)
+        return {
+            name: {"accuracy": float(correct / scored) if scored else None, "weight": float(weight)}
+            for name, correct, scored, weight in rows
+        }
+
+    def state(self) -> State:
+        names = "weights", "squared_gradients", "correct", "scored"
+        return State(
+            parameters={
+                "members": list(self._members),
+                "regimes": list(self._regimes),
+                "logit_unit": LOGIT_UNIT,
+            },
+            arrays={name: getattr(self.arrays, name) for name in names},
+        )
+
+    def restore(self, state: State) -> None:
+        """Go by name. A new member has no weight, and a new regime has its initial weights."""
+        state.require("stacker", 1, logit_unit=LOGIT_UNIT)
+        members, regimes = state.parameters["members"], state.parameters["regimes"]
+        for name in "correct", "scored":
+            saved = state.array(name, np.float64)
+            getattr(self.arrays, name)[:] = by_name(saved, members, self._members)
+        self.arrays.weights[:, [name not in members for name in self._members]] = 0.0
+        for name in "weights", "squared_gradients":
+            saved = state.array(name, np.float64, (len(regimes), None))
+            for regime, row in zip(self._regimes, getattr(self.arrays, name), strict=True):
+                if regime in regimes:
+                    row[:] = by_name(saved[regimes.index(regime)], members, self._members)
 
 
 @inline
-def quantise(nats: float) -> np.int16:
-    return np.int16(min(max(nats * UNIT, -32767.0), 32767.0))
+def to_logit(nats: float) -> np.int16:
+    return np.int16(min(max(nats * LOGIT_UNIT, -32767.0), 32767.0))
 
 
 @routine
-def mix(
-    stacker: Stacker, lane: int, evidence: Evidence, known: Floats, classes: int, proba: Floats
+def combine(
+    stacker: StackerArrays, regime: int, logits: Logits, known: Floats, classes: int, proba: Floats
 ) -> int:
     """Fill `proba[:classes]` and return the likeliest class, or -1 if there is none.
 
     A class takes part if its entry in `known` is positive; the others get zero.
     """
-    weight, first = stacker.weight[lane], np.uint64(stacker.first)
+    weights, columns = stacker.weights[regime], stacker.columns
     choice, best = -1, -math.inf
     for c in range(classes):
         score = 0.0
-        for m in range(np.uint64(len(weight))):
-            score += weight[m] * evidence[c, first + m]
+        for m in range(np.uint64(len(weights))):
+            score += weights[m] * logits[c, columns[m]]
         proba[c] = score
         if known[c] > 0 and score > best:
             choice, best = c, score
     total = 0.0
     for c in range(classes):
-        proba[c] = math.exp(max((proba[c] - best) / UNIT, _LEAST_SCORE)) if known[c] > 0 else 0.0
+        behind = max((proba[c] - best) / LOGIT_UNIT, _LEAST_SCORE)
+        proba[c] = math.exp(behind) if known[c] > 0 else 0.0
         total += proba[c]
     if choice >= 0:
         for c in range(classes):
@@ -89,36 +152,38 @@ def mix(
 
 
 @routine
-def adjust(
-    stacker: Stacker, lane: int, evidence: Evidence, proba: Floats, classes: int, label: int
+def update_weights(
+    stacker: StackerArrays, regime: int, logits: Logits, proba: Floats, classes: int, label: int
 ) -> None:
-    """Move the lane's weights down the log loss of `proba`, which `mix` made from `evidence`."""
+    """Move the regime's weights down the log loss of `proba`, which `combine` made of `logits`."""
     if label >= classes or proba[label] <= 0:
         return
-    weight, energy, rate = stacker.weight[lane], stacker.energy[lane], stacker.rate[lane]
-    gradient, first = stacker.work, np.uint64(stacker.first)
+    weights, rates = stacker.weights[regime], stacker.learning_rates[regime]
+    squares, gradient = stacker.squared_gradients[regime], stacker.gradient
     for c in range(classes):
-        error = (proba[c] - (c == label)) / UNIT
-        for m in range(np.uint64(len(weight))):
-            gradient[m] += error * evidence[c, first + m]
-    for m in range(len(weight)):
-        energy[m] = stacker.keep * energy[m] + gradient[m] * gradient[m]
-        weight[m] -= rate[m] * gradient[m] / math.sqrt(energy[m] + stacker.damping)
+        error = (proba[c] - (c == label)) / LOGIT_UNIT
+        for m in range(np.uint64(len(weights))):
+            gradient[m] += error * logits[c, stacker.columns[m]]
+    for m in range(len(weights)):
+        squares[m] = stacker.decay * squares[m] + gradient[m] * gradient[m]
+        weights[m] -= rates[m] * gradient[m] / math.sqrt(squares[m] + stacker.damping)
         gradient[m] = 0.0
 
 
 @routine
-def judge(stacker: Stacker, evidence: Evidence, known: Floats, classes: int, label: int) -> None:
-    """Score each member alone. One that gave every class the same evidence had no opinion."""
+def score_members(
+    stacker: StackerArrays, logits: Logits, known: Floats, classes: int, label: int
+) -> None:
+    """Update each member's own accuracy. One that gave every class one logit had no opinion."""
     if label >= classes or known[label] <= 0:
         return
-    for m in range(len(stacker.right)):
-        rival, least = -32768, 32767
+    for m in range(len(stacker.columns)):
+        column, rival, least = stacker.columns[m], -32768, 32767
         for c in range(classes):
             if known[c] > 0 and c != label:
-                rival = max(rival, evidence[c, stacker.first + m])
-                least = min(least, evidence[c, stacker.first + m])
-        own = evidence[label, stacker.first + m]
+                rival = max(rival, logits[c, column])
+                least = min(least, logits[c, column])
+        own = logits[label, column]
         if least <= rival and not least == rival == own:
-            stacker.right[m] += (own > rival) - _ACCURACY_FADE * stacker.right[m]
-            stacker.judged[m] += 1.0 - _ACCURACY_FADE * stacker.judged[m]
+            stacker.correct[m] += (own > rival) - _ACCURACY_FADING * stacker.correct[m]
+            stacker.scored[m] += 1.0 - _ACCURACY_FADING * stacker.scored[m]

@@ -1,4 +1,4 @@
-"""The default model: nearest neighbours, naive Bayes and a small network, blended online."""
+"""The default model: several online learners, whose answers a stacker combines."""
 
 from streamclf.models.ensemble.model import Ensemble
 

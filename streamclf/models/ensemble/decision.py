@@ -1,160 +1,327 @@
-"""The last stage: the members' evidence becomes an answer, and labels teach the stackers."""
+"""The last stage: the members' logits become an answer, and labels teach the stackers.
+
+The *field stacker* combines the members that read fields. For an event that has text, the *source
+stacker* then combines that answer, the text model's, and any member with a say in those regimes.
+"""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.jit.arrays import grown
 from streamclf.models.base import CORRECT, LEARN, PREDICT
-from streamclf.models.ensemble import members
-from streamclf.models.ensemble.calibration import calibrate, recalibrate
-from streamclf.models.ensemble.census import (
-    LIVE,
-    SCARCE,
-    SETTLED,
-    SORTED,
-    Census,
-    allow_for_noise,
-    count_label,
-    live_lane,
-    quiet_lane,
-    toward_priors,
+from streamclf.models.ensemble.calibration import (
+    CALIBRATION_KNOT,
+    CALIBRATION_KNOTS,
+    LOWEST_LOG_ODDS,
+    calibrate,
+    update_calibration,
 )
-from streamclf.models.ensemble.members import FADING, FIELDS, LASTING, PRIOR, TEXT, hedged
-from streamclf.models.ensemble.screen import Screened
-from streamclf.models.stacker import Evidence, Stacker, adjust, judge, mix, new_stacker, quantise
+from streamclf.models.ensemble.label_statistics import (
+    INITIAL_NOISE,
+    LABEL_ORDER,
+    LabelStatistics,
+    allow_for_noise,
+    classes_are_mixed,
+    count_label,
+    shrink_to_priors,
+)
+from streamclf.models.ensemble.members.interface import Logit, Regime, ScreenedRun
+from streamclf.models.stacker import (
+    LOGIT_UNIT,
+    Logits,
+    Stacker,
+    StackerArrays,
+    StackerWeight,
+    combine,
+    score_members,
+    to_logit,
+    update_weights,
+)
+from streamclf.persist.state import State
 
-_ORDERLESS = {"knn_all_near": 0.3, "knn_all_wide": 0.4, "bayes_lasting": 0.3}
-_DESCENDING = {"network": 0.2, "additive": 0.2, "linear": 0.2}
-_LANES = {
-    LIVE: (0.07, dict.fromkeys(members.MEMBERS, 0.08) | _DESCENDING | {"bayes_lasting": 0.2}),
-    SCARCE: (
-        0.07,
-        dict.fromkeys(members.MEMBERS, 0.0) | {"knn_all_near": 0.5, "bayes_lasting": 0.5},
-    ),
-    SETTLED: (0.035, _ORDERLESS | _DESCENDING),
-    SORTED: (0.0, _ORDERLESS),
+# Each stacker's regimes, with their learning rates.
+_FIELD_RATES = {
+    Regime.LIVE: 0.07,
+    Regime.RARE_CLASS: 0.07,
+    Regime.SHUFFLED: 0.035,
+    Regime.SORTED: 0.0,
 }
-"""Each lane's learning rate, and the members that it hears, with their first weights."""
+_SOURCE_RATES = {Regime.TEXT_AND_FIELDS: 0.03, Regime.TEXT_ONLY: 0.03}
+
+_LIVE, _RARE_CLASS, _SHUFFLED, _SORTED = map(
+    list(_FIELD_RATES).index, (Regime.LIVE, Regime.RARE_CLASS, Regime.SHUFFLED, Regime.SORTED)
+)
+_TEXT_AND_FIELDS, _TEXT_ONLY = map(
+    list(_SOURCE_RATES).index, (Regime.TEXT_AND_FIELDS, Regime.TEXT_ONLY)
+)
+
+_SOURCES = (
+    Logit("fields", {Regime.TEXT_AND_FIELDS: 0.5}),
+    Logit("text", {Regime.TEXT_AND_FIELDS: 1.0, Regime.TEXT_ONLY: 1.0}),
+    # Fields and text each count the prior, so this starts by taking one of them back.
+    Logit("prior", {Regime.TEXT_AND_FIELDS: -0.5}),
+)
 
 _FEWEST_LABELS = 20  # On fewer, a run of bad luck could turn every weight negative.
+_SUSPICION = 1.8 * LOGIT_UNIT  # The logit of a fifth of the votes.
+_RARE_SHARE = 0.005  # A rare class has less than this of the commonest one's recent labels.
 
 
-class Stackers(NamedTuple):
-    members: Stacker
-    sources: Stacker  # for events that have both fields and text
+class DecisionArrays(NamedTuple):
+    """What the kernel sees of a `Decider`."""
+
+    fields: StackerArrays
+    sources: StackerArrays
+    statistics: LabelStatistics
+    knots: StructArray  # [field regime, knot] of CALIBRATION_KNOT
+    scratch: Floats  # [class]
+    rare_class_detectors: NDArray[np.uint32]  # their columns of the logits
+    fields_column: int
+    text_column: int
+    prior_column: int
+    stacks_text: bool  # whether any member joins the text model on events with only text
 
 
-class Opinions(NamedTuple):
-    """Scratch arrays of probabilities."""
+def _new_stacker(
+    logits: Sequence[Logit], rates: Mapping[Regime, float], decay: float, damping: float
+) -> Stacker:
+    """Build the stacker of those logits that have a say in any of these regimes."""
+    columns = {logit.name: at for at, logit in enumerate(logits) if rates.keys() & logit.weights}
+    regimes = {
+        regime.value: {
+            logit.name: StackerWeight(logit.weights[regime], rate)
+            for logit in logits
+            if regime in logit.weights
+        }
+        for regime, rate in rates.items()
+    }
+    return Stacker(columns, regimes, decay, damping)
 
-    lasting: Floats  # [half of a step, class]
-    fading: Floats  # [step, class]
-    again: Floats  # [class]
+
+class Decider:
+    """Turns the members' logits, which fill the first columns, into calibrated probabilities."""
+
+    def __init__(self, member_logits: Sequence[Logit]) -> None:
+        logits = [*member_logits, *_SOURCES]
+        self.logit_names = names = tuple(logit.name for logit in logits)
+        self.field_stacker = _new_stacker(logits, _FIELD_RATES, decay=0.999, damping=8.0)
+        self.source_stacker = _new_stacker(logits, _SOURCE_RATES, decay=0.9999, damping=1.0)
+        detectors = [at for at, logit in enumerate(logits) if logit.detects_rare_classes]
+        noise = np.full(len(_FIELD_RATES), INITIAL_NOISE)
+        self.arrays = DecisionArrays(
+            fields=self.field_stacker.arrays,
+            sources=self.source_stacker.arrays,
+            statistics=LabelStatistics(np.zeros(0), np.zeros(0), np.zeros(1, LABEL_ORDER), noise),
+            knots=np.zeros((len(_FIELD_RATES), CALIBRATION_KNOTS), CALIBRATION_KNOT),
+            scratch=np.zeros(0),
+            rare_class_detectors=np.array(detectors, np.uint32),
+            fields_column=names.index("fields"),
+            text_column=names.index("text"),
+            prior_column=names.index("prior"),
+            stacks_text=any(Regime.TEXT_ONLY in logit.weights for logit in member_logits),
+        )
+
+    def resize(self, classes: int) -> None:
+        statistics = self.arrays.statistics
+        statistics = statistics._replace(
+            counts=grown(statistics.counts, (classes,)), recent=grown(statistics.recent, (classes,))
+        )
+        self.arrays = self.arrays._replace(statistics=statistics, scratch=np.zeros(classes))
+
+    def run(self, head: StructArray, run: ScreenedRun) -> None:
+        """Fill the probabilities, and the choices in `head`, once every member has run."""
+        screened = run.given.head, run.fields.head
+        decide(head, *screened, *run.answers, run.has_text_answers, self.arrays)
+
+    def forget(self, classes: Ints) -> None:
+        statistics = self.arrays.statistics
+        statistics.counts[classes] = statistics.recent[classes] = 0
+        statistics.order["labels"] = statistics.counts.sum()
+
+    def state(self) -> State:
+        statistics = self.arrays.statistics
+        return State(
+            parameters={"regimes": [regime.value for regime in _FIELD_RATES], **_knot_parameters()},
+            arrays={
+                "class_counts": statistics.counts,
+                "recent_shares": statistics.recent,
+                "label_order": statistics.order,
+                "label_noise": statistics.noise,
+                "calibration": self.arrays.knots,
+            },
+            parts={"fields": self.field_stacker.state(), "sources": self.source_stacker.state()},
+        )
+
+    def restore(self, state: State) -> None:
+        state.require("calibration", 1, **_knot_parameters())
+        statistics, regimes = self.arrays.statistics, state.parameters["regimes"]
+        state.load_into("class_counts", statistics.counts)
+        state.load_into("recent_shares", statistics.recent)
+        state.load_into("label_order", statistics.order)
+        noise = state.array("label_noise", np.float64, (len(regimes),))
+        knots = state.array("calibration", CALIBRATION_KNOT, (len(regimes), CALIBRATION_KNOTS))
+        for at, regime in enumerate(_FIELD_RATES):
+            if regime in regimes:
+                statistics.noise[at] = noise[regimes.index(regime)]
+                self.arrays.knots[at] = knots[regimes.index(regime)]
+        self.field_stacker.restore(state.parts["fields"])
+        self.source_stacker.restore(state.parts["sources"])
 
 
-def new_stackers() -> Stackers:
-    lanes = _LANES.values()
-    weights = [[heard.get(name, 0.0) for name in members.MEMBERS] for _, heard in lanes]
-    rates = [[rate * (name in heard) for name in members.MEMBERS] for rate, heard in lanes]
-    return Stackers(
-        new_stacker(weights, rates, members.KNN, damping=8.0),
-        # Fields and text each count the prior, so this one starts by taking one of them back.
-        new_stacker([0.5, 1.0, -0.5], 0.03, FIELDS, keep=0.9999, damping=1.0),
-    )
+def _knot_parameters() -> dict[str, float]:
+    return {"knots": CALIBRATION_KNOTS, "lowest_log_odds": LOWEST_LOG_ODDS}
 
 
 @kernel
 def decide(
     head: StructArray,
-    screened: Screened,
+    given: StructArray,
+    fields: StructArray,
     proba: Floats,
     logits: NDArray[np.int16],
-    has_text: bool,
-    census: Census,
-    stackers: Stackers,
-    opinions: Opinions,
+    has_text_answers: bool,
+    decider: DecisionArrays,
 ) -> None:
-    """Answer and learn. If `has_text`, the text model's answers are already in `proba`."""
+    """Answer and learn. `given` and `fields` are the heads of those steps of a `ScreenedRun`."""
+    statistics = decider.statistics
     for index in range(len(head)):
-        step, seen = head[index], screened.head[index]
-        both = has_text and step.first_token < step.last_token
-        if seen.action & PREDICT:
-            for label in range(step.classes):
-                logits[index, label, LASTING] = hedged(opinions.lasting[2 * index, label])
-                logits[index, label, FADING] = hedged(opinions.fading[index, label])
-            step.choice = _answer(stackers, census, logits[index], proba[index], both, seen)
+        step, screened = head[index], fields[index]
+        classes = int64(step.classes)
+        has_text = has_text_answers and step.first_token < step.last_token
+        stacks_text = has_text and decider.stacks_text
+        if screened.action & PREDICT:
+            step.choice = _answer(decider, logits[index], proba[index], has_text, screened)
         elif step.action & PREDICT:
-            step.choice = screened.whole[index].choice if has_text else -1
+            step.choice = given[index].choice if has_text_answers else -1
             if step.choice < 0:
-                step.choice = toward_priors(census.counts, 1.0, int64(step.classes), proba[index])
-        row = index if seen.action & PREDICT else step.origin
-        if seen.action & LEARN and row >= 0 and proba[row, step.label] > 0:
-            _teach(stackers, census, logits[row], proba[row], both, step, opinions.again)
+                step.choice = shrink_to_priors(statistics.counts, 1.0, classes, proba[index])
+            elif stacks_text:
+                step.choice = _answer_text(decider, logits[index], proba[index], classes)
+        row = index if given[index].action & PREDICT else step.origin
+        if step.action & LEARN and row >= 0 and proba[row, step.label] > 0:
+            if screened.action:
+                _learn(decider, logits[row], proba[row], has_text, step)
+            elif stacks_text:
+                _learn_sources(
+                    decider.sources, int64(_TEXT_ONLY), logits[row], proba[row], step, decider.scratch
+                )
         if step.action & (LEARN | CORRECT):
-            count_label(census, step)
+            count_label(statistics, step)
+
+
+@routine
+def _live_regime(recent: Floats, detectors: NDArray[np.uint32], logits: Logits, classes: int) -> int:
+    """Choose the regime for while labels come.
+
+    Members with short memories always vote against a class that they have hardly seen, and are
+    nearly always right. So when those with long ones suspect such a class, other weights decide.
+    """
+    commonest, rarest = 0.0, 1.0
+    for label in range(classes):
+        commonest = max(commonest, recent[label])
+        for at in range(len(detectors)):
+            if logits[label, detectors[at]] > _SUSPICION:
+                rarest = min(rarest, recent[label])
+    return _RARE_CLASS if rarest < _RARE_SHARE * commonest else _LIVE
+
+
+@inline
+def _stopped_regime(statistics: LabelStatistics, classes: int) -> int:
+    """Choose the regime for when labels have stopped.
+
+    Unless the latest were a fair mix of them all, whatever learns by gradient descent leans to the
+    last classes, and no score on the stream says how far to trust it.
+    """
+    return _SHUFFLED if classes_are_mixed(statistics, classes) else _SORTED
 
 
 @inline
 def _answer(
-    stackers: Stackers, census: Census, evidence: Evidence, proba: Floats, both: bool, step: Struct
+    decider: DecisionArrays, logits: Logits, proba: Floats, has_text: bool, step: Struct
 ) -> int:
-    classes, counts = int64(step.classes), census.counts
+    """Answer an event that has fields. If it `has_text`, `proba` holds the text model's answer."""
+    statistics = decider.statistics
+    classes, counts = int64(step.classes), statistics.counts
     # Until some class comes back after another, the latest labels say nothing of other events.
-    live = census.order[0].returns and not step.since_label
-    lane = live_lane(census, evidence, classes) if live else quiet_lane(census, classes)
-    if both:
-        _note(proba, classes, evidence, int64(TEXT))
-        toward_priors(counts, 1.0, classes, proba)
-        _note(proba, classes, evidence, int64(PRIOR))
+    if statistics.order[0].returns and not step.since_label:
+        regime = _live_regime(statistics.recent, decider.rare_class_detectors, logits, classes)
+    else:
+        regime = _stopped_regime(statistics, classes)
+    if has_text:
+        text, prior = decider.text_column, decider.prior_column
+        _write_source(proba, classes, logits, text)
+        shrink_to_priors(counts, 1.0, classes, proba)
+        _write_source(proba, classes, logits, prior)
         for label in range(classes):
-            if evidence[label, TEXT] == 0:  # This class never came with text.
-                evidence[label, TEXT] = evidence[label, PRIOR]
-    mix(stackers.members, lane, evidence, counts, classes, proba)
-    if not both:
-        choice = toward_priors(counts, census.noise[lane], classes, proba)
-        if choice >= 0:
-            calibrate(census.knots[lane], choice, classes, proba)
-        return choice
-    _note(proba, classes, evidence, int64(FIELDS))
-    return mix(stackers.sources, int64(0), evidence, counts, classes, proba)
-
-
-@routine
-def _note(proba: Floats, classes: int, evidence: Evidence, source: int) -> None:
-    """Keep probabilities as evidence, which is positive for every class that has any."""
-    for label in range(classes):
-        if proba[label] > 0:
-            evidence[label, source] = quantise(math.log(3.0 + proba[label] * 1e12))
+            if logits[label, text] == 0:  # This class never came with text.
+                logits[label, text] = logits[label, prior]
+    combine(decider.fields, regime, logits, counts, classes, proba)
+    if has_text:
+        _write_source(proba, classes, logits, decider.fields_column)
+        return combine(decider.sources, int64(_TEXT_AND_FIELDS), logits, counts, classes, proba)
+    choice = shrink_to_priors(counts, statistics.noise[regime], classes, proba)
+    if choice >= 0:
+        calibrate(decider.knots[regime], choice, classes, proba)
+    return choice
 
 
 @inline
-def _teach(
-    stackers: Stackers,
-    census: Census,
-    evidence: Evidence,
-    given: Floats,
-    both: bool,
-    step: Struct,
-    again: Floats,
+def _answer_text(decider: DecisionArrays, logits: Logits, proba: Floats, classes: int) -> int:
+    """Combine the text model's answer, in `proba`, with the other members that read text."""
+    known = decider.scratch
+    for label in range(classes):
+        known[label] = proba[label]
+    _write_source(proba, classes, logits, decider.text_column)
+    return combine(decider.sources, int64(_TEXT_ONLY), logits, known, classes, proba)
+
+
+@routine
+def _write_source(proba: Floats, classes: int, logits: Logits, column: int) -> None:
+    """Keep probabilities as logits, shifted so that every class that has any is above zero."""
+    for label in range(classes):
+        if proba[label] > 0:
+            logits[label, column] = to_logit(math.log(3.0 + proba[label] * 1e12))
+
+
+@inline
+def _learn(
+    decider: DecisionArrays, logits: Logits, answered: Floats, has_text: bool, step: Struct
 ) -> None:
-    """Weights move by what they would answer now, to the evidence that there was at the time."""
+    """Move the weights by what they would answer now, to the logits that there were at the time."""
     classes, label = int64(step.classes), int64(step.label)
-    judge(stackers.members, evidence, given, classes, label)
-    if not census.order[0].returns or census.order[0].labels < _FEWEST_LABELS:
+    statistics, order, proba = decider.statistics, decider.statistics.order[0], decider.scratch
+    score_members(decider.fields, logits, answered, classes, label)
+    if not order.returns or order.labels < _FEWEST_LABELS:
         return
-    for lane in live_lane(census, evidence, classes), quiet_lane(census, classes):
-        if lane == SORTED:
+    live = _live_regime(statistics.recent, decider.rare_class_detectors, logits, classes)
+    for regime in live, _stopped_regime(statistics, classes):
+        if regime == _SORTED:
             break
-        choice = mix(stackers.members, lane, evidence, given, classes, again)
-        prior = census.counts[choice] / max(census.order[0].labels, 1)
-        sureness = again[choice] + census.noise[lane] * (prior - again[choice])
-        recalibrate(census.knots[lane], sureness, choice == label)
-        allow_for_noise(census, lane, classes, label, again)
-        adjust(stackers.members, lane, evidence, again, classes, label)
-    if both:
-        judge(stackers.sources, evidence, given, classes, label)
-        mix(stackers.sources, int64(0), evidence, given, classes, again)
-        adjust(stackers.sources, int64(0), evidence, again, classes, label)
+        choice = combine(decider.fields, regime, logits, answered, classes, proba)
+        prior = statistics.counts[choice] / max(order.labels, 1)
+        confidence = proba[choice] + statistics.noise[regime] * (prior - proba[choice])
+        update_calibration(decider.knots[regime], confidence, choice == label)
+        allow_for_noise(statistics, regime, classes, label, proba)
+        update_weights(decider.fields, regime, logits, proba, classes, label)
+    if has_text:
+        _learn_sources(decider.sources, int64(_TEXT_AND_FIELDS), logits, answered, step, proba)
+
+
+@routine
+def _learn_sources(
+    stacker: StackerArrays,
+    regime: int,
+    logits: Logits,
+    answered: Floats,
+    step: Struct,
+    scratch: Floats,
+) -> None:
+    classes, label = int64(step.classes), int64(step.label)
+    score_members(stacker, logits, answered, classes, label)
+    combine(stacker, regime, logits, answered, classes, scratch)
+    update_weights(stacker, regime, logits, scratch, classes, label)

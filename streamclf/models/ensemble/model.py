@@ -1,205 +1,163 @@
-"""The default model as the engine sees it: this class owns the arrays and runs the stages."""
+"""The default model as the engine sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclf.config import Config
-from streamclf.jit.arrays import adopt, grown, named
-from streamclf.models.base import LEARN, PREDICT, Answers, Model, NameLookup, Steps
-from streamclf.models.bayes import NaiveBayes
-from streamclf.models.ensemble import census, insight, memory, metric, network
-from streamclf.models.ensemble.decision import Stackers, decide, new_stackers
-from streamclf.models.ensemble.habits import HABIT
-from streamclf.models.ensemble.members import MEMBERS, MEMO_WIDTH, SOURCES
-from streamclf.models.ensemble.neighbours import consult_neighbours
-from streamclf.models.ensemble.scratch import Scratch
-from streamclf.models.ensemble.screen import PACE, Screen, screen_steps
-from streamclf.models.ensemble.search import new_search
-from streamclf.models.stacker import standings
-from streamclf.models.text.memory import MEMBERS as TEXT_MEMBERS
+from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
+from streamclf.models.ensemble import registry
+from streamclf.models.ensemble.decision import Decider
+from streamclf.models.ensemble.members.interface import Logit, Member
+from streamclf.models.ensemble.screening import Screener
+from streamclf.models.stacker import MemberReport
 from streamclf.persist.state import State
-
-_FADING = 0.05
-_VARIANCE_FLOOR = 1e-3
-_PARTS = ("screen", "memory", "metric", "network", "census")
-
-
-def _with_slack(size: int) -> int:
-    """`size` rounded up by an eighth at most, so that a new name rarely costs a copy."""
-    step = 1 << max(int(size).bit_length() - 4, 0)
-    return -(-size // step) * step
 
 
 class Ensemble(Model):
-    """Each member takes a whole run of steps and leaves its evidence in the memos; the stacker,
-    last, turns that into answers. Text has a model of its own, made when text is first learned.
-    """
+    """A run of steps is screened, then each member writes its logits, and a decider stacks them."""
 
     rich_tokens = reports_drift = learns_from_answers = True
-    logit_names = (*(f"text_{name}" for name in TEXT_MEMBERS), *MEMBERS, *SOURCES)
-    recent_ids = 4 * memory.SLOTS
+    recent_ids = 1 << 14
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._screen = Screen(np.zeros(0, HABIT), np.zeros(1, PACE), config.kafka.shards > 1)
-        self._memory = memory.empty_memory()
-        self._metric = metric.empty_metric()
-        self._network = network.empty_network()
-        self._census = census.empty_census()
-        self._stackers = new_stackers()
-        self._lasting = NaiveBayes(config, floor=_VARIANCE_FLOOR)
-        self._fading = NaiveBayes(config, fading=_FADING, floor=_VARIANCE_FLOOR)
-        self._text: Model | None = None
-        self._set_size(0, 0)
+        self._build()
+
+    def _build(self) -> None:
+        members: list[Member] = []
+        logits: list[Logit] = []
+        for kind in registry.MEMBERS:
+            members.append(kind(self._config, first_column=len(logits)))
+            logits += kind.logits
+        self._members = sorted(members, key=lambda member: not member.encodes_values)
+        self._screener, self._decider = Screener(), Decider(logits)
+        self.logit_names = self._decider.logit_names
+        for names in self.logit_names, [member.name for member in members]:
+            if len(set(names)) < len(names):
+                raise TypeError(f"state is saved by name, so these must all differ: {names}")
+        self._columns = self._classes = 0
 
     def resize(self, columns: int, classes: int) -> None:
-        size = max(_with_slack(columns), self._size[0]), max(_with_slack(classes), self._size[1])
-        if size != self._size:
-            self._set_size(*size)
-
-    def _set_size(self, columns: int, classes: int) -> None:
-        self._size = columns, classes
-        self._screen = self._screen._replace(habits=grown(self._screen.habits, (columns,)))
-        self._memory = memory.resized_memory(self._memory, columns, classes)
-        self._metric = metric.resized_metric(self._metric, columns)
-        self._network = network.resized_network(self._network, columns, classes)
-        self._census = census.resized_census(self._census, classes)
-        self._passes = network.new_passes(columns, classes)
-        self._search = new_search(columns, classes)
-        self._scratch = Scratch(classes)
-        for model in self._models().values():
-            model.resize(columns, classes)
-
-    def _models(self) -> dict[str, Model]:
-        models: dict[str, Model] = {"lasting": self._lasting, "fading": self._fading}
-        return models | ({"text": self._text} if self._text else {})
-
-    def bind_names(self, names: NameLookup) -> None:
-        """No setting of this model names a field or a class."""
+        if columns <= self._columns and classes <= self._classes:
+            return
+        self._columns, self._classes = max(columns, self._columns), max(classes, self._classes)
+        self._screener.resize(self._columns)
+        self._decider.resize(self._classes)
+        for member in self._members:
+            member.resize(self._columns, self._classes)
 
     def run(self, steps: Steps, answers: Answers) -> None:
-        head = steps.head
-        if self._text is None and len(steps.tokens):
-            texts = (head["action"] & LEARN > 0) & (head["first_token"] < head["last_token"])
-            if texts.any():
-                start = int(texts.argmax())
-                self._take_part(steps, answers, slice(start))
-                self._start_text()
-                return self._take_part(steps, answers, slice(start, None))
-        self._take(steps, answers)
+        cuts = {cut for member in self._members if (cut := member.cut_before(steps))}
+        if not cuts:
+            return self._run_stages(steps, answers)
+        for begin, end in pairwise([0, *sorted(cuts), len(steps.head)]):
+            head = np.zeros_like(steps.head)  # Rows keep their numbers, which `origin` refers to.
+            head[begin:end] = steps.head[begin:end]
+            self._run_stages(steps._replace(head=head), answers)
+            steps.head[begin:end] = head[begin:end]
 
-    def _take_part(self, steps: Steps, answers: Answers, part: slice) -> None:
-        head = np.zeros_like(steps.head)  # Rows keep their numbers, which `origin` refers to.
-        head[part] = steps.head[part]
-        self._take(steps._replace(head=head), answers)
-        steps.head[part] = head[part]
-
-    def _start_text(self) -> None:
-        from streamclf.models.text import TextModel
-
-        self._text = TextModel(self._config)
-        self._text.resize(*self._size)
-
-    def _take(self, steps: Steps, answers: Answers) -> None:
-        screened, cells, opinions = self._scratch.fitting(steps.head)
-        if screen_steps(steps.head, steps.values, answers.logits, self._screen, screened):
-            head, values, logits = screened.head, screened.values, answers.logits
-            halves = Steps(screened.halves, values, steps.tokens)
-            self._lasting.run(halves, Answers(opinions.lasting, logits))
-            consult_neighbours(
-                head, values, cells, logits, self._memory, self._metric, self._search
-            )
-            network.consult_network(head, cells, logits, self._network, self._passes)
-            self._fading.run(Steps(head, values, steps.tokens), Answers(opinions.fading, logits))
-        if self._text:
-            self._text.run(steps._replace(head=screened.whole), answers)
-        has_text = self._text is not None
-        decide(steps.head, screened, *answers, has_text, self._census, self._stackers, opinions)
+    def _run_stages(self, steps: Steps, answers: Answers) -> None:
+        run, has_values = self._screener.screen(steps, answers)
+        for member in self._members:
+            if has_values or member.reads_text:
+                member.run(run)
+        self._decider.run(steps.head, run)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
-        fields, labels = np.array(columns, np.int64), np.array(classes, np.int64)
-        self._screen.habits[fields] = 0
-        memory.forget_examples(self._memory, fields, labels)
-        self._metric.fields[fields] = metric.NEUTRAL
-        network.forget_weights(self._network, fields, labels)
-        self._census.counts[labels] = self._census.recent[labels] = 0
-        self._census.order["labels"] = self._census.counts.sum()
-        for model in self._models().values():
-            model.forget(columns, classes)
+        freed_columns, freed_classes = np.array(columns, np.int64), np.array(classes, np.int64)
+        self._screener.forget(freed_columns)
+        self._decider.forget(freed_classes)
+        for member in self._members:
+            member.forget(freed_columns, freed_classes)
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
+        """Explain an event by its fields, and by its text wherever those have nothing to say."""
         head = steps.head[index : index + 1].copy()
         head["action"] = PREDICT
-        step = head[0]
-        explanation: dict[str, Any] = {"neighbors": [], "features": [], "words": []}
-        if step["first"] < step["last"]:
-            screened, cells, _ = self._scratch.fitting(head)
-            logits = np.zeros((1, self._size[1], MEMO_WIDTH), np.int16)
-            screen_steps(head, steps.values, logits, self._screen, screened)
-            event = Steps(screened.head, screened.values, steps.tokens)
-            explanation |= self._lasting.explain(event, 0, names)
-            consult_neighbours(*event[:2], cells, logits, self._memory, self._metric, self._search)
-            explanation["neighbors"] = insight.neighbours(self._memory, self._search, names)
-        if self._text and step["first_token"] < step["last_token"]:
-            return insight.with_words(explanation, self._text.explain(steps, index, names))
-        return explanation
+        shape = 1, self._classes
+        answers = Answers(np.zeros(shape), np.zeros((*shape, len(self.logit_names)), np.int16))
+        run, has_values = self._screener.screen(steps._replace(head=head), answers)
+        has_text = head["first_token"][0] < head["last_token"][0]
+        fields: dict[str, Any] = {"neighbors": [], "features": [], "words": []}
+        text: dict[str, Any] = {}
+        for member in self._members:
+            if member.reads_text and has_text:
+                text |= member.explain(run, names)
+            elif not member.reads_text and has_values:
+                fields |= member.explain(run, names)
+        return text | {key: part for key, part in fields.items() if part or key not in text}
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
-        described = self._lasting.describe(names)
-        weights = insight.field_weights(self._screen, self._memory, self._metric, names)
-        for name, field in described["fields"].items():
-            field |= weights.get(name, {})
-        text = self._text.describe(names) if self._text else {}
-        fields = text.get("fields", {}) | described["fields"]
-        return text | described | {"fields": fields} | self.report()
+        sections: dict[str, Any] = {}
+        fields: dict[str, dict[str, Any]] = {}
+        for member in self._members:
+            sections |= member.describe(names)
+            for name, field in sections.pop("fields", {}).items():
+                fields[name] = fields.get(name, {}) | field
+        for name, weight in self._field_weights(names).items():
+            if name in fields:
+                fields[name] |= weight
+        return {"fields": fields} | sections | self.report()
+
+    def _field_weights(self, names: NameLookup) -> dict[str, dict[str, Any]]:
+        """Give each field's weight, where the mean is one, and say whether it is set aside."""
+        known = [member.column_weights() for member in self._members]
+        by_member = np.array([weights for weights in known if weights is not None])
+        seen, is_id = ~np.isnan(by_member).all(axis=0), self._screener.detectors["is_id"]
+        ignored = is_id & (seen & ~is_id).any()
+        weights = np.where(ignored, 0.0, np.nansum(by_member, axis=0))
+        weights *= np.count_nonzero(weights) / max(weights.sum(), 1e-300)
+        return {
+            names.field(column): {"weight": float(weights[column])}
+            | ({"ignored": "it is an id, a row number or a timestamp"} if ignored[column] else {})
+            for column in np.flatnonzero(seen).tolist()
+        }
 
     def report(self) -> dict[str, Any]:
-        members, sources = self._stackers
-        text = self._text.report().get("members", {}) if self._text else {}
-        if text and not self._memory.cursor["stored"][0]:
-            return {"members": text}
-        table = standings(members, MEMBERS)
-        if text:
-            table |= standings(sources, SOURCES) | {f"text_{name}": text[name] for name in text}
+        """Report on the stackers in use. With only text, the text model's names need no prefix."""
+        decider = self._decider
+        inner = {member.name: rows for member in self._members if (rows := member.report())}
+        if not inner:
+            return {"members": decider.field_stacker.report()}
+        prefixed = self._screener.has_learned_values or decider.arrays.stacks_text
+        table: MemberReport = {}
+        if self._screener.has_learned_values:
+            table |= decider.field_stacker.report()
+        if prefixed:
+            table |= decider.source_stacker.report()
+        for member, rows in inner.items():
+            table |= {f"{member}_{name}" if prefixed else name: row for name, row in rows.items()}
         return {"members": table}
 
     @property
     def nbytes(self) -> int:
-        return self.state().nbytes
+        return self._screener.detectors.nbytes + sum(member.nbytes for member in self._members)
 
     def state(self) -> State:
-        return State(arrays=self._arrays())
+        return State(
+            facts={"columns": self._columns, "classes": self._classes},
+            parts={
+                "screening": self._screener.state(),
+                "members": State(parts={member.name: member.state() for member in self._members}),
+                "decision": self._decider.state(),
+            },
+        )
 
     def restore(self, state: State) -> None:
-        self._adopt_arrays(state.arrays)
-
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        state: dict[str, NDArray[Any]] = {}
-        for part in _PARTS:
-            state |= named(part, getattr(self, f"_{part}"))
-        state |= named("members", self._stackers.members) | named("sources", self._stackers.sources)
-        for prefix, model in self._models().items():
-            state |= {f"{prefix}.{name}": array for name, array in model.state().arrays.items()}
-        return state
-
-    def _adopt_arrays(self, state: Mapping[str, NDArray[Any]]) -> None:
-        for part in _PARTS:
-            setattr(self, f"_{part}", adopt(part, getattr(self, f"_{part}"), state))
-        self._memory = memory.resized_memory(self._memory, *self._size)  # Aligns it.
-        labels = self._memory.labels
-        if labels.min() < memory.VACANT or labels.max() >= len(self._memory.classes):
-            raise ValueError("memory.labels has a class out of range")
-        members, sources = self._stackers
-        self._stackers = Stackers(
-            adopt("members", members, state), adopt("sources", sources, state)
-        )
-        if any(name.startswith("text.") for name in state):
-            self._start_text()
-        for prefix, model in self._models().items():
-            own = (name for name in state if name.startswith(f"{prefix}."))
-            model.restore(
-                State(arrays={name.removeprefix(f"{prefix}."): state[name] for name in own})
-            )
+        """A member that is new starts empty and with no weight, and one that is gone is dropped."""
+        state.require("ensemble", 1)
+        room = self._columns, self._classes
+        columns, classes = int(state.facts["columns"]), int(state.facts["classes"])
+        if columns < room[0] or classes < room[1]:
+            self._build()  # Each part is restored at the size at which it was saved.
+        self.resize(columns, classes)
+        self._screener.restore(state.parts["screening"])
+        self._decider.restore(state.parts["decision"])
+        saved = state.parts["members"].parts
+        for member in self._members:
+            if member.name in saved:
+                member.restore(saved[member.name])
+        self.resize(*room)

@@ -1,32 +1,33 @@
-"""How an example changes the members, and how a wrong label is taken back."""
+"""Updates the text model's members with an example, and takes a wrong label back."""
 
 import math
 
 import numpy as np
 
 from streamclf.jit import Struct, StructArray, inline, int64, routine
-from streamclf.models.text.evidence import damping, rarity
-from streamclf.models.text.lexicon import HEADER, PAIR, Lexicon, cell_for, find
-from streamclf.models.text.memory import HARD, LINEAR, WINDOW, Desk, Memory
+from streamclf.models.text.scoring import damping, rarity
+from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
+from streamclf.models.text.text_state import HARD, LINEAR, WINDOW, TextBuffers, TextStatistics
 
-_RATE = 0.45
-_BIAS_RATE = 0.1
-_SETTLED = 0.05  # A smaller error leaves the linear weights alone.
-_ENERGY_FADE = 0.01
-_SHARPNESS, _HARD_SHARPNESS = 1.5, 0.55  # What a member's evidence is worth when it stands alone.
+_RATE, _BIAS_RATE = 0.45, 0.1  # The learning rates of the linear members.
+_DAMPING = 1e-3  # Added to AdaGrad's accumulator, to soften the first steps.
+_NEGLIGIBLE_ERROR = 0.05  # A smaller error leaves the linear weights alone.
+_GRADIENT_FADING = 0.01  # The share of that accumulator that a whole error wipes out.
+_LINEAR_SCALE, _HARD_SCALE = 1.5, 0.55  # What a member's score is worth when it stands alone.
 _MARGIN = 2.0  # Hard counts go on growing until the right class leads by about so many nats.
-_UNJUDGED = 0.5  # The hard count of an example that nothing could have been wrong about.
+_FIRST_HARD_COUNT = 0.5  # The hard count of an example that nothing could have been wrong about.
+_UNLIKELY_STREAK = 9.0  # In nats: a shuffled stream has such a run once in 8,000 labels.
 
 
 @routine
-def _errors(
-    memory: Memory, desk: Desk, member: int, label: int, classes: int, sharpness: float
+def _softmax_errors(
+    statistics: TextStatistics, buffers: TextBuffers, member: int, label: int, classes: int, scale: float
 ) -> float:
-    """Fill `desk.errors` with the truth less the member's probabilities; returns the label's."""
-    errors, top, total = desk.errors, -math.inf, 0.0
+    """Fill `buffers.errors` with the truth less the member's probabilities; returns the label's."""
+    errors, top, total = buffers.errors, -math.inf, 0.0
     for c in range(classes):
-        takes_part = memory.examples[c] > 0 or c == label
-        errors[c] = desk.evidence[c, member] * sharpness if takes_part else -math.inf
+        takes_part = statistics.examples[c] > 0 or c == label
+        errors[c] = buffers.scores[c, member] * scale if takes_part else -math.inf
         top = max(top, errors[c])
     for c in range(classes):
         errors[c] = 1.0 if errors[c] == top else math.exp(errors[c] - top)
@@ -37,46 +38,46 @@ def _errors(
 
 
 @inline
-def _descend(lexicon: Lexicon, entry: Struct, desk: Desk, error: float, scale: float) -> None:
-    """An AdaGrad step that forgets slowly, so that old words can still change their meaning."""
-    entry.energy = entry.energy * (1.0 - _ENERGY_FADE * error) + (scale * error) ** 2
-    step = _RATE * scale / math.sqrt(entry.energy + 1e-3)
-    for at in range(entry.first, entry.first + entry.size):
-        lexicon.cells[at].weight += step * desk.errors[lexicon.cells[at].label]
+def _update_weights(table: FeatureTable, entry: Struct, buffers: TextBuffers, error: float, scale: float) -> None:
+    """Take an AdaGrad step that forgets slowly, so that common words can change their meaning."""
+    entry.squared_gradients = entry.squared_gradients * (1.0 - _GRADIENT_FADING * error) + (scale * error) ** 2
+    step = _RATE * scale / math.sqrt(entry.squared_gradients + _DAMPING)
+    for at in range(entry.first, entry.first + entry.length):
+        table.cells[at].weight += step * buffers.errors[table.cells[at].label]
 
 
 @inline
-def _judge_part(
-    memory: Memory, desk: Desk, part: int, label: int, classes: int
+def _measure_errors(
+    statistics: TextStatistics, buffers: TextBuffers, part: int, label: int, classes: int
 ) -> tuple[float, float]:
-    """How wrong a part's hard counts and linear weights were. Moves the bias.
+    """Say how wrong a part's hard counts and linear weights were, and move the bias.
 
     In a stream sorted by class an error only says that the class has changed. So the linear
     members rest during an unlikely streak, and a class's first streak is counted evenly.
     """
-    hard, error = _UNJUDGED, 0.0
-    if memory.clock[0].streak < math.inf:
-        desk.evidence[label, HARD + 2 * part] -= _MARGIN
-        hard = _errors(memory, desk, HARD + 2 * part, label, classes, _HARD_SHARPNESS)
-    if shuffled(memory):
-        error = _errors(memory, desk, LINEAR + 2 * part, label, classes, _SHARPNESS)
+    hard, error = _FIRST_HARD_COUNT, 0.0
+    if statistics.progress[0].streak < math.inf:
+        buffers.scores[label, HARD[part]] -= _MARGIN
+        hard = _softmax_errors(statistics, buffers, HARD[part], label, classes, _HARD_SCALE)
+    if looks_shuffled(statistics):
+        error = _softmax_errors(statistics, buffers, LINEAR[part], label, classes, _LINEAR_SCALE)
         if part != HEADER:
             for c in range(classes):
-                memory.bias[c] += _BIAS_RATE * desk.errors[c]
+                statistics.bias[c] += _BIAS_RATE * buffers.errors[c]
     return hard, error
 
 
 @inline
-def _count(lexicon: Lexicon, feature: Struct, label: int, hard: float, now: int) -> Struct:
+def _count_feature(table: FeatureTable, feature: Struct, label: int, hard: float, now: int) -> Struct:
     """Add an example to a feature; returns its entry."""
     slot = np.uint64(feature.slot)
     if not feature.known:  # An earlier feature may have taken the slot.
-        slot = find(lexicon.entries, feature.key)
-        lexicon.vocabulary[feature.key & (HEADER | PAIR)] += 1
-    entry = lexicon.entries[slot]
+        slot = find(table.entries, feature.key)
+        table.vocabulary[feature.key & (HEADER | PAIR)] += 1
+    entry = table.entries[slot]
     entry.key, entry.last = feature.key, now
     entry.seen += 1
-    cell = cell_for(lexicon, entry, label)
+    cell = cell_for(table, entry, label)
     cell.count += 1
     cell.hard += hard
     return entry
@@ -84,54 +85,54 @@ def _count(lexicon: Lexicon, feature: Struct, label: int, hard: float, now: int)
 
 @routine
 def learn(
-    lexicon: Lexicon, memory: Memory, features: StructArray, desk: Desk, step: Struct, classes: int
+    table: FeatureTable, statistics: TextStatistics, features: StructArray, buffers: TextBuffers, step: Struct, classes: int
 ) -> None:
-    """Learn the text that has just been weighed."""
-    label, now, mass = int64(step.label), memory.clock[0].learned + 1, 0.0
+    """Learn the text that has just been scored."""
+    label, now, mass = int64(step.label), statistics.progress[0].learned + 1, 0.0
     for part in range(2):
-        words = desk.sizes[0, part] + desk.sizes[1, part]
-        size = words + desk.sizes[0, part + PAIR] + desk.sizes[1, part + PAIR]
+        words = buffers.sizes[0, part] + buffers.sizes[1, part]
+        size = words + buffers.sizes[0, part + PAIR] + buffers.sizes[1, part + PAIR]
         if size == 0:
             continue
-        hard, error = _judge_part(memory, desk, part, label, classes)
-        memory.words[label, part] += words
-        memory.hard[label, part] += hard * size
+        hard, error = _measure_errors(statistics, buffers, part, label, classes)
+        statistics.word_totals[label, part] += words
+        statistics.hard_totals[label, part] += hard * size
         for index in range(len(features)):
             if features[index].key & HEADER == part:
-                entry = _count(lexicon, features[index], label, hard, now)
+                entry = _count_feature(table, features[index], label, hard, now)
                 mass += rarity(entry)
-                if error > _SETTLED:
-                    _descend(lexicon, entry, desk, error, 1.0 / damping(size))
-    memory.examples[label] += 1.0
-    memory.clock[0].learned = now
-    example = memory.window[now % WINDOW]
+                if error > _NEGLIGIBLE_ERROR:
+                    _update_weights(table, entry, buffers, error, 1.0 / damping(size))
+    statistics.examples[label] += 1.0
+    statistics.progress[0].learned = now
+    example = statistics.window[now % WINDOW]
     example.key, example.mass, example.label = step.key, mass, label
 
 
 @inline
-def follow(memory: Memory, label: int, classes: int) -> None:
-    """Note the next label in the streak. A class's first streak is infinitely unlikely."""
-    clock, total = memory.clock[0], 0.0
-    if memory.examples[label] == 0:
-        clock.streak = math.inf
-    elif label == clock.label:
+def update_streak(statistics: TextStatistics, label: int, classes: int) -> None:
+    """Extend or end the streak. A class's first streak is infinitely unlikely."""
+    progress, total = statistics.progress[0], 0.0
+    if statistics.examples[label] == 0:
+        progress.streak = math.inf
+    elif label == progress.label:
         for c in range(classes):
-            total += memory.examples[c]
-        clock.streak += math.log(total / memory.examples[label])
+            total += statistics.examples[c]
+        progress.streak += math.log(total / statistics.examples[label])
     else:
-        clock.streak = 0.0
-    clock.label = label
+        progress.streak = 0.0
+    progress.label = label
 
 
 @inline
-def shuffled(memory: Memory) -> bool:
-    """Whether the latest labels could have come in random order."""
-    return bool(memory.clock[0].streak < 9.0)
+def looks_shuffled(statistics: TextStatistics) -> bool:
+    """Say whether the latest labels could have come in random order."""
+    return bool(statistics.progress[0].streak < _UNLIKELY_STREAK)
 
 
 @routine
 def unlearn(
-    lexicon: Lexicon, memory: Memory, features: StructArray, pairs: bool, label: int
+    table: FeatureTable, statistics: TextStatistics, features: StructArray, pairs: bool, label: int
 ) -> None:
     """Take one example of a class away from the words, or the pairs, among the features.
 
@@ -141,21 +142,21 @@ def unlearn(
     for feature in features:
         if not feature.known or bool(feature.key & PAIR) != pairs:
             continue
-        entry, part = lexicon.entries[feature.slot], feature.key & HEADER
+        entry, part = table.entries[feature.slot], feature.key & HEADER
         taken = 0.0
-        for at in range(entry.first, entry.first + entry.size):
-            cell = lexicon.cells[at]
+        for at in range(entry.first, entry.first + entry.length):
+            cell = table.cells[at]
             if cell.label == label and cell.count > 0:
                 taken = min(float(cell.count), 1.0)
                 hard = cell.hard * (taken / cell.count)
-                memory.hard[label, part] = max(memory.hard[label, part] - hard, 0.0)
+                statistics.hard_totals[label, part] = max(statistics.hard_totals[label, part] - hard, 0.0)
                 cell.hard -= hard
                 cell.count -= taken
         if not pairs:
-            memory.words[label, part] = max(memory.words[label, part] - taken, 0.0)
+            statistics.word_totals[label, part] = max(statistics.word_totals[label, part] - taken, 0.0)
         left = max(1.0 - taken / entry.seen, 0.0)
-        for at in range(entry.first, entry.first + entry.size):
-            lexicon.cells[at].weight *= left
-        entry.energy *= left
+        for at in range(entry.first, entry.first + entry.length):
+            table.cells[at].weight *= left
+        entry.squared_gradients *= left
         entry.seen = max(entry.seen - taken, 0.0)
-        lexicon.vocabulary[feature.key & (HEADER | PAIR)] -= entry.seen == 0
+        table.vocabulary[feature.key & (HEADER | PAIR)] -= entry.seen == 0

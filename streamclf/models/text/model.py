@@ -1,6 +1,6 @@
-"""Counts, error-driven counts, linear weights and recent examples, blended by a stacker."""
+"""The text model as the engine sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,140 +8,148 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.config import Config
-from streamclf.jit import arrays
+from streamclf.jit import StructArray
+from streamclf.jit.arrays import grown
 from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
-from streamclf.models.stacker import new_stacker, standings
-from streamclf.models.text import lexicon, reasons
-from streamclf.models.text.lexicon import CELL, ENTRY, HEADER, PAIR
-from streamclf.models.text.memory import MEMBERS, WINDOW, new_desk, new_memory
-from streamclf.models.text.steps import AGED, FADE_EVERY, FINISHED, run
+from streamclf.models.stacker import Stacker
+from streamclf.models.text import explanation, feature_table
+from streamclf.models.text.feature_table import (
+    FEATURE_CELL,
+    FEATURE_ENTRY,
+    HEADER,
+    PAIR,
+    SAVED_FEATURE,
+)
+from streamclf.models.text.steps import AGED, FADE_EVERY, FINISHED, run_text_steps
+from streamclf.models.text.text_state import MEMBERS, WINDOW, new_buffers, new_statistics
 from streamclf.persist.state import State
 
-_WEIGHTS = (0.0, 0.15, 0.45, 0.55, 0.35, 0.25, 1.0, 1.0)
-_RATES = (0.2, 0.07, 0.14, 0.14, 0.14, 0.14, 0.25, 0.1)
-_FADE = 0.75
+_FADE = 0.75  # The share of each count that outlives `FADE_EVERY` examples.
+_BY_CLASS = "examples", "bias", "word_totals", "hard_totals"  # The statistics with a row a class.
 
 
 class TextModel(Model):
-    """A `Model` of the steps' tokens. A step that has none teaches it nothing."""
+    """Stacks counts, error-driven counts, linear weights and recent examples, over the tokens.
 
-    logit_names = MEMBERS
+    A step that has no tokens teaches it nothing. Its logits begin at `first_column`.
+    """
+
+    logit_names = tuple(MEMBERS)
     recent_ids = WINDOW
 
-    def __init__(self, config: Config) -> None:
-        self._memory = new_memory()
-        self._stacker = new_stacker(_WEIGHTS, _RATES, keep=0.9999, damping=1.0)
-        self._desk = new_desk(0)
-        self._lexicon = lexicon.rebuilt(np.zeros(0, ENTRY), np.zeros(0, CELL), self._every_class())
+    def __init__(self, config: Config, first_column: int = 0) -> None:
+        columns = {name: first_column + at for at, name in enumerate(MEMBERS)}
+        self._stacker = Stacker(columns, {"text": MEMBERS}, decay=0.9999, damping=1.0)
+        self._logit_width = first_column + len(columns)
+        self._statistics = new_statistics()
+        self._buffers = new_buffers(0)
+        empty = np.zeros(0, FEATURE_ENTRY), np.zeros(0, FEATURE_CELL)
+        self._table = feature_table.rebuilt(*empty, self._every_class())
 
     def resize(self, columns: int, classes: int) -> None:
-        if classes > len(self._memory.examples):
-            grown = {
-                name: arrays.grown(array, (classes, *array.shape[1:]))
-                for name, array in self._by_class().items()
-            }
-            self._memory = self._memory._replace(**grown)
-            self._desk = new_desk(classes)
-
-    def bind_names(self, names: NameLookup) -> None:
-        """Nothing here depends on a name."""
+        if classes > len(self._statistics.examples):
+            arrays = self._by_class().items()
+            larger = {name: grown(array, (classes, *array.shape[1:])) for name, array in arrays}
+            self._statistics = self._statistics._replace(**larger)
+            self._buffers = new_buffers(classes)
 
     def run(self, steps: Steps, answers: Answers) -> None:
         index = 0
         while True:
-            index, reason = run(
-                self._lexicon, self._memory, self._stacker, self._desk, steps, answers, index
-            )
+            arrays = self._table, self._statistics, self._stacker.arrays, self._buffers
+            index, reason = run_text_steps(*arrays, steps, answers, index)
             if reason == FINISHED:
                 return
             if reason == AGED:
-                self._age()
+                self._fade_if_due()
+                self._prune()
             else:
-                self._rebuild(self._lexicon.entries, self._every_class(), spare=reason)
+                self._rebuild(self._table.entries, self._every_class(), spare=reason)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         if not len(classes):
             return
-        kept = self._every_class()
+        kept, window = self._every_class(), self._statistics.window
         kept[list(classes)] = False
-        self._rebuild(self._lexicon.entries, kept)
+        self._rebuild(self._table.entries, kept)
         for array in self._by_class().values():
             array[~kept] = 0
-        self._memory.window["mass"][~kept[self._memory.window["label"]]] = 0
+        window["mass"][~kept[window["label"]]] = 0
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
         head["action"], step = PREDICT, head[0]
-        shape = (1, len(self._memory.examples))
-        answers = Answers(np.zeros(shape), np.zeros((*shape, len(self.logit_names)), np.int16))
+        shape = (1, len(self._statistics.examples))
+        answers = Answers(np.zeros(shape), np.zeros((*shape, self._logit_width), np.int16))
         self.run(steps._replace(head=head), answers)
         if np.count_nonzero(answers.proba) < 2:
             return {"words": [], "neighbors": []}
         winner, second = np.argsort(-answers.proba[0], kind="stable")[:2].tolist()
         tokens = steps.tokens[step.first_token : step.last_token][: limits.TOKENS]
-        blend = self._stacker.weight[0]
-        return reasons.explain(
-            self._lexicon, self._memory, self._desk, blend, tokens, (winner, second), names
-        )
+        arrays = self._table, self._statistics, self._buffers, self._stacker.arrays.weights[0]
+        return explanation.explain(*arrays, tokens, (winner, second), names)
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
-        known, examples = self._lexicon.vocabulary.tolist(), self._memory.examples
+        known = self._table.vocabulary.tolist()
+        examples = zip(names.classes, self._statistics.examples, strict=False)
         text = {
-            "examples": {
-                name: int(n) for name, n in zip(names.classes, examples, strict=False) if n
-            },
+            "examples": {name: int(count) for name, count in examples if count},
             "words": known[0] + known[HEADER],
             "pairs": known[PAIR] + known[PAIR + HEADER],
         }
         return {"fields": {}, "text": text, **self.report()}
 
     def report(self) -> dict[str, Any]:
-        members = standings(self._stacker, MEMBERS).items()
+        members = self._stacker.report().items()
         return {"members": {name: row for name, row in members if row["accuracy"] is not None}}
 
     @property
     def nbytes(self) -> int:
-        return self.state().nbytes
+        fill = self._table.fill[0]
+        table = fill.entries * SAVED_FEATURE.itemsize + fill.cells * FEATURE_CELL.itemsize
+        return int(table) + self._statistics.window.nbytes
 
     def state(self) -> State:
-        return State(arrays=self._arrays())
-
-    def restore(self, state: State) -> None:
-        self._adopt_arrays(state.arrays)
-
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        entries, cells = lexicon.packed(self._lexicon)
-        return (
-            {"text.entries": entries, "text.cells": cells}
-            | arrays.named("text", self._memory)
-            | arrays.named("text.stacker", self._stacker)
+        features, cells = feature_table.packed(self._table)
+        return State(
+            parameters={"window": WINDOW},
+            arrays={"features": features, "cells": cells} | self._statistics._asdict(),
+            parts={"stacker": self._stacker.state()},
         )
 
-    def _adopt_arrays(self, state: Mapping[str, NDArray[Any]]) -> None:
-        self._memory = arrays.adopt("text", self._memory, state)
-        self._stacker = arrays.adopt("text.stacker", self._stacker, state)
-        classes, labels = len(self._memory.examples), self._memory.window["label"]
+    def restore(self, state: State) -> None:
+        state.require("text model", 1, window=WINDOW)
+        classes = len(state.array("examples", np.float64))
+        self.resize(0, classes)
+        for name, array in self._statistics._asdict().items():
+            state.load_into(name, array[:classes] if name in _BY_CLASS else array)
+        labels = self._statistics.window["label"]
         if labels.min() < 0 or labels.max() >= max(classes, 1):
-            raise ValueError("text.window names a class that does not exist")
-        self._lexicon = lexicon.unpacked(state["text.entries"], state["text.cells"], classes)
+            raise ValueError("the window of texts has a class out of range")
+        self._stacker.restore(state.parts["stacker"])
+        features, cells = state.array("features", SAVED_FEATURE), state.array("cells", FEATURE_CELL)
+        self._table = feature_table.unpacked(features, cells, classes)
+        self._prune()  # It may have been saved under higher limits.
 
     def _by_class(self) -> dict[str, NDArray[Any]]:
-        names = ("examples", "bias", "words", "hard")
-        return {name: getattr(self._memory, name) for name in names}
+        return {name: getattr(self._statistics, name) for name in _BY_CLASS}
 
     def _every_class(self) -> NDArray[np.bool_]:
-        return np.ones(len(self._memory.examples), np.bool_)
+        return np.ones(len(self._statistics.examples), np.bool_)
 
-    def _rebuild(self, entries: NDArray[Any], kept: NDArray[np.bool_], spare: int = 0) -> None:
-        self._lexicon = lexicon.rebuilt(entries, self._lexicon.cells, kept, spare)
+    def _rebuild(self, entries: StructArray, kept: NDArray[np.bool_], spare: int = 0) -> None:
+        self._table = feature_table.rebuilt(entries, self._table.cells, kept, spare)
 
-    def _age(self) -> None:
-        """Fade the counts when that is due, and drop features if there are too many."""
-        memory, learned = self._memory, int(self._memory.clock[0].learned)
-        if learned % FADE_EVERY == 0:
-            cells = self._lexicon.cells[: self._lexicon.fill[0].end]
-            seen = self._lexicon.entries["seen"]
-            for counts in (cells["count"], cells["hard"], seen, memory.words, memory.hard):
+    def _fade_if_due(self) -> None:
+        statistics, table = self._statistics, self._table
+        if statistics.progress[0].learned % FADE_EVERY == 0:
+            cells = table.cells[: table.fill[0].end]
+            totals = statistics.word_totals, statistics.hard_totals
+            for counts in (cells["count"], cells["hard"], table.entries["seen"], *totals):
                 counts *= _FADE
-        while lexicon.crowded(self._lexicon):
-            self._rebuild(lexicon.worthier(self._lexicon, learned), self._every_class())
+
+    def _prune(self) -> None:
+        """Drop the less useful features while there are too many."""
+        learned = int(self._statistics.progress[0].learned)
+        while feature_table.is_overfull(self._table):
+            self._rebuild(feature_table.most_useful(self._table, learned), self._every_class())

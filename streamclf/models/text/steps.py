@@ -1,4 +1,4 @@
-"""The text model's kernel: a run of steps."""
+"""The kernel that takes the text model through a run of steps."""
 
 import math
 
@@ -8,67 +8,70 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
-from streamclf.models.stacker import Evidence, Stacker, adjust, judge, mix, quantise
-from streamclf.models.text.evidence import gather, recall, weigh
-from streamclf.models.text.learning import follow, learn, shuffled, unlearn
-from streamclf.models.text.lexicon import Lexicon, crowded, has_room
-from streamclf.models.text.memory import PAIRS, PRIOR, Desk, Memory
+from streamclf.models.stacker import Logits, StackerArrays, update_weights, score_members, combine, to_logit
+from streamclf.models.text.scoring import extract_features, find_similar, score_features
+from streamclf.models.text.learning import update_streak, learn, looks_shuffled, unlearn
+from streamclf.models.text.feature_table import FeatureTable, is_overfull, has_room
+from streamclf.models.text.text_state import PAIRS, PRIOR, TextBuffers, TextStatistics
 
 FINISHED, AGED = -1, 0
 FADE_EVERY = 1 << 15
+"""After each so many examples, all counts fade."""
 
 _TOKENS = limits.TOKENS
-_MOST_NATS = 30.0
+_MOST_NATS = 30.0  # No class is ever further behind the best.
 _LEAST_WEIGHT = 0.03  # A long spell of noise must not turn a member's meaning round.
-_NOVICE = 12.0  # With so many examples, evidence counts half.
+_HALF_TRUST_EXAMPLES = 12.0  # With so many examples, scores count half.
 
 
 @inline
-def _record(memory: Memory, desk: Desk, classes: int, logits: Evidence) -> None:
-    """Write the evidence for the stacker: behind the best class, and never overwhelming."""
-    learned = memory.clock[0].learned + 1.0
-    for member in range(desk.evidence.shape[1]):
-        trust, top = 1.0 if member == PRIOR else learned / (learned + _NOVICE), -math.inf
+def _write_logits(statistics: TextStatistics, buffers: TextBuffers, classes: int, logits: Logits, columns: NDArray[np.uint32]) -> None:
+    """Write how far each class is behind the best, squashed so as never to overwhelm."""
+    learned = statistics.progress[0].learned + 1.0
+    for member in range(buffers.scores.shape[1]):
+        trust, top = 1.0 if member == PRIOR else learned / (learned + _HALF_TRUST_EXAMPLES), -math.inf
         for c in range(classes):
-            if memory.examples[c] > 0:
-                top = max(top, desk.evidence[c, member])
+            if statistics.examples[c] > 0:
+                top = max(top, buffers.scores[c, member])
         for c in range(classes):
-            behind = top - desk.evidence[c, member] if memory.examples[c] > 0 else 0.0
-            logits[c, member] = quantise(-trust * _MOST_NATS * behind / (_MOST_NATS + behind))
+            behind = top - buffers.scores[c, member] if statistics.examples[c] > 0 else 0.0
+            nats = -trust * _MOST_NATS * behind / (_MOST_NATS + behind)
+            logits[c, columns[member]] = to_logit(nats)
 
 
 @inline
-def _room_lacking(lexicon: Lexicon, features: StructArray, unforeseen: int, classes: int) -> int:
-    """Zero if the features, and so many more, can be learned; or else the cells that takes."""
+def _cells_lacking(table: FeatureTable, features: StructArray, unforeseen: int, classes: int) -> int:
+    """Give zero if the features, and so many more, can be learned; or else the cells needed."""
     entries, cells = len(features) + unforeseen, unforeseen * 2 * classes
-    if has_room(lexicon, entries, entries * 2 * classes):
+    if has_room(table, entries, entries * 2 * classes):
         return 0
     for feature in features:
-        cells += 2 * lexicon.entries[feature.slot].size + 2
-    return 0 if has_room(lexicon, entries, cells) else cells
+        cells += 2 * table.entries[feature.slot].length + 2
+    return 0 if has_room(table, entries, cells) else cells
 
 
 @inline
 def _answer(
-    memory: Memory, stacker: Stacker, desk: Desk, step: Struct, logits: Evidence, proba: Floats
+    statistics: TextStatistics, stacker: StackerArrays, buffers: TextBuffers, step: Struct, logits: Logits, proba: Floats
 ) -> None:
-    _record(memory, desk, step.classes, logits)
-    choice = mix(stacker, 0, logits, memory.examples, step.classes, proba)
+    _write_logits(statistics, buffers, step.classes, logits, stacker.columns)
+    choice = combine(stacker, 0, logits, statistics.examples, step.classes, proba)
     if step.action & PREDICT:
         step.choice = choice
 
 
 @inline
-def _stack(stacker: Stacker, desk: Desk, step: Struct, answers: Answers, index: int) -> None:
-    """Teach the stacker; for a late label, from what the members said at the time."""
+def _train_stacker(stacker: StackerArrays, buffers: TextBuffers, step: Struct, answers: Answers, index: int) -> None:
+    """Train the stacker; for a late label, from what the members said at the time."""
     logits, proba = answers.logits[index], answers.proba[index]
     if _is_late(step):
-        logits, proba = answers.logits[step.origin], desk.errors
-        mix(stacker, 0, logits, answers.proba[step.origin], step.classes, proba)
-    judge(stacker, logits, proba, step.classes, step.label)
-    adjust(stacker, 0, logits, proba, step.classes, step.label)
-    for member in range(PRIOR + 1, stacker.weight.shape[1]):
-        stacker.weight[0, member] = max(stacker.weight[0, member], _LEAST_WEIGHT)
+        logits, proba = answers.logits[step.origin], buffers.errors
+        combine(stacker, 0, logits, answers.proba[step.origin], step.classes, proba)
+    score_members(stacker, logits, proba, step.classes, step.label)
+    update_weights(stacker, 0, logits, proba, step.classes, step.label)
+    for member in range(len(stacker.columns)):
+        if member != PRIOR:
+            stacker.weights[0, member] = max(stacker.weights[0, member], _LEAST_WEIGHT)
 
 
 @inline
@@ -77,24 +80,24 @@ def _is_late(step: Struct) -> bool:
 
 
 @inline
-def _take_back(
-    lexicon: Lexicon, memory: Memory, desk: Desk, tokens: NDArray[np.uint32], label: int
+def _unlearn_text(
+    table: FeatureTable, statistics: TextStatistics, buffers: TextBuffers, tokens: NDArray[np.uint32], label: int
 ) -> int:
-    """Unlearn a text and gather its features again."""
+    """Unlearn a text and extract its features again."""
     # Words go first: once those new to this text are unknown again, its pairs are as they were.
     for pairs in (False, True):
-        count = gather(lexicon, tokens, desk)
-        unlearn(lexicon, memory, desk.features[:count], pairs, label)
-    memory.examples[label] = max(memory.examples[label] - 1.0, 0.0)
-    return gather(lexicon, tokens, desk)
+        count = extract_features(table, tokens, buffers)
+        unlearn(table, statistics, buffers.features[:count], pairs, label)
+    statistics.examples[label] = max(statistics.examples[label] - 1.0, 0.0)
+    return extract_features(table, tokens, buffers)
 
 
 @kernel
-def run(
-    lexicon: Lexicon,
-    memory: Memory,
-    stacker: Stacker,
-    desk: Desk,
+def run_text_steps(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    stacker: StackerArrays,
+    buffers: TextBuffers,
     steps: Steps,
     answers: Answers,
     begin: int,
@@ -106,30 +109,30 @@ def run(
     for index in range(begin, len(steps.head)):
         step = steps.head[index]
         tokens = steps.tokens[step.first_token : min(step.last_token, step.first_token + _TOKENS)]
-        teaches = step.action & (LEARN | CORRECT) != 0 and len(tokens) > 0
-        if not teaches and not step.action & PREDICT:
+        labelled = step.action & (LEARN | CORRECT) != 0 and len(tokens) > 0
+        if not labelled and not step.action & PREDICT:
             continue
-        classes = max(int64(step.classes), step.label + 1 if teaches else 0)
-        count = gather(lexicon, tokens, desk)
-        if teaches:
+        classes = max(int64(step.classes), step.label + 1 if labelled else 0)
+        count = extract_features(table, tokens, buffers)
+        if labelled:
             unforeseen = PAIRS if step.action == CORRECT else 0  # Unlearning changes the pairs.
-            lacking = _room_lacking(
-                lexicon, desk.features[:count], unforeseen, len(memory.examples)
+            lacking = _cells_lacking(
+                table, buffers.features[:count], unforeseen, len(statistics.examples)
             )
             if lacking > 0:
                 return index, lacking
         if step.action == CORRECT:
-            count = _take_back(lexicon, memory, desk, tokens, step.previous)
-        features = desk.features[:count]
-        weigh(lexicon, memory, features, desk, classes)
+            count = _unlearn_text(table, statistics, buffers, tokens, step.previous)
+        features = buffers.features[:count]
+        score_features(table, statistics, features, buffers, classes)
         if step.action != CORRECT and not _is_late(step):
-            recall(lexicon.entries, memory, features, desk)
-            _answer(memory, stacker, desk, step, answers.logits[index], answers.proba[index])
-        if teaches:
-            follow(memory, step.label, classes)
-            if step.action != CORRECT and shuffled(memory):
-                _stack(stacker, desk, step, answers, index)
-            learn(lexicon, memory, features, desk, step, classes)
-            if crowded(lexicon) or memory.clock[0].learned % FADE_EVERY == 0:
+            find_similar(table.entries, statistics, features, buffers)
+            _answer(statistics, stacker, buffers, step, answers.logits[index], answers.proba[index])
+        if labelled:
+            update_streak(statistics, step.label, classes)
+            if step.action != CORRECT and looks_shuffled(statistics):
+                _train_stacker(stacker, buffers, step, answers, index)
+            learn(table, statistics, features, buffers, step, classes)
+            if is_overfull(table) or statistics.progress[0].learned % FADE_EVERY == 0:
                 return index + 1, AGED
     return len(steps.head), FINISHED

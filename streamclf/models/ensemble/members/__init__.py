@@ -1,0 +1,1 @@
+"""The ensemble's members. `interface` says what one is."""

@@ -1,0 +1,1 @@
+"""The nearest-neighbour member, with the encoding of values that it learns for all members."""

@@ -1,0 +1,114 @@
+"""Explains the text model's answer in the words of the text."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.jit import Floats, Ints, StructArray, int64, kernel, routine
+from streamclf.models.base import NameLookup
+from streamclf.models.text.scoring import damping, extract_features, pair_key, find_similar, score_features, word_key
+from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find
+from streamclf.models.text.text_state import COUNTS, HARD, LINEAR, TextBuffers, TextStatistics
+
+_EXPLAINED = 10  # How many words and pairs an explanation lists.
+_WORD_MEMBERS = COUNTS, HARD[0], LINEAR[0], HARD[1], LINEAR[1]  # Their scores are sums over features.
+
+
+def explain(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    buffers: TextBuffers,
+    member_weights: Floats,
+    tokens: NDArray[np.uint32],
+    rivals: tuple[int, int],
+    names: NameLookup,
+) -> dict[str, Any]:
+    """Give the words that most set the first of two classes apart, and the most similar example.
+
+    A word's weight is in nats; a positive one favours the first.
+    """
+    keys = np.zeros(len(tokens), np.int64)
+    pairs, weights = np.zeros_like(keys), np.zeros(2 * len(tokens))
+    count, place, similarity = _weigh_features(
+        table, statistics, buffers, member_weights, tokens, rivals, keys, pairs, weights
+    )
+    spelled = {key: [token] for key, token in zip(keys.tolist(), tokens.tolist(), strict=True)}
+    for before, at in pairwise(np.flatnonzero(pairs).tolist()):
+        spelled[int(pairs[at])] = [int(tokens[before]), int(tokens[at])]
+    strongest = np.argsort(-np.abs(weights[:count]), kind="stable")[:_EXPLAINED]
+    words = [
+        {"word": _phrase(spelled[int(buffers.features[at].key)], names), "weight": float(weights[at])}
+        for at in strongest
+        if weights[at]
+    ]
+    neighbors = []
+    if place >= 0:
+        example = statistics.window[place]
+        label = names.classes[example.label]
+        neighbors = [
+            {"id": names.event(int(example.key)), "distance": 1 - similarity, "label": label}
+        ]
+    winner, second = (names.classes[slot] for slot in rivals)
+    return {"for": winner, "against": second, "words": words, "neighbors": neighbors}
+
+
+def _phrase(tokens: list[int], names: NameLookup) -> str:
+    first, *rest = (names.word(token) or "" for token in tokens)
+    header = first.partition(": ")[0] + ": "
+    return " ".join([first, *(word.removeprefix(header) for word in rest)])
+
+
+@kernel
+def _weigh_features(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    buffers: TextBuffers,
+    member_weights: Floats,
+    tokens: NDArray[np.uint32],
+    rivals: tuple[int, int],
+    keys: Ints,
+    pairs: Ints,
+    weights: Floats,
+) -> tuple[int, int, float]:
+    """Fill in each token's key, the pair that it ends if it is known, and each feature's weight.
+
+    Returns the number of features, and the result of `find_similar`.
+    """
+    before = 0
+    for at in range(len(tokens)):
+        keys[at] = word_key(int64(tokens[at]))
+        if table.entries[find(table.entries, keys[at])].seen > 0:
+            pairs[at], before = pair_key(before, keys[at]), keys[at]
+    features = buffers.features[: extract_features(table, tokens, buffers)]
+    for part in range(2):
+        _weigh_part(table, statistics, buffers, member_weights, features, part, rivals, weights)
+    place, similarity = find_similar(table.entries, statistics, features, buffers)
+    return len(features), place, similarity
+
+
+@routine
+def _weigh_part(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    buffers: TextBuffers,
+    member_weights: Floats,
+    features: StructArray,
+    part: int,
+    rivals: tuple[int, int],
+    weights: Floats,
+) -> None:
+    """Weigh each feature of a part alone, and scale that to its share in the whole text."""
+    winner, second = rivals
+    score_features(table, statistics, features, buffers, len(statistics.examples))
+    words, pairs = buffers.sizes[1, part], buffers.sizes[1, part + PAIR]
+    for at in range(len(features)):
+        if features[at].known and features[at].key & HEADER == part:
+            score_features(table, statistics, features[at : at + 1], buffers, len(statistics.examples))
+            for member in _WORD_MEMBERS:
+                lead = buffers.scores[winner, member] - buffers.scores[second, member]
+                if member == LINEAR[0]:
+                    lead -= statistics.bias[winner] - statistics.bias[second]
+                whole = damping(words if member == COUNTS else words + pairs)
+                weights[at] += member_weights[member] * lead * damping(1.0) / whole

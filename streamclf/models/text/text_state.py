@@ -1,0 +1,94 @@
+"""The text model's members, and its arrays other than the feature table.
+
+A mail's headers and its body are two *parts*, and each has its own hard and linear member.
+Otherwise a mailing list's many headers would drown out a short spam. Any other text is all body.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf import limits
+from streamclf.jit import Floats, Ints, StructArray, struct_dtype
+from streamclf.jit.hash_table import INDEX_SLOT
+from streamclf.models.stacker import StackerWeight
+
+MEMBERS = {
+    "prior": StackerWeight(0.0, 0.2),  # the classes' shares of the examples
+    "counts": StackerWeight(0.15, 0.07),  # multinomial naive Bayes on which words a text has
+    "hard": StackerWeight(0.45, 0.14),  # the same with pairs, counting each example by its error
+    "linear": StackerWeight(0.55, 0.14),  # logistic regression on words and pairs
+    "hard_headers": StackerWeight(0.35, 0.14),
+    "linear_headers": StackerWeight(0.25, 0.14),
+    "similar": StackerWeight(1.0, 0.25),  # the class of the most similar recent example
+    "copy": StackerWeight(1.0, 0.1),  # the same, if that is a near copy
+}
+_column = list(MEMBERS).index
+PRIOR, COUNTS, SIMILAR, COPY = map(_column, ("prior", "counts", "similar", "copy"))
+HARD = _column("hard"), _column("hard_headers")  # by part
+LINEAR = _column("linear"), _column("linear_headers")  # by part
+
+PAIRS = 800
+"""Only so many pairs of a text count: more make a long text overconfident, and slow."""
+
+WINDOW = 4096
+"""How many of the latest examples can be found as near copies."""
+
+RECENT_TEXT = struct_dtype(
+    key=np.uint64,  # the hash of the example's id
+    mass=np.float32,  # the sum of its features' rarities; zero marks an empty place
+    label=np.int32,
+)
+TEXT_PROGRESS = struct_dtype(
+    learned=np.int64,  # how many examples have been learned
+    label=np.int64,  # the class of the latest
+    streak=np.float64,  # in nats, how unlikely that class's present run is in a shuffled stream
+)
+FOUND_FEATURE = struct_dtype(
+    slot=np.uint32,  # its own in the feature table, or the vacant one that it would take
+    key=np.uint32,
+    known=np.bool_,  # whether any example has had it
+)
+
+
+class TextStatistics(NamedTuple):
+    """All that is learned, beside the feature table and the stacker."""
+
+    examples: Floats  # [class]
+    bias: Floats  # [class], of the linear member
+    word_totals: Floats  # [class, part]: the sum of the words' counts
+    hard_totals: Floats  # [class, part]: the sum of the features' hard counts
+    window: StructArray  # [example's number % WINDOW] of RECENT_TEXT
+    progress: StructArray  # [1] of TEXT_PROGRESS
+
+
+class TextBuffers(NamedTuple):
+    """Scratch arrays for the step in hand."""
+
+    features: StructArray  # of FOUND_FEATURE
+    index: StructArray  # a hash set over `features`, with the whole key as the tag
+    places: NDArray[np.uint32]  # of each token in `features`
+    sizes: Ints  # [known or not, kind]: how many features
+    sums: Floats  # [part, class, sum]
+    votes: Floats  # [place in the window]; zero between steps
+    scores: Floats  # [class, member], in nats
+    errors: Floats  # [class]
+
+
+def new_statistics() -> TextStatistics:
+    by_class = np.zeros(0), np.zeros(0), np.zeros((0, 2)), np.zeros((0, 2))
+    return TextStatistics(*by_class, np.zeros(WINDOW, RECENT_TEXT), np.zeros(1, TEXT_PROGRESS))
+
+
+def new_buffers(classes: int) -> TextBuffers:
+    return TextBuffers(
+        features=np.zeros(limits.TOKENS + PAIRS, FOUND_FEATURE),
+        index=np.zeros(6 * (limits.TOKENS + PAIRS), INDEX_SLOT),
+        places=np.zeros(limits.TOKENS, np.uint32),
+        sizes=np.zeros((2, 4), np.int64),
+        sums=np.zeros((2, classes, 5)),
+        votes=np.zeros(WINDOW),
+        scores=np.zeros((classes, len(MEMBERS))),
+        errors=np.zeros(classes),
+    )
