@@ -208,14 +208,21 @@ def decide(
                 _learn(decider, logits[row], proba[row], has_text, step)
             elif stacks_text:
                 _learn_sources(
-                    decider.sources, int64(_TEXT_ONLY), logits[row], proba[row], step, decider.scratch
+                    decider.sources,
+                    int64(_TEXT_ONLY),
+                    logits[row],
+                    proba[row],
+                    step,
+                    decider.scratch,
                 )
         if step.action & (LEARN | CORRECT):
             count_label(statistics, step)
 
 
 @routine
-def _live_regime(recent: Floats, detectors: NDArray[np.uint32], logits: Logits, classes: int) -> int:
+def _live_regime(
+    recent: Floats, detectors: NDArray[np.uint32], logits: Logits, classes: int
+) -> int:
     """Choose the regime for while labels come.
 
     Members with short memories always vote against a class that they have hardly seen, and are

@@ -8,12 +8,25 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray, int64, kernel, routine
 from streamclf.models.base import NameLookup
-from streamclf.models.text.scoring import damping, extract_features, pair_key, find_similar, score_features, word_key
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find
+from streamclf.models.text.scoring import (
+    damping,
+    extract_features,
+    find_similar,
+    pair_key,
+    score_features,
+    word_key,
+)
 from streamclf.models.text.text_state import COUNTS, HARD, LINEAR, TextBuffers, TextStatistics
 
 _EXPLAINED = 10  # How many words and pairs an explanation lists.
-_WORD_MEMBERS = COUNTS, HARD[0], LINEAR[0], HARD[1], LINEAR[1]  # Their scores are sums over features.
+_WORD_MEMBERS = (
+    COUNTS,
+    HARD[0],
+    LINEAR[0],
+    HARD[1],
+    LINEAR[1],
+)  # Their scores are sums over features.
 
 
 def explain(
@@ -39,7 +52,10 @@ def explain(
         spelled[int(pairs[at])] = [int(tokens[before]), int(tokens[at])]
     strongest = np.argsort(-np.abs(weights[:count]), kind="stable")[:_EXPLAINED]
     words = [
-        {"word": _phrase(spelled[int(buffers.features[at].key)], names), "weight": float(weights[at])}
+        {
+            "word": _phrase(spelled[int(buffers.features[at].key)], names),
+            "weight": float(weights[at]),
+        }
         for at in strongest
         if weights[at]
     ]
@@ -105,7 +121,9 @@ def _weigh_part(
     words, pairs = buffers.sizes[1, part], buffers.sizes[1, part + PAIR]
     for at in range(len(features)):
         if features[at].known and features[at].key & HEADER == part:
-            score_features(table, statistics, features[at : at + 1], buffers, len(statistics.examples))
+            score_features(
+                table, statistics, features[at : at + 1], buffers, len(statistics.examples)
+            )
             for member in _WORD_MEMBERS:
                 lead = buffers.scores[winner, member] - buffers.scores[second, member]
                 if member == LINEAR[0]:

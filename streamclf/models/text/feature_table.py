@@ -168,7 +168,11 @@ def _refill(
         if size == 0:
             continue
         entry = target.entries[find(target.entries, saved.key)]
-        entry.key, entry.last, entry.squared_gradients = saved.key, saved.last, saved.squared_gradients
+        entry.key, entry.last, entry.squared_gradients = (
+            saved.key,
+            saved.last,
+            saved.squared_gradients,
+        )
         entry.seen, entry.first, entry.length = max(saved.seen - lost, 0.0), fill.end, size
         room = 2
         while room < size:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamclf.jit import Struct, StructArray, inline, int64, routine
-from streamclf.models.text.scoring import damping, rarity
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
+from streamclf.models.text.scoring import damping, rarity
 from streamclf.models.text.text_state import HARD, LINEAR, WINDOW, TextBuffers, TextStatistics
 
 _RATE, _BIAS_RATE = 0.45, 0.1  # The learning rates of the linear members.
@@ -21,7 +21,12 @@ _UNLIKELY_STREAK = 9.0  # In nats: a shuffled stream has such a run once in 8,00
 
 @routine
 def _softmax_errors(
-    statistics: TextStatistics, buffers: TextBuffers, member: int, label: int, classes: int, scale: float
+    statistics: TextStatistics,
+    buffers: TextBuffers,
+    member: int,
+    label: int,
+    classes: int,
+    scale: float,
 ) -> float:
     """Fill `buffers.errors` with the truth less the member's probabilities; returns the label's."""
     errors, top, total = buffers.errors, -math.inf, 0.0
@@ -38,9 +43,13 @@ def _softmax_errors(
 
 
 @inline
-def _update_weights(table: FeatureTable, entry: Struct, buffers: TextBuffers, error: float, scale: float) -> None:
+def _update_weights(
+    table: FeatureTable, entry: Struct, buffers: TextBuffers, error: float, scale: float
+) -> None:
     """Take an AdaGrad step that forgets slowly, so that common words can change their meaning."""
-    entry.squared_gradients = entry.squared_gradients * (1.0 - _GRADIENT_FADING * error) + (scale * error) ** 2
+    entry.squared_gradients = (
+        entry.squared_gradients * (1.0 - _GRADIENT_FADING * error) + (scale * error) ** 2
+    )
     step = _RATE * scale / math.sqrt(entry.squared_gradients + _DAMPING)
     for at in range(entry.first, entry.first + entry.length):
         table.cells[at].weight += step * buffers.errors[table.cells[at].label]
@@ -68,7 +77,9 @@ def _measure_errors(
 
 
 @inline
-def _count_feature(table: FeatureTable, feature: Struct, label: int, hard: float, now: int) -> Struct:
+def _count_feature(
+    table: FeatureTable, feature: Struct, label: int, hard: float, now: int
+) -> Struct:
     """Add an example to a feature; returns its entry."""
     slot = np.uint64(feature.slot)
     if not feature.known:  # An earlier feature may have taken the slot.
@@ -85,7 +96,12 @@ def _count_feature(table: FeatureTable, feature: Struct, label: int, hard: float
 
 @routine
 def learn(
-    table: FeatureTable, statistics: TextStatistics, features: StructArray, buffers: TextBuffers, step: Struct, classes: int
+    table: FeatureTable,
+    statistics: TextStatistics,
+    features: StructArray,
+    buffers: TextBuffers,
+    step: Struct,
+    classes: int,
 ) -> None:
     """Learn the text that has just been scored."""
     label, now, mass = int64(step.label), statistics.progress[0].learned + 1, 0.0
@@ -149,11 +165,15 @@ def unlearn(
             if cell.label == label and cell.count > 0:
                 taken = min(float(cell.count), 1.0)
                 hard = cell.hard * (taken / cell.count)
-                statistics.hard_totals[label, part] = max(statistics.hard_totals[label, part] - hard, 0.0)
+                statistics.hard_totals[label, part] = max(
+                    statistics.hard_totals[label, part] - hard, 0.0
+                )
                 cell.hard -= hard
                 cell.count -= taken
         if not pairs:
-            statistics.word_totals[label, part] = max(statistics.word_totals[label, part] - taken, 0.0)
+            statistics.word_totals[label, part] = max(
+                statistics.word_totals[label, part] - taken, 0.0
+            )
         left = max(1.0 - taken / entry.seen, 0.0)
         for at in range(entry.first, entry.first + entry.length):
             table.cells[at].weight *= left

@@ -145,7 +145,11 @@ def _add_up(table: FeatureTable, features: StructArray, buffers: TextBuffers, cl
 
 @routine
 def score_features(
-    table: FeatureTable, statistics: TextStatistics, features: StructArray, buffers: TextBuffers, classes: int
+    table: FeatureTable,
+    statistics: TextStatistics,
+    features: StructArray,
+    buffers: TextBuffers,
+    classes: int,
 ) -> None:
     """Fill `buffers.scores`, except for the members that `find_similar` scores."""
     _add_up(table, features, buffers, classes)

@@ -8,10 +8,17 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
-from streamclf.models.stacker import Logits, StackerArrays, update_weights, score_members, combine, to_logit
+from streamclf.models.stacker import (
+    Logits,
+    StackerArrays,
+    combine,
+    score_members,
+    to_logit,
+    update_weights,
+)
+from streamclf.models.text.feature_table import FeatureTable, has_room, is_overfull
+from streamclf.models.text.learning import learn, looks_shuffled, unlearn, update_streak
 from streamclf.models.text.scoring import extract_features, find_similar, score_features
-from streamclf.models.text.learning import update_streak, learn, looks_shuffled, unlearn
-from streamclf.models.text.feature_table import FeatureTable, is_overfull, has_room
 from streamclf.models.text.text_state import PAIRS, PRIOR, TextBuffers, TextStatistics
 
 FINISHED, AGED = -1, 0
@@ -25,11 +32,20 @@ _HALF_TRUST_EXAMPLES = 12.0  # With so many examples, scores count half.
 
 
 @inline
-def _write_logits(statistics: TextStatistics, buffers: TextBuffers, classes: int, logits: Logits, columns: NDArray[np.uint32]) -> None:
+def _write_logits(
+    statistics: TextStatistics,
+    buffers: TextBuffers,
+    classes: int,
+    logits: Logits,
+    columns: NDArray[np.uint32],
+) -> None:
     """Write how far each class is behind the best, squashed so as never to overwhelm."""
     learned = statistics.progress[0].learned + 1.0
     for member in range(buffers.scores.shape[1]):
-        trust, top = 1.0 if member == PRIOR else learned / (learned + _HALF_TRUST_EXAMPLES), -math.inf
+        trust, top = (
+            1.0 if member == PRIOR else learned / (learned + _HALF_TRUST_EXAMPLES),
+            -math.inf,
+        )
         for c in range(classes):
             if statistics.examples[c] > 0:
                 top = max(top, buffers.scores[c, member])
@@ -40,7 +56,9 @@ def _write_logits(statistics: TextStatistics, buffers: TextBuffers, classes: int
 
 
 @inline
-def _cells_lacking(table: FeatureTable, features: StructArray, unforeseen: int, classes: int) -> int:
+def _cells_lacking(
+    table: FeatureTable, features: StructArray, unforeseen: int, classes: int
+) -> int:
     """Give zero if the features, and so many more, can be learned; or else the cells needed."""
     entries, cells = len(features) + unforeseen, unforeseen * 2 * classes
     if has_room(table, entries, entries * 2 * classes):
@@ -52,7 +70,12 @@ def _cells_lacking(table: FeatureTable, features: StructArray, unforeseen: int, 
 
 @inline
 def _answer(
-    statistics: TextStatistics, stacker: StackerArrays, buffers: TextBuffers, step: Struct, logits: Logits, proba: Floats
+    statistics: TextStatistics,
+    stacker: StackerArrays,
+    buffers: TextBuffers,
+    step: Struct,
+    logits: Logits,
+    proba: Floats,
 ) -> None:
     _write_logits(statistics, buffers, step.classes, logits, stacker.columns)
     choice = combine(stacker, 0, logits, statistics.examples, step.classes, proba)
@@ -61,7 +84,9 @@ def _answer(
 
 
 @inline
-def _train_stacker(stacker: StackerArrays, buffers: TextBuffers, step: Struct, answers: Answers, index: int) -> None:
+def _train_stacker(
+    stacker: StackerArrays, buffers: TextBuffers, step: Struct, answers: Answers, index: int
+) -> None:
     """Train the stacker; for a late label, from what the members said at the time."""
     logits, proba = answers.logits[index], answers.proba[index]
     if _is_late(step):
@@ -81,7 +106,11 @@ def _is_late(step: Struct) -> bool:
 
 @inline
 def _unlearn_text(
-    table: FeatureTable, statistics: TextStatistics, buffers: TextBuffers, tokens: NDArray[np.uint32], label: int
+    table: FeatureTable,
+    statistics: TextStatistics,
+    buffers: TextBuffers,
+    tokens: NDArray[np.uint32],
+    label: int,
 ) -> int:
     """Unlearn a text and extract its features again."""
     # Words go first: once those new to this text are unknown again, its pairs are as they were.

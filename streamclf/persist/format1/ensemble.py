@@ -28,7 +28,9 @@ def migrate_ensemble(arrays: Arrays, settings: dict[str, Any]) -> State:
         "bayes_fading": _bayes(under("fading", arrays), settings, fading=0.05, code_range=8191),
         "network": _network(under("network", arrays)),
     }
-    detectors = renamed(arrays["screen.habits"], taken="seen", repeating="ruled_out", serial="is_id")
+    detectors = renamed(
+        arrays["screen.habits"], taken="seen", repeating="ruled_out", serial="is_id"
+    )
     return State(
         facts={"columns": len(detectors), "classes": len(arrays["census.counts"])},
         parts={

@@ -1,4 +1,4 @@
-"""Drives the blend directly, on tables of floats in which NaN is missing."""
+"""Drives the ensemble directly, on tables of floats in which NaN is missing."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def steps_of(table, labels, classes, action=PREDICT | LEARN, categorical=()):
 
 
 def run(model, steps):
-    """The probabilities. The answers start dirty, as the engine's do."""
+    """Give the probabilities. The answers start dirty, as the engine's do."""
     shape = len(steps.head), int(steps.head["classes"].max())
     answers = Answers(
         np.full(shape, np.nan), np.full((*shape, len(model.logit_names)), 77, np.int16)
@@ -32,18 +32,22 @@ def run(model, steps):
     return answers.proba
 
 
-def new_blend(columns, classes):
+def new_ensemble(columns, classes):
     model = Ensemble(Config())
     model.resize(columns, classes)
     return model
 
 
+def saved_member(model, name):
+    return model.state().parts["members"].parts[name]
+
+
 class Trained:
-    """A blend that has been through a table, test then train."""
+    """An ensemble that has been through a table, test then train."""
 
     def __init__(self, table, labels, categorical=()):
         self.classes, self.categorical = int(labels.max()) + 1, categorical
-        self.model = new_blend(table.shape[1], self.classes)
+        self.model = new_ensemble(table.shape[1], self.classes)
         steps = steps_of(table, labels, self.classes, categorical=categorical)
         self.proba = run(self.model, steps)
         self.right = steps.head["choice"] == labels
@@ -59,7 +63,7 @@ class Trained:
 
 
 def clusters(rng, rows, columns=4, classes=3, spread=0.12):
-    """Three clusters to a class, the same ones on every call."""
+    """Draw from three clusters to a class, the same ones on every call."""
     centres = np.random.default_rng(1).random((3 * classes, columns))
     cluster = rng.integers(len(centres), size=rows)
     return centres[cluster] + rng.normal(0, spread, (rows, columns)), cluster % classes

@@ -1,4 +1,4 @@
-"""The blend with text, late labels and names, through the engine."""
+"""The ensemble with text, late labels and names, through the engine."""
 
 import pytest
 

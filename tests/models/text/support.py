@@ -22,13 +22,13 @@ def tokens_of(text, rich=True, mail=False):
 
 
 def words_of(text, rich=True, mail=False):
-    """The tokens in order, spelled."""
+    """Spell the tokens, in order."""
     spelled = spell(*spans_of([text], mail), rich)
     return [spelled[token] for token in tokens_of(text, rich, mail)]
 
 
 def corpus(rng, count, classes=2, length=12):
-    """Texts of common words, with a third from their class's own vocabulary, and their classes."""
+    """Give texts and their classes. A third of the words are from the class's own vocabulary."""
     labels = rng.integers(classes, size=count)
     ranks, own = rng.zipf(1.3, (count, length)) % 300, rng.random((count, length)) < 1 / 3
     return [

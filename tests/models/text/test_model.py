@@ -1,10 +1,12 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamclf.features.text import spell
 from streamclf.models.base import CORRECT, LEARN, PREDICT
-from streamclf.models.text import lexicon
+from streamclf.models.text import feature_table
 from streamclf.models.text.steps import FADE_EVERY
 from tests.models.text import naive
 from tests.models.text.support import (
@@ -29,13 +31,16 @@ def trained(rng):
 
 def copy_of(model, classes=2):
     copy = model_for(classes)
-    copy.restore({name: array.copy() for name, array in model.state().items()})
+    copy.restore(deepcopy(model.state()))
     return copy
 
 
 def same_state(one, other):
-    theirs = other.state()
-    return all(np.array_equal(array, theirs[name]) for name, array in one.state().items())
+    return all(
+        np.array_equal(array, theirs.arrays[name])
+        for ours, theirs in zip(one.state().walk(), other.state().walk(), strict=True)
+        for name, array in ours.arrays.items()
+    )
 
 
 def accuracy(proba, labels):
@@ -47,7 +52,7 @@ def test_members_match_a_slow_reference(rng, classes):
     model, slow = model_for(classes), naive.Members(classes)
     for text, label in zip(*corpus(rng, 150, classes), strict=True):
         ask(model, text, classes=classes)
-        assert_allclose(model._desk.evidence, slow.evidence(text), rtol=1e-4, atol=1e-4)
+        assert_allclose(model._buffers.scores, slow.scores(text), rtol=1e-4, atol=1e-4)
         teach(model, [text], label, classes=classes)
         slow.learn(text, label)
 
@@ -104,13 +109,13 @@ def test_a_correction_leaves_the_counts_as_if_the_label_had_been_right(trained):
     teach(trained, [text], 1, action=CORRECT, previous=0)
 
     def counts(model):
-        entries, cells = lexicon.packed(model._lexicon)
-        keys = np.repeat(entries["key"], entries["size"]).tolist()
+        entries, cells = feature_table.packed(model._table)
+        keys = np.repeat(entries["key"], entries["length"]).tolist()
         rows = zip(keys, cells[["label", "count"]].tolist(), strict=True)
         return {row for row in rows if row[1][1]}
 
     assert counts(trained) == counts(right)
-    assert_array_equal(trained.state()["text.examples"], right.state()["text.examples"])
+    assert_array_equal(trained.state().arrays["examples"], right.state().arrays["examples"])
     assert ask(trained, "brand new words")[0, 1] > 0.9
 
 
@@ -124,7 +129,7 @@ def test_late_labels_teach_as_well(rng):
     model, answers = model_for(), answers_for(steps)
     model.run(steps, answers)
     assert accuracy(answers.proba[~is_label][500:], labels[500:]) > 0.95
-    assert model.report()["members"]["counts"]["accuracy"] < 1  # Judged before the label.
+    assert model.report()["members"]["counts"]["accuracy"] < 1  # It was scored before the label.
 
 
 def test_it_follows_drift(rng):
@@ -161,8 +166,8 @@ def test_endless_new_tokens_neither_grow_it_nor_crowd_out_real_words(trained, rn
     run(trained, first)
     copy = copy_of(trained)
     assert_array_equal(run(trained, second), run(copy, second))
-    assert trained._lexicon.entries.nbytes + trained._lexicon.cells.nbytes < 100e6
-    assert len(trained.state()["text.entries"]) <= lexicon.MOST_ENTRIES
+    assert trained._table.entries.nbytes + trained._table.cells.nbytes < 100e6
+    assert len(trained.state().arrays["features"]) <= feature_table.MOST_ENTRIES
     texts, labels = corpus(rng, 300)
     assert accuracy(ask(trained, *texts), labels) > 0.9
 
@@ -178,13 +183,17 @@ def test_a_forgotten_class_is_absent(trained):
 
 @pytest.mark.parametrize(
     ("name", "field"),
-    [("entries", "first"), ("entries", "size"), ("cells", "label"), ("window", "label")],
+    [("features", "length"), ("cells", "label"), ("window", "label")],
 )
 def test_a_damaged_state_is_refused(trained, name, field):
     state = trained.state()
-    state[f"text.{name}"][field][3] = 1 << 20
-    with pytest.raises(ValueError, match=r"lexicon|window"):
+    state.arrays[name][field][3] = 1 << 20
+    with pytest.raises(ValueError, match=r"out of range|do not match"):
         model_for().restore(state)
+
+
+def test_its_size_is_known_without_saving(trained):
+    assert trained.nbytes == pytest.approx(trained.state().nbytes, rel=0.01)
 
 
 def test_an_explanation_has_real_words_and_the_nearest_text(trained):

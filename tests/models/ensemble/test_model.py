@@ -1,5 +1,6 @@
-"""What the engine relies on."""
+"""What is particular to the ensemble, beyond the contract that every model keeps."""
 
+from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
@@ -7,11 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT
-from tests.models.ensemble.driver import Trained, clusters, new_blend, run, steps_of
-
-
-def copied_state(model):
-    return {name: array.copy() for name, array in model.state().items()}
+from tests.models.ensemble.driver import (
+    Trained,
+    clusters,
+    new_ensemble,
+    run,
+    saved_member,
+    steps_of,
+)
 
 
 @pytest.fixture
@@ -29,16 +33,16 @@ def stream(rng):
     return steps
 
 
-def test_cuts_slack_and_saving_change_no_bit(stream, rng):
-    expected = run(new_blend(7, 3), stream)
-    choices, model, parts = stream.head["choice"].copy(), new_blend(7, 3), []
+def test_cuts_room_and_saving_change_no_bit_once_the_archive_is_full(stream, rng):
+    expected = run(new_ensemble(7, 3), stream)
+    choices, model, parts = stream.head["choice"].copy(), new_ensemble(7, 3), []
     for turn, (begin, end) in enumerate(pairwise([0, 1, 2, *np.sort(rng.choice(8000, 12)), 8000])):
         head = stream.head[begin:end].copy()
         head["origin"] = np.maximum(head["origin"] - begin, -1)
         head["classes"] += turn
         model.resize(7 + 3 * turn, 3 + turn)
         if turn % 3 == 0:
-            state, model = copied_state(model), new_blend(7 + 3 * turn, 3 + turn)
+            state, model = deepcopy(model.state()), new_ensemble(7 + 3 * turn, 3 + turn)
             model.restore(state)
         parts.append(run(model, stream._replace(head=head))[:, :3])
         assert_array_equal(head["choice"], choices[begin:end])
@@ -47,27 +51,17 @@ def test_cuts_slack_and_saving_change_no_bit(stream, rng):
     assert_allclose(expected[asked][5:].sum(axis=1), 1)
 
 
-def test_predicting_changes_nothing(stream):
-    model = new_blend(7, 3)
-    run(model, stream)
-    before = {name: array.tobytes() for name, array in model.state().items()}
-    stream.head["action"] = PREDICT
-    stream.values["value"] += 1
-    run(model, stream)
-    assert {name: array.tobytes() for name, array in model.state().items()} == before
-
-
 def test_a_label_straight_after_its_event_is_as_if_it_came_with_it(rng):
     table, labels = clusters(rng, 600)
     actions = np.tile([PREDICT, LEARN], 600)
     steps = steps_of(table.repeat(2, axis=0), labels.repeat(2), 3, actions)
     steps.head["origin"] = np.arange(1200) // 2 * 2
-    assert_array_equal(run(new_blend(4, 3), steps)[::2], Trained(table, labels).proba)
+    assert_array_equal(run(new_ensemble(4, 3), steps)[::2], Trained(table, labels).proba)
 
 
 def test_labels_that_were_never_predicted_teach_as_much(rng):
     table, labels = clusters(rng, 600)
-    trained, model = Trained(table, labels), new_blend(4, 3)
+    trained, model = Trained(table, labels), new_ensemble(4, 3)
     run(model, steps_of(table, labels, 3, LEARN))
     assert_array_equal(
         run(model, steps_of(table, 0, 3, PREDICT)), trained.ask(table, since_label=0)
@@ -87,10 +81,10 @@ def test_corrections_move_the_counts_and_relabel_the_examples(rng):
     trained.model.resize(4, 3)
     trained.classes = 3
     run(trained.model, steps)
-    state = trained.model.state()
-    assert_array_equal(state["census.counts"], np.bincount(labels))
-    held = state["memory.labels"] >= 0
-    assert_array_equal(state["memory.labels"][held], labels[state["memory.keys"][held]])
+    counts = trained.model.state().parts["decision"].arrays["class_counts"]
+    assert_array_equal(counts, np.bincount(labels))
+    examples = saved_member(trained.model, "neighbors").arrays
+    assert_array_equal(examples["labels"], labels[examples["keys"]])
     assert trained.score(*clusters(rng, 300, spread=0.05)) > 0.95
 
 
@@ -104,18 +98,13 @@ def test_what_is_forgotten_has_no_say(rng):
     assert (asked[0].argmax(axis=1) == labels)[labels < 2].mean() > 0.9
 
 
-def test_a_state_that_points_out_of_bounds_is_refused(rng):
-    state = copied_state(Trained(*clusters(rng, 50)).model)
-    state["memory.labels"][7] = 3
-    with pytest.raises(ValueError, match="out of range"):
-        new_blend(4, 3).restore(state)
-
-
-def test_a_shard_learns_nearly_as_much_from_other_shards_examples(rng):
+@pytest.mark.parametrize("replicated", [False, True])
+def test_a_shard_learns_nearly_as_much_from_other_shards_examples(replicated, rng):
     table, labels = clusters(rng, 8000, columns=3)
     table = np.column_stack([table, rng.normal(size=(8000, 5))])
     own = np.arange(8000) % 4 == 0
     steps = steps_of(table, labels, 3, np.where(own, PREDICT | LEARN, LEARN))
-    run(new_blend(8, 3), steps)
+    steps.head["replicated"] = ~own & replicated
+    run(new_ensemble(8, 3), steps)
     right = steps.head["choice"] == labels
     assert right[own].mean() > Trained(table, labels).right[own].mean() - 0.015
