@@ -83,10 +83,10 @@ class Stacker:
             damping=damping,
         )
 
-    def report(self) -> MemberReport:
-        """Give each member's recent accuracy, and its weight in the first regime."""
-        arrays = self.arrays
-        rows = zip(self._members, arrays.correct, arrays.scored, arrays.weights[0], strict=True)
+    def report(self, regime: str) -> MemberReport:
+        """Give each member's recent accuracy, and its weight in one regime."""
+        arrays, weights = self.arrays, self.arrays.weights[self._regimes.index(regime)]
+        rows = zip(self._members, arrays.correct, arrays.scored, weights, strict=True)
         return {
             name: {"accuracy": float(correct / scored) if scored else None, "weight": float(weight)}
             for name, correct, scored, weight in rows

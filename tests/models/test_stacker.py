@@ -57,7 +57,7 @@ def test_it_is_adagrad_on_a_softmax(examples):
 def test_it_finds_the_member_to_trust(examples):
     stacker = new_stacker()
     taught(stacker, *examples)
-    good, guess, silent = stacker.report().values()
+    good, guess, silent = stacker.report("x").values()
     assert good == pytest.approx({"accuracy": 0.86, "weight": 2.0}, rel=0.15)
     assert guess == pytest.approx({"accuracy": 0.33, "weight": 0.0}, abs=0.15)
     assert silent == {"accuracy": None, "weight": 0.3}
@@ -77,5 +77,5 @@ def test_members_and_regimes_are_restored_by_name(examples):
     changed.restore(stacker.state())
     a, b, _ = stacker.arrays.weights[0]
     assert changed.arrays.weights.tolist() == [[0.3, 0, 0.3], [b, 0, a]]
-    assert changed.report()["a"]["accuracy"] == stacker.report()["a"]["accuracy"]
-    assert changed.report()["d"]["accuracy"] is None
+    assert changed.report("x")["a"]["accuracy"] == stacker.report("x")["a"]["accuracy"]
+    assert changed.report("x")["d"]["accuracy"] is None

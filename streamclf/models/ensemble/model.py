@@ -10,7 +10,7 @@ from streamclf.config import Config
 from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
 from streamclf.models.ensemble import registry
 from streamclf.models.ensemble.decision import Decider
-from streamclf.models.ensemble.members.interface import Logit, Member
+from streamclf.models.ensemble.members.interface import Logit, Member, Regime
 from streamclf.models.ensemble.screening import Screener
 from streamclf.models.stacker import MemberReport
 from streamclf.persist.state import State
@@ -120,14 +120,13 @@ class Ensemble(Model):
         """Report on the stackers in use. With only text, the text model's names need no prefix."""
         decider = self._decider
         inner = {member.name: rows for member in self._members if (rows := member.report())}
-        if not inner:
-            return {"members": decider.field_stacker.report()}
-        prefixed = self._screener.has_learned_values or decider.arrays.stacks_text
         table: MemberReport = {}
-        if self._screener.has_learned_values:
-            table |= decider.field_stacker.report()
-        if prefixed:
-            table |= decider.source_stacker.report()
+        if self._screener.has_learned_values or not inner:
+            table |= decider.field_stacker.report(Regime.LIVE)
+            table |= decider.source_stacker.report(Regime.TEXT_AND_FIELDS) if inner else {}
+        elif decider.arrays.stacks_text:
+            table |= decider.source_stacker.report(Regime.TEXT_ONLY)
+        prefixed = bool(table)
         for member, rows in inner.items():
             table |= {f"{member}_{name}" if prefixed else name: row for name, row in rows.items()}
         return {"members": table}

@@ -24,6 +24,7 @@ from streamclf.models.text.steps import AGED, FADE_EVERY, FINISHED, run_text_ste
 from streamclf.models.text.text_state import MEMBERS, WINDOW, new_buffers, new_statistics
 from streamclf.persist.state import State
 
+_REGIME = "text"  # The stacker has only one.
 _FADE = 0.75  # The share of each count that outlives `FADE_EVERY` examples.
 _BY_CLASS = "examples", "bias", "word_totals", "hard_totals"  # The statistics with a row a class.
 
@@ -34,12 +35,13 @@ class TextModel(Model):
     A step that has no tokens teaches it nothing. Its logits begin at `first_column`.
     """
 
+    rich_tokens = True
     logit_names = tuple(MEMBERS)
     recent_ids = WINDOW
 
     def __init__(self, config: Config, first_column: int = 0) -> None:
         columns = {name: first_column + at for at, name in enumerate(MEMBERS)}
-        self._stacker = Stacker(columns, {"text": MEMBERS}, decay=0.9999, damping=1.0)
+        self._stacker = Stacker(columns, {_REGIME: MEMBERS}, decay=0.9999, damping=1.0)
         self._logit_width = first_column + len(columns)
         self._statistics = new_statistics()
         self._buffers = new_buffers(0)
@@ -100,7 +102,7 @@ class TextModel(Model):
         return {"fields": {}, "text": text, **self.report()}
 
     def report(self) -> dict[str, Any]:
-        members = self._stacker.report().items()
+        members = self._stacker.report(_REGIME).items()
         return {"members": {name: row for name, row in members if row["accuracy"] is not None}}
 
     @property

@@ -89,7 +89,8 @@ def through_a_file(model):
 @pytest.fixture(params=["format 1", "format 2"])
 def saved(request, rng):
     if request.param == "format 1":
-        return Saved(Snapshot.load(FORMAT_1 / "models/auto-table.model").state.parts["model"])
+        engine = Snapshot.load(FORMAT_1 / "models/auto-table.model").state
+        return Saved(next(part for part in engine.walk() if "members" in part.parts))
     return Saved(through_a_file(Trained(*clusters(rng, 600)).model))
 
 

@@ -168,6 +168,7 @@ def relabel(memory: ExampleMemory, step: Struct) -> None:
     if found >= 0 and memory.labels[found] == step.previous:
         memory.labels[found] = step.label
         archived = found < ARCHIVE
-        before.archived, after.archived = before.archived - archived, after.archived + archived
+        before.archived -= archived
+        after.archived += archived
         before.windowed -= not archived
         after.windowed += not archived
