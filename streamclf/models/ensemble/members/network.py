@@ -118,8 +118,8 @@ class NetworkMember(Member):
 
     @property
     def nbytes(self) -> int:
-        rows = self._columns * _COLUMN_ROWS + CATEGORY_SLOTS * bool(self._columns)
-        return 4 * rows * (HIDDEN + 2 * self._classes)
+        categories = int(np.count_nonzero(self.weights.squared_gradients[:CATEGORY_SLOTS, 0]))
+        return 4 * (categories + self._columns * _COLUMN_ROWS) * (HIDDEN + 2 * self._classes)
 
     def state(self) -> State:
         table, squared_gradients, output = self.weights
