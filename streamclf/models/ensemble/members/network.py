@@ -67,6 +67,8 @@ _NEGLIGIBLE_ERROR = 0.03  # Of the three models together; so little is not worth
 
 
 class NetworkWeights(NamedTuple):
+    """All that the three models have learned."""
+
     rows: Singles  # [row, hidden unit and then (class, additive or linear)]
     squared_gradients: Singles  # [row, hidden or direct]; zero for a row that is not in use
     output: Singles  # [class, hidden unit and then bias and squared gradients]; likewise
@@ -82,6 +84,8 @@ class NetworkBuffers(NamedTuple):
 
 
 class NetworkMember(Member):
+    """Writes the logits of the three models, from the encoded values."""
+
     name = "network"
     logits = tuple(
         Logit(name, {Regime.LIVE: 0.2, Regime.RARE_CLASS: 0.0, Regime.SHUFFLED: 0.2})

@@ -24,7 +24,7 @@ from streamclf.models.ensemble.members.neighbors.quantiles import (
 
 ARCHIVE, WINDOW = 3072, 1024
 SLOTS = ARCHIVE + WINDOW
-"""How many examples are remembered. Both this and `WINDOW` are powers of two."""
+"""How many examples are remembered. Like `WINDOW`, a power of two; at most `2**PLACE_BITS`."""
 
 BLOCK = 64
 """The codes of so many slots lie together, field after field, in the order of a scan."""

@@ -76,6 +76,8 @@ _WHILE_LABELS_COME = {Regime.LIVE: 0.08, Regime.RARE_CLASS: 0.0}
 
 
 class NeighborsMember(Member):
+    """Owns the example memory and the feature weights, and writes a logit for each vote."""
+
     name = "neighbors"
     logits = (
         *(
