@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from streamclf.config.models import MODELS
 from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT
+from streamclf.persist.state import IncompatibleStateError
 from tests.models.driver import Driver, Row, mixed
 
 VARIANTS = [
@@ -190,3 +191,47 @@ def test_a_forgotten_class_is_absent_until_it_is_learned_again(new, separable):
     assert_allclose(proba.sum(axis=1), 1)
     driver.stream(separable(300))
     assert driver.choose(next(event for event, label in separable(50) if label == 1)) == 1
+
+
+def saved_arrays(state):
+    """List each array's state and name, in an order that is the same for equal states."""
+    return [(part, name) for part in state.walk() for name in part.arrays]
+
+
+def test_an_array_of_the_wrong_shape_is_refused(trained):
+    sound = trained.model
+    for at in range(len(saved_arrays(trained.state()))):
+        state = trained.state()
+        part, name = saved_arrays(state)[at]
+        part.arrays[name] = np.stack([part.arrays[name]] * 2, axis=-1)
+        with pytest.raises(ValueError, match=r"shape"):
+            trained.reopen(state)
+        trained.model = sound
+
+
+@pytest.mark.parametrize("label", [999, -999])
+def test_a_class_slot_out_of_range_is_refused(label, new, rng):
+    def class_slots(state):
+        """List the tables of class slots. A single number of such a name indexes nothing."""
+        arrays = [(name, part.arrays[name]) for part, name in saved_arrays(state)]
+        fields = [(key, array[key]) for _, array in arrays for key in array.dtype.names or ()]
+        named = (array for name, array in arrays + fields if name in ("label", "labels"))
+        return [array for array in named if array.size > 1 and array.dtype.kind == "i"]
+
+    driver = new()
+    driver.stream(mixed(rng, 100))
+    sound, count = driver.model, len(class_slots(driver.state()))
+    assert count > 0
+    for at in range(count):
+        state = driver.state()
+        class_slots(state)[at][0] = label
+        with pytest.raises(ValueError, match=r"range"):
+            driver.reopen(state)
+        driver.model = sound
+
+
+def test_a_later_version_is_refused_as_such(trained):
+    state = trained.state()
+    state.version += 1
+    with pytest.raises(IncompatibleStateError, match=f"version {state.version}"):
+        trained.reopen(state)

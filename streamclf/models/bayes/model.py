@@ -25,7 +25,6 @@ from streamclf.models.bayes.saved_state import (
 from streamclf.models.bayes.steps import MAX_WEIGHT, BayesSettings, BayesStats, run_steps
 from streamclf.models.moments import PACKED_NUMBERS, clear_columns, pack_into, packs_for, unpack
 from streamclf.models.tunable import Grid, Tunable
-from streamclf.persist.format1.bayes import migrate_bayes
 from streamclf.persist.state import State, converted
 
 _VERSION = 1
@@ -191,8 +190,6 @@ class NaiveBayes(Tunable):
         return State(_VERSION, parameters, facts, saved.trimmed()._asdict())
 
     def restore(self, state: State) -> None:
-        if not state.parameters:  # The ensemble hands over bare arrays.
-            state = self._completed(state)
         # Bernoulli counts texts where the other styles count tokens.
         state.require("naive Bayes", _VERSION, text=self._config.text)
         saved = SavedBayes.read(state).trimmed()
@@ -206,12 +203,6 @@ class NaiveBayes(Tunable):
         self._categories = _table_of(saved.category_counts, saved.category_totals, columns, classes)
         if state.facts["has_text"]:
             self._set_token_counts(_table_of(saved.token_counts, saved.token_totals, 1, classes))
-
-    def _completed(self, bare: State) -> State:
-        if "bayes.kinds" in bare.arrays:
-            return migrate_bayes(bare.arrays, {"nb": {"text": self._config.text}})
-        facts = {"has_text": len(bare.arrays["token_counts"]) > 0}
-        return State(_VERSION, {"text": self._config.text}, facts, bare.arrays)
 
     @classmethod
     def grid(cls, given: Grid, examples: Steps, as_stream: bool) -> Grid:
