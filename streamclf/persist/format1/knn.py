@@ -41,6 +41,6 @@ def _tokens(postings: NDArray[Any], oldest: int) -> NDArray[np.uint32]:
     bits = np.unpackbits(postings["members"].astype("<i8").view(np.uint8), bitorder="little")
     posting, member = np.divmod(np.flatnonzero(bits), _GROUP)
     example = postings["group"][posting] * _GROUP + member
-    tokens: NDArray[np.uint32] = postings["token"][posting]
+    tokens = postings["token"][posting]
     order = np.lexsort((tokens, example))
-    return tokens[order[example[order] >= oldest]]
+    return np.asarray(tokens[order[example[order] >= oldest]], np.uint32)
