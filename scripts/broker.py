@@ -149,7 +149,7 @@ def running(
     properties: Mapping[str, object] | None = None,
     scram: Sequence[str] = (),
 ) -> Iterator[list[Broker]]:
-    """A cluster of `count` brokers, on free ports or from `port` upwards."""
+    """Run a cluster of `count` brokers, on free ports or from `port` upwards."""
     spare = free_ports(2 * count)
     ports = range(port, port + count) if port else spare[count:]
     name = uuid.uuid5(uuid.NAMESPACE_URL, home.resolve().as_uri())

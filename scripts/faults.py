@@ -26,16 +26,17 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from scripts import broker as kafka
 from scripts.rig import Process, Rig, until
 from streamclf.config.sources import put, validate
-from streamclf.kafka.export import read_shards
+from streamclf.kafka.merge import read_shards
 
 SESSION_SECONDS = 2
 DELAY = 1000
 """How many events late each label is."""
 PATIENCE_SECONDS = 300
+"""How long the service may take to recover from one fault."""
 
 
 def stream(events: int, rng: random.Random) -> Iterator[tuple[str, str, str | None]]:
-    """Each record's key and value, and its label if it is feedback. Some labels come twice."""
+    """Give each record's key and value, and its label if it is feedback. Some labels come twice."""
     classes = [rng.randrange(3) for _ in range(events)]
     for n in range(events + DELAY):
         if n < events:
@@ -50,7 +51,7 @@ def stream(events: int, rng: random.Random) -> Iterator[tuple[str, str, str | No
 
 
 class Chaos:
-    """The faults. Each public method without arguments is one kind."""
+    """It causes the faults. Each public method without arguments is one kind."""
 
     def __init__(self, rig: Rig, brokers: Sequence[kafka.Broker], rng: random.Random) -> None:
         self.rig, self.brokers, self.rng = rig, brokers, rng
@@ -62,7 +63,7 @@ class Chaos:
         self.workers.append(self.rig.start("serve"))
 
     def freeze(self) -> None:
-        """For a time that may or may not outlast the worker's session."""
+        """Freeze a worker for a time that may or may not outlast the worker's session."""
         (worker := self._victim()).freeze()
         time.sleep(self.rng.uniform(0.5, 2) * SESSION_SECONDS)
         worker.thaw()
@@ -85,7 +86,7 @@ class Chaos:
         self._restart([self._leader("__transaction_state")], 0)
 
     def outage(self) -> None:
-        """Partitions have no leader for longer than a request may take."""
+        """Leave partitions without a leader for longer than a request may take."""
         self._restart(self.rng.sample(self.brokers, len(self.brokers) // 2 + 1), 18)
 
     def _restart(self, brokers: Sequence[kafka.Broker], seconds: float) -> None:
@@ -105,7 +106,7 @@ class Chaos:
         return self.brokers[until(leaders, PATIENCE_SECONDS)[0]]
 
     def _victim(self) -> Process:
-        """A worker that owns a shard, since nothing much happens to the others."""
+        """Choose a worker that owns a shard, since nothing much happens to the others."""
 
         def owners() -> list[Process]:
             self.check_alive()
@@ -129,6 +130,8 @@ def plan(faults: int, rng: random.Random) -> list[str]:
 
 
 class Trial:
+    """It sends the records while faults happen, and then checks what the service made of them."""
+
     def __init__(self, rig: Rig, events: int, shards: int, rng: random.Random) -> None:
         self.rig, self.events, self.shards, self.rng = rig, events, shards, rng
         self.records = list(stream(events, rng))
@@ -163,7 +166,7 @@ class Trial:
                 self._await(chaos, min((n + 1) * share, len(self.records)))
 
     def _feed(self, begin: int, end: int) -> None:
-        """Over about a second."""
+        """Produce a span of the records, over about a second."""
         for n, (key, value, label) in enumerate(self.records[begin:end]):
             self.producer.produce(self.labels_topic if label else self.rig.events, value, key)
             if n % ((end - begin) // 100 + 1) == 0:
@@ -185,14 +188,14 @@ class Trial:
         served = [m.value() for m in rig.messages(rig.results) if m.key() != b"metrics"]
         ids = Counter(json.loads(line)["id"] for line in served)
         _same("predictions by id", ids, Counter(f"e{n}" for n in range(self.events)))
-        letters = Counter(m.key() for m in rig.messages(f"{rig.name}-dead-letters"))
-        _same("dead letters", list(letters.values()), [1] * len(range(0, self.events, 1000)))
+        dead_letters = Counter(m.key() for m in rig.messages(f"{rig.name}-dead-letters"))
+        _same("dead letters", list(dead_letters.values()), [1] * len(range(0, self.events, 1000)))
         sent = Counter({key: label for key, _, label in self.records if label}.values())
         settings = {}
         for key, value in rig.settings.items():
             put(settings, key, value)
-        for shard, replica in enumerate(asyncio.run(read_shards(validate(settings)))):
-            classes = replica.engine.metrics()["classes"]
+        for shard, state in enumerate(asyncio.run(read_shards(validate(settings)))):
+            classes = state.engine.metrics()["classes"]
             learned = Counter({name: scores["learned"] for name, scores in classes.items()})
             _same(f"class counts of shard {shard}", learned, sent)
         if self.shards == 1:

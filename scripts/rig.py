@@ -52,7 +52,7 @@ class Process:
         return self.log.read_text(errors="replace")
 
     def logged(self, message: str) -> list[dict[str, Any]]:
-        """The lines of its log whose message starts so."""
+        """Give the lines of its log whose message starts so."""
         whole = self.output().split("\n")[:-1]
         lines = (json.loads(line) for line in whole if line.startswith("{"))
         return [line for line in lines if line["message"].startswith(message)]
@@ -87,6 +87,8 @@ class Process:
 
 
 class Rig:
+    """It has a name and topics of its own, so that many rigs can share one broker."""
+
     def __init__(self, servers: str, home: Path, settings: Mapping[str, object] = {}) -> None:
         self.name = name = f"s{uuid.uuid4().hex[:8]}"
         self.events, self.labels, self.results = (f"{name}-{t}" for t in ("in", "labels", "out"))
@@ -134,7 +136,7 @@ class Rig:
         return [TopicPartition(topic, index, -2) for index in sorted(found)]
 
     def produce(self, topic: str, values: Iterable[Any], **options: Any) -> None:
-        """Dicts go as JSON, keyed by id. `options` are those of `Producer.produce`."""
+        """Produce values; dicts go as JSON, keyed by id. `options` are for `Producer.produce`."""
         producer = Producer(self.client | {"enable.idempotence": True})
         for value in values:
             if isinstance(value, dict):
@@ -145,12 +147,12 @@ class Rig:
             raise TimeoutError(f"cannot produce to {topic}")
 
     def consumer(self, **options: Any) -> Consumer:
-        """It reads committed records only, and commits nothing."""
+        """Give a consumer that reads committed records only, and commits nothing."""
         own = {"group.id": "rig", "enable.auto.commit": False, "fetch.wait.max.ms": 50}
         return Consumer(self.client | own | {"auto.offset.reset": "earliest"} | options)
 
     def messages(self, topic: str) -> Iterator[Message]:
-        """What is committed in a topic now."""
+        """Give what is committed in a topic now."""
         with closing(self.consumer(**{"enable.partition.eof": True})) as consumer:
             consumer.assign(partitions := self.partitions(topic))
             unfinished = {partition.partition for partition in partitions}
@@ -170,7 +172,7 @@ class Rig:
             return consumer.get_watermark_offsets(TopicPartition(topic, partition), 30)
 
     def committed(self) -> int:
-        """The sum of the service's committed offsets."""
+        """Give the sum of the service's committed offsets."""
         if self._watcher is None:
             group = {"group.id": self.name, "isolation.level": "read_uncommitted"}
             topics = filter(self.exists, (self.events, self.labels))

@@ -17,8 +17,8 @@ from scripts import broker
 from scripts.benchmarks.common import python_peer, synthetic
 from scripts.rig import Process, Rig, until
 from streamclf.config.kafka import KafkaConfig
-from streamclf.kafka.batches import strings
-from streamclf.kafka.writer import Parcel, writer
+from streamclf.kafka.client.producer import ProduceBatch, open_producer
+from streamclf.kafka.client.record_batches import strings
 
 PEERS = ("river==0.27.*", "quixstreams==3.28.*", "aiokafka==0.15.*", "msgspec", "uvloop")
 PROMPT = {"socket.nagle.disable": True}
@@ -40,13 +40,13 @@ def records(rows: int, first: int = 0, labelled: float = 1) -> tuple[list[bytes]
 
 def fill(rig: Rig, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
     """In one transaction, so that a waiting worker sees the whole backlog at once."""
-    parcel, partitions = Parcel(), len(rig.partitions(rig.events))
-    parcel.spread(rig.events, partitions, 1_000_000, strings(keys), strings(values))
+    batch, partitions = ProduceBatch(), len(rig.partitions(rig.events))
+    batch.add_by_key(rig.events, partitions, 1_000_000, strings(keys), strings(values))
     kafka = KafkaConfig(bootstrap_servers=rig.client["bootstrap.servers"])
 
     async def send() -> None:
-        async with writer(kafka, [rig.events], "fill") as opened:
-            await opened.commit(parcel)
+        async with open_producer(kafka, [rig.events], "fill") as producer, producer.transaction():
+            await producer.send(batch)
 
     asyncio.run(send())
 

@@ -30,7 +30,7 @@ def backlog(
         before = [worker.cpu_seconds() for worker in workers]
         fill(rig, *events)
         rate = len(events[0]) / drain(rig, len(events[0]))
-        until(lambda: idle(workers), 120, 0)  # The last lessons count too.
+        until(lambda: idle(workers), 120, 0)  # The last replicated examples count too.
         return rate, max(w.cpu_seconds() - used for w, used in zip(workers, before, strict=True))
 
 

@@ -19,7 +19,7 @@ from scripts.benchmarks.kafka_common import (
 )
 from scripts.rig import Process, Rig, until
 from streamclf.config.kafka import KafkaConfig
-from streamclf.kafka.snapshots import BUSY_RATIO
+from streamclf.runtime.checkpoint_policy import BUSY_RATIO
 
 
 def row(name: str, value: float, limit: float | None, unit: str = " s") -> list[str]:

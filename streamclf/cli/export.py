@@ -21,16 +21,15 @@ def run(args: argparse.Namespace, config: "Config") -> int:
     if config.kafka.bootstrap_servers:
         import asyncio
 
-        from streamclf.kafka.export import export
+        from streamclf.kafka.merge import merge_shards
 
-        replica = asyncio.run(export(config))
-        engine, snapshot = replica.engine, replica.snapshot()
+        state = asyncio.run(merge_shards(config))
+        engine, extra = state.engine, state.progress.to_extra()
     else:
         from streamclf.runtime.local import recover
 
-        engine = recover(config)
-        snapshot = engine.snapshot()
-    snapshot.save(args.file)
+        engine, extra = recover(config), {}
+    engine.snapshot(extra).save(args.file)
     events = engine.metrics()["events"]
     print(f"exported {config.name} to {args.file}, after {events:,} events", file=sys.stderr)
     return 0

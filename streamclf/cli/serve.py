@@ -28,7 +28,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
 
 def _service(config: Config, seed: Path | None) -> Service:
     if config.kafka.bootstrap_servers:
-        from streamclf.kafka.service import KafkaService
+        from streamclf.kafka.worker import KafkaService
 
         return KafkaService(config, seed)
     from streamclf.runtime.local import StandaloneService

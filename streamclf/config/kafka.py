@@ -32,6 +32,8 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 
 
 class KafkaConfig(Section):
+    """docs/kafka.md explains each setting."""
+
     bootstrap_servers: Servers | None = None
     shards: int = Field(1, ge=1, le=256)
     events_topic: TopicName = "events"
@@ -68,7 +70,7 @@ class KafkaConfig(Section):
         return self.security_protocol.startswith("SASL")
 
     @model_validator(mode="after")
-    def _addresses(self) -> Self:
+    def _servers_are_addresses(self) -> Self:
         for server in self.bootstrap_servers.split(",") if self.bootstrap_servers else ():
             match = re.fullmatch(_ADDRESS, server)
             if not match or int((match[2] or ":0")[1:]) > 65535:
@@ -77,7 +79,7 @@ class KafkaConfig(Section):
 
     @model_validator(mode="after")
     def _security_is_switched_on(self) -> Self:
-        """Otherwise a forgotten protocol would send everything in the clear."""
+        """Refuse idle credentials, since a forgotten protocol sends everything in the clear."""
         for prefix, used, protocols in (
             ("ssl_", self.uses_tls, "SSL or SASL_SSL"),
             ("sasl_", self.uses_sasl, "SASL_SSL or SASL_PLAINTEXT"),

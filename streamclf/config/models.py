@@ -16,6 +16,9 @@ MODELS = {
 A model's settings, if it has any, are the section of `Config` that has its name.
 """
 
+STRUCTURAL = object()
+"""It marks a setting that shapes what a model stores, so that not even `--load` may change it."""
+
 Metric = Literal["euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming"]
 Vote = Literal["majority", "inverse", "inverse_square"]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
@@ -25,10 +28,10 @@ class NbConfig(Section):
     """The settings of naive Bayes, which docs/models.md explains."""
 
     alpha: float = Field(1.0, ge=0, le=1e9)
-    text: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
+    text: Annotated[Literal["multinomial", "bernoulli", "complement"], STRUCTURAL] = "multinomial"
     priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
     uniform_priors: bool = False
-    fading: float = Field(0.0, ge=0, le=0.5)
+    fading: Annotated[float, STRUCTURAL] = Field(0.0, ge=0, le=0.5)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -45,7 +48,7 @@ class KnnConfig(Section):
     """The settings of k nearest neighbours, which docs/models.md explains."""
 
     k: int = Field(5, ge=1, le=10_000)
-    window: int = Field(1000, ge=1, le=100_000_000)
+    window: Annotated[int, STRUCTURAL] = Field(1000, ge=1, le=100_000_000)
     metric: Metric = "euclidean"
     p: float = Field(2.0, ge=1, le=100)
     vote: Vote = "majority"

@@ -1,84 +1,146 @@
-"""What a shard remembers beside its engine, and what it tells the other shards."""
+"""What a shard stores beside its engine, and what it sends to the other shards.
 
-from collections.abc import Mapping
-from typing import Any
+Fields are stored by name, so one with a default can be added without a new format.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import msgspec
-from aiokafka import TopicPartition
+
+from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.topics import DamagedStateError
+from streamclf.persist.format1.journal import STOP_SIGN, migrate_progress, migrate_shard_update
+from streamclf.persist.snapshot import Snapshot
+from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
 
 Offsets = dict[str, dict[int, int]]
 """By topic and partition, the offset to read next."""
 
+_EXTRA = "kafka"
+"""The key of `Progress` in a snapshot's extras."""
+_VERSIONS = {"format": FORMAT, "revision": REVISION}
 
-class Letter(msgspec.Struct, omit_defaults=True):
-    """One message on the lessons topic."""
+
+class ShardUpdate(msgspec.Struct, omit_defaults=True):
+    """A message from one shard to all the others."""
 
     shard: int
     sequence: int
-    """Of the journal entry with which it was written."""
-    taken: dict[int, int]
-    """How far its writer has read each other shard's letters."""
-    lessons: list[bytes] = []
-    tally: bytes | None = None
+    """The journal entry in whose transaction it was sent."""
+    consumed: dict[int, int]
+    """For each other shard, the offset up to which the sender has journaled that one's updates."""
+    replication: list[bytes] = []
+    """The sender's replicated examples and forwarded labels, for `Engine.replicate`."""
+    scores: bytes | None = None
+    """The sender's `Engine.encoded_scores`, now and then."""
     metrics_due: bool = False
-    backlog_ms: int | None = None
-    """The record time that its writer has reached, if it has labels still to read."""
+    """Whether the sender has passed a multiple of `metrics.every`."""
+    watermark_ms: int | None = None
+    """The record time that the sender has reached, while it has labels still to read."""
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(_builtins(self) | _VERSIONS | STOP_SIGN)
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        try:
+            fields = msgspec.msgpack.decode(data, type=dict[str, Any])
+            return msgspec.convert(_current(fields, "a shard's update", migrate_shard_update), cls)
+        except (msgspec.DecodeError, TypeError):
+            raise DamagedStateError(
+                "the lessons topic holds a record that no shard wrote"
+            ) from None
 
 
-class Step(msgspec.Struct, omit_defaults=True):
-    """How one journal entry changes `Progress`."""
+class ProgressDelta(msgspec.Struct, omit_defaults=True):
+    """How one journal entry changes `Progress`. It is stored in the entry's extras."""
 
     offsets: Offsets = {}
+    """The offsets that have moved."""
     topic_ids: dict[str, str] = {}
-    letters: list[Letter] = []
-    """Without their lessons, which are in the entry itself."""
-    saved: int = 0
-    settings: dict[str, Any] | None = None
-    """A new owner's. Some may change between runs, and a replay must change them where it did."""
+    """The ids of the topics that a new owner reads."""
+    updates: list[ShardUpdate] = []
+    """The updates that were consumed. Their replicated examples are in the entry itself."""
+    backlog_bytes: int | None = None
+    """The owner's `Replica.backlog_bytes` before the entry, by which a standby knows its own."""
+
+    def to_extra(self) -> dict[str, Any]:
+        return _builtins(self)
+
+    @classmethod
+    def from_extra(cls, extra: dict[str, Any]) -> Self:
+        return msgspec.convert(extra, cls)
 
 
 class Progress(msgspec.Struct):
-    journal_id: str
+    """Where a shard stands in its journal and its inputs. It is stored in a snapshot's extras."""
+
+    journal_id: str = ""
+    """The id of the journal's topic, by which a re-created one is told. An export has none."""
     seeded: bool = False
-    """The service began from a model file, whose settings stand in for any left unset."""
+    """Whether the service began from a model file."""
     sequence: int = 0
+    """The number of the last journal entry that was applied."""
     journal_offset: int = 0
-    """Where the entry after `sequence` is to be looked for."""
-    weight: int = 0
-    """The work of replaying every entry so far, in bytes."""
-    saved: int = 0
-    """The `weight` that the latest snapshot covers."""
+    """Where the next entry is to be looked for."""
     offsets: Offsets = {}
     topic_ids: dict[str, str] = {}
-    peers: dict[int, Letter] = {}
-    """Each other shard's latest letter, with its latest tally."""
+    """The id of the topic that each name in `offsets` stood for."""
+    peers: dict[int, ShardUpdate] = {}
+    """Each other shard's latest update, with its latest scores."""
 
     def offset(self, partition: TopicPartition) -> int | None:
         return self.offsets.get(partition.topic, {}).get(partition.partition)
 
     def moved(self, positions: Mapping[TopicPartition, int]) -> Offsets:
-        """Those of the positions that are news."""
-        return nested({key: at for key, at in positions.items() if at != self.offset(key)})
+        """Give those of the positions that differ from the stored ones."""
+        return by_topic({key: at for key, at in positions.items() if at != self.offset(key)})
 
-    def tallies(self) -> list[bytes]:
-        return [letter.tally for _, letter in sorted(self.peers.items()) if letter.tally]
+    def peer_scores(self) -> list[bytes]:
+        return [update.scores for _, update in sorted(self.peers.items()) if update.scores]
 
-    def advance(self, step: Step, weight: int) -> None:
+    def advance(self, delta: ProgressDelta) -> None:
+        """Move past one journal entry."""
         self.sequence += 1
-        self.weight += weight
-        self.saved = max(self.saved, step.saved)
-        for topic, topic_id in step.topic_ids.items():
+        for topic, topic_id in delta.topic_ids.items():
             if self.topic_ids.get(topic) != topic_id:
                 self.topic_ids[topic], self.offsets[topic] = topic_id, {}
-        for topic, offsets in step.offsets.items():
+        for topic, offsets in delta.offsets.items():
             self.offsets.setdefault(topic, {}).update(offsets)
-        for letter in step.letters:
-            tally = letter.tally or self.peers.get(letter.shard, letter).tally
-            self.peers[letter.shard] = msgspec.structs.replace(letter, tally=tally)
+        for update in delta.updates:
+            scores = update.scores or self.peers.get(update.shard, update).scores
+            self.peers[update.shard] = msgspec.structs.replace(update, scores=scores)
+
+    def to_extra(self) -> dict[str, Any]:
+        return {_EXTRA: msgspec.to_builtins(self, str_keys=True) | _VERSIONS}
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        """Give the progress in a snapshot. It is empty if no Kafka service wrote the snapshot."""
+        if _EXTRA not in snapshot.extra:
+            return cls()
+        fields = _current(snapshot.extra[_EXTRA], "the service's snapshot", migrate_progress)
+        return msgspec.convert(fields, cls, str_keys=True)
 
 
-def nested(positions: Mapping[TopicPartition, int]) -> Offsets:
+def by_topic(positions: Mapping[TopicPartition, int]) -> Offsets:
     offsets: Offsets = {}
     for (topic, partition), offset in positions.items():
         offsets.setdefault(topic, {})[partition] = offset
     return offsets
+
+
+def _builtins(struct: msgspec.Struct) -> dict[str, Any]:
+    """Give a struct's fields for MessagePack, which can hold bytes as they are."""
+    return dict(msgspec.to_builtins(struct, builtin_types=(bytes,)))
+
+
+def _current(
+    fields: dict[str, Any], subject: str, migrate: Callable[[dict[str, Any]], dict[str, Any]]
+) -> dict[str, Any]:
+    """Give stored fields in this release's format. Only format 1 does not name itself."""
+    if "format" not in fields:
+        return migrate(fields)
+    refuse_newer(subject, fields["format"], fields.get("revision", REVISION))
+    return fields

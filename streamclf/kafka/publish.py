@@ -1,54 +1,55 @@
-"""Sending records to the input topics."""
+"""Sending the records of a file to the input topics."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from streamclf.config.kafka import KafkaConfig
 from streamclf.errors import UserError
-from streamclf.kafka.batches import HEADROOM, strings
-from streamclf.kafka.cluster import Topic, reach
-from streamclf.kafka.layout import batch_limit
-from streamclf.kafka.writer import Parcel, Writer, writer
+from streamclf.kafka.client.cluster import TopicInfo, connect_at_start
+from streamclf.kafka.client.producer import ProduceBatch, Producer, open_producer
+from streamclf.kafka.client.record_batches import HEADROOM, strings
 
 Record = tuple[int, bytes, bytes, bool]
-"""Its row, key and value, and whether it is feedback."""
+"""A record's row, key and value, and whether it is feedback."""
 
 
 class Publisher:
-    def __init__(self, writer: Writer, topics: dict[str, Topic], limits: dict[str, int]) -> None:
-        """The events topic is the first of `topics`, and the one for feedback the last."""
-        self._writer, self._topics, self._limits = writer, topics, limits
+    """The first of its topics takes the events, and the last takes the feedback."""
+
+    def __init__(
+        self, producer: Producer, topics: dict[str, TopicInfo], limits: dict[str, int]
+    ) -> None:
+        self._producer, self._topics, self._limits = producer, topics, limits
 
     async def send(self, records: Sequence[Record]) -> list[tuple[int, str]]:
-        """Returns the rows that were too long, each with the reason."""
+        """Send the records that fit, and give the rows of the others, each with the reason."""
         names = list(self._topics)
-        refused, by_topic = [], {name: list[Record]() for name in names}
-        for record in records:
-            row, key, value, feedback = record
-            name = names[-feedback]
+        refused, by_topic = [], {name: list[tuple[bytes, bytes]]() for name in names}
+        for row, key, value, feedback in records:
+            name = names[-1 if feedback else 0]
             if len(key) + len(value) + HEADROOM > self._limits[name]:
                 refused.append((row, f"longer than the {self._limits[name]} bytes that fit {name}"))
             else:
-                by_topic[name].append(record)
+                by_topic[name].append((key, value))
         for name, chosen in by_topic.items():  # Events first, so that their labels are no older.
             if chosen:
-                parcel, count = Parcel(), self._topics[name].partitions
-                keys, values = strings([r[1] for r in chosen]), strings([r[2] for r in chosen])
-                parcel.spread(name, count, self._limits[name], keys, values)
-                await self._writer.send(parcel)
+                batch, count = ProduceBatch(), self._topics[name].partitions
+                keys, values = map(strings, zip(*chosen, strict=True))
+                batch.add_by_key(name, count, self._limits[name], keys, values)
+                await self._producer.send(batch)
         return refused
 
 
 @asynccontextmanager
 async def publisher(kafka: KafkaConfig, partitions: int) -> AsyncIterator[Publisher]:
-    """Creates an input topic that is missing, with that many partitions."""
+    """Open a publisher. An input topic that is missing is created with that many partitions."""
     names = [kafka.events_topic, *filter(None, [kafka.labels_topic])]
-    async with reach(kafka) as cluster:
+    async with connect_at_start(kafka) as cluster:
         copies = kafka.replication_factor
         topics = {name: await cluster.create(name, partitions, copies, {}) for name in names}
-        limits = {name: await batch_limit(cluster, name) for name in names}
+        limits = {name: await cluster.batch_limit(name) for name in names}
         try:
-            async with writer(kafka, names) as opened:
-                yield Publisher(opened, topics, limits)
+            async with open_producer(kafka, names) as producer:
+                yield Publisher(producer, topics, limits)
         except TimeoutError:
             raise UserError("Kafka stopped answering, so some records were not sent") from None

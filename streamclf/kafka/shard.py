@@ -1,4 +1,4 @@
-"""One shard on one worker: owning it, or following its journal to be ready to."""
+"""One shard on one worker, which either owns it or follows its journal as a standby."""
 
 import asyncio
 import logging
@@ -8,71 +8,159 @@ from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from aiokafka import errors
-
 from streamclf.config import Config
-from streamclf.kafka import resume
-from streamclf.kafka.cluster import DENIED, RETRY_SECONDS, connect, denied
-from streamclf.kafka.group import Group
-from streamclf.kafka.inputs import Inputs
-from streamclf.kafka.layout import DamagedStateError, Layout
-from streamclf.kafka.outbox import Metrics, Outbox
-from streamclf.kafka.pipeline import Pipeline
-from streamclf.kafka.reader import OutOfRangeError, Reader
-from streamclf.kafka.replica import Archive, Call, Replica
-from streamclf.kafka.snapshots import Snapshotter, found_service
-from streamclf.kafka.writer import Writer, writer
+from streamclf.kafka.changelog import Call, Changelog, ShardState
+from streamclf.kafka.checkpoints import Checkpointer, bootstrap
+from streamclf.kafka.client.cluster import RETRY_SECONDS, connect
+from streamclf.kafka.client.failures import ACCESS_ERRORS, access_denied, cause_of, is_transient
+from streamclf.kafka.client.fetcher import Fetcher
+from streamclf.kafka.client.group import ConsumerGroup
+from streamclf.kafka.client.producer import Producer, open_producer
+from streamclf.kafka.output_builder import MetricsRecord, OutputBuilder
+from streamclf.kafka.partition_group import PartitionGroup
+from streamclf.kafka.resume import check_events_topic, start_offsets
+from streamclf.kafka.stream_task import StreamTask
+from streamclf.kafka.topics import DamagedStateError, Topics
 
 log = logging.getLogger(__name__)
 
-_FINISH_SECONDS = 2
-_LONGEST_PAUSE = 5
+_STOP_SECONDS = 2
+"""How long an owner that is told to stop may take to commit what is in hand."""
+_MAX_BACKOFF_SECONDS = 5
+"""The longest pause before starting over. A role that lasted longer resets the back-off."""
 _SNAPSHOT_SECONDS = 600
+"""The timeout of a snapshot's transaction, which may hold gigabytes."""
 
 
 @dataclass(frozen=True)
-class Worker:
-    """What the shards of one process share."""
+class WorkerContext:
+    """It holds what the shards of one process share."""
 
     config: Config
-    layout: Layout
-    group: Group
+    topics: Topics
+    group: ConsumerGroup
     call: Call
     seed: Path | None
-    note_metrics: Callable[[Metrics], object]
-    note_change: Callable[[], None]
-    fail: Callable[[BaseException], None]
+    on_metrics: Callable[[MetricsRecord], object]
+    on_ready_changed: Callable[[], None]
+    on_failure: Callable[[BaseException], None]
 
 
 class Shard:
-    def __init__(self, worker: Worker, index: int) -> None:
+    """It starts its role over after any failure that may pass, and reports any other."""
+
+    def __init__(self, context: WorkerContext, index: int) -> None:
         self.index = index
         self.owned = False
         self.ready = False
-        """It is serving, if owned, or else has caught up with the journal."""
-        self.replica: Replica | None = None
-        self.pipeline: Pipeline | None = None
-        self._worker = worker
-        self._task: asyncio.Task[None] | None = None
-        self._damaged = False
+        """Whether it is serving, if owned, or else has caught up with the journal."""
+        self.state: ShardState | None = None
+        """It outlives a change of role, so that a standby takes over without loading."""
+        self.stream_task: StreamTask | None = None
+        self._context = context
+        self._role: asyncio.Task[None] | None = None
+        self._owner_saw_damage = False
 
     async def become(self, owned: bool) -> None:
-        if self._task is None or owned != self.owned:
-            await self.halt()
+        if self._role is None or owned != self.owned:
+            await self.stop()
             self.owned = owned
-            self._task = asyncio.create_task(self._persist(self._own if owned else self._follow))
+            self._role = asyncio.create_task(self._retrying(self._own if owned else self._follow))
 
-    async def halt(self) -> None:
+    async def stop(self) -> None:
         """Commit what is in hand, if the broker allows that promptly, and stop."""
-        task, self._task = self._task, None
-        if task:
-            if self.pipeline:
-                self.pipeline.stopping = True
-                await asyncio.wait([task], timeout=_FINISH_SECONDS)
-            task.cancel()
-            await asyncio.wait([task])
+        role, self._role = self._role, None
+        if role:
+            if self.stream_task:
+                self.stream_task.stopping = True
+                await asyncio.wait([role], timeout=_STOP_SECONDS)
+            role.cancel()
+            await asyncio.wait([role])
 
-    async def _persist(self, role: Callable[[AsyncExitStack], Awaitable[None]]) -> None:
+    async def _own(self, stack: AsyncExitStack) -> None:
+        """Fence the last owner, read the journal to its end, and go on from the offsets in it."""
+        began, topics = time.monotonic(), self._context.topics
+        await self._context.group.confirm(self.index)
+        changelog = await self._open_changelog(stack)
+        producer, snapshot_producer = await self._fence(stack)
+        await topics.read_limits(changelog.cluster)
+        state = await self._restore_as_owner(changelog, snapshot_producer)
+        fetcher = stack.enter_context(closing(Fetcher(changelog.cluster, topics.refresh)))
+        inputs = PartitionGroup(fetcher, topics)
+        for partition, offset in (await start_offsets(changelog, state.progress)).items():
+            await inputs.add(partition, offset)
+        outputs = OutputBuilder(topics, self.index, state, self._context.on_metrics)
+        checkpointer = Checkpointer(changelog, state, snapshot_producer)
+        await self._run(
+            StreamTask(changelog, state, inputs, outputs, producer, checkpointer), began
+        )
+
+    async def _follow(self, stack: AsyncExitStack) -> None:
+        changelog = await self._open_changelog(stack)
+        self.state = state = self.state or await _await_snapshot(changelog)
+        await changelog.catch_up(state, committed=True)
+        check_events_topic(changelog.topics, state.progress)
+        if state.replica.outdated:
+            log.warning(
+                "following an earlier release; until this one owns the shard, "
+                "its answers may differ from the owner's",
+                extra={"shard": self.index},
+            )
+        self._set_ready(True)
+        await changelog.replay(state)
+
+    async def _open_changelog(self, stack: AsyncExitStack) -> Changelog:
+        context = self._context
+        cluster = await stack.enter_async_context(connect(context.config.kafka))
+        return Changelog(context.config, context.topics, cluster, context.call, self.index)
+
+    async def _fence(self, stack: AsyncExitStack) -> tuple[Producer, Producer]:
+        """Take over the shard's two transactional ids: for entries, and for snapshots."""
+        topics = self._context.topics
+        kafka, name = topics.kafka, f"{topics.group}-{self.index}"
+        entries = open_producer(kafka, topics.outputs + topics.internal, name)
+        snapshots = open_producer(kafka, [topics.snapshots], f"{name}-snapshots", _SNAPSHOT_SECONDS)
+        return await stack.enter_async_context(entries), await stack.enter_async_context(snapshots)
+
+    async def _restore_as_owner(self, changelog: Changelog, producer: Producer) -> ShardState:
+        """Give the state at the journal's end, from a standby's if there is one.
+
+        An outdated standby's will not do. The last owner may have committed the snapshot of an
+        upgrade, which other standbys now hold and which this state need not equal.
+        """
+        if self.state and not self.state.replica.outdated:
+            await changelog.catch_up(self.state)
+        if not self.state or self.state.replica.outdated:
+            self.state = None
+            self.state = await self._load_or_bootstrap(changelog, producer)
+            await changelog.catch_up(self.state)
+        return self.state
+
+    async def _load_or_bootstrap(self, changelog: Changelog, producer: Producer) -> ShardState:
+        if state := await changelog.load():
+            if self._context.seed:
+                log.info("the service already has a model, so --load is ignored")
+            return state
+        if self.index == 0:
+            await bootstrap(changelog, producer, self._context.seed)
+        return await _await_snapshot(changelog)
+
+    async def _run(self, task: StreamTask, began: float) -> None:
+        try:
+            await task.begin()
+            self.stream_task, self._owner_saw_damage = task, False
+            seconds = round(time.monotonic() - began, 3)
+            log.info("shard active", extra={"shard": self.index, "seconds": seconds})
+            self._set_ready(True)
+            await task.run()
+        except BaseException:
+            self.state = None  # It may have seen entries that were never committed.
+            raise
+        finally:
+            self.stream_task = None
+            task.close()
+
+    async def _retrying(self, role: Callable[[AsyncExitStack], Awaitable[None]]) -> None:
         pause = RETRY_SECONDS
         while True:
             began = time.monotonic()
@@ -80,97 +168,33 @@ class Shard:
                 async with AsyncExitStack() as stack:
                     return await role(stack)
             except Exception as error:
-                if not self._can_recover(error):
-                    return self._worker.fail(denied(error) if isinstance(error, DENIED) else error)
-                log.warning("starting over: %s", _cause(error), extra={"shard": self.index})
+                if not self._prepare_retry(error):
+                    denied = isinstance(error, ACCESS_ERRORS)
+                    return self._context.on_failure(access_denied(error) if denied else error)
+                cause = error.cause if isinstance(error, DamagedStateError) else cause_of(error)
+                log.warning("starting over: %s", cause, extra={"shard": self.index})
             finally:
                 self._set_ready(False)
-            recent = time.monotonic() - began < _LONGEST_PAUSE
-            pause = min(2 * pause, _LONGEST_PAUSE) if recent else RETRY_SECONDS
+            recent = time.monotonic() - began < _MAX_BACKOFF_SECONDS
+            pause = min(2 * pause, _MAX_BACKOFF_SECONDS) if recent else RETRY_SECONDS
             await asyncio.sleep(pause)
 
-    def _can_recover(self, error: Exception) -> bool:
-        if isinstance(error, DamagedStateError):
-            # A reader that a trim overtakes sees a gap too, but not twice as the owner.
-            again, self._damaged, self.replica = self._damaged, self.owned, None
-            return not (again and self.owned)
-        passing = errors.KafkaError | TimeoutError | OutOfRangeError
-        return isinstance(error, passing) and not isinstance(error, DENIED)
+    def _prepare_retry(self, error: Exception) -> bool:
+        """Drop a state that cannot go on, and tell whether starting over may help."""
+        if not isinstance(error, DamagedStateError):
+            return is_transient(error)
+        # A reader that a trim or an upgrade overtakes sees damage too, but not twice as the owner.
+        twice = self._owner_saw_damage and self.owned
+        self._owner_saw_damage, self.state = self.owned, None
+        return not twice
 
     def _set_ready(self, ready: bool) -> None:
         self.ready = ready
-        self._worker.note_change()
-
-    async def _archive(self, stack: AsyncExitStack) -> Archive:
-        worker = self._worker
-        cluster = await stack.enter_async_context(connect(worker.config.kafka))
-        return Archive(worker.config, worker.layout, cluster, worker.call, self.index)
-
-    async def _follow(self, stack: AsyncExitStack) -> None:
-        archive = await self._archive(stack)
-        self.replica = replica = self.replica or await self._await_history(archive)
-        await archive.catch_up(replica, await archive.cluster.end(archive.journal, committed=True))
-        resume.check_events_topic(archive, replica.progress)
-        self._set_ready(True)
-        await archive.catch_up(replica, None)
-
-    async def _own(self, stack: AsyncExitStack) -> None:
-        """Fence, read the journal to its end, and go on from the offsets in it."""
-        began = time.monotonic()
-        await self._worker.group.confirm(self.index)
-        archive = await self._archive(stack)
-        results, snapshots = await self._fence(stack)
-        await archive.layout.read_limits(archive.cluster)
-        self.replica = replica = self.replica or await self._load(archive, snapshots)
-        await archive.catch_up(replica, await archive.cluster.end(archive.journal))
-        reader = stack.enter_context(closing(Reader(archive.cluster, archive.layout.refresh)))
-        inputs = Inputs(reader, archive.layout)
-        for partition, offset in (await resume.positions(archive, replica.progress)).items():
-            await inputs.add(partition, offset)
-        outbox = Outbox(archive.layout, self.index, replica, self._worker.note_metrics)
-        snapshotter = Snapshotter(archive, replica, snapshots)
-        await self._serve(Pipeline(archive, replica, inputs, outbox, results, snapshotter), began)
-
-    async def _fence(self, stack: AsyncExitStack) -> tuple[Writer, Writer]:
-        layout = self._worker.layout
-        name = f"{layout.group}-{self.index}"
-        results = writer(layout.kafka, layout.outputs + layout.internal, name)
-        snapshots = writer(layout.kafka, [layout.snapshots], f"{name}-snapshots", _SNAPSHOT_SECONDS)
-        return await stack.enter_async_context(results), await stack.enter_async_context(snapshots)
-
-    async def _load(self, archive: Archive, snapshots: Writer) -> Replica:
-        if replica := await archive.load():
-            if self._worker.seed:
-                log.info("the service already has a model, so --load is ignored")
-            return replica
-        if self.index == 0:
-            await found_service(archive, snapshots, self._worker.seed)
-        return await self._await_history(archive)
-
-    async def _await_history(self, archive: Archive) -> Replica:
-        while not (replica := await archive.load()):
-            await asyncio.sleep(RETRY_SECONDS)
-        return replica
-
-    async def _serve(self, pipeline: Pipeline, began: float) -> None:
-        try:
-            await pipeline.begin()
-            self.pipeline, self._damaged = pipeline, False
-            seconds = round(time.monotonic() - began, 3)
-            log.info("shard active", extra={"shard": self.index, "seconds": seconds})
-            self._set_ready(True)
-            await pipeline.run()
-        except BaseException:
-            self.replica = None  # It may have seen entries that were never committed.
-            raise
-        finally:
-            self.pipeline = None
-            pipeline.close()
+        self._context.on_ready_changed()
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, errors.ProducerFenced):
-        return "another worker took the shard, or a transaction timed out"
-    if isinstance(error, TimeoutError):
-        return "Kafka did not answer in time"
-    return error.cause if isinstance(error, DamagedStateError) else str(error)
+async def _await_snapshot(changelog: Changelog) -> ShardState:
+    """Load the latest snapshot, after waiting for shard 0 to write a new service's first."""
+    while not (state := await changelog.load()):
+        await asyncio.sleep(RETRY_SECONDS)
+    return state

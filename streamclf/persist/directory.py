@@ -16,31 +16,31 @@ from pathlib import Path
 
 from streamclf.errors import UserError
 from streamclf.persist.atomic import sync_directory
-from streamclf.persist.journal import DamagedEntryError, Entry
-from streamclf.persist.log_file import DamagedLogError, Log, read_frames
+from streamclf.persist.journal import DamagedEntryError, JournalEntry
+from streamclf.persist.log_file import DamagedLogError, LogFile, read_frames
 from streamclf.persist.snapshot import Snapshot
 
-_ENTRY_BYTES = 2048  # Running an entry costs about as much as running this many bytes of records.
+log = logging.getLogger(__name__)
+
 _DEAD_LETTER_BYTES = 16 << 20
-_log = logging.getLogger(__name__)
+"""The size at which the file of unmatched labels is rotated."""
 
 
-class Directory:
+class StateDirectory:
     """Use it in this order: `lock`, `snapshot`, `entries` to their end, `resume`, then the rest."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.sequence = 0
         """The number of the next entry."""
-        self.backlog = 0
-        """Roughly how many bytes of records a restart would run again."""
-        self._tail = (self._journal(0), 0)
+        self._tail = (self._journal_path(0), 0)
+        """The last journal file, and where its last whole entry ends."""
         self._lock: int | None = None
-        self._log: Log | None = None
+        self._file: LogFile | None = None
         self._size_before = 0
 
     def lock(self) -> None:
-        """Held until `close` or the end of the process, however it ends."""
+        """Take the lock, which lasts until `close` or the end of the process, however it ends."""
         try:
             if not self.path.exists():
                 self.path.mkdir(0o700, parents=True, exist_ok=True)
@@ -58,7 +58,7 @@ class Directory:
             ) from None
 
     def snapshot(self) -> Snapshot | None:
-        """None if nothing was ever stored here."""
+        """Give the snapshot, or None if nothing was ever stored here."""
         path = self.path / "snapshot"
         if not path.exists():
             if any(start or file.stat().st_size for start, file in self._journals()):
@@ -67,26 +67,26 @@ class Directory:
         snapshot = Snapshot.load(path)
         if not isinstance(snapshot.extra.get("next_entry"), int):
             raise self._damaged("its snapshot is not a service's")
-        self.sequence, self.backlog = snapshot.extra["next_entry"], 0
+        self.sequence = snapshot.extra["next_entry"]
         return snapshot
 
-    def entries(self) -> Iterator[Entry]:
-        """Those after the snapshot. Changes no file."""
+    def entries(self) -> Iterator[JournalEntry]:
+        """Give the entries after the snapshot. This changes no file."""
         files = [(start, path) for start, path in self._journals() if start >= self.sequence]
         if not files:
-            raise self._damaged(f"{self._journal(self.sequence).name} is missing")
+            raise self._damaged(f"{self._journal_path(self.sequence).name} is missing")
         for start, path in files:
             if start != self.sequence:
                 raise self._damaged(f"entries {self.sequence} to {start - 1} are missing")
             try:
                 frames, end = read_frames(path.read_bytes())
-                yield from map(self._next, frames)
+                yield from map(self._decode_next, frames)
             except (DamagedLogError, DamagedEntryError) as error:
                 raise self._damaged(f"in {path.name}, {error}") from None
             self._tail = (path, end)
 
-    def peek(self) -> tuple[Snapshot, list[Entry]]:
-        """All that is stored, without the lock. A checkpoint meanwhile means reading again."""
+    def peek(self) -> tuple[Snapshot, list[JournalEntry]]:
+        """Read all that is stored, without the lock, and again if a checkpoint comes meanwhile."""
         while True:
             journals = self._journals()
             try:
@@ -97,11 +97,11 @@ class Directory:
                 if self._journals() == journals:
                     raise
 
-    def _next(self, frame: bytes) -> Entry:
-        entry = Entry.decode(frame)
+    def _decode_next(self, frame: bytes) -> JournalEntry:
+        entry = JournalEntry.decode(frame)
         if entry.sequence != self.sequence:
             raise DamagedEntryError(f"entry {entry.sequence} stands in place of {self.sequence}")
-        self._count(entry)
+        self.sequence += 1
         return entry
 
     def resume(self) -> None:
@@ -110,37 +110,37 @@ class Directory:
             draft.unlink()
         path, end = self._tail
         if path.exists() and (torn := path.stat().st_size - end):
-            _log.warning("dropped a torn last write", extra={"file": path.name, "bytes": torn})
-        self._switch(Log(path, end))
+            log.warning("dropped a torn last write", extra={"file": path.name, "bytes": torn})
+        self._switch(LogFile(path, end))
 
-    def append(self, entry: Entry) -> None:
-        """The entry is durable on return. After an OSError, it is not in the journal."""
-        assert self._log
-        self._size_before = self._log.size
-        self._log.append(entry.encode())
-        self._count(entry)
+    def append(self, entry: JournalEntry) -> None:
+        """Store an entry durably. After an OSError, it is not in the journal."""
+        assert self._file
+        self._size_before = self._file.size
+        self._file.append(entry.encode())
+        self.sequence += 1
 
     def retract(self) -> None:
         """Take back the entry just appended, which nobody may have been told of."""
-        assert self._log
-        self._log.cut(self._size_before)
+        assert self._file
+        self._file.truncate(self._size_before)
         self.sequence -= 1
 
     def begin_checkpoint(self) -> dict[str, int]:
-        """Gives what the snapshot for `finish_checkpoint` must have among its extras."""
-        assert self._log
-        self._log.mend()
-        if self._log.size:
-            path = self._journal(self.sequence)
+        """Begin a new journal file, and give the extras that the next snapshot must have."""
+        assert self._file
+        self._file.finish_truncating()
+        if self._file.size:
+            path = self._journal_path(self.sequence)
             try:
-                self._switch(Log(path))
+                self._switch(LogFile(path))
             except OSError:
                 path.unlink(missing_ok=True)
                 raise
         return {"next_entry": self.sequence}
 
     def finish_checkpoint(self, snapshot: Snapshot) -> None:
-        """May run on another thread while entries are appended."""
+        """Store the snapshot. This may run on another thread, while entries are appended."""
         snapshot.save(self.path / "snapshot")
         for start, path in self._journals():
             if start < snapshot.extra["next_entry"]:
@@ -160,19 +160,16 @@ class Directory:
             os.close(self._lock)
             self._lock = None
 
-    def _switch(self, log: Log | None) -> None:
-        if self._log:
-            self._log.close()
-        self._log = log
+    def _switch(self, file: LogFile | None) -> None:
+        if self._file:
+            self._file.close()
+        self._file = file
 
-    def _count(self, entry: Entry) -> None:
-        self.sequence += 1
-        self.backlog += len(entry.data) + _ENTRY_BYTES
-
-    def _journal(self, start: int) -> Path:
+    def _journal_path(self, start: int) -> Path:
         return self.path / f"journal-{start:016d}.log"
 
     def _journals(self) -> list[tuple[int, Path]]:
+        """Give each journal file after the number of its first entry, in order."""
         paths = self.path.glob(f"journal-{'[0-9]' * 16}.log")
         return sorted((int(path.stem.removeprefix("journal-")), path) for path in paths)
 

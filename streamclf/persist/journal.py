@@ -1,7 +1,10 @@
 """A journal entry: one batch of raw input, in processing order.
 
-The engine is deterministic, so its state is a snapshot plus the entries since. Live processing and
-recovery both go through `apply`, which keeps them alike.
+The engine is deterministic, so its state is a snapshot plus the entries since. An entry is stored
+as follows, with the same header in every format, so that any release can name a later one.
+
+    "SCLJ"  format (u16)  size when decompressed (u32)  CRC-32 of the rest (u32)
+    a MessagePack map, as a Zstandard frame
 """
 
 import struct
@@ -9,47 +12,58 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import cramjam
 import msgspec
 import numpy as np
 
-from streamclf.errors import UserError
 from streamclf.jit import Ints
+from streamclf.persist.format1.journal import migrate_entry
+from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
 
-if TYPE_CHECKING:
-    from streamclf.engine import Engine
-    from streamclf.results import Outcome
-
-FORMAT = 1
 _MAGIC = b"SCLJ"
-_HEADER = struct.Struct("<4sHII")  # Magic, format, decompressed size, CRC-32 of the body.
+_HEADER = struct.Struct("<4sHII")
 _MAX_BYTES = 1 << 30
+"""No checksum covers the header, so a size above this is taken for damage and not allocated."""
+_MALFORMED = (
+    msgspec.DecodeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+)
 
 
 class DamagedEntryError(ValueError):
-    """The bytes are not an entry that `Entry.encode` wrote."""
+    """The bytes are not an entry that `JournalEntry.encode` wrote."""
 
 
-class _Stored(msgspec.Struct, array_like=True):
+class _StoredEntry(msgspec.Struct, omit_defaults=True):
+    """A `JournalEntry` as it is stored, with its columns of integers delta-encoded."""
+
+    revision: int
     sequence: int
+    codec: str
     data: bytes
     lengths: bytes
-    times_ms: bytes | None
-    feedback: bytes | None
-    positions: bytes | None
-    source: bytes | None
     sources: list[str]
-    lessons: list[bytes]
-    extra: dict[str, Any]
+    times_ms: bytes | None = None
+    feedback: bytes | None = None
+    positions: bytes | None = None
+    source: bytes | None = None
+    replication: list[bytes] = []
+    settings: dict[str, Any] | None = None
+    extra: dict[str, Any] = {}
 
 
 @dataclass
-class Entry:
-    """Record `r` is the JSON in `data[offsets[r]:offsets[r + 1]]`. Columns are as in `Batch`."""
+class JournalEntry:
+    """Record `r` is `data[offsets[r]:offsets[r + 1]]`. The other columns are those of `Batch`."""
 
-    sequence: int
+    sequence: int = 0
+    """The entry's number, which is one more than that of the entry before it."""
     data: bytes = b""
     offsets: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     times_ms: Ints | None = None
@@ -57,10 +71,16 @@ class Entry:
     positions: Ints | None = None
     source: Ints | None = None
     sources: Sequence[str] = ("",)
-    lessons: Sequence[bytes] = ()
-    """What other shards learned. They are absorbed after the records."""
+    codec: str = "json"
+    """The name of the codec that decodes the records."""
+    replication: Sequence[bytes] = ()
+    """Other shards' replicated examples, which are learned after the records."""
+    settings: dict[str, Any] | None = None
+    """The settings that hold from this entry on, so that a replay changes them here too."""
     extra: dict[str, Any] = field(default_factory=dict)
     """Whatever else the journal's owner needs to resume, such as its input offsets."""
+    revision: int = REVISION
+    """The revision of the engine that first applied the entry."""
 
     @classmethod
     def of(cls, sequence: int, payloads: Sequence[bytes], **columns: Any) -> Self:
@@ -69,21 +89,32 @@ class Entry:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the records and the replicated examples."""
+        return len(self.data) + sum(map(len, self.replication))
+
     def payload(self, row: int) -> bytes:
         return self.data[self.offsets[row] : self.offsets[row + 1]]
 
+    def payloads(self) -> list[bytes]:
+        return [self.data[begin:end] for begin, end in pairwise(self.offsets.tolist())]
+
     def encode(self) -> bytes:
-        stored = _Stored(
-            self.sequence,
-            self.data,
-            _steps(self.offsets[1:]),
-            None if self.times_ms is None else _steps(self.times_ms),
-            None if self.feedback is None else np.asarray(self.feedback, np.bool_).tobytes(),
-            None if self.positions is None else _steps(self.positions),
-            None if self.source is None else _steps(self.source),
-            list(self.sources),
-            list(self.lessons),
-            self.extra,
+        stored = _StoredEntry(
+            revision=self.revision,
+            sequence=self.sequence,
+            codec=self.codec,
+            data=self.data,
+            lengths=_deltas(self.offsets[1:]),
+            sources=list(self.sources),
+            times_ms=None if self.times_ms is None else _deltas(self.times_ms),
+            feedback=None if self.feedback is None else self.feedback.astype(np.bool_).tobytes(),
+            positions=None if self.positions is None else _deltas(self.positions),
+            source=None if self.source is None else _deltas(self.source),
+            replication=list(self.replication),
+            settings=self.settings,
+            extra=self.extra,
         )
         plain = msgspec.msgpack.encode(stored)
         body = bytes(cramjam.zstd.compress(plain, level=1))
@@ -91,30 +122,40 @@ class Entry:
 
     @classmethod
     def decode(cls, encoded: bytes) -> Self:
-        """Raises `DamagedEntryError`, or `UserError` for an entry of a later format."""
-        plain = _unwrap(encoded)
+        """Read an entry, or raise `DamagedEntryError` or `NewerReleaseError`."""
+        format_, plain = _unwrap(encoded)
         try:
-            stored = msgspec.msgpack.decode(plain, type=_Stored)
-            entry = cls(
-                stored.sequence,
-                stored.data,
-                _totals(bytes(8) + stored.lengths),
-                None if stored.times_ms is None else _totals(stored.times_ms),
-                None if stored.feedback is None else np.frombuffer(stored.feedback, np.uint8) > 0,
-                None if stored.positions is None else _totals(stored.positions),
-                None if stored.source is None else _totals(stored.source),
-                stored.sources,
-                stored.lessons,
-                stored.extra,
-            )
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            fields = msgspec.msgpack.decode(plain)
+            fields = migrate_entry(fields) if format_ == 1 else fields
+            refuse_newer("the journal", revision=fields["revision"])
+            entry = cls._from_stored(msgspec.convert(fields, _StoredEntry))
+        except _MALFORMED as error:
             raise DamagedEntryError("its contents are malformed") from error
-        if not entry._consistent():
+        if not entry._is_consistent():
             raise DamagedEntryError("its columns disagree")
         return entry
 
-    def _consistent(self) -> bool:
-        """Kernels check no bounds, so nothing that indexes may be taken on trust."""
+    @classmethod
+    def _from_stored(cls, stored: _StoredEntry) -> Self:
+        flags = stored.feedback
+        return cls(
+            revision=stored.revision,
+            sequence=stored.sequence,
+            codec=stored.codec,
+            data=stored.data,
+            offsets=_running_sums(bytes(8) + stored.lengths),
+            sources=stored.sources,
+            times_ms=None if stored.times_ms is None else _running_sums(stored.times_ms),
+            feedback=None if flags is None else np.frombuffer(flags, np.uint8) > 0,
+            positions=None if stored.positions is None else _running_sums(stored.positions),
+            source=None if stored.source is None else _running_sums(stored.source),
+            replication=stored.replication,
+            settings=stored.settings,
+            extra=stored.extra,
+        )
+
+    def _is_consistent(self) -> bool:
+        """Check everything that will index an array, because kernels check no bounds."""
         columns = (self.times_ms, self.feedback, self.positions, self.source)
         source = np.zeros(len(self), np.int64) if self.source is None else self.source
         return bool(
@@ -125,43 +166,26 @@ class Entry:
         )
 
 
-def apply(engine: "Engine", entry: Entry) -> list["Outcome"]:
-    """Run an entry. Rows in the outcomes are the entry's."""
-    from streamclf.records.decode import from_json
-
-    outcomes = []
-    if len(entry):
-        batch = from_json([entry.data[a:b] for a, b in pairwise(entry.offsets.tolist())])
-        batch.times_ms, batch.feedback = entry.times_ms, entry.feedback
-        batch.positions, batch.source, batch.sources = entry.positions, entry.source, entry.sources
-        outcomes += engine.process(batch)
-    for lessons in entry.lessons:
-        outcomes += engine.replicate(lessons)
-    return outcomes
+def _deltas(values: Ints) -> bytes:
+    """Give the differences between neighbours, which compress to almost nothing."""
+    deltas = np.array(values, "<i8")
+    deltas[1:] -= values[:-1]
+    return deltas.tobytes()
 
 
-def _steps(values: Ints) -> bytes:
-    """Differences between neighbours, which compress to almost nothing."""
-    steps = np.array(values, "<i8")
-    steps[1:] -= values[:-1]
-    return steps.tobytes()
+def _running_sums(deltas: bytes) -> Ints:
+    return np.frombuffer(deltas, "<i8").cumsum()
 
 
-def _totals(steps: bytes) -> Ints:
-    return np.frombuffer(steps, "<i8").cumsum()
-
-
-def _unwrap(encoded: bytes) -> memoryview:
+def _unwrap(encoded: bytes) -> tuple[int, memoryview]:
+    """Check the header, and give the format and the decompressed body."""
     if len(encoded) < _HEADER.size or not encoded.startswith(_MAGIC):
         raise DamagedEntryError("it is not a journal entry")
-    _, version, size, checksum = _HEADER.unpack_from(encoded)
+    _, format_, size, checksum = _HEADER.unpack_from(encoded)
     body = encoded[_HEADER.size :]
-    if zlib.crc32(body) != checksum or size > _MAX_BYTES:
+    if zlib.crc32(body) != checksum or size > _MAX_BYTES or not format_:
         raise DamagedEntryError("its checksum is wrong")
-    if version != FORMAT:
-        raise UserError(
-            f"the journal has format {version} and this release reads {FORMAT}; upgrade streamclf"
-        )
+    refuse_newer("the journal", format_)
     plain = np.empty(size, np.uint8).data
     try:
         written = cramjam.zstd.decompress_into(body, plain)
@@ -169,4 +193,4 @@ def _unwrap(encoded: bytes) -> memoryview:
         raise DamagedEntryError("it does not decompress") from error
     if written != size:
         raise DamagedEntryError("its length is wrong")
-    return plain
+    return format_, plain

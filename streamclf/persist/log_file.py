@@ -17,7 +17,7 @@ class DamagedLogError(ValueError):
 
 
 def read_frames(data: bytes) -> tuple[list[bytes], int]:
-    """The frames of a file, and where they end. Anything after that is a torn last write."""
+    """Give a file's frames and their end. Anything after that is a torn last write."""
     frames, end = [], 0
     while (frame := _frame_at(data, end)) is not None:
         frames.append(frame)
@@ -40,23 +40,23 @@ def _frame_at(data: bytes, start: int) -> bytes | None:
     return frame if frame and zlib.crc32(frame) == checksum else None
 
 
-class Log:
-    """Appends to `path` after its first `size` bytes."""
+class LogFile:
+    """It appends to `path` after its first `size` bytes, and drops whatever else is there."""
 
     def __init__(self, path: Path, size: int = 0) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
         self.size = size
         self._clean = False
         try:
-            self.cut(size)
+            self.truncate(size)
             sync_directory(path.parent)
         except OSError:
             self.close()
             raise
 
     def append(self, frame: bytes) -> None:
-        """Raises OSError if the frame cannot be stored, and then leaves none of it."""
-        self.mend()
+        """Store a frame durably, or raise OSError and leave none of it."""
+        self.finish_truncating()
         data = memoryview(_HEADER.pack(_MARK, len(frame), zlib.crc32(frame)) + frame)
         try:
             written = 0
@@ -65,20 +65,20 @@ class Log:
             os.fsync(self._file)
         except OSError:
             with suppress(OSError):
-                self.cut(self.size)
+                self.truncate(self.size)
             raise
         self.size += len(data)
 
-    def cut(self, size: int) -> None:
+    def truncate(self, size: int) -> None:
         self.size, self._clean = size, False
         os.ftruncate(self._file, size)
         os.fsync(self._file)
         self._clean = True
 
-    def mend(self) -> None:
-        """Finish a cut that failed."""
+    def finish_truncating(self) -> None:
+        """Repeat the last `truncate` if it failed."""
         if not self._clean:
-            self.cut(self.size)
+            self.truncate(self.size)
 
     def close(self) -> None:
         os.close(self._file)

@@ -11,69 +11,80 @@ from pathlib import Path
 import numpy as np
 
 from streamclf.config import Config
-from streamclf.config import saved as saved_settings
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.metrics.learning_curve import History
-from streamclf.persist.directory import Directory
-from streamclf.persist.journal import Entry, apply
+from streamclf.persist.directory import StateDirectory
+from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
 from streamclf.results import Outcome
+from streamclf.runtime.replica import Replica
 from streamclf.runtime.service import Answer, Service, UnavailableError, answers
 
+log = logging.getLogger(__name__)
+
 _RETRY_SECONDS = 10
-_log = logging.getLogger(__name__)
+"""The pause after a snapshot could not be written."""
+_CHART_RECORDS = 20
+"""The fewest records between two points of the learning curve, each of which costs the metrics."""
 
 
 class StandaloneService(Service):
+    """It keeps one replica, and that replica's snapshot and journal in `state.dir`."""
+
     def __init__(self, config: Config, seed: Path | None = None) -> None:
         super().__init__(config)
-        self._directory = _directory(config)
+        self._directory = _state_directory(config)
+        self._replica: Replica | None = None
         self._seed = seed
         self._seed_checksum = zlib.crc32(seed.read_bytes()) if seed else None
         self._uncharted = 0
         self._disk_failed = False
         self._writing = asyncio.Lock()
-        self._attention = asyncio.Event()
+        self._wake_up = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
         stopping = asyncio.create_task(stop.wait())
-        stopping.add_done_callback(lambda _: self._attention.set())
+        stopping.add_done_callback(lambda _: self._wake_up.set())
         with closing(self._directory):
             try:
                 self._directory.lock()
                 while not stop.is_set():
-                    await self._attend(stopping)
+                    await self._maintain(stopping)
             finally:
                 stopping.cancel()
-            if self.engine and self._directory.backlog:
-                await self._checkpoint()
+            if self._replica and self._replica.backlog_bytes:
+                await self._checkpoint_in_background()
             async with self._writing:  # Requests that were given up on may still be queued.
-                self.engine = None
-
-    async def _attend(self, stopping: asyncio.Task[bool]) -> None:
-        self._attention.clear()
-        if self.engine is None:
-            _log.info("restoring; the first start on a machine also compiles, which takes a while")
-            async with self._writing:
-                self.engine = await self.call(self._restore)
-            self.status = "active"
-            _log.info("active", extra={"state": str(self._directory.path)})
-        elif not self._checkpoint_is_due():
-            await self._attention.wait()
-        elif not await self._checkpoint():
-            await asyncio.wait([stopping], timeout=_RETRY_SECONDS)
+                self._serve_from(None)
 
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
         await self.answering()
         async with self._writing:
-            if self.engine is None:
+            if self._replica is None:
                 raise UnavailableError("the service is restoring or stopping; try again")
-            entry = await asyncio.to_thread(self._store, payloads, feedback)
-            return await self._process(self.engine, entry)
+            entry = await asyncio.to_thread(self._append, payloads, feedback)
+            return await self._process(self._replica, entry)
 
-    def _store(self, payloads: Sequence[bytes], feedback: bool) -> Entry:
-        entry = Entry.of(
+    async def _maintain(self, stopping: asyncio.Task[bool]) -> None:
+        """Restore the replica or take a checkpoint, or else wait until one of them is needed."""
+        self._wake_up.clear()
+        if self._replica is None:
+            log.info("restoring; the first start on a machine also compiles, which takes a while")
+            async with self._writing:
+                self._serve_from(await self.call(self._restore))
+            self.status = "active"
+            log.info("active", extra={"state": str(self._directory.path)})
+        elif not _checkpoint_is_due(self._replica):
+            await self._wake_up.wait()
+        elif not await self._checkpoint_in_background():
+            await asyncio.wait([stopping], timeout=_RETRY_SECONDS)
+
+    def _serve_from(self, replica: Replica | None) -> None:
+        self._replica, self.engine = replica, replica.engine if replica else None
+
+    def _append(self, payloads: Sequence[bytes], feedback: bool) -> JournalEntry:
+        entry = JournalEntry.of(
             self._directory.sequence,
             payloads,
             sources=["http-"],  # For generated ids, which must not take over a user's own.
@@ -84,7 +95,7 @@ class StandaloneService(Service):
             self._directory.append(entry)
         except OSError as error:
             if not self._disk_failed:
-                _log.error("cannot write the journal", extra={"cause": error.strerror})
+                log.error("cannot write the journal", extra={"cause": error.strerror})
             self._disk_failed = True
             raise UnavailableError(
                 f"nothing was stored: {error.strerror}; make room in state.dir and try again"
@@ -92,9 +103,9 @@ class StandaloneService(Service):
         self._disk_failed = False
         return entry
 
-    async def _process(self, engine: Engine, entry: Entry) -> list[Answer]:
+    async def _process(self, replica: Replica, entry: JournalEntry) -> list[Answer]:
         def work() -> list[Answer]:
-            outcomes = self._apply(engine, entry)
+            outcomes = self._apply(replica, entry)
             if unmatched := [label for outcome in outcomes for label in outcome.unmatched]:
                 with suppress(OSError):  # The metrics count them in any case.
                     self._directory.dead_letter(unmatched)
@@ -104,25 +115,38 @@ class StandaloneService(Service):
             return await self.call(work)
         except Exception:
             # The engine may be half way through the entry, which would also stop every restart.
-            self.engine, self.status = None, "restoring"
+            self._serve_from(None)
+            self.status = "restoring"
             self._directory.retract()
             raise
         finally:
-            if self.engine is None or self._checkpoint_is_due():
-                self._attention.set()
+            if self._replica is None or _checkpoint_is_due(replica):
+                self._wake_up.set()
 
-    def _apply(self, engine: Engine, entry: Entry) -> list[Outcome]:
-        outcomes = apply(engine, entry)
+    def _apply(self, replica: Replica, entry: JournalEntry) -> list[Outcome]:
+        outcomes = replica.apply(entry)
         self._uncharted += len(entry)
-        if self._uncharted >= max(self.history.step, 20):
-            self.history.add(engine.metrics())
+        if self._uncharted >= max(self.history.step, _CHART_RECORDS):
+            self.history.add(replica.engine.metrics())
             self._uncharted = 0
         return outcomes
 
-    def _restore(self) -> Engine:
+    def _restore(self) -> Replica:
+        """Give the replica that the directory holds, or a new one, ready for the next entry."""
         snapshot = self._directory.snapshot()
-        if snapshot is None:
-            return self._begin()
+        if snapshot:
+            replica = self._replay(snapshot)
+            needs_checkpoint = replica.reconfigure(replica.configured_settings())
+        else:
+            replica = Replica.start(self.config, Snapshot.load(self._seed) if self._seed else None)
+            needs_checkpoint = True
+        replica.engine.warm_up()
+        self._directory.resume()
+        if needs_checkpoint or replica.outdated:
+            self._finish_checkpoint(replica, *self._begin_checkpoint(replica))
+        return replica
+
+    def _replay(self, snapshot: Snapshot) -> Replica:
         if self._seed and snapshot.extra.get("seed") != self._seed_checksum:
             raise UserError(
                 f"--load seeds a new service, and {self._directory.path} holds one already; "
@@ -130,69 +154,45 @@ class StandaloneService(Service):
             )
         self._seed_checksum = snapshot.extra.get("seed")
         self.history = History(snapshot.extra.get("history", ()))
-        wanted = self.config
-        if self._seed_checksum is not None:  # What was left unset came from the seed.
-            wanted = saved_settings.adopted(snapshot.settings, wanted)
-        saved_settings.check(snapshot.settings, wanted, from_file=False)
-        if saved_settings.saved(wanted)["all"] == snapshot.settings["all"]:
-            return self._catch_up(Engine.restore(snapshot, wanted))
-        # The journal must give the answers that it gave, so new settings begin after it.
-        engine = Engine.restore(self._catch_up(_as_it_ran(snapshot)).snapshot(), wanted)
-        self._directory.finish_checkpoint(self._snapshot(engine))
-        return engine
-
-    def _catch_up(self, engine: Engine) -> Engine:
-        engine.warm_up()
+        replica = Replica.restore(snapshot, self.config, seeded=self._seed_checksum is not None)
         for entry in self._directory.entries():
-            self._apply(engine, entry)
-        self._directory.resume()
-        return engine
+            self._apply(replica, entry)
+        return replica
 
-    def _begin(self) -> Engine:
-        if self._seed:
-            engine = Engine.restore(Snapshot.load(self._seed), self.config, adopt=True)
-        else:
-            engine = Engine(self.config)
-        engine.warm_up()
-        self._directory.resume()
-        self._directory.finish_checkpoint(self._snapshot(engine))
-        return engine
-
-    def _checkpoint_is_due(self) -> bool:
-        return self._directory.backlog >= self.config.state.journal_mb << 20
-
-    async def _checkpoint(self) -> bool:
-        """Requests wait for the copy of the engine, but not for its way to the disk."""
+    async def _checkpoint_in_background(self) -> bool:
+        """Tell whether it worked. Requests wait for the copy of the engine, not for the disk."""
         try:
             async with self._writing:
-                if self.engine is None:
+                if (replica := self._replica) is None:
                     return True
-                snapshot = await self.call(self._snapshot, self.engine)
-                covered = self._directory.backlog
-            await asyncio.to_thread(self._directory.finish_checkpoint, snapshot)
+                snapshot, covered = await self.call(self._begin_checkpoint, replica)
+            await asyncio.to_thread(self._finish_checkpoint, replica, snapshot, covered)
         except OSError as error:
-            _log.error("cannot write a snapshot", extra={"cause": error.strerror})
+            log.error("cannot write a snapshot", extra={"cause": error.strerror})
             return False
-        self._directory.backlog -= covered
         return True
 
-    def _snapshot(self, engine: Engine) -> Snapshot:
+    def _begin_checkpoint(self, replica: Replica) -> tuple[Snapshot, int]:
         extra = {"seed": self._seed_checksum, "history": [list(p) for p in self.history.points]}
-        return engine.snapshot(extra | self._directory.begin_checkpoint())
+        return replica.snapshot(extra | self._directory.begin_checkpoint())
+
+    def _finish_checkpoint(self, replica: Replica, snapshot: Snapshot, covered: int) -> None:
+        self._directory.finish_checkpoint(snapshot)
+        replica.checkpointed(covered)
 
 
 def recover(config: Config) -> Engine:
-    """The engine of a service, running or not, with all that it has acknowledged."""
-    snapshot, entries = _directory(config).peek()
-    engine = _as_it_ran(snapshot)
+    """Give the engine of a service, running or not, with all that it has acknowledged."""
+    snapshot, entries = _state_directory(config).peek()
+    replica = Replica.restore(snapshot, Config(), seeded=True)
     for entry in entries:
-        apply(engine, entry)
-    return engine
+        replica.apply(entry)
+    return replica.engine
 
 
-def _as_it_ran(snapshot: Snapshot) -> Engine:
-    return Engine.restore(snapshot, Config(), adopt=True)
+def _checkpoint_is_due(replica: Replica) -> bool:
+    return replica.policy.is_due(replica.backlog_bytes)
 
 
-def _directory(config: Config) -> Directory:
-    return Directory((config.state.dir or Path(f"{config.name}-state")).expanduser())
+def _state_directory(config: Config) -> StateDirectory:
+    return StateDirectory((config.state.dir or Path(f"{config.name}-state")).expanduser())

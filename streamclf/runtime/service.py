@@ -19,7 +19,9 @@ from streamclf.results import Outcome
 Status = Literal["restoring", "active", "standby"]
 _Result = TypeVar("_Result")
 _RESTORE_SECONDS = 2
+"""How long a request waits for a restore that is under way."""
 _SMALL_BYTES = 8192
+"""Predicting no more than this takes less time than handing it to a thread and back."""
 
 
 class UnavailableError(Exception):
@@ -27,6 +29,8 @@ class UnavailableError(Exception):
 
 
 class Rejected(NamedTuple):
+    """A record was refused. The reason may name a field, but never quotes a value."""
+
     reason: str
 
 
@@ -36,7 +40,7 @@ refused; or None for feedback, which has no prediction."""
 
 
 class Service(ABC):
-    """An engine with a durable home. Its methods are called on the event loop."""
+    """A service gives an engine a durable home. Its methods are called on the event loop."""
 
     queues: ClassVar[bool] = False
     """Whether `submit` only queues records, and so answers with ids rather than predictions."""
@@ -47,7 +51,7 @@ class Service(ABC):
         self.engine: Engine | None = None
         """The engine that answers questions, while there is one. Touch it only through `call`."""
         self.lag = 0
-        """Records that are waiting to be processed."""
+        """How many records are waiting to be processed."""
         self.history = History()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
         self._in_use = threading.Lock()
@@ -63,7 +67,7 @@ class Service(ABC):
     async def predict(
         self, payloads: Sequence[bytes], rows: Sequence[int], explain: bool
     ) -> list[Answer]:
-        """One answer for each JSON record, whose row is its id if it has none. Changes nothing."""
+        """Answer each JSON record, and change nothing. A record without an id gets its row."""
         engine = await self.answering()
 
         def work() -> list[Answer]:
@@ -71,7 +75,6 @@ class Service(ABC):
             batch.positions = np.array(rows)
             return answers(engine.predict(batch, explain, live=True), len(payloads))
 
-        # Handing a small batch to the thread and back would cost more than predicting it.
         small = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
         if small and self._in_use.acquire(blocking=False):
             try:
@@ -81,7 +84,7 @@ class Service(ABC):
         return await self.call(work)
 
     async def stats(self) -> dict[str, Any]:
-        """The metrics record."""
+        """Give the metrics record."""
         return await self.call((await self.answering()).metrics)
 
     async def call(self, work: Callable[..., _Result], *args: Any) -> _Result:
@@ -94,7 +97,7 @@ class Service(ABC):
         return await asyncio.get_running_loop().run_in_executor(self._thread, alone)
 
     async def answering(self) -> Engine:
-        """The engine, after a short wait if it is being restored."""
+        """Give the engine, after a short wait if it is being restored."""
         deadline = time.monotonic() + _RESTORE_SECONDS
         while self.engine is None:
             if self.status != "restoring" or time.monotonic() > deadline:
@@ -104,7 +107,7 @@ class Service(ABC):
 
 
 def answers(outcomes: Sequence[Outcome], records: int) -> list[Answer]:
-    """The outcomes of a batch, as one answer for each of its records."""
+    """Give the outcomes of a batch as one answer for each of its records."""
     found: list[Answer] = [None] * records
     for outcome in outcomes:
         for row, line in zip(outcome.rows.tolist(), outcome.lines().tolist(), strict=True):

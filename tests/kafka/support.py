@@ -10,7 +10,7 @@ import pytest
 from scripts.rig import until
 from streamclf.engine import Engine
 from streamclf.errors import UserError
-from streamclf.kafka.service import KafkaService
+from streamclf.kafka.worker import KafkaService
 from tests.support import configured, feed
 
 PASSWORD = "correct-horse-battery"
@@ -34,7 +34,7 @@ def feedback(start, stop):
 
 
 def offline(rig, records, settings=None):
-    """The predictions of an engine that never heard of Kafka."""
+    """Give the predictions of an engine that never heard of Kafka."""
     return feed(Engine(configure(rig, settings)), records)
 
 
@@ -43,12 +43,12 @@ def _results(rig, kind):
 
 
 def predictions(rig, count):
-    """All the predictions, once there are at least `count`."""
+    """Give all the predictions, once there are at least `count`."""
     return until(lambda: len(found := _results(rig, "prediction")) >= count and found)
 
 
 def metrics(rig, **wanted):
-    """The latest metrics record, once it has those values."""
+    """Give the latest metrics record, once it has those values."""
 
     def matching():
         found = _results(rig, "metrics")

@@ -3,13 +3,14 @@
 import asyncio
 import threading
 
+import confluent_kafka
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
-from confluent_kafka import Producer
 
 from scripts.rig import until
-from streamclf.kafka.writer import Writer
+from streamclf.kafka.client.producer import Producer
+from tests.config.support import changed_defaults
 from tests.kafka.support import events, metrics, offline, predictions
 
 SMALL = {"max.message.bytes": "4000", "retention.ms": "-1"}
@@ -106,13 +107,23 @@ def test_a_replay_changes_a_setting_where_the_service_did(rig, workers):
     assert worker.do(worker.service.stats())["labels"]["defaulted"] == defaulted
 
 
+def test_a_service_keeps_its_settings_when_the_defaults_change(rig, workers):
+    rig.settings["model"] = "knn"
+    expected = offline(rig, events(0, 200))
+    workers.run(events(0, 100))
+    with changed_defaults("knn", k=9, window=50):
+        workers.run(events(100, 150))
+        workers.run(events(150, 200))
+    assert predictions(rig, 200) == expected
+
+
 def test_a_restart_with_no_traffic_after_one_entry_and_after_an_abort(rig, workers):
     rig.create(rig.events)
     workers.active().stop()
     journal = f"{rig.name}-journal"
     assert [message.offset() for message in rig.messages(journal)] == [0]
     workers.active().stop()
-    crashed = Producer(rig.client | {"transactional.id": f"{rig.name}-0"})
+    crashed = confluent_kafka.Producer(rig.client | {"transactional.id": f"{rig.name}-0"})
     crashed.init_transactions(60)
     crashed.begin_transaction()
     crashed.produce(journal, b"never committed")
@@ -138,16 +149,16 @@ def test_a_broker_outage_is_waited_out_and_does_not_hold_up_a_stop(rig, workers,
     active.stop()
 
 
-def test_a_stalled_commit_stops_the_intake(rig, workers, monkeypatch):
+def test_a_stalled_commit_stops_the_fetching(rig, workers, monkeypatch):
     rig.create(rig.events)
     worker = workers.active()
-    real, release = Writer.commit, threading.Event()
+    real, release = Producer.send, threading.Event()
 
     async def stall(*args):
         await asyncio.to_thread(release.wait, 120)
         return await real(*args)
 
-    monkeypatch.setattr(Writer, "commit", stall)
+    monkeypatch.setattr(Producer, "send", stall)
     rig.produce(rig.events, [b'{"x": 1, "pad": "%s"}' % (b"p" * 2000)] * 20_000)
     try:
         until(lambda: worker.do(worker.service.stats())["events"])

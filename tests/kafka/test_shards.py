@@ -2,48 +2,31 @@
 
 import asyncio
 import time
-from itertools import product
 
 import pytest
 from confluent_kafka import Producer
 
 from scripts.rig import until
 from streamclf.errors import UserError
-from streamclf.kafka.export import export
-from streamclf.kafka.group import share_out
+from streamclf.kafka.merge import merge_shards
 from tests.kafka.support import configure, events, feedback, metrics, offline, predictions
 
 
 def learned(worker):
-    """For each shard that a worker owns, its class counts."""
+    """Give the class counts of each shard that a worker owns."""
     service = worker.service
     found = {}
     for index, shard in list(service._shards.items()):
-        if shard.owned and (replica := shard.replica):
-            classes = worker.do(service.call(replica.engine.metrics))["classes"]
+        if shard.owned and (state := shard.state):
+            classes = worker.do(service.call(state.engine.metrics))["classes"]
             found[index] = {name: scores["learned"] for name, scores in classes.items()}
     return found
 
 
 def exported(rig, path):
-    asyncio.run(export(configure(rig))).snapshot().save(path)
+    snapshot, _ = asyncio.run(merge_shards(configure(rig))).snapshot()
+    snapshot.save(path)
     return path
-
-
-def test_shards_are_spread_evenly_and_a_newcomer_moves_the_fewest():
-    for shards, members in product(range(1, 13), range(1, 7)):
-        before = share_out(shards, {f"m{n}": {} for n in range(members)})
-        claims = {member: dict.fromkeys(owned, (True, 1)) for member, owned in before.items()}
-        after = share_out(shards, claims | {"new": dict.fromkeys(range(shards), (False, 2))})
-        sizes = [len(owned) for owned in after.values()]
-        assert sorted(shard for owned in after.values() for shard in owned) == list(range(shards))
-        assert max(sizes) - min(sizes) <= 1
-        assert all(set(after[member]) <= set(before[member]) for member in before)
-        assert len(after["new"]) == shards // (members + 1)
-
-
-def test_an_orphaned_shard_goes_to_the_warmest_standby():
-    assert share_out(1, {"a": {0: (False, 9)}, "b": {0: (False, 3)}, "c": {}})["a"] == [0]
 
 
 def test_every_shard_learns_every_label_once(rig, workers):
@@ -68,8 +51,8 @@ def test_every_shard_learns_every_label_once(rig, workers):
     rig.produce(rig.events, events(600, 630), timestamp=int(1000 * time.time()) + 300_000)
     metrics(rig, events=630)
     assert sorted(p["id"] for p in predictions(rig, 630)) == sorted(f"e{n}" for n in range(630))
-    letters = until(lambda: rig.read(f"{rig.name}-dead-letters"))
-    assert [letter["id"] for letter in letters] == ["nobody"]
+    dead_letters = until(lambda: rig.read(f"{rig.name}-dead-letters"))
+    assert [dead["id"] for dead in dead_letters] == ["nobody"]
     until(lambda: rig.bounds(f"{rig.name}-lessons")[0] > 0)
 
 
@@ -115,7 +98,7 @@ def test_changing_the_number_of_shards_loses_nothing(rig, workers, tmp_path):
         rig.produce(rig.events, events(begin, end - 100) + events(end - 100, end, labelled=False))
         worker = workers.active(seed=seed)
         predictions(rig, end)
-        worker.stop()  # Perhaps with lessons still on their way.
+        worker.stop()  # Perhaps with updates still on their way.
         seed = exported(rig, tmp_path / f"model-{turn}")
     final = metrics(rig, events=600, scored=500)
     assert [scores["learned"] for scores in final["classes"].values()] == [250, 250]

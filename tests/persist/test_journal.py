@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from streamclf.errors import UserError
-from streamclf.persist.journal import DamagedEntryError, Entry
+from streamclf.persist.journal import DamagedEntryError, JournalEntry
+from streamclf.persist.versions import FORMAT, REVISION, NewerReleaseError
 
 
 def example(**changes):
@@ -13,15 +13,18 @@ def example(**changes):
         "positions": np.array([7, 0, 8]),
         "source": np.array([0, 1, 0]),
         "sources": ["events-0-", "labels-0-"],
-        "lessons": [b"one", b"two"],
+        "replication": [b"one", b"two"],
+        "codec": "avro",
+        "settings": {"all": {"model": "nb"}},
+        "revision": 1,
         "extra": {"offsets": {"events": [9]}},
     }
-    return Entry.of(41, [b'{"x": 1}', b"", b"\xff"], **columns | changes)
+    return JournalEntry.of(41, [b'{"x": 1}', b"", b"\xff"], **columns | changes)
 
 
-@pytest.mark.parametrize("entry", [example(), Entry(1), Entry.of(2, [b"{}"])])
+@pytest.mark.parametrize("entry", [example(), JournalEntry(1), JournalEntry.of(2, [b"{}"])])
 def test_an_entry_survives_encoding(entry):
-    copy = Entry.decode(entry.encode())
+    copy = JournalEntry.decode(entry.encode())
     for name, value in vars(entry).items():
         assert_array_equal(getattr(copy, name), value)
 
@@ -34,19 +37,24 @@ def test_every_truncation_and_flipped_bit_is_noticed():
         flipped[bit // 8] ^= 1 << bit % 8
         damaged.append(bytes(flipped))
     for data in damaged:
-        with pytest.raises((DamagedEntryError, UserError)):
-            Entry.decode(data)
+        with pytest.raises((DamagedEntryError, NewerReleaseError)):
+            JournalEntry.decode(data)
 
 
 @pytest.mark.parametrize(
-    "changes", [{"source": np.array([0, 2, 0])}, {"times_ms": np.array([1])}, {"lessons": [3]}]
+    "changes", [{"source": np.array([0, 2, 0])}, {"times_ms": np.array([1])}, {"replication": [3]}]
 )
 def test_a_right_checksum_does_not_excuse_wrong_contents(changes):
     with pytest.raises(DamagedEntryError):
-        Entry.decode(example(**changes).encode())
+        JournalEntry.decode(example(**changes).encode())
 
 
 def test_a_later_format_asks_for_an_upgrade():
     encoded = example().encode()
-    with pytest.raises(UserError, match=r"format 2.*upgrade"):
-        Entry.decode(encoded[:4] + b"\2" + encoded[5:])
+    with pytest.raises(NewerReleaseError, match=rf"format {FORMAT + 1}.*upgrade"):
+        JournalEntry.decode(encoded[:4] + bytes([FORMAT + 1]) + encoded[5:])
+
+
+def test_a_later_revision_asks_for_an_upgrade_whatever_its_fields_hold():
+    with pytest.raises(NewerReleaseError, match=rf"revision {REVISION + 1}.*upgrade"):
+        JournalEntry.decode(example(revision=REVISION + 1, replication=[3]).encode())

@@ -5,18 +5,26 @@ import errno
 import json
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 
 from streamclf.errors import UserError
 from streamclf.persist import log_file
-from streamclf.persist.snapshot import Snapshot
+from streamclf.persist.directory import StateDirectory
+from streamclf.persist.journal import JournalEntry
+from streamclf.persist.snapshot import SHUFFLED, Snapshot
+from streamclf.persist.versions import REVISION, NewerReleaseError
 from streamclf.runtime import local as module
+from streamclf.runtime.replica import Replica
+from tests.config.support import changed_defaults
+from tests.support import engine_with, feed
+from tests.upgrade.support import FORMAT_1
 from tests.web.helpers import events, running
 
 
 async def state_of(service):
-    """Its metrics, and its opinion of an event."""
+    """Give a service's metrics, and its prediction for one event."""
     async with running(service) as client:
         return await asked(client)
 
@@ -164,15 +172,15 @@ async def test_an_export_overtaken_by_a_checkpoint_reads_again(
 
 
 async def test_an_entry_that_breaks_the_engine_is_taken_back(standalone, monkeypatch):
-    apply = module.apply
+    apply = Replica.apply
 
-    def fragile(engine, entry):
-        outcomes = apply(engine, entry)
+    def fragile(replica, entry):
+        outcomes = apply(replica, entry)
         if b"poison" in entry.data:
             raise ZeroDivisionError
         return outcomes
 
-    monkeypatch.setattr(module, "apply", fragile)
+    monkeypatch.setattr(Replica, "apply", fragile)
     async with running(standalone()) as client:
         await client.post("/events", json=events(20))
         before = await asked(client)
@@ -207,28 +215,47 @@ async def test_a_seed_starts_a_service_and_never_overwrites_one(standalone, cras
         await state_of(standalone(seed=seed))
 
 
+async def test_a_seed_trained_on_shuffled_rows_brings_its_model_and_no_scores(standalone, tmp_path):
+    engine = engine_with()
+    feed(engine, events(40))
+    engine.snapshot({SHUFFLED: True}).save(tmp_path / "trained")
+    stats, answer = await state_of(standalone(seed=tmp_path / "trained"))
+    assert (stats["events"], stats["scored"]) == (0, 0)
+    assert answer["prediction"] is not None
+
+
+async def test_a_service_keeps_its_settings_when_the_defaults_change(standalone, tmp_path):
+    async with running(standalone({"model": "knn"})) as client:
+        await client.post("/events", json=events(100))
+        before = await asked(client)
+        shutil.copytree(tmp_path / "state", tmp_path / "crashed")
+    with changed_defaults("knn", k=9, window=50):
+        for folder in ("state", "crashed", "crashed"):
+            service = standalone({"model": "knn", "state.dir": tmp_path / folder})
+            assert await state_of(service) == before
+
+
+async def test_an_earlier_revision_is_checkpointed_before_the_first_request(standalone, tmp_path):
+    shutil.copytree(FORMAT_1 / "service", tmp_path / "state")
+    async with running(standalone()) as client:
+        assert (await client.get("/stats")).json()["events"] == 121
+        snapshot, entries = StateDirectory(tmp_path / "state").peek()
+    assert (snapshot.revision, entries) == (REVISION, [])
+
+
+async def test_a_later_revision_stops_the_service_and_changes_nothing(standalone, crashed):
+    with closing(log_file.LogFile(crashed, crashed.stat().st_size)) as journal:
+        journal.append(JournalEntry(3, revision=REVISION + 1).encode())
+    before = {path: path.read_bytes() for path in crashed.parent.iterdir()}
+    with pytest.raises(NewerReleaseError, match=f"revision {REVISION + 1}.*upgrade"):
+        await state_of(standalone())
+    assert {path: path.read_bytes() for path in crashed.parent.iterdir()} == before
+
+
 async def test_labels_that_match_nothing_are_dead_lettered(standalone, tmp_path):
     async with running(standalone({"labels.patience": "1ms"})) as client:
         await client.post("/labels", json={"id": "ghost", "label": "spam"})
         await asyncio.sleep(0.01)
         await client.post("/events", json=events(3))
-    letter = json.loads((tmp_path / "state" / "unmatched.jsonl").read_text())
-    assert letter == {"id": "ghost", "label": "spam"}
-
-
-def test_every_cut_keeps_the_whole_frames_and_every_flip_is_noticed(tmp_path):
-    frames, ends = [b"first", b"\0SCF in the second", b"third"], []
-    log = log_file.Log(tmp_path / "log")
-    for frame in frames:
-        log.append(frame)
-        ends.append(log.size)
-    log.close()
-    data = (tmp_path / "log").read_bytes()
-    for at in range(len(data)):
-        assert log_file.read_frames(data[:at])[0] == frames[: sum(end <= at for end in ends)]
-        flipped = data[:at] + bytes([data[at] ^ 0x40]) + data[at + 1 :]
-        if at < ends[1]:
-            with pytest.raises(log_file.DamagedLogError):
-                log_file.read_frames(flipped)
-        else:
-            assert log_file.read_frames(flipped) == (frames[:2], ends[1])
+    dead = json.loads((tmp_path / "state" / "unmatched.jsonl").read_text())
+    assert dead == {"id": "ghost", "label": "spam"}

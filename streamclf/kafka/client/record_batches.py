@@ -1,0 +1,250 @@
+"""Kafka's record batches (magic 2, from KIP-98), to and from columns."""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import cramjam
+import numpy as np
+from aiokafka.codec import snappy_decode
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record.util import calc_crc32c
+
+from streamclf.errors import UserError
+from streamclf.jit import Bytes, Ints
+from streamclf.kafka.client import wire
+from streamclf.results import Strings
+
+_HEADER = struct.Struct(">qiibIhiqqqhii")
+_LENGTH_END, _MAGIC_AT, _CRC_END = 12, 16, 21
+"""Places in the header. The length and the checksum each cover all that follows them."""
+_CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
+"""The masks of the header's attributes."""
+_SNAPPY = 2
+_STREAMS: dict[int, Callable[[Any, Any], int]] = {
+    1: cramjam.gzip.decompress_into,
+    3: cramjam.lz4.decompress_into,
+    4: cramjam.zstd.decompress_into,
+}
+"""The other codecs, by their numbers in the attributes."""
+BATCH_BYTES = 1_000_000
+"""The largest batch that is built, which a broker takes by default."""
+INFLATED_BYTES = 128 << 20
+"""The most that one compressed batch may expand to."""
+HEADROOM = _HEADER.size + wire.OVERHEAD
+"""What a batch of one record adds to its key and value."""
+
+
+class _BatchHeader(NamedTuple):
+    """The fields of `_HEADER`, in the protocol's order. The last four are the producer's id and
+    epoch, the first record's sequence number, and the number of records."""
+
+    first_offset: int
+    length: int
+    leader_epoch: int
+    magic: int
+    crc: int
+    attributes: int
+    last_offset_delta: int
+    first_time: int
+    last_time: int
+    producer: int
+    epoch: int
+    sequence: int
+    records: int
+
+
+@dataclass(frozen=True)
+class FetchedRecords:
+    """It holds records of one partition. Value `r` is `data[offsets[r]:offsets[r + 1]]`."""
+
+    data: Bytes
+    offsets: Ints
+    positions: Ints
+    """Each record's offset in its partition."""
+    times_ms: Ints
+
+    @classmethod
+    def of(cls, values: Sequence[bytes], positions: Sequence[int], times: Sequence[int]) -> Self:
+        return cls(*strings(values), np.array(positions, np.int64), np.array(times, np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            *joined([Strings(part.data, part.offsets) for part in parts]),
+            np.concatenate([part.positions for part in parts]),
+            np.concatenate([part.times_ms for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def values(self) -> list[bytes]:
+        return Strings(self.data, self.offsets).tolist()
+
+    def between(self, begin: int, end: int) -> "FetchedRecords":
+        offsets = self.offsets[begin : end + 1]
+        data = self.data[offsets[0] : offsets[-1]]
+        return FetchedRecords(
+            data, offsets - offsets[0], self.positions[begin:end], self.times_ms[begin:end]
+        )
+
+    def reordered(self, rows: Ints) -> "FetchedRecords":
+        """Give the same records in the order of `rows`."""
+        data, offsets = np.empty_like(self.data), np.empty_like(self.offsets)
+        wire.gather(self.data, self.offsets, rows, data, offsets)
+        return FetchedRecords(data, offsets, self.positions[rows], self.times_ms[rows])
+
+
+def strings(items: Sequence[bytes]) -> Strings:
+    data = np.frombuffer(bytearray().join(items), np.uint8)
+    return Strings(data, np.cumsum([0, *map(len, items)]))
+
+
+def joined(parts: Sequence[Strings]) -> Strings:
+    if len(parts) == 1:
+        return parts[0]
+    data = np.concatenate([part.data[: part.offsets[-1]] for part in parts])
+    return Strings(data, np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum())
+
+
+def unpack(
+    data: bytes, start: int, aborted: Iterable[tuple[int, int]], budget: int
+) -> tuple[FetchedRecords, int]:
+    """Give the committed records of a fetch from offset `start` on, and the offset to fetch next.
+
+    `aborted` has the producer and the first offset of each aborted transaction. Reading stops
+    after the batch that takes the decompressed size past `budget`.
+    """
+    bodies: list[memoryview] = []
+    table, size, count, following = [], 0, 0, start
+    for header, body, wanted in _committed(_split(data), aborted):
+        following = max(following, header.first_offset + header.last_offset_delta + 1)
+        if wanted and header.records > 0:
+            plain = _inflate(body, header.attributes & _CODEC)
+            own_times = not header.attributes & _LOG_APPEND_TIME
+            time = header.first_time if own_times else header.last_time
+            table.append((size, size + len(plain), header.first_offset, time, own_times))
+            bodies.append(plain)
+            size += len(plain)
+            count += min(header.records, len(plain))
+        if size > budget:
+            break
+    return _records(bytearray().join(bodies), table, count, start), following
+
+
+def _split(data: bytes) -> Iterator[tuple[_BatchHeader, memoryview]]:
+    view, at = memoryview(data), 0
+    while at + _HEADER.size <= len(view):
+        header = _BatchHeader._make(_HEADER.unpack_from(view, at))
+        end = at + _LENGTH_END + header.length
+        if header.magic != 2:
+            raise UserError("a topic holds records from before Kafka 0.11; copy them to a new one")
+        if end > len(view):  # The broker cuts the last batch short.
+            return
+        if end < at + _HEADER.size or calc_crc32c(view[at + _CRC_END : end]) != header.crc:
+            raise CorruptRecordException
+        yield header, view[at + _HEADER.size : end]
+        at = end
+
+
+def _committed(
+    batches: Iterable[tuple[_BatchHeader, memoryview]], aborted: Iterable[tuple[int, int]]
+) -> Iterator[tuple[_BatchHeader, memoryview, bool]]:
+    """Give each batch, and whether it holds data that was not aborted."""
+    upcoming = sorted(aborted, key=lambda transaction: -transaction[1])
+    aborting = set()
+    for header, body in batches:
+        while upcoming and upcoming[-1][1] <= header.first_offset:
+            aborting.add(upcoming.pop()[0])
+        control = header.attributes & _CONTROL
+        # A marker's key ends in 0 for an abort. The log cleaner can leave a marker empty.
+        if control and bytes(body[8:9]) == b"\0":
+            aborting.discard(header.producer)
+        undone = header.attributes & _TRANSACTIONAL and header.producer in aborting
+        yield header, body, not (control or undone)
+
+
+def _inflate(body: memoryview, codec: int) -> memoryview:
+    if not codec:
+        return body
+    if codec == _SNAPPY:  # It cannot expand more than about twentyfold.
+        return memoryview(snappy_decode(body))
+    for room in (min(16 * len(body), INFLATED_BYTES), INFLATED_BYTES):
+        out = np.empty(room, np.uint8)
+        try:
+            return out[: _STREAMS[codec](body, out)].data
+        except cramjam.DecompressionError:
+            continue
+    # One record that is not JSON stands for the batch, and becomes its dead letter.
+    notice = b"a compressed batch that does not expand within %d MiB" % (INFLATED_BYTES >> 20)
+    return next(pack(strings([b""]), strings([notice]), 1024)).data[_HEADER.size :].data
+
+
+def _records(body: bytearray, table: list[Any], count: int, start: int) -> FetchedRecords:
+    if not count:
+        return FetchedRecords.of([], [], [])
+    out = np.empty(len(body), np.uint8)
+    offsets, positions, times = (np.empty(n, np.int64) for n in (count + 1, count, count))
+    source = np.frombuffer(body, np.uint8)
+    count = wire.unpack(source, np.array(table, np.int64), start, out, offsets, positions, times)
+    if count < 0:
+        raise CorruptRecordException
+    return FetchedRecords(
+        out[: offsets[count]], offsets[: count + 1], positions[:count], times[:count]
+    )
+
+
+class RecordBatch(NamedTuple):
+    """A batch to be produced, with room at the start of `data` for the header."""
+
+    data: Bytes
+    records: int
+
+    def with_header(
+        self, time_ms: int, transactional: bool, producer: tuple[int, int, int]
+    ) -> bytes:
+        """Give the bytes to send. `producer` is an id, an epoch and a sequence number."""
+        length, attributes = len(self.data) - _LENGTH_END, _TRANSACTIONAL * transactional
+        fields = (attributes, self.records - 1, time_ms, time_ms, *producer, self.records)
+        _HEADER.pack_into(self.data.data, 0, 0, length, -1, 2, 0, *fields)
+        crc = calc_crc32c(self.data[_CRC_END:].data)
+        struct.pack_into(">I", self.data.data, _MAGIC_AT + 1, crc)
+        return self.data.tobytes()
+
+
+def pack(
+    keys: Strings, values: Strings, limit: int, rows: Ints | None = None
+) -> Iterator[RecordBatch]:
+    """Give batches of at most `limit` bytes. A record too long for one gets a batch of its own."""
+    rows = np.arange(len(values.offsets) - 1) if rows is None else rows
+    whole = int(keys.offsets[-1] + values.offsets[-1]) + HEADROOM + wire.OVERHEAD * len(rows)
+    room = limit = min(limit, BATCH_BYTES, whole)
+    while len(rows):
+        out = np.empty(room, np.uint8)
+        count, end = wire.pack(
+            *keys, *values, rows if room <= limit else rows[:1], out, _HEADER.size
+        )
+        if count:
+            yield RecordBatch(out[:end], count)
+        rows, room = rows[count:], limit if count else whole
+
+
+def partitions(keys: Strings, count: int) -> Ints:
+    """Give the partition to which the Java client would send each key."""
+    hashes = np.zeros(len(keys.offsets) - 1, np.int64)
+    if count > 1:
+        wire.murmur2(*keys, hashes)
+    return hashes % count
+
+
+def warm_up() -> None:
+    """Compile or load every kernel, which must not happen on the event loop."""
+    one = strings([b"x"])
+    partitions(one, 2)
+    batch = next(pack(one, one, 1024)).with_header(0, False, (-1, -1, -1))
+    unpack(batch, 0, [], 1024)[0].reordered(np.zeros(1, np.int64))

@@ -1,0 +1,182 @@
+"""Everything that reaches into aiokafka 0.15's private parts, each piece with its reason.
+
+The defects of its fetching (offsets misread as absent, empty markers, records lost on an exception,
+header keys that are not UTF-8) are avoided instead: `fetcher` and `record_batches` replace it.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import partial
+from io import BytesIO
+from typing import Any
+
+import aiokafka.client
+import aiokafka.producer.sender
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+from aiokafka.protocol import types
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.group import HeartbeatRequest
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.types import Boolean, CompactArray, Int16, Int32, Schema
+
+from streamclf.kafka.client.record_batches import RecordBatch
+
+
+def install() -> None:
+    """Correct the client's behaviour for the whole process."""
+    # Asking about a mistyped or deleted topic would create it.
+    aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+    # A transaction that follows a commit must wait for that commit's markers: 1 ms, not 20.
+    aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
+    # It logs passwords and records at DEBUG, and every retry of an outage at ERROR.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+
+def wrap_sequences(producer: AIOKafkaProducer) -> None:
+    """Make sequence numbers wrap to 0, as Kafka expects. After 2**31 records they go negative."""
+    manager = producer._txn_manager
+
+    def increment(partition: TopicPartition, records: int) -> None:
+        numbers = manager._sequence_numbers
+        numbers[partition] = (numbers[partition] + records) % 2**31
+
+    manager.increment_sequence_number = increment
+
+
+class PrebuiltBatch:
+    """It stands in for the client's batch builder, which takes one record a call."""
+
+    def __init__(self, batch: RecordBatch, time_ms: int, transactional: bool) -> None:
+        self._batch = batch
+        self._add_header = partial(batch.with_header, time_ms, transactional)
+        self._bytes = b""
+
+    def _set_producer_state(self, producer: int, epoch: int, sequence: int) -> None:
+        self._bytes = self._add_header((producer, epoch, sequence))
+
+    def _build(self) -> bytes:
+        return self._bytes
+
+    def record_count(self) -> int:
+        return self._batch.records
+
+    def size(self) -> int:
+        return len(self._batch.data)
+
+    def closed(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """It was closed from the start."""
+
+
+async def discard(producer: AIOKafkaProducer) -> None:
+    """Close a producer at once. Its `stop` waits for a broker that may never answer."""
+    producer._closed = True
+    await _cancel_tasks_of(producer._sender)
+    manager, batches = producer._txn_manager, producer._message_accumulator
+    unsent = [*batches._pending_batches, *(b for queue in batches._batches.values() for b in queue)]
+    for future in [manager._transaction_waiter, *(batch._drain_waiter for batch in unsent)]:
+        if future is not None and future.done() and not future.cancelled():
+            future.exception()  # Or asyncio logs that nobody looked.
+    await producer.client.close()
+
+
+async def leave(consumer: AIOKafkaConsumer, seconds: float) -> None:
+    """Leave the group if the broker answers within `seconds`, and close in any case."""
+    stopping = asyncio.create_task(consumer.stop())
+    await asyncio.wait([stopping], timeout=seconds)
+    await _cancel_tasks_of(consumer, consumer._coordinator, consumer._fetcher)
+    await asyncio.gather(stopping, return_exceptions=True)
+    await consumer._client.close()
+
+
+async def _cancel_tasks_of(*owners: object) -> None:
+    """Cancel their tasks. The client keeps no list of them, and some outlive one cancellation."""
+
+    def owned(task: "asyncio.Task[Any]") -> bool:
+        frame = getattr(task.get_coro(), "cr_frame", None)
+        owner = frame.f_locals.get("self") if frame else None
+        return owner is not None and any(owner is other for other in owners)
+
+    while tasks := list(filter(owned, asyncio.all_tasks())):
+        for task in tasks:
+            task.cancel()
+        done, _ = await asyncio.wait(tasks, timeout=0.05)
+        await asyncio.gather(*done, return_exceptions=True)
+
+
+async def is_current_member(consumer: AIOKafkaConsumer) -> bool:
+    """Ask the coordinator now. A thawed process trusts its old assignment until its next beat."""
+    group, subscription = consumer._coordinator, consumer._subscription
+    with suppress(KafkaError):
+        if not subscription.reassignment_in_progress:
+            beat = HeartbeatRequest(group.group_id, group.generation, group.member_id)
+            reply = await group._send_req(beat)
+            return reply.error_code == 0 and not subscription.reassignment_in_progress
+    return False
+
+
+class _Uuid:
+    @staticmethod
+    def encode(value: str) -> bytes:
+        return bytes.fromhex(value).rjust(16, b"\0")
+
+    @staticmethod
+    def decode(data: BytesIO) -> str:
+        return data.read(16).hex()
+
+    repr = staticmethod(repr)
+
+
+def _list_of(**fields: Any) -> Any:
+    return CompactArray(*fields.items(), tagged_fields=())
+
+
+_TEXT, _NODES = types.CompactString("utf-8"), CompactArray(Int32)
+
+
+class _TopicsResponse(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 3, 10
+    SCHEMA = Schema(
+        ("throttle_ms", Int32),
+        ("brokers", _list_of(node=Int32, host=_TEXT, port=Int32, rack=_TEXT)),
+        ("cluster", _TEXT),
+        ("controller", Int32),
+        (
+            "topics",
+            _list_of(
+                error=Int16, name=_TEXT, id=_Uuid, internal=Boolean,
+                partitions=_list_of(error=Int16, index=Int32, leader=Int32, epoch=Int32,
+                                    replicas=_NODES, in_sync=_NODES, offline=_NODES),
+                allowed=Int32,
+            ),
+        ),
+        ("allowed", Int32),
+        tagged_fields=(),
+    )  # fmt: skip
+
+
+class _TopicsRequest(RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 10, _TopicsResponse
+    SCHEMA = Schema(
+        ("topics", _list_of(id=_Uuid, name=_TEXT)),
+        ("create", Boolean),
+        ("cluster_rights", Boolean),
+        ("topic_rights", Boolean),
+        tagged_fields=(),
+    )
+
+
+class TopicsRequest(Request[_TopicsRequest]):  # type: ignore[misc]
+    """It asks for metadata in version 10. The client stops at 5, which has no topic ids."""
+
+    API_KEY = 3
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def build(self, version: type[_TopicsRequest]) -> _TopicsRequest:
+        return version([("", name) for name in self._names], False, False, False)

@@ -1,0 +1,117 @@
+"""Records that come by HTTP, on their way to the input topics."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamclf.config.stream import FieldsConfig
+from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.failures import ACCESS_ERRORS, KafkaError, access_denied
+from streamclf.kafka.client.producer import Acknowledged, ProduceBatch, Producer, open_producer
+from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
+from streamclf.kafka.partition_group import id_prefix
+from streamclf.kafka.topics import Topics
+from streamclf.records.decode import from_json
+from streamclf.records.ids import ids_of
+from streamclf.runtime.service import Answer, Rejected, UnavailableError
+
+_SEND_SECONDS = 20
+"""How long a request waits for the broker's acknowledgement."""
+
+
+class KeyedRecord(NamedTuple):
+    id: str
+    """It is spelled as the engine will spell it, and is empty if the record has none."""
+    value: bytes
+
+
+class HttpBridge:
+    """It keys each record by its id, so that an event and its re-sends reach one shard."""
+
+    def __init__(self, topics: Topics) -> None:
+        self._topics = topics
+        self._producer: Producer | None = None
+        self._stack = AsyncExitStack()
+        self._opening = asyncio.Lock()
+        self._requests = 0
+        """Records without an id go round the partitions by this count."""
+
+    async def submit(
+        self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig
+    ) -> list[Answer]:
+        """Produce JSON records, and answer each with its id or with the reason for refusing it."""
+        topic = self._topics.inputs[-1 if feedback else 0]
+        room = self._topics.limits[topic] - HEADROOM
+        keyed = await asyncio.to_thread(keyed_records, payloads, feedback, fields, room)
+        records = [record for record in keyed if isinstance(record, KeyedRecord)]
+        ids = iter(await self._produce(topic, records) if records else ())
+        return [record if isinstance(record, Rejected) else next(ids) for record in keyed]
+
+    async def aclose(self) -> None:
+        self._producer = None
+        await self._stack.pop_all().aclose()
+
+    async def _produce(self, topic: str, records: list[KeyedRecord]) -> list[str]:
+        count, limit = self._topics.info[topic].partitions, self._topics.limits[topic]
+        keys, batch = strings([record.id.encode() for record in records]), ProduceBatch()
+        self._requests += 1
+        has_id = np.diff(keys.offsets) > 0
+        chosen = np.where(has_id, partitions(keys, count), self._requests % count)
+        batch.add_to(topic, chosen, limit, keys, strings([record.value for record in records]))
+        offsets = {
+            partition: (offset for span in spans for offset in span)
+            for partition, spans in (await self._send(batch)).items()
+        }
+        places = (TopicPartition(topic, index) for index in chosen.tolist())
+        generated = [f"{id_prefix(place)}{next(offsets[place])}" for place in places]
+        return [record.id or name for record, name in zip(records, generated, strict=True)]
+
+    async def _send(self, batch: ProduceBatch) -> Acknowledged:
+        used = None
+        try:
+            async with asyncio.timeout(_SEND_SECONDS):
+                async with self._opening:
+                    if self._producer is None:
+                        opening = open_producer(self._topics.kafka, self._topics.inputs)
+                        self._producer = await self._stack.enter_async_context(opening)
+                    used = self._producer
+                return await used.send(batch)
+        except (KafkaError, TimeoutError) as error:
+            if used is self._producer:
+                await self.aclose()
+            if isinstance(error, ACCESS_ERRORS):
+                raise UnavailableError(str(access_denied(error))) from None
+            raise UnavailableError("Kafka did not confirm the records") from None
+
+
+def keyed_records(
+    payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig, room: int
+) -> list[KeyedRecord | Rejected]:
+    """Give what to produce for each payload, in at most `room` bytes, or why it is refused."""
+    batch = from_json(payloads)
+    ids = ids_of(batch, fields.id)
+    labels = ids_of(batch, fields.label) if feedback else []
+
+    def keyed(row: int, value: bytes) -> KeyedRecord | Rejected:
+        if row in batch.errors:
+            return Rejected(batch.errors[row])
+        name = ids[row] or ""
+        if feedback:
+            if not (name and labels[row]):
+                return Rejected(f"feedback needs the fields {fields.id} and {fields.label}")
+            # An id and a label alone are feedback on any topic.
+            value = msgspec.json.encode({fields.id: name, fields.label: labels[row]})
+        if len(name.encode()) + len(value) > room:
+            return Rejected(f"longer than the {room} bytes that the topic takes")
+        return KeyedRecord(name, value)
+
+    return [keyed(row, payload) for row, payload in enumerate(payloads)]
+
+
+def warm_up() -> None:
+    """Compile or load the kernels, so that the first request does not wait for them."""
+    keyed_records([b"{}"], False, FieldsConfig(), 0)

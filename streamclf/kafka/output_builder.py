@@ -1,0 +1,178 @@
+"""The records that one journal entry gives rise to: results, dead letters and a shard update."""
+
+import base64
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamclf.errors import UserError
+from streamclf.kafka.changelog import ShardState
+from streamclf.kafka.chunking import split
+from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.producer import ProduceBatch
+from streamclf.kafka.client.record_batches import HEADROOM, joined, strings
+from streamclf.kafka.progress import ProgressDelta, ShardUpdate
+from streamclf.kafka.topics import Topics
+from streamclf.persist.journal import JournalEntry
+from streamclf.results import Outcome, Strings
+
+MetricsRecord = dict[str, Any]
+_KeysAndValues = tuple[Strings, Strings]
+
+_SCORES_SECONDS = 1.0
+"""Merging the shards' scores is slow, so a busy service does it no more often than this."""
+_METRICS_KEY = b"metrics"
+
+
+class OutputBuilder:
+    """It runs on the engines' thread. With several shards, shard 0 publishes the metrics of all."""
+
+    def __init__(
+        self,
+        topics: Topics,
+        shard: int,
+        state: ShardState,
+        on_metrics: Callable[[MetricsRecord], object],
+    ) -> None:
+        self._topics, self._shard, self._state, self._on_metrics = topics, shard, state, on_metrics
+        self._sharded = topics.kafka.shards > 1
+        # The last owner may have stopped before its input went idle.
+        self._scores_unsent = self._metrics_unsent = state.progress.sequence > 0
+        self._scores_sent_at = self._metrics_sent_at = 0.0
+        self._metrics_due = False
+        self._record_time_ms = 0
+        self._sent_watermark_ms: int | None = -1
+        """No watermark equals the first value, so a new owner always announces itself."""
+
+    def has_unsent(self, watermark_ms: int | None) -> bool:
+        """Tell whether there is something to publish once the input is idle."""
+        update_unsent = self._scores_unsent or watermark_ms != self._sent_watermark_ms
+        return (self._metrics_unsent and self._shard == 0) or (update_unsent and self._sharded)
+
+    def build(
+        self,
+        entry: JournalEntry,
+        delta: ProgressDelta,
+        outcomes: list[Outcome],
+        idle: bool,
+        watermark_ms: int | None,
+    ) -> ProduceBatch:
+        """Give the output of an entry that has just been applied."""
+        batch, changed = ProduceBatch(), bool(len(entry) or entry.replication)
+        self._scores_unsent |= changed
+        self._metrics_unsent |= changed or any(update.scores for update in delta.updates)
+        if results := list(self._results(outcomes, delta, idle)):
+            self._add(batch, self._topics.kafka.results_topic, results)
+        if dead_letters := list(self._dead_letters(entry, outcomes)):
+            keys, values = zip(*dead_letters, strict=True)
+            self._add(batch, self._topics.dead_letters, [(strings(keys), strings(values))])
+        if self._sharded and (update := self._update(outcomes, idle, watermark_ms)):
+            self._add_update(batch, update, entry)
+        return batch
+
+    def _results(
+        self, outcomes: list[Outcome], delta: ProgressDelta, idle: bool
+    ) -> Iterator[_KeysAndValues]:
+        for outcome in outcomes:
+            if len(outcome.rows):
+                yield outcome.ids(), outcome.lines()
+            if not self._sharded and outcome.metrics:
+                yield self._metrics(outcome.metrics)
+        if self._sharded:
+            asked_for = any(update.metrics_due for update in delta.updates)
+            self._metrics_due |= asked_for or _metrics_fell_due(outcomes)
+        due = self._metrics_due and time.monotonic() - self._metrics_sent_at > _SCORES_SECONDS
+        if self._shard == 0 and (due or (idle and self._metrics_unsent)):
+            yield self._metrics(self._state.metrics())
+            self._metrics_unsent = self._metrics_due = False
+            self._metrics_sent_at = time.monotonic()
+
+    def _metrics(self, metrics: MetricsRecord) -> _KeysAndValues:
+        self._on_metrics(metrics)
+        line = msgspec.json.encode(metrics)
+        room = self._topics.limits[self._topics.kafka.results_topic] - HEADROOM - len(_METRICS_KEY)
+        for bulky in ("confusion", "classes"):  # With hundreds of classes; /stats has them still.
+            if len(line) > room:
+                line = msgspec.json.encode(metrics := _without(metrics, bulky))
+        return strings([_METRICS_KEY]), strings([line])
+
+    def _dead_letters(
+        self, entry: JournalEntry, outcomes: list[Outcome]
+    ) -> Iterator[tuple[bytes, bytes]]:
+        # Escaping can make a byte six.
+        room = self._topics.limits[self._topics.dead_letters] // 8
+        for outcome in outcomes:
+            for row, reason in outcome.rejected:
+                yield _rejection(entry, row, reason, room)
+            for name, label in outcome.unmatched:
+                reason = "no event with this id came in time"
+                record = {"type": "unmatched_label", "reason": reason, "id": name, "label": label}
+                yield name.encode(), msgspec.json.encode(record)
+
+    def _update(
+        self, outcomes: list[Outcome], idle: bool, watermark_ms: int | None
+    ) -> ShardUpdate | None:
+        """Give the update for the other shards, if it has any news."""
+        progress = self._state.progress
+        update = ShardUpdate(
+            self._shard,
+            progress.sequence,
+            consumed=progress.offsets.get(self._topics.updates, {}),
+            replication=[outcome.replication for outcome in outcomes if outcome.replication],
+            metrics_due=_metrics_fell_due(outcomes),
+            watermark_ms=watermark_ms,
+        )
+        stale = time.monotonic() - self._scores_sent_at > _SCORES_SECONDS
+        if self._scores_unsent and (idle or stale or update.metrics_due):
+            update.scores = self._state.engine.encoded_scores()
+            self._scores_unsent, self._scores_sent_at = False, time.monotonic()
+        has_news = update.replication or update.scores or watermark_ms != self._sent_watermark_ms
+        self._sent_watermark_ms = watermark_ms
+        return update if has_news else None
+
+    def _add_update(self, batch: ProduceBatch, update: ShardUpdate, entry: JournalEntry) -> None:
+        partition = TopicPartition(self._topics.updates, self._shard)
+        batch.add(partition, split(update.encode(), self._topics.limits[partition.topic]))
+        # It is stamped with record time, so that the others merge it with their own inputs.
+        if entry.times_ms is not None:
+            self._record_time_ms = max(0, int(entry.times_ms.max()))
+        batch.times_ms[partition] = self._record_time_ms
+
+    def _add(self, batch: ProduceBatch, topic: str, parts: list[_KeysAndValues]) -> None:
+        keys, values = map(joined, zip(*parts, strict=True))
+        limit = self._topics.limits[topic]
+        if (longest := int(np.diff(keys.offsets + values.offsets).max()) + HEADROOM) > limit:
+            raise UserError(
+                f"a record of {longest} bytes does not fit topic {topic}; "
+                "raise its max.message.bytes"
+            )
+        batch.add_by_key(topic, self._topics.info[topic].partitions, limit, keys, values)
+
+
+def _metrics_fell_due(outcomes: list[Outcome]) -> bool:
+    return any(outcome.make_metrics for outcome in outcomes)
+
+
+def _without(metrics: MetricsRecord, key: str) -> MetricsRecord:
+    inner = {"recent": _without(metrics["recent"], key)} if "recent" in metrics else {}
+    return {name: value for name, value in metrics.items() if name != key} | inner
+
+
+def _rejection(entry: JournalEntry, row: int, reason: str, room: int) -> tuple[bytes, bytes]:
+    """Give the key and value of a refused record's dead letter, which quotes `room` bytes."""
+    assert entry.source is not None
+    assert entry.positions is not None
+    prefix, offset = entry.sources[entry.source[row]], int(entry.positions[row])
+    topic, partition, _ = prefix.rsplit("-", 2)
+    record: dict[str, Any] = {"type": "rejected", "reason": reason, "topic": topic}
+    record |= {"partition": int(partition), "offset": offset}
+    value = entry.payload(row)
+    record["value"] = text = value[:room].decode(errors="replace")
+    if len(value) > room:
+        record["truncated"] = True
+    elif text.encode() != value:
+        record["value_base64"] = base64.b64encode(value).decode()
+    return f"{prefix}{offset}".encode(), msgspec.json.encode(record)

@@ -1,0 +1,204 @@
+"""The loop of a shard's owner: poll a batch, apply it, and commit all that comes of it.
+
+`StreamTask._process` and `StreamTask._commit` hold the whole commit order, step by step.
+"""
+
+import asyncio
+import logging
+import time
+
+import msgspec
+
+from streamclf.kafka.changelog import Changelog, ShardState
+from streamclf.kafka.checkpoints import Checkpointer
+from streamclf.kafka.chunking import split
+from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.cancellation import abandon
+from streamclf.kafka.client.cluster import CommittedOffset
+from streamclf.kafka.client.producer import ProduceBatch, Producer
+from streamclf.kafka.output_builder import OutputBuilder
+from streamclf.kafka.partition_group import PartitionGroup, Polled
+from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
+from streamclf.kafka.resume import own_offset
+from streamclf.kafka.skew import SkewLimit
+from streamclf.persist.journal import JournalEntry
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.5
+"""The input counts as idle after this long without a record."""
+_BATCH_SECONDS = 0.15
+"""The engine's time for one batch of a backlog, and so the longest that a request waits for it."""
+_FEWEST_RECORDS, _FIRST_RECORDS, _MOST_RECORDS = 16, 1024, 1 << 16
+"""The bounds and the first value of the batch size, which adapts to `_BATCH_SECONDS`."""
+_BACKLOG_RECORDS = 256
+"""From this many records on, throughput matters more than latency."""
+_UPDATE_SECONDS = 0.1
+"""Updates alone are gathered this long, or each would cost every other shard a transaction."""
+_GROUP_OFFSETS_SECONDS = 1.0
+"""The group's copy of the offsets costs two round trips, so small batches send it this rarely."""
+_INLINE_BYTES = 100_000
+"""A smaller entry is compressed sooner than a thread could start on it."""
+
+
+class StreamTask:
+    """After an exception its state may be ahead of the journal, and must be thrown away."""
+
+    def __init__(
+        self,
+        changelog: Changelog,
+        state: ShardState,
+        inputs: PartitionGroup,
+        outputs: OutputBuilder,
+        producer: Producer,
+        checkpointer: Checkpointer,
+    ) -> None:
+        self.stopping = False
+        self.inputs = inputs
+        self._changelog, self._topics, self._state = changelog, changelog.topics, state
+        self._outputs, self._producer, self._checkpointer = outputs, producer, checkpointer
+        self._committing: asyncio.Task[None] | None = None
+        self._skew: SkewLimit | None = None
+        self._max_records = _FIRST_RECORDS
+        self._state_bytes = 0
+        self._unsent_offsets: dict[TopicPartition, CommittedOffset] = {}
+        self._last_input = self._last_entry = self._last_offsets = time.monotonic()
+
+    async def begin(self) -> None:
+        """Record where the inputs start, in which topics, and under which settings."""
+        replica, kafka = self._state.replica, self._topics.kafka
+        if replica.outdated:
+            log.info("upgrading the saved state", extra={"shard": self._changelog.shard})
+            await self._checkpointer.start()
+            await self._checkpointer.finish()
+        positions = self.inputs.positions()
+        names = {*self._topics.inputs, *(partition.topic for partition in positions)}
+        ids = {name: self._topics.info[name].id for name in names}
+        entry = JournalEntry(settings=replica.configured_settings())
+        if kafka.shards > 1 and kafka.labels_topic:
+            assert entry.settings
+            self._skew = SkewLimit(entry.settings["all"]["labels"]["memory_mb"], kafka.shards - 1)
+        await self._process(entry, ProgressDelta(by_topic(positions), ids), idle=False)
+        await self._committed()
+
+    async def run(self) -> None:
+        """Work until `stopping` is set, and then commit what is in hand."""
+        while not self.stopping:
+            # A backlog is computed during the last commit. Otherwise waiting gives a fresher batch.
+            if self.inputs.lag() < _BACKLOG_RECORDS:
+                await self._committed()
+            await self._add_new_partitions()
+            polled = await self._poll()
+            idle = not polled and time.monotonic() - self._last_input > _IDLE_SECONDS
+            if polled or (idle and self._has_unsent()):
+                await self._process(*self._next_entry(polled), idle)
+            if self._checkpointer.is_due(self._state_bytes, idle):
+                await self._committed()  # A snapshot must hold nothing that the journal lacks.
+                await self._checkpointer.start()
+        if self._has_unsent():
+            await self._process(*self._next_entry(None), idle=True)
+        await self._committed()
+
+    def close(self) -> None:
+        self._checkpointer.close()
+        abandon(self._committing)
+
+    async def _process(self, entry: JournalEntry, delta: ProgressDelta, idle: bool) -> None:
+        """Take one entry through the commit order. It is committed while the next is computed."""
+        # 1. Apply the entry, and build its results, dead letters and shard update. From here on
+        #    the state is ahead of the journal.
+        entry.sequence = self._state.progress.sequence + 1
+        batch = await self._changelog.call(self._apply, entry, delta, idle, self._watermark_ms())
+        # 2. Wait for the entry before it, so that none is committed after one has failed.
+        await self._committed()
+        self._last_entry = time.monotonic()
+        if len(entry) or entry.replication:
+            self._last_input = self._last_entry
+        self._committing = asyncio.create_task(self._commit(entry, delta, batch))
+
+    async def _commit(self, entry: JournalEntry, delta: ProgressDelta, batch: ProduceBatch) -> None:
+        journal = self._changelog.journal
+        # 3. Add the entry itself, with its input offsets, to its output.
+        entry.extra = delta.to_extra()
+        small = entry.nbytes < _INLINE_BYTES
+        encoded = entry.encode() if small else await asyncio.to_thread(entry.encode)
+        batch.add(journal, split(encoded, self._topics.limits[journal.topic]))
+        # 4. Begin a transaction.
+        async with self._producer.transaction():
+            # 5. Send everything, and wait until all of it is acknowledged.
+            written = await self._producer.send(batch)
+            # 6. Copy the input offsets to the consumer group, for lag monitors.
+            await self._producer.send_offsets(self._topics.group, self._group_offsets(entry, delta))
+            # 7. Commit, on leaving the block. Everything becomes visible at once, or nothing does.
+        # 8. Move past the entry, so that a snapshot may cover it.
+        self._state.progress.journal_offset = written[journal][-1].stop
+
+    async def _committed(self) -> None:
+        if self._committing:
+            await self._committing
+
+    def _apply(
+        self, entry: JournalEntry, delta: ProgressDelta, idle: bool, watermark_ms: int | None
+    ) -> ProduceBatch:
+        began = time.thread_time()
+        outcomes = self._state.apply(entry, delta)
+        batch = self._outputs.build(entry, delta, outcomes, idle, watermark_ms)
+        self._adapt_batch_size(len(entry), time.thread_time() - began)
+        self._state_bytes = self._state.engine.nbytes
+        return batch
+
+    def _adapt_batch_size(self, records: int, seconds: float) -> None:
+        """Aim at `_BATCH_SECONDS`, growing at most fourfold. A small batch tells too little."""
+        if records >= min(self._max_records, _BACKLOG_RECORDS):
+            fitting = max(records * _BATCH_SECONDS / max(seconds, 1e-4), _FEWEST_RECORDS)
+            self._max_records = int(min(fitting, 4 * self._max_records, _MOST_RECORDS))
+
+    async def _poll(self) -> Polled | None:
+        hold_updates = time.monotonic() - self._last_entry < _UPDATE_SECONDS
+        if not self._skew:
+            return await self.inputs.poll(self._max_records, hold_updates)
+        if self._skew.is_exceeded(self._state.progress.peers):
+            return await self.inputs.poll_updates()
+        limit = min(self._max_records, self._skew.max_records)
+        if polled := await self.inputs.poll(limit, hold_updates):
+            self._skew.add(polled.entry)
+        return polled
+
+    def _next_entry(self, polled: Polled | None) -> tuple[JournalEntry, ProgressDelta]:
+        entry, encoded = polled or Polled(JournalEntry(), [])
+        updates = [ShardUpdate.decode(data) for data in encoded]
+        entry.replication = [examples for update in updates for examples in update.replication]
+        return entry, ProgressDelta(
+            offsets=self._state.progress.moved(self.inputs.positions()),
+            updates=[msgspec.structs.replace(update, replication=[]) for update in updates],
+            backlog_bytes=self._state.replica.backlog_bytes,
+        )
+
+    def _group_offsets(
+        self, entry: JournalEntry, delta: ProgressDelta
+    ) -> dict[TopicPartition, CommittedOffset]:
+        for topic in self._topics.inputs:
+            for index, offset in delta.offsets.get(topic, {}).items():
+                partition = TopicPartition(topic, index)
+                self._unsent_offsets[partition] = own_offset(offset, entry.sequence)
+        recent = time.monotonic() - self._last_offsets < _GROUP_OFFSETS_SECONDS
+        if recent and 0 < len(entry) < _BACKLOG_RECORDS:
+            return {}
+        offsets, self._unsent_offsets = self._unsent_offsets, {}
+        self._last_offsets = time.monotonic()
+        return offsets
+
+    def _watermark_ms(self) -> int | None:
+        return self._skew.watermark_ms if self._skew and self.inputs.has_labels_to_read() else None
+
+    def _has_unsent(self) -> bool:
+        """Tell whether an entry with no records would still commit something."""
+        moved = self._state.progress.moved(self.inputs.positions())
+        offsets = any(topic in moved for topic in self._topics.inputs) or self._unsent_offsets
+        return bool(offsets) or self._outputs.has_unsent(self._watermark_ms())
+
+    async def _add_new_partitions(self) -> None:
+        for partition in self._topics.input_partitions(self._changelog.shard):
+            if partition not in self.inputs:
+                log.info("reading new partition %s[%d]", *partition)
+                await self.inputs.add(partition, await self._changelog.cluster.start(partition))

@@ -1,0 +1,129 @@
+"""The topics of one service: their names, their creation and the checks on them."""
+
+import logging
+import time
+
+from streamclf.config import Config
+from streamclf.errors import UserError
+from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.cluster import Cluster, TopicInfo, wait_at_start
+
+log = logging.getLogger(__name__)
+
+_GONE_SECONDS = 2
+"""One broker can hear of a new topic after another, so a shorter absence proves nothing."""
+_KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# Trimming frees whole segments only.
+_SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "3600000"}
+
+
+class DamagedStateError(UserError):
+    """What the service keeps in Kafka cannot be restored."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        super().__init__(
+            f"{cause}, so the model cannot be restored; start a service with a new `name`, "
+            "and with --load FILE if you have an export"
+        )
+
+
+class Topics:
+    """It names a service's topics, and holds what the cluster last said about them."""
+
+    def __init__(self, config: Config) -> None:
+        self.kafka = kafka = config.kafka
+        self.group = name = config.name
+        self.journal = f"{name}-journal"
+        self.snapshots = f"{name}-snapshots"
+        self.updates = f"{name}-lessons"
+        """Each shard sends its `ShardUpdate`s to the others through its partition of this."""
+        self.dead_letters = kafka.dead_letter_topic or f"{name}-dead-letters"
+        self.inputs = [kafka.events_topic, *filter(None, [kafka.labels_topic])]
+        self.outputs = [kafka.results_topic, self.dead_letters]
+        self.internal = [self.journal, self.snapshots] + [self.updates] * (kafka.shards > 1)
+        self.info: dict[str, TopicInfo] = {}
+        self.limits: dict[str, int] = {}
+        """The largest record batch that each topic takes, in bytes."""
+        self._missing_since: dict[str, float] = {}
+        names = self.inputs + self.outputs + self.internal
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise UserError(f"topic {twice[0]} is given two jobs; name another for one of them")
+
+    def input_partitions(self, shard: int) -> list[TopicPartition]:
+        """Give the partitions of the input topics that a shard reads."""
+        return [
+            TopicPartition(name, partition)
+            for name in self.inputs
+            for partition in range(shard, self.info[name].partitions, self.kafka.shards)
+        ]
+
+    def peer_partitions(self, shard: int) -> list[TopicPartition]:
+        """Give the partitions to which the other shards write their updates."""
+        others = (other for other in range(self.kafka.shards) if other != shard)
+        return [TopicPartition(self.updates, other) for other in others]
+
+    async def prepare(self, cluster: Cluster) -> None:
+        """Wait for the input topics, create the others, and check them all."""
+        kafka = self.kafka
+        await wait_at_start(kafka, lambda: self._absent_input(cluster))
+        for name in self.internal + self.outputs:
+            settings = _KEEP_ALL | _SMALL_SEGMENTS if name in self.internal else {}
+            partitions = 1 if name == self.dead_letters else kafka.shards
+            copies = kafka.replication_factor
+            self.info[name] = await cluster.create(name, partitions, copies, settings)
+            if name in self.internal:
+                self._check_internal(name, await cluster.settings(name))
+        await self.read_limits(cluster)
+        if (partitions := self.info[kafka.events_topic].partitions) < kafka.shards:
+            log.warning(
+                "only %d of %d shards have events to read; add partitions to topic %s",
+                *(partitions, kafka.shards, kafka.events_topic),
+            )
+
+    async def read_limits(self, cluster: Cluster) -> None:
+        for name in self.info:
+            self.limits[name] = await cluster.batch_limit(name)
+
+    async def refresh(self, cluster: Cluster) -> bool:
+        """Find added partitions, and tell whether every topic is there. Raise if one is gone."""
+        found = await cluster.describe(self.info)
+        now, missing = time.monotonic(), self.info.keys() - found.keys()
+        self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
+        for name, known in self.info.items():
+            gone = now - self._missing_since.get(name, now) > _GONE_SECONDS
+            if gone or found.get(name, known).id != known.id:
+                raise self._deleted(name)
+            self.info[name] = max(known, found.get(name, known))
+        return not missing
+
+    def _deleted(self, name: str) -> UserError:
+        if name in self.internal:
+            return DamagedStateError(f"topic {name} was deleted")
+        cure = "restart the service"
+        if name in self.inputs:
+            cure = "to read a new topic of that name, restart with --set kafka.accept_offsets=true"
+        return UserError(f"topic {name} was deleted or re-created; {cure}")
+
+    async def _absent_input(self, cluster: Cluster) -> str | None:
+        self.info = await cluster.describe(self.inputs)
+        for name, key in zip(self.inputs, ("events_topic", "labels_topic"), strict=False):
+            if name not in self.info:
+                return (
+                    f"topic {name} does not exist; create it, as `streamclf publish` does, "
+                    f"or correct kafka.{key}"
+                )
+        return None
+
+    def _check_internal(self, name: str, settings: dict[str, str]) -> None:
+        if (shards := self.info[name].partitions) != self.kafka.shards:
+            raise UserError(
+                f"kafka.shards is {self.kafka.shards}, but service {self.group} has {shards}; set "
+                "it back, or `streamclf export` the model and --load it under a new `name`"
+            )
+        for key, wanted in _KEEP_ALL.items():
+            if settings.get(key, wanted) != wanted:
+                raise UserError(
+                    f"topic {name} has {key}={settings[key]}, which would lose the model; "
+                    f"set it to {wanted}"
+                )

@@ -1,0 +1,131 @@
+"""A replica: an engine whose state is a snapshot plus the journal entries since.
+
+The local service, a Kafka shard's owner, its standbys and `export` each hold one. They differ only
+in where snapshots and entries are kept. Live input and recovery both go through `apply`, which is
+why they build the same model.
+"""
+
+from typing import Any, Self
+
+from streamclf.config import Config
+from streamclf.config import saved as saved_settings
+from streamclf.config.saved import SavedSettings
+from streamclf.engine import Engine
+from streamclf.errors import UserError
+from streamclf.persist.journal import JournalEntry
+from streamclf.persist.snapshot import Snapshot
+from streamclf.persist.versions import REVISION, refuse_newer
+from streamclf.records import codecs
+from streamclf.results import Outcome
+from streamclf.runtime.checkpoint_policy import CheckpointPolicy
+from streamclf.runtime.seed import seeded_engine
+
+
+class StaleReplicaError(UserError):
+    """The journal goes on from an upgraded snapshot, and this replica was not restored from it."""
+
+    def __init__(self) -> None:
+        super().__init__("the journal goes on from the snapshot of an upgrade, not from this one")
+
+
+class Replica:
+    """It does no I/O, and is no more thread-safe than its engine."""
+
+    def __init__(
+        self, engine: Engine, config: Config, seeded: bool, revision: int = REVISION
+    ) -> None:
+        self.engine = engine
+        """It has the settings that the journal has reached. A change of settings replaces it."""
+        self.seeded = seeded
+        """Whether saved settings stand in for all that are left unset, as after `--load`."""
+        self.policy = CheckpointPolicy.of(config)
+        self.applied_bytes = 0
+        """The cost of replaying every entry that this replica has applied."""
+        self._checkpointed_bytes = 0
+        self._config = config
+        self._revision = revision
+
+    @classmethod
+    def start(cls, config: Config, seed: Snapshot | None = None, fresh: bool = False) -> Self:
+        """Begin a service, from nothing or from a model file. `fresh` is as in `open_model`."""
+        engine = seeded_engine(seed, config, fresh) if seed else Engine(config)
+        return cls(engine, config, seeded=seed is not None)
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot, config: Config, seeded: bool) -> Self:
+        """Open a service's snapshot, unless `config` contradicts what it has learned.
+
+        The engine keeps the snapshot's settings, because the journal must give the answers that
+        it gave. Those in `config` begin after it, by `configured_settings` and `reconfigure`.
+        """
+        refuse_newer("the service's snapshot", revision=snapshot.revision)
+        _reconcile(snapshot.settings, config, seeded)
+        engine = Engine.restore(snapshot, saved_settings.restored(snapshot.settings, config))
+        return cls(engine, config, seeded, snapshot.revision)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the state rests on a snapshot or on entries of an earlier revision.
+
+        If so, it may differ from the state that their writer had, and from any other replica's. The
+        journal's owner must take a checkpoint before it appends an entry, and every other replica
+        must be restored from that checkpoint.
+        """
+        return self._revision < REVISION
+
+    def apply(self, entry: JournalEntry) -> list[Outcome]:
+        """Run the next entry. Rows in the outcomes are the entry's."""
+        if entry.revision > self._revision:
+            raise StaleReplicaError
+        self._revision = entry.revision
+        if entry.settings:
+            self.reconfigure(entry.settings)
+        outcomes = []
+        if len(entry):
+            batch = codecs.decode(entry.codec, entry.payloads())
+            batch.times_ms, batch.feedback = entry.times_ms, entry.feedback
+            batch.positions = entry.positions
+            batch.source, batch.sources = entry.source, entry.sources
+            outcomes += self.engine.process(batch)
+        for examples in entry.replication:
+            outcomes += self.engine.replicate(examples)
+        self.applied_bytes += entry.nbytes + self.policy.entry_bytes
+        return outcomes
+
+    def configured_settings(self) -> SavedSettings:
+        """Give the settings that this process is to run with, once it owns the journal."""
+        current = saved_settings.saved(self.engine.config)
+        return saved_settings.saved(_reconcile(current, self._config, self.seeded))
+
+    def reconfigure(self, settings: SavedSettings) -> bool:
+        """Go on with these settings, and tell whether they are a change."""
+        config = saved_settings.restored(settings, self.engine.config)
+        changed = saved_settings.saved(config) != saved_settings.saved(self.engine.config)
+        if changed:
+            self.engine = Engine.restore(self.engine.snapshot(), config)
+        return changed
+
+    @property
+    def backlog_bytes(self) -> int:
+        """The cost of replaying the entries that no checkpoint covers."""
+        return self.applied_bytes - self._checkpointed_bytes
+
+    def snapshot(self, extra: dict[str, Any]) -> tuple[Snapshot, int]:
+        """Begin a checkpoint. Give the state, and what `checkpointed` needs once it is durable."""
+        return self.engine.snapshot(extra), self.applied_bytes
+
+    def checkpointed(self, applied_bytes: int) -> None:
+        """End a checkpoint. This may run on another thread, while entries are applied."""
+        self._checkpointed_bytes, self._revision = applied_bytes, REVISION
+
+    def cap_backlog(self, backlog_bytes: int) -> None:
+        """Take the owner's word for the backlog, since a follower does not see its checkpoints."""
+        self._checkpointed_bytes = max(self._checkpointed_bytes, self.applied_bytes - backlog_bytes)
+
+
+def _reconcile(settings: SavedSettings, config: Config, seeded: bool) -> Config:
+    """Fill the gaps in `config` from a service's settings, and refuse what may not change."""
+    fill = saved_settings.adopted if seeded else saved_settings.resumed
+    config = fill(settings, config)
+    saved_settings.check(settings, config, from_file=False)
+    return config
