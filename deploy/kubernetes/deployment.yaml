@@ -4,7 +4,10 @@ metadata:
   name: streamclf
 spec:
   replicas: 2  # One works; the other is its standby. All state is in Kafka.
+  # Releases may overlap: an old worker exits once it meets what a later revision wrote. With
+  # several shards that is at once, so prefer `type: Recreate` there. See docs/operations.md.
   strategy:
+    type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {app.kubernetes.io/name: streamclf}

@@ -34,6 +34,7 @@ _MALFORMED = (
     AttributeError,
     RecursionError,
 )
+"""What decoding or migrating a body of the wrong shape can raise."""
 
 
 class DamagedEntryError(ValueError):
