@@ -56,7 +56,8 @@ def adopted(settings: SavedSettings, config: Config) -> Config:
     ignored = dict.fromkeys([*before.fields.ignore, *config.fields.ignore])
     roles = values["fields.id"], values["fields.label"]
     values["fields.ignore"] = [name for name in ignored if name not in roles]
-    return _with_values(config, values, {*_dotted(settings["given"]), *given, "fields.ignore"})
+    chosen = {*_SAVED, *_dotted(settings["given"]), *given, "fields.ignore"}
+    return _with_values(config, values, chosen)
 
 
 def resumed(settings: SavedSettings, config: Config) -> Config:

@@ -31,7 +31,7 @@ def test_a_kept_default_does_not_count_as_the_users_choice(read):
     with changed_defaults("knn", k=9):
         config = read(settings, configured(model="knn"))
         assert config.knn.k == 5
-        assert "knn" not in saved(config)["given"]
+        assert not saved(config)["given"].get("knn")
 
 
 def test_saved_values_need_not_agree_with_a_changed_default():
