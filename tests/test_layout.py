@@ -1,24 +1,49 @@
-"""Data moves one way: the core imports no edge, and no edge imports another."""
+"""The shape of the package: who may import whom, and that one name means one thing."""
 
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 import streamclf
 from streamclf.jit import cache
 
 PACKAGE = Path(streamclf.__file__).parent
-EDGES = {"files", "kafka", "web", "estimators", "cli"}
-# The package's own front door, and the command line, which joins the edges.
-JOINERS = {"__init__.py", "__main__.py", "cli"}
+LAYERS = [
+    {"errors", "limits"},
+    {"jit"},
+    {"persist"},
+    {"records"},
+    {"mail"},
+    {"config"},
+    {"features"},
+    {"models"},
+    {"metrics"},
+    {"results"},
+    {"join"},
+    {"engine"},
+    {"tuning"},
+    {"runtime"},
+    {"files", "kafka", "web", "estimators"},
+    {"cli"},
+    {"__init__", "__main__"},
+]
+"""A package imports only from itself and from lower layers."""
 
 
-def parse(path):
-    return ast.parse(path.read_text(encoding="utf-8"))
+def name_of(path):
+    return ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
 
 
-def imports(tree):
+TREES = {name_of(path): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
+
+
+def imported(tree):
+    """Every dotted name that a module imports, at its top, in a function or for type checks."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -26,28 +51,69 @@ def imports(tree):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_only_the_command_line_joins_the_edges():
-    crossings = [
-        (str(path.relative_to(PACKAGE)), name)
-        for path in PACKAGE.rglob("*.py")
-        if (part := path.relative_to(PACKAGE).parts[0]) not in JOINERS
-        for name in imports(parse(path))
-        if name.startswith("streamclf.") and name.split(".")[1] in EDGES - {part}
+def own_modules(tree):
+    for name in imported(tree):
+        if name.startswith("streamclf."):
+            name = name.removeprefix("streamclf.")
+            yield name if name in TREES else name.rpartition(".")[0]
+
+
+def layer(module):
+    return next(index for index, parts in enumerate(LAYERS) if module.split(".")[0] in parts)
+
+
+def test_imports_only_go_down_the_layers():
+    upwards = [
+        (module, other)
+        for module, tree in TREES.items()
+        for other in own_modules(tree)
+        if other.split(".")[0] != module.split(".")[0] and layer(other) >= layer(module)
     ]
-    assert crossings == []
+    assert upwards == []
+
+
+def test_there_is_no_import_circle():
+    graph = {module: set(own_modules(tree)) - {module} for module, tree in TREES.items()}
+    assert set(TopologicalSorter(graph).static_order()) == set(TREES)
+
+
+@pytest.mark.parametrize(
+    ("library", "home"), [("numba", "jit"), ("llvmlite", "jit"), ("aiokafka", "kafka.client")]
+)
+def test_a_library_that_is_used_below_its_interface_stays_in_one_package(library, home):
+    users = {
+        module
+        for module, tree in TREES.items()
+        if any(name.split(".")[0] == library for name in imported(tree))
+    }
+    assert users
+    assert [module for module in users if not f"{module}.".startswith(f"{home}.")] == []
+
+
+def test_the_migration_imports_no_component():
+    for module, tree in TREES.items():
+        if module.startswith("persist.format1"):
+            assert {other.split(".")[0] for other in own_modules(tree)} <= {"persist", "errors"}
+
+
+def test_no_two_classes_or_structs_share_a_name():
+    places = defaultdict(list)
+    for module, tree in TREES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                places[node.name].append(module)
+            elif isinstance(node, ast.Assign) and "struct_dtype(" in ast.unparse(node.value):
+                places[ast.unparse(node.targets[0])].append(module)
+    shared = {name: at for name, at in places.items() if len(at) > 1 and name[0] != "_"}
+    assert shared == {}
 
 
 def test_compiled_code_is_filed_under_every_module_that_its_file_imports():
     for path in PACKAGE.rglob("*.py"):
-        top = ast.Module([n for n in parse(path).body if isinstance(n, ast.ImportFrom)], [])
-        names = [name.split(".")[1:] for name in imports(top) if name.startswith("streamclf.")]
-        modules = {
-            PACKAGE.joinpath(*parts[:depth]).with_suffix(".py")
-            for parts in names
-            for depth in (len(parts), max(len(parts) - 1, 1))
-            if parts[0] not in cache.UNREAD_BY_KERNELS
-        }
-        assert set(filter(Path.is_file, modules)) <= set(cache.imported_files(path)), path
+        top = [node for node in TREES[name_of(path)].body if isinstance(node, ast.ImportFrom)]
+        needed = set(own_modules(ast.Module(top, [])))
+        filed = set(map(name_of, cache.imported_files(path)))
+        assert {name for name in needed if not name.startswith(cache.UNREAD_BY_KERNELS)} <= filed
 
 
 def test_help_imports_nothing_heavy():
