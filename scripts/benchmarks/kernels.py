@@ -16,7 +16,8 @@ from scripts.benchmarks.common import print_table
 from scripts.benchmarks.steps import seconds_each, synthetic_steps
 from streamclf.config import Config
 from streamclf.config.models import MODELS
-from streamclf.features.text import SPAN, tokenise
+from streamclf.features.text.scanner import TEXT_SPAN
+from streamclf.features.text.tokeniser import tokenise
 from streamclf.jit import hashing, simd
 from streamclf.models.ensemble.members.neighbors.example_memory import SLOTS
 from streamclf.models.knn.indexes import QUANTISE_FROM
@@ -113,7 +114,7 @@ def _rows(rows: int) -> Iterator[tuple[str, float, float, str]]:
 def _tokeniser(rows: int, length: int = 100) -> tuple[str, float, float, str]:
     letters = np.frombuffer(b"etaoinshrdlucmfw    ", np.uint8)
     text = np.random.default_rng(0).choice(letters, rows * length)
-    spans = np.zeros(rows, SPAN)
+    spans = np.zeros(rows, TEXT_SPAN)
     spans["row"] = np.arange(rows)
     spans["begin"], spans["end"] = spans["row"] * length, (spans["row"] + 1) * length
     took, limit = _best(lambda: tokenise(text, spans, rows, True)), _best(lambda: _hash(text))

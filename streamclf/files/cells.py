@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.features.strings import trim
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
 from streamclf.jit.arrays import extend
-from streamclf.records.batch import CELL, Cells, field_key
+from streamclf.records.batch import CELL, Cells, field_key, trim
 from streamclf.records.numbers.plain import UNREAD
 
 SPANS = ("name", "name_end", "begin", "end")
@@ -23,8 +22,7 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArra
     The values of a column whose kind the settings declare are left as written. The others start as
     `UNREAD`.
     """
-    verbatim = {fields.id, fields.label, *fields.categorical, *fields.text, *fields.mail}
-    verbatim.update(fields.ignore)
+    verbatim = fields.verbatim
     encoded = [name.encode() for name in names]
     lengths = np.array([len(name) for name in encoded])
     cells = np.zeros(len(names), CELL)
@@ -33,12 +31,6 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArra
     cells["name_end"] = cells["name"] + lengths
     cells["number"] = [np.nan if name in verbatim else UNREAD for name in names]
     return cells, b"".join(encoded) + b"\n"
-
-
-def name_of(records: Cells, at: int) -> str:
-    """Give the field name of the cell at index `at`."""
-    cell = records.cells[at]
-    return records.text[cell.name : cell.name_end].tobytes().decode(errors="replace")
 
 
 def running_starts(counts: NDArray[np.int64 | np.bool_]) -> Ints:

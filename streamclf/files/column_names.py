@@ -11,8 +11,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.config.stream import FieldsConfig
 from streamclf.errors import UserError
-from streamclf.files.cells import name_of
-from streamclf.records.batch import Cells, field_key
+from streamclf.records.batch import Cells, field_key, name_of
 
 NO_HEADER = "if it has no header, name its columns with --set files.columns=a,b,label"
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")

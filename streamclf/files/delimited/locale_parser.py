@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from streamclf.errors import UserError
-from streamclf.files.cells import name_of
 from streamclf.files.context import ReadContext
 from streamclf.files.delimited.locale import YEAR_LAST, Locale
 from streamclf.jit import Bytes, Ints, StructArray
-from streamclf.records.batch import Cells
+from streamclf.records.batch import Cells, name_of
 from streamclf.records.numbers.localized import AMOUNT, Amounts, ArrowArray, matches, parse_amounts
 from streamclf.records.numbers.plain import UNREAD
 

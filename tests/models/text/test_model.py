@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamclf.features.text import spell
+from streamclf.features.text.tokeniser import token_names
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.text import feature_table
 from streamclf.models.text.steps import FADE_EVERY
+from tests.features.text.support import spans_of
 from tests.models.text import naive
 from tests.models.text.support import (
     answers_for,
@@ -16,7 +17,6 @@ from tests.models.text.support import (
     letter,
     model_for,
     run,
-    spans_of,
     steps_of,
     teach,
 )
@@ -202,7 +202,7 @@ def test_an_explanation_has_real_words_and_the_nearest_text(trained):
 
     class Names:
         classes = ("ham", "spam")
-        word = spell(*spans_of([text]), True).get
+        word = token_names(*spans_of([text]), True).get
         event = {77: "reported"}.get
 
     before = copy_of(trained)
