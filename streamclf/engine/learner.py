@@ -5,7 +5,7 @@ from typing import Any
 
 from streamclf.config import Config
 from streamclf.config.models import MODELS
-from streamclf.engine.names import Names
+from streamclf.engine.reverse_lookup import ReverseLookup
 from streamclf.features import columns, recent_ids
 from streamclf.features.classes import Classes
 from streamclf.features.encoder import Encoded, Encoder
@@ -22,9 +22,9 @@ class Learner:
         self.ids = recent_ids.create(self.model.recent_ids)
         self._announced: tuple[object, ...] = ()
 
-    def names(self, subject: tuple[Encoded, int] | None = None) -> Names:
+    def names(self, subject: tuple[Encoded, int] | None = None) -> ReverseLookup:
         """Give the reverse look-up. It knows the words of the `subject`, a row of a batch."""
-        return Names(self.encoder, self.classes, self.columns, self.ids, subject)
+        return ReverseLookup(self.encoder, self.classes, self.columns, self.ids, subject)
 
     def announce_names(self) -> None:
         """Tell the model of the columns and classes that have appeared since the last call."""

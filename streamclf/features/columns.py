@@ -89,7 +89,7 @@ def crowded(table: Columns) -> bool:
 @inline
 def _slot(slots: StructArray, key: np.uint64) -> Struct:
     home = (key * GOLDEN_RATIO) >> _HOME_SHIFT
-    return slots[probe(slots.key, slots.column, key, home)]  # type: ignore[attr-defined]
+    return slots[probe(slots["key"], slots["column"], key, home)]
 
 
 @routine
@@ -97,7 +97,10 @@ def _add_new_fields(table: Columns, features: StructArray) -> None:
     """Give columns to new fields by rising key, so that the order of fields never matters."""
     sizes, keys, new = table.sizes[0], table.keys, 0
     for feature in features:
-        if feature.key & events.SORT != events.TEXT and not _slot(table.slots, feature.key).column:
+        if (
+            feature.key & events.TYPE_BITS != events.TEXT
+            and not _slot(table.slots, feature.key).column
+        ):
             place = new
             while place and keys[place - 1] > feature.key:
                 keys[place] = keys[place - 1]
@@ -128,7 +131,7 @@ def _arrange(table: Columns, features: StructArray, learn: bool) -> None:
             column = np.uint64(slot.column - 1)
             table.feature_of[column] = index
             table.present[column >> _SIX] |= _ONE << (column & _LOW)
-        elif feature.key & events.SORT != events.TEXT:
+        elif feature.key & events.TYPE_BITS != events.TEXT:
             arrangement.features = -1  # It may have a column next time.
     for word in range((table.sizes[0].width + 63) // 64):
         bits, table.present[word] = table.present[word], 0
@@ -159,7 +162,7 @@ def _write_values(
     for index in range(np.uint64(len(order))):
         column, feature, value = order[index].column, features[order[index].feature], values[index]
         value.value, value.column = feature.value, column
-        value.categorical = feature.key & events.SORT != events.NUMBER
+        value.categorical = feature.key & events.TYPE_BITS != events.NUMBER
         columns[column].uses += learn
 
 

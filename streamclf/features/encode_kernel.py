@@ -140,7 +140,7 @@ def encode(records: Cells, known: Dictionaries, buffers: EncoderBuffers, out: Ev
         event.first = event.last = used.features
         event.id = event.id_end = used.text
         event.first_token = event.last_token = 0
-        event.kind, event.label, event.previous = events.BAD, -1, -1
+        event.kind, event.label = events.BAD, -1
         status.fault = status.fault or _encode_record(records, row, known, buffers, out)
         run.faults += status.fault != 0
         used.features = event.last
@@ -233,7 +233,7 @@ def _read_cells(
             status.faulty_cell = index
             return TOO_LARGE if value_type == events.NUMBER else NOT_A_NUMBER, -1, -1, flagged
         feature = out.features[np.uint64(count)]
-        feature.key, feature.value = (cell.key & ~events.SORT) | value_type, value
+        feature.key, feature.value = (cell.key & ~events.TYPE_BITS) | value_type, value
         count, run.inspected = count + 1, run.inspected + 1
     event.last = count
     return 0, id_cell, label_cell, flagged
@@ -255,7 +255,7 @@ def _copy_numbers(
         term = terms[np.uint64(max(slot, 0))]
         if slot < 0 or term.role > roles.NUMERIC or term.text_votes >= SURE_TEXT_VOTES:
             return int64(index)
-        features[index].key, features[index].value = key & ~events.SORT, number
+        features[index].key, features[index].value = key & ~events.TYPE_BITS, number
         slots[index] = slot
     return len(cells)
 
@@ -324,7 +324,7 @@ def _append_spans(
     """Add a good record's texts to those that are to be tokenised."""
     run = buffers.run[0]
     for inspected in buffers.inspected[: run.inspected]:
-        if out.features[inspected.feature].key & events.SORT == events.TEXT:
+        if out.features[inspected.feature].key & events.TYPE_BITS == events.TEXT:
             cell, span = records.cells[inspected.cell], buffers.spans[run.spans]
             span.key, span.begin, span.end = cell.key, inspected.begin, inspected.end
             span.kind = roles.resolve(known.declared, records.text, cell.name, cell.name_end)[1]
@@ -350,7 +350,7 @@ def _count_names(
         term.uses += 1
         votes = term.text_votes + inspected.vote
         term.text_votes = max(-MAX_TEXT_VOTES, min(MAX_TEXT_VOTES, votes))
-        if feature.key & events.SORT == events.CATEGORY:
+        if feature.key & events.TYPE_BITS == events.CATEGORY:
             _count_category(known.categories, feature, text, cell, inspected, out.text[-ROOM:])
 
 
@@ -397,13 +397,13 @@ def _fingerprint(records: Cells, event: Struct, buffers: EncoderBuffers, out: Ev
     """
     total = np.uint64(0)
     for feature in out.features[event.first : event.last]:
-        if feature.key & events.SORT != events.TEXT:
-            total += mix((feature.key | events.SORT) ^ mix(number_hash(feature.value)))
+        if feature.key & events.TYPE_BITS != events.TEXT:
+            total += mix((feature.key | events.TYPE_BITS) ^ mix(number_hash(feature.value)))
     for inspected in buffers.inspected[: buffers.run[0].inspected]:
-        if out.features[inspected.feature].key & events.SORT == events.TEXT:
+        if out.features[inspected.feature].key & events.TYPE_BITS == events.TEXT:
             key = records.cells[inspected.cell].key
             code = category_code(key, string_hash(records.text, inspected.begin, inspected.end))
-            total += mix((key | events.SORT) ^ mix(number_hash(code)))
+            total += mix((key | events.TYPE_BITS) ^ mix(number_hash(code)))
     return total
 
 

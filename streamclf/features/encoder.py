@@ -36,7 +36,7 @@ class Encoded:
 
     events: Events
     labels: list[str]
-    """The events' `label` and `previous` index this."""
+    """The events' `label` indexes this."""
     errors: dict[int, str]
     """This says, by row, why each bad record is bad."""
     records: Cells | None = None
@@ -133,7 +133,7 @@ class Encoder:
     def field_name(self, feature_key: int) -> str | None:
         """Give the name of a feature's field, unless it has been evicted."""
         # A feature's type has taken the place of the last bits of its field's key.
-        mask = int(events.SORT)
+        mask = int(events.TYPE_BITS)
         keys = (feature_key & ~mask | last_bits for last_bits in range(mask + 1))
         names = (reverse_hashes.lookup(self.dictionaries.fields, key) for key in keys)
         return next((name for name in names if name is not None), None)

@@ -31,7 +31,6 @@ EVENT = struct_dtype(
     id=np.uint32,  # its id is text[id:id_end]
     id_end=np.uint32,
     label=np.int32,  # -1 for none
-    previous=np.int16,
     kind=np.uint8,
     fleeting=np.bool_,  # it has no id of its own, and once labelled is unlikely to be named again
 )
@@ -41,7 +40,7 @@ FEATURE = struct_dtype(
     value=np.float64,  # a number, or a category's code; a text's words are among the tokens
 )
 NUMBER, CATEGORY, TEXT = np.uint64(0), np.uint64(1), np.uint64(2)
-SORT = np.uint64(3)
+TYPE_BITS = np.uint64(3)
 """The bits of a feature's key that hold its type."""
 
 USED = struct_dtype(head=np.int64, features=np.int64, tokens=np.int64, text=np.int64)

@@ -14,7 +14,7 @@ from streamclf.jit.arrays import as_dict
 from streamclf.join import states, transitions
 from streamclf.join import store as stores
 from streamclf.join.messages import Messages
-from streamclf.join.plan import CLOCK, COUNTS, POLICY, Plan
+from streamclf.join.plan import COUNTS, POLICY, STREAM_CLOCK, Plan
 from streamclf.join.replication import plan_messages
 from streamclf.join.rules import plan_records
 from streamclf.persist.state import State
@@ -28,7 +28,7 @@ class LabelJoin:
         self._logit_names, self._budget = logit_names, config.labels.memory_mb << 20
         self._store = stores.create(len(logit_names), self._budget)
         self._policy = _policy(config)
-        self._clock, self._counts = np.zeros(1, CLOCK), np.zeros(1, COUNTS)
+        self._clock, self._counts = np.zeros(1, STREAM_CLOCK), np.zeros(1, COUNTS)
         self.policy, self.clock = self._policy[0], self._clock[0]
 
     def lasting(self, trial: bool = False) -> tuple[StructArray, ...]:

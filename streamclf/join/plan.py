@@ -30,7 +30,7 @@ COUNTS = struct_dtype(
 )
 """What has become of the records so far."""
 
-CLOCK = struct_dtype(
+STREAM_CLOCK = struct_dtype(
     now_ms=np.int64,  # stream time: the latest record time so far
     since_label=np.int64,  # how many events have been predicted since a label was last learned
 )
@@ -44,7 +44,7 @@ POLICY = struct_dtype(
 )
 """The settings that kernels read."""
 
-CURSOR = struct_dtype(
+PLAN_CURSOR = struct_dtype(
     classes=np.int64,  # how many class slots are in use
     row=np.int64,  # the next row of the batch
     stop=np.int64,  # the row at which this plan ends, at the latest
@@ -107,7 +107,7 @@ class Planner:
         `lasting` holds its policy, clock and counts.
         """
         most = min(_TURNS, _ANSWER_SLOTS // max(classes, 1), len(rows) + _TIMER_TURNS)
-        turns, cursors = 1 if single else most, np.zeros(1, CURSOR)
+        turns, cursors = 1 if single else most, np.zeros(1, PLAN_CURSOR)
         cursor = cursors[0]
         cursor.classes, cursor.turns, cursor.wanted = classes, turns, -1
         cursor.row, cursor.stop = rows.start, min(rows.stop, rows.start + turns)

@@ -16,7 +16,7 @@ def _shares_few_fields(known: StructArray, features: StructArray) -> bool:
     shared = 0
     for old in known:
         for new in features:
-            if old.key | events.SORT == new.key | events.SORT:
+            if old.key | events.TYPE_BITS == new.key | events.TYPE_BITS:
                 shared += 1
                 break
     return len(known) > 0 and 2 * shared <= len(known)

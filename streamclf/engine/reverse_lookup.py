@@ -13,7 +13,7 @@ from streamclf.features.recent_ids import RecentIds
 from streamclf.records.batch import field_key
 
 
-class Names:
+class ReverseLookup:
     """This is the `models.base.NameLookup` of a learner at one moment.
 
     Words are not stored, so `word` knows only those of `subject`: a batch, and one row of it.
@@ -44,7 +44,7 @@ class Names:
         return f"<field {key >> 2:x}>" if name is None else name
 
     def columns(self, field: str) -> Sequence[int]:
-        matches = self._columns["key"] | events.SORT == field_key(field) | events.SORT
+        matches = self._columns["key"] | events.TYPE_BITS == field_key(field) | events.TYPE_BITS
         found: list[int] = np.flatnonzero(matches & (self._columns["uses"] > 0)).tolist()
         return found
 
