@@ -114,7 +114,7 @@ class _RateLimiter:
 async def _destination(config: "Config", partitions: int | None) -> AsyncIterator[Send]:
     """Connect to the broker if one is set, or else to the service."""
     if config.kafka.bootstrap_servers:
-        from streamclf.kafka.publish import publisher
+        from streamclf.kafka.file_producer import publisher
 
         async with publisher(config.kafka, partitions or config.kafka.shards) as kafka:
             yield kafka.send

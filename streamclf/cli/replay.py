@@ -64,7 +64,7 @@ def _replay(
     from streamclf.files.file_stream import FileStream
     from streamclf.files.outputs import open_output
     from streamclf.files.runner import require_records, tracing_curve, write_record
-    from streamclf.metrics.learning_curve import History
+    from streamclf.metrics.learning_curve import LearningCurve
 
     stream = FileStream(
         args.files,
@@ -75,7 +75,7 @@ def _replay(
         known=engine.fields,
         warn=warn,
     )
-    curve = History()
+    curve = LearningCurve()
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(open_output(args.out, stream.is_live))
         chunks = tracing_curve(stream, engine, curve) if args.report else None

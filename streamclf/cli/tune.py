@@ -11,7 +11,8 @@ import sys
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from streamclf.cli.inputs import add_input_arguments, tell, with_mail
+from streamclf.cli.arguments import add_input_arguments
+from streamclf.cli.reporting import warn
 from streamclf.errors import UserError
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def _two_or_more(text: str) -> int:
 
 
 def run(args: argparse.Namespace, config: Config) -> int:
-    from streamclf.cli.feeding import write_metrics
+    from streamclf.files.runner import write_record
     from streamclf.tuning.comparison import as_toml, compare
     from streamclf.tuning.grid_search import GridSearch, given_values
 
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     grid = search.grid(given)
     found = compare(search, grid)
     if args.json:
-        write_metrics(sys.stdout.buffer, found)
+        write_record(sys.stdout.buffer, found)
     else:
         sys.stdout.buffer.write(as_toml(found, grid).encode())
     return 0
@@ -77,24 +78,26 @@ def run(args: argparse.Namespace, config: Config) -> int:
 
 def _read_examples(args: argparse.Namespace, config: Config) -> tuple[Steps, int, NameLookup]:
     """Read the examples as `replay` would learn them or, for cross-validation, as `train` would."""
-    from streamclf.cli.feeding import feed, need_records
+    from streamclf.cli.reporting import run_with_progress
     from streamclf.engine import Engine
-    from streamclf.files.stream import Stream
+    from streamclf.files.file_stream import FileStream
+    from streamclf.files.mail_reader import config_for
+    from streamclf.files.runner import require_records
     from streamclf.tuning.sample import Sample
 
-    sample, config = Sample(), with_mail(config, args.files).model_copy(update={"explain": False})
+    sample, config = Sample(), config_for(args.files, config).model_copy(update={"explain": False})
     engine = Engine(config, model=sample)
-    stream = Stream(args.files, config, order=args.order, shuffle=bool(args.folds), note=tell)
+    stream = FileStream(args.files, config, order=args.order, shuffle=bool(args.folds), warn=warn)
 
     def keep(batch: Batch) -> list[Outcome]:
         batch.distinct = bool(args.folds)
         return engine.process(batch)
 
     chunks = takewhile(lambda _: sample.size <= args.rows, stream)
-    need_records(feed(stream, keep, chunks=chunks), args.files)
+    require_records(run_with_progress(stream, keep, chunks=chunks), args.files)
     examples = sample.examples()
     if len(examples.head) > args.rows:
-        tell(f"tuning on {args.rows:,} of the rows; --rows sets how many")
+        warn(f"tuning on {args.rows:,} of the rows; --rows sets how many")
     return (
         examples._replace(head=examples.head[: args.rows]),
         sample.columns,
@@ -114,4 +117,4 @@ def _check_examples(examples: Steps, args: argparse.Namespace, config: Config) -
     if args.folds and args.folds > len(labels):
         raise UserError(f"{len(labels)} examples cannot fill {args.folds} folds; lower --folds")
     if not args.folds and (labels[1:] != labels[:-1]).sum() < classes < len(labels):
-        tell("the rows are sorted by class, which misleads a stream's score; add --folds 10")
+        warn("the rows are sorted by class, which misleads a stream's score; add --folds 10")

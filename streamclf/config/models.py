@@ -8,7 +8,7 @@ from streamclf.config.section import Section
 
 MODELS = {
     "auto": "streamclf.models.ensemble.model:Ensemble",
-    "nb": "streamclf.models.bayes.model:NaiveBayes",
+    "nb": "streamclf.models.bayes.model:BayesModel",
     "knn": "streamclf.models.knn.model:Knn",
 }
 """Where each model's class is. Only the chosen one is imported.

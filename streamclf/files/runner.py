@@ -14,7 +14,7 @@ from streamclf.errors import UserError
 from streamclf.files.chunk import Chunk
 from streamclf.files.mail_reader import config_for, mailbox_arguments
 from streamclf.files.read_ahead import read_ahead
-from streamclf.metrics.learning_curve import History
+from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.batch import Batch
 from streamclf.results import Outcome
 from streamclf.runtime.seed import open_model
@@ -95,7 +95,7 @@ def require_records(totals: RunTotals, files: Sequence[str]) -> None:
         raise UserError(f"there are no records in {', '.join(files)}; give a file that has rows")
 
 
-def tracing_curve(chunks: Iterable[Chunk], engine: Engine, curve: History) -> Iterator[Chunk]:
+def tracing_curve(chunks: Iterable[Chunk], engine: Engine, curve: LearningCurve) -> Iterator[Chunk]:
     """Recut the chunks, and add the engine's scores to `curve` between the pieces.
 
     The length of the stream is unknown, so the pieces grow: each is 5 records and 1% of all before.

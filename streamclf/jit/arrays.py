@@ -1,15 +1,11 @@
 """Growing and copying the arrays in which kernels keep their state."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import StructArray, inline, int64
-
-State = dict[str, NDArray[Any]]
-_Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 
 
 def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:
@@ -41,21 +37,3 @@ def _opaque(array: NDArray[Any]) -> NDArray[Any]:
 def as_dict(record: NDArray[Any]) -> dict[str, Any]:
     """Give the fields of an array of one struct."""
     return dict(zip(record.dtype.names or (), record.item(), strict=True))
-
-
-def named(prefix: str, arrays: Any) -> State:
-    """The arrays of a named tuple, as `prefix.field`. Other fields are settings, and stay out."""
-    fields = arrays._asdict().items()
-    return {f"{prefix}.{name}": array for name, array in fields if isinstance(array, np.ndarray)}
-
-
-def adopt(prefix: str, like: _Arrays, state: Mapping[str, NDArray[Any]]) -> _Arrays:
-    """The reverse of `named`. Raises KeyError or ValueError unless the arrays are shaped `like`."""
-    arrays = {}
-    for name, array in named(prefix, like).items():
-        saved = state[name]
-        if saved.shape != array.shape or saved.dtype.descr != array.dtype.descr:
-            raise ValueError(f"{name} has the wrong shape or type")
-        arrays[name.removeprefix(f"{prefix}.")] = saved.view(array.dtype)
-    adopted: _Arrays = like._replace(**arrays)  # type: ignore[attr-defined]
-    return adopted

@@ -17,7 +17,7 @@ class CurvePoint(NamedTuple):
     no_change: float | None
 
 
-class History:
+class LearningCurve:
     """A learning curve keeps points spread evenly from the start of the stream to its end."""
 
     def __init__(self, points: Iterable[Iterable[Any]] = ()) -> None:

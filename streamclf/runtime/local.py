@@ -13,7 +13,7 @@ import numpy as np
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.errors import UserError
-from streamclf.metrics.learning_curve import History
+from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.persist.directory import StateDirectory
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
@@ -153,7 +153,7 @@ class StandaloneService(Service):
                 "drop --load, or choose another state.dir"
             )
         self._seed_checksum = snapshot.extra.get("seed")
-        self.history = History(snapshot.extra.get("history", ()))
+        self.history = LearningCurve(snapshot.extra.get("history", ()))
         replica = Replica.restore(snapshot, self.config, seeded=self._seed_checksum is not None)
         for entry in self._directory.entries():
             self._apply(replica, entry)

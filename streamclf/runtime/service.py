@@ -12,7 +12,7 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.engine import Engine
-from streamclf.metrics.learning_curve import History
+from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.decode import from_json
 from streamclf.results import Outcome
 
@@ -52,7 +52,7 @@ class Service(ABC):
         """The engine that answers questions, while there is one. Touch it only through `call`."""
         self.lag = 0
         """How many records are waiting to be processed."""
-        self.history = History()
+        self.history = LearningCurve()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
         self._in_use = threading.Lock()
 

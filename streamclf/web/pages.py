@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from streamclf.metrics.learning_curve import History
+from streamclf.metrics.learning_curve import LearningCurve
 
 _STATIC = Path(__file__).with_name("static")
 SWAGGER_FILES = {
@@ -33,9 +33,11 @@ def api_page() -> str:
     return Template(_read("api.html")).substitute(policy=_policy([script], "'self'"), script=script)
 
 
-def report_page(records: Sequence[dict[str, Any]], title: str, curve: History | None = None) -> str:
+def report_page(
+    records: Sequence[dict[str, Any]], title: str, curve: LearningCurve | None = None
+) -> str:
     """Draw the charts of metrics records in one file. `curve` holds what came before them."""
-    curve = History(curve.points if curve else ())
+    curve = LearningCurve(curve.points if curve else ())
     for record in records:
         curve.add(record)
     data = {"metrics": records[-1] if records else None, "history": curve.points}

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from streamclf.metrics.learning_curve import POINTS, History
+from streamclf.metrics.learning_curve import POINTS, LearningCurve
 
 
 def record(scored):
@@ -11,7 +11,7 @@ def record(scored):
 
 
 def test_a_long_stream_is_thinned_evenly_and_keeps_both_ends():
-    history = History()
+    history = LearningCurve()
     for scored in range(1, 3001):
         history.add(record(scored))
     kept = [point.scored for point in history.points]
@@ -20,7 +20,7 @@ def test_a_long_stream_is_thinned_evenly_and_keeps_both_ends():
 
 
 def test_idle_records_add_nothing_and_a_rollback_is_followed():
-    history = History()
+    history = LearningCurve()
     for scored in (0, 10, 20, 20, 30, 25):
         history.add(record(scored))
     assert [point.scored for point in history.points] == [10, 20, 25]

@@ -1,5 +1,5 @@
 """Naive Bayes over numbers, categories and text."""
 
-from streamclf.models.bayes.model import NaiveBayes
+from streamclf.models.bayes.model import BayesModel
 
-__all__ = ["NaiveBayes"]
+__all__ = ["BayesModel"]

@@ -34,7 +34,7 @@ _MIN_FREE_PRIOR = 1e-9  # What the other classes share if the fixed priors add u
 _WARN_AFTER = 100  # After so many examples, a class that none has had is probably misspelled.
 
 
-class NaiveBayes(Tunable):
+class BayesModel(Tunable):
     """Naive Bayes over numbers, categories and text, with optional exponential fading.
 
     `fading` overrides the setting. No class's variance is less than `floor` of its column's.

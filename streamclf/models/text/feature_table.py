@@ -126,7 +126,7 @@ def home(entries: StructArray, key: int) -> np.uint64:
 @inline
 def find(entries: StructArray, key: int) -> np.uint64:
     """Find the feature's slot, or the vacant one that it would take."""
-    return probe(entries.key, entries.length, key, home(entries, key))
+    return probe(entries["key"], entries["length"], key, home(entries, key))
 
 
 @inline

@@ -73,7 +73,7 @@ def extract_features(table: FeatureTable, tokens: NDArray[np.uint32], buffers: T
     entries, size, count = table.entries, 16, int64(0)
     while size < 3 * (len(tokens) + min(len(tokens), PAIRS)):
         size *= 2
-    index = buffers.index[:size]
+    index = buffers.by_key[:size]
     for at in range(size):
         index[at].tag = index[at].entry = 0
     for at in range(len(tokens)):

@@ -67,7 +67,7 @@ class TextBuffers(NamedTuple):
     """Scratch arrays for the step in hand."""
 
     features: StructArray  # of FOUND_FEATURE
-    index: StructArray  # a hash set over `features`, with the whole key as the tag
+    by_key: StructArray  # a hash set over `features`, with the whole key as the tag
     places: NDArray[np.uint32]  # of each token in `features`
     sizes: Ints  # [known or not, kind]: how many features
     sums: Floats  # [part, class, sum]
@@ -84,7 +84,7 @@ def new_statistics() -> TextStatistics:
 def new_buffers(classes: int) -> TextBuffers:
     return TextBuffers(
         features=np.zeros(limits.TOKENS + PAIRS, FOUND_FEATURE),
-        index=np.zeros(6 * (limits.TOKENS + PAIRS), INDEX_SLOT),
+        by_key=np.zeros(6 * (limits.TOKENS + PAIRS), INDEX_SLOT),
         places=np.zeros(limits.TOKENS, np.uint32),
         sizes=np.zeros((2, 4), np.int64),
         sums=np.zeros((2, classes, 5)),

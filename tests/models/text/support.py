@@ -3,28 +3,10 @@
 import numpy as np
 
 from streamclf.config import Config
-from streamclf.features.text import SPAN, spell, tokenise
+from streamclf.features.text.tokeniser import tokenise
 from streamclf.models.base import LEARN, PREDICT, STEP, VALUE, Answers, Steps
 from streamclf.models.text import TextModel
-from streamclf.records.batch import as_bytes
-
-
-def spans_of(texts, mail=False):
-    texts = [text if isinstance(text, bytes) else text.encode() for text in texts]
-    spans, lengths = np.zeros(len(texts), SPAN), np.array([len(text) for text in texts], int)
-    spans["end"] = lengths.cumsum()
-    spans["begin"], spans["row"], spans["mail"] = spans["end"] - lengths, range(len(texts)), mail
-    return as_bytes(b"".join(texts)), spans
-
-
-def tokens_of(text, rich=True, mail=False):
-    return tokenise(*spans_of([text], mail), 1, rich)[1].tolist()
-
-
-def words_of(text, rich=True, mail=False):
-    """Spell the tokens, in order."""
-    spelled = spell(*spans_of([text], mail), rich)
-    return [spelled[token] for token in tokens_of(text, rich, mail)]
+from tests.features.text.support import spans_of
 
 
 def corpus(rng, count, classes=2, length=12):

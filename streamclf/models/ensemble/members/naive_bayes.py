@@ -9,7 +9,7 @@ from streamclf.config import Config
 from streamclf.config.models import NbConfig
 from streamclf.jit import Floats, Ints, StructArray, kernel
 from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
-from streamclf.models.bayes import NaiveBayes
+from streamclf.models.bayes import BayesModel
 from streamclf.models.ensemble.members.encoded_values import CODE_RANGE
 from streamclf.models.ensemble.members.interface import (
     Logit,
@@ -22,7 +22,7 @@ from streamclf.persist.state import State
 
 
 class _BayesMember(Member):
-    """Runs a `NaiveBayes`. A saved one keeps the settings that it was trained with."""
+    """Runs a `BayesModel`. A saved one keeps the settings that it was trained with."""
 
     settings: ClassVar[dict[str, float]]
     """`alpha` and `fading` as for `nb`, and the least share of a column's variance in a class."""
@@ -37,7 +37,7 @@ class _BayesMember(Member):
         alpha, fading, floor = (settings[key] for key in ("alpha", "fading", "variance_floor"))
         nb = NbConfig(alpha=alpha, text="multinomial", priors={}, uniform_priors=False, fading=0.0)
         self._settings = dict(settings)
-        self._model = NaiveBayes(self._config.model_copy(update={"nb": nb}), fading, floor)
+        self._model = BayesModel(self._config.model_copy(update={"nb": nb}), fading, floor)
 
     def resize(self, columns: int, classes: int) -> None:
         self._size = columns, classes
