@@ -41,6 +41,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     def prepare(batch: Batch) -> Encoded:
         # Every row of a table is an example, even where ids repeat.
         batch.distinct = batch.anonymous = not stream.is_mail
+        batch.history = True
         return engine.prepare(batch)
 
     totals = run_with_progress(stream, engine.process, prepare=prepare)

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from streamclf.config.section import CountOrDuration, Duration, Section, StringList
+from streamclf.records.labels import canonical
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class FieldsConfig(Section):
 class LabelsConfig(Section):
     """This says how long events and labels wait for each other, and in how much memory."""
 
+    classes: StringList = ()
     default: str | None = None
     after: CountOrDuration | None = None
     patience: Duration = "1h"
@@ -76,6 +78,15 @@ class LabelsConfig(Section):
         if (self.default is None) != (self.after is None):
             raise ValueError("labels.default and labels.after go together; set both")
         return self
+
+    @model_validator(mode="after")
+    def _default_is_allowed(self) -> Self:
+        if self.default is not None and not self.allows(self.default):
+            raise ValueError("labels.default is not among labels.classes; add it there")
+        return self
+
+    def allows(self, label: str) -> bool:
+        return not self.classes or canonical(label) in map(canonical, self.classes)
 
 
 class MetricsConfig(Section):

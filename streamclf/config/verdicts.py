@@ -18,6 +18,7 @@ class VerdictsConfig(Section):
     above: float = Field(0.99, gt=0, le=1)
     below: float = Field(0.2, ge=0, lt=1)
     min_examples: NonNegativeInt = 20
+    explore: float = Field(0.02, ge=0, le=1)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -16,12 +16,12 @@ from streamclf.config import saved as saved_settings
 from streamclf.engine.learner import Learner
 from streamclf.errors import UserError
 from streamclf.features import events
-from streamclf.features.classes import TOO_MANY_CLASSES
+from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
 from streamclf.features.encoder import Encoded
 from streamclf.features.events import Events
 from streamclf.jit import Ints
 from streamclf.jit.arrays import copied
-from streamclf.join import LabelJoin, messages
+from streamclf.join import LabelJoin, Watermark, messages
 from streamclf.join.plan import Plan, Planner, plan_without_join
 from streamclf.metrics import accumulators
 from streamclf.metrics.evaluator import Evaluator
@@ -62,16 +62,30 @@ class Engine:
     def process(self, batch: Batch | Encoded) -> list[Outcome]:
         """Predict, score and learn each record in turn."""
         encoded = self.prepare(batch) if isinstance(batch, Batch) else batch
+        if self.config.labels.default is not None and self.join.policy.default < 0:
+            self.join.policy.default = self.class_slot(self.config.labels.default)
+            self._follow_classes()
+        self._refuse_unlisted_labels(encoded)
         policy = self.join.policy
-        if self.config.labels.default is not None:
-            policy.default = self.class_slot(self.config.labels.default)
         needs_join = not encoded.anonymous or policy.default >= 0 or policy.shards > 1
         fill = self.join.plan_records if needs_join else plan_without_join
         return self._take(encoded, fill, self.config.explain)
 
+    def hold_defaults(self, until: Watermark | None) -> list[Outcome]:
+        """Give default labels only to the events that were due at an earlier `join.watermark`.
+
+        A service does this while reports that it has yet to read may be on their way. It is not
+        saved. The events that it sets free are learned now.
+        """
+        self.join.hold_defaults(until)
+        tick = events.allocate(1, 0, 0, 0)
+        tick.head["kind"], tick.head["label"] = events.TICK, -1
+        return self.process(Encoded(tick, [], {}))
+
     def learn(self, batch: Batch) -> list[Outcome]:
         """Learn each record at once, whatever its id, and remember none."""
         encoded = self.prepare(replace(batch, anonymous=True, distinct=True))
+        self._refuse_unlisted_labels(encoded)
         return self._take(encoded, plan_without_join)
 
     def replicate(self, data: bytes) -> list[Outcome]:
@@ -114,6 +128,7 @@ class Engine:
             plan = self.begin_plan(range(row, rows), single=explain)
             cursor = plan.cursor[0]
             cursor.last_event = (self.join.events // every + 1) * every
+            cursor.received_ms, cursor.history = encoded.received_ms, encoded.history
             fill(plan, encoded.events, slots)
             outcomes.append(self._run(plan, encoded, row, explain))
             self._tidy_up(plan, outcomes[-1])
@@ -150,6 +165,7 @@ class Engine:
 
     def _tidy_up(self, plan: Plan, outcome: Outcome) -> None:
         classes = self.learner.classes.names
+        outcome.statuses = int(plan.cursor[0].start), plan.statuses
         outcome.unmatched = self.join.complete(plan, classes)
         outcome.replication = messages.encode(plan.outgoing, classes)
         self.learner.forget_rare_fields()
@@ -166,8 +182,21 @@ class Engine:
         if classes.full and not self._drop_rare_classes():
             return -1
         slot = classes.add(label)
-        self.evaluator.set_classes(classes)
+        self._follow_classes()
         return slot
+
+    def _follow_classes(self) -> None:
+        self.evaluator.set_classes(self.learner.classes)
+        policy, positive = self.join.policy, self.evaluator.cutoffs[0].positive
+        policy.censors = policy.default >= 0 and positive not in (-1, policy.default)
+
+    def _refuse_unlisted_labels(self, encoded: Encoded) -> None:
+        allows = self.config.labels.allows
+        if unlisted := [at for at, label in enumerate(encoded.labels) if not allows(label)]:
+            head = encoded.events.head
+            rows = np.isin(head["label"], unlisted) & (head["kind"] != events.BAD)
+            for row in np.flatnonzero(rows).tolist():
+                encoded.refuse(row, UNLISTED_CLASS)
 
     def _drop_rare_classes(self) -> bool:
         dropped = self.learner.classes.drop_rare(self.evaluator.learned, self.join.policy.default)
@@ -301,7 +330,7 @@ class Engine:
         """Take over another shard's waiting events and scores. That shard is of no use after."""
         classes = self.learner.classes
         slots = classes.add_all(other.learner.classes.names)
-        self.evaluator.set_classes(classes)
+        self._follow_classes()
         self.evaluator.merge(other.evaluator, slots)
         self.join.merge(other.join, slots, len(classes.names))
         self.records += other.records

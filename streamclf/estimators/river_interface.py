@@ -13,7 +13,7 @@ from streamclf.engine import Engine
 from streamclf.engine.interactive import Interactive
 from streamclf.errors import UserError
 from streamclf.estimators.frames import batches
-from streamclf.features.classes import TOO_MANY_CLASSES
+from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
 from streamclf.persist.snapshot import Snapshot
 from streamclf.records.decode import from_objects
 from streamclf.records.labels import is_blank, spell_number
@@ -144,6 +144,8 @@ class Classifier(base.MiniBatchClassifier):
         name = spell_number(float(y)) if isinstance(y, float) else str(y).strip()
         if y is None or is_blank(name):
             return -1
+        if not self._engine.config.labels.allows(name):
+            raise ValueError(UNLISTED_CLASS)
         classes = self._engine.learner.classes
         if classes.full and classes.find(name) < 0:
             self._slots = {}  # Some classes are about to lose their slots.

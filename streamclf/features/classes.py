@@ -16,6 +16,7 @@ from streamclf.persist.state import IncompatibleStateError, State
 from streamclf.records.labels import canonical
 
 TOO_MANY_CLASSES = f"more than {limits.CLASSES} classes; is the right field the label?"
+UNLISTED_CLASS = "the label is not one of labels.classes"
 
 _CANDIDATES = 1024  # How many refused labels are remembered.
 _RARE = 2  # A class with no more examples than this may be dropped to make room.

@@ -394,16 +394,19 @@ def _fingerprint(records: Cells, event: Struct, buffers: EncoderBuffers, out: Ev
     """Hash an event's features, so that a re-send can be told from a new event with its id.
 
     The hash is the same in any order of fields, and whether a string was a category or a text.
+    Each text gets its own code on the way, by which an edit is recognised.
     """
     total = np.uint64(0)
     for feature in out.features[event.first : event.last]:
         if feature.key & events.TYPE_BITS != events.TEXT:
             total += mix((feature.key | events.TYPE_BITS) ^ mix(number_hash(feature.value)))
     for inspected in buffers.inspected[: buffers.run[0].inspected]:
-        if out.features[inspected.feature].key & events.TYPE_BITS == events.TEXT:
+        text = out.features[inspected.feature]
+        if text.key & events.TYPE_BITS == events.TEXT:
             key = records.cells[inspected.cell].key
-            code = category_code(key, string_hash(records.text, inspected.begin, inspected.end))
-            total += mix((key | events.TYPE_BITS) ^ mix(number_hash(code)))
+            hashed = string_hash(records.text, inspected.begin, inspected.end)
+            text.value = category_code(key, hashed)
+            total += mix((key | events.TYPE_BITS) ^ mix(number_hash(text.value)))
     return total
 
 

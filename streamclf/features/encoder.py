@@ -44,6 +44,9 @@ class Encoded:
     """These are the texts in `records`, from which an explanation gets the words behind tokens."""
     anonymous: bool = False
     """No later record can refer to any of the events, so none needs to be stored."""
+    received_ms: int = 0
+    history: bool = False
+    """These two are the batch's."""
 
     def refuse(self, row: int, reason: str) -> None:
         """Make a record a bad one."""
@@ -85,6 +88,7 @@ class Encoder:
         labels = _labels(records, records.cells[buffers.label_cells[: run.labels]])
         spans = buffers.spans[: run.spans]
         encoded = Encoded(self.with_tokens(records, spans, out), labels, errors, records, spans)
+        encoded.received_ms, encoded.history = batch.received_ms, batch.history
         if any(map(is_blank, labels)):
             self._drop_blank_labels(encoded)
         if batch.anonymous:

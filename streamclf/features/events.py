@@ -19,6 +19,7 @@ NAMED = 1  # it came with its id
 GENERATED = 2  # it did not, so it is never a re-send
 ANONYMOUS = 3  # it is labelled and nothing can refer to it, so it is not remembered
 FEEDBACK = 4  # it is an id and a label
+TICK = 5  # it stands for no record, and only lets timers fire
 
 EVENT = struct_dtype(
     key=np.uint64,  # the hash of the id
@@ -37,7 +38,7 @@ EVENT = struct_dtype(
 
 FEATURE = struct_dtype(
     key=np.uint64,  # the field's key, with the feature's type in its last two bits
-    value=np.float64,  # a number, or a category's code; a text's words are among the tokens
+    value=np.float64,  # a number, or the code of a category or of a whole text; zero if unknown
 )
 NUMBER, CATEGORY, TEXT = np.uint64(0), np.uint64(1), np.uint64(2)
 TYPE_BITS = np.uint64(3)

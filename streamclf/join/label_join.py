@@ -1,7 +1,7 @@
 """The label join as the engine sees it: this class owns the store, and keeps it between plans."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,16 +11,26 @@ from streamclf.features import events
 from streamclf.features.events import Events
 from streamclf.jit import Ints, StructArray
 from streamclf.jit.arrays import as_dict
-from streamclf.join import states, transitions
+from streamclf.join import exposure, states, transitions
 from streamclf.join import store as stores
 from streamclf.join.messages import Messages
-from streamclf.join.plan import COUNTS, POLICY, STREAM_CLOCK, Plan
+from streamclf.join.plan import COUNTS, NEVER, POLICY, Plan
 from streamclf.join.replication import plan_messages
 from streamclf.join.rules import plan_records
+from streamclf.join.stream_time import STREAM_CLOCK
 from streamclf.persist.state import State
+
+_TOLERANCE = 8  # One record can cut a wait short by this part of it at most.
 
 Unmatched = list[tuple[str, str]]
 """The id and the label of each feedback that has given up on its event."""
+
+
+class Watermark(NamedTuple):
+    """How far a shard's stream has got, in the two units that `labels.after` can have."""
+
+    time_ms: int
+    events: int
 
 
 class LabelJoin:
@@ -29,17 +39,26 @@ class LabelJoin:
         self._store = stores.create(len(logit_names), self._budget)
         self._policy = _policy(config)
         self._clock, self._counts = np.zeros(1, STREAM_CLOCK), np.zeros(1, COUNTS)
+        self._exposure = exposure.create()
         self.policy, self.clock = self._policy[0], self._clock[0]
 
     def lasting(self, trial: bool = False) -> tuple[StructArray, ...]:
         """Give what a plan needs of the join. The plan of a `trial` leaves no trace here."""
         if trial:
-            return self._policy, self._clock.copy(), np.zeros(1, COUNTS)
-        return self._policy, self._clock, self._counts
+            return self._policy, self._clock.copy(), np.zeros(1, COUNTS), self._exposure
+        return self._policy, self._clock, self._counts, self._exposure
 
     @property
     def events(self) -> int:
         return int(self._counts[0].events)
+
+    @property
+    def watermark(self) -> Watermark:
+        return Watermark(int(self.clock.now_ms), self.events)
+
+    def hold_defaults(self, until: Watermark | None) -> None:
+        """Give default labels only to the events that were due at a watermark, if there is one."""
+        self.policy.until_ms, self.policy.until_events = until or (NEVER, NEVER)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -132,16 +151,19 @@ class LabelJoin:
         """Take over another shard's entries and counts. Its class `c` is `slots[c]` here."""
         for part, elsewhere in ((self, other), (other, self)):
             part._store.entries["serial"] += elsewhere.events
+        shift = self.clock.offset_ms - other.clock.offset_ms
+        other._store.events.head["time_ms"] += shift
         parts = [(self._store, np.append(np.arange(classes), -1)), (other._store, slots)]
         self._store = stores.merged(parts, classes, self._budget)
         for name in COUNTS.names or ():
             self._counts[name] += other._counts[name]
-        self.clock.now_ms = max(self.clock.now_ms, other.clock.now_ms)
+        self.clock.now_ms = max(self.clock.now_ms, other.clock.now_ms + shift)
 
     def state(self, entries: bool = True) -> State:
         """Give the clock and the counts, and the `entries` unless they are of no further use."""
         parts = {"store": stores.state(self._store, self._logit_names)} if entries else {}
-        return State(arrays={"clock": self._clock, "counts": self._counts}, parts=parts)
+        arrays = {"clock": self._clock, "counts": self._counts, "exposure": self._exposure}
+        return State(arrays=arrays, parts=parts)
 
     def restore(self, saved: State, classes: int, clock_only: bool = False) -> None:
         saved.require("label join", 1)
@@ -149,6 +171,8 @@ class LabelJoin:
         if clock_only:
             return
         saved.load_into("counts", self._counts)
+        if "exposure" in saved.arrays:
+            saved.load_into("exposure", self._exposure)
         if "store" in saved.parts:
             self._store = stores.restore(
                 saved.parts["store"], self._logit_names, classes, self._budget
@@ -161,5 +185,9 @@ def _policy(config: Config) -> StructArray:
     policy["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
     policy["after_events"] = after if isinstance(after, int) else -1
     policy["patience_ms"] = milliseconds(config.labels.patience)
+    waits = [int(policy[name][0]) for name in ("after_ms", "patience_ms") if policy[name] >= 0]
+    policy["horizon_ms"], policy["tolerance_ms"] = max(waits), min(waits) // _TOLERANCE
+    policy["explore"], policy["budget"] = config.verdicts.explore, config.labels.memory_mb << 20
+    policy["until_ms"] = policy["until_events"] = NEVER
     policy["shards"] = config.kafka.shards if config.kafka.bootstrap_servers else 1
     return policy

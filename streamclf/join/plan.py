@@ -9,7 +9,7 @@ from streamclf.features import columns, events, recent_ids
 from streamclf.features.columns import Columns
 from streamclf.features.events import Events
 from streamclf.features.recent_ids import RecentIds
-from streamclf.jit import Ints, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import extend
 from streamclf.join import messages
 from streamclf.join.messages import Messages
@@ -27,26 +27,35 @@ COUNTS = struct_dtype(
     defaulted=np.int64,  # events that got the default label
     expired=np.int64,  # events that were evicted before they were learned
     unmatched=np.int64,  # labels that gave up on their events
+    censored=np.int64,  # events that got no default label, since nobody may have seen them
+    updates=np.int64,  # records with an event's id, other fields and a label, taken as feedback
+    edits=np.int64,  # such records that changed the event's text, and so were new events
+    mistimed=np.int64,  # records whose times were out of step with the stream's
 )
 """What has become of the records so far."""
-
-STREAM_CLOCK = struct_dtype(
-    now_ms=np.int64,  # stream time: the latest record time so far
-    since_label=np.int64,  # how many events have been predicted since a label was last learned
-)
 
 POLICY = struct_dtype(
     default=np.int64,  # the class slot of `labels.default`, or -1
     after_ms=np.int64,  # `labels.after` if it is a time, or else -1
     after_events=np.int64,  # `labels.after` if it is a count of events, or else -1
     patience_ms=np.int64,  # `labels.patience`
+    horizon_ms=np.int64,  # the longer of those two times
+    tolerance_ms=np.int64,  # how far one record may move stream time, beyond the stream's pace
+    censors=np.bool_,  # there are verdicts against the default class, which may hide events
+    explore=np.float64,  # `verdicts.explore`
+    budget=np.int64,  # `labels.memory_mb`, in bytes
+    until_ms=np.int64,  # default labels are given as if the stream had got no further than these
+    until_events=np.int64,
     shards=np.int64,  # how many engines share the stream
 )
 """The settings that kernels read."""
 
 PLAN_CURSOR = struct_dtype(
     classes=np.int64,  # how many class slots are in use
-    row=np.int64,  # the next row of the batch
+    received_ms=np.int64,  # these two are the batch's
+    history=np.bool_,
+    start=np.int64,  # the row of the batch at which this plan begins
+    row=np.int64,  # the next row
     stop=np.int64,  # the row at which this plan ends, at the latest
     turns=np.int64,  # how many are left; a turn takes one record or timer, and two steps at most
     last_event=np.int64,  # the plan ends after this event, when a metrics record is due
@@ -62,7 +71,9 @@ PLAN_CURSOR = struct_dtype(
 ROUTE = struct_dtype(
     row=np.int32,  # the row of the batch that gets the step's answer, or -1
     entry=np.int32,  # the entry of the store that keeps it, or -1
-    verdict=np.int16,  # set once the model has run
+    verdict=np.int16,  # these three are set by `metrics.verdicts.judge`, once the model has run
+    band=np.uint8,
+    probe=np.uint8,
 )
 
 _TURNS = 4096
@@ -71,7 +82,7 @@ _TOKENS = 13 * limits.TOKENS
 _ANSWER_SLOTS = 1 << 17  # Many classes make for shorter plans, whose answers stay in the cache.
 _TIMER_TURNS = 64  # A short batch may still end the wait of some events.
 _MESSAGES_A_TURN = 3  # a claim, an example and a correction
-_NEVER = 1 << 62
+NEVER = 1 << 62
 
 
 class Plan(NamedTuple):
@@ -82,10 +93,12 @@ class Plan(NamedTuple):
     outgoing: Messages  # for the other shards
     entry_steps: Ints  # the step that answers each entry from `first_entry` on
     unmatched: Ints  # the entries of labels that have given up
+    statuses: Bytes  # by row from `start`, what became of feedback: see `results.feedback`
     # Planning reads and updates these, which outlast the plan.
     policy: StructArray  # [1]
     clock: StructArray  # [1]
     counts: StructArray  # [1]
+    exposure: StructArray  # [band]
     columns: Columns
     ids: RecentIds
 
@@ -104,16 +117,17 @@ class Planner:
     ) -> Plan:
         """Begin a plan for the first of `rows`, or for a `single` turn.
 
-        `lasting` holds its policy, clock and counts.
+        `lasting` holds its policy, clock, counts and exposure.
         """
         most = min(_TURNS, _ANSWER_SLOTS // max(classes, 1), len(rows) + _TIMER_TURNS)
         turns, cursors = 1 if single else most, np.zeros(1, PLAN_CURSOR)
         cursor = cursors[0]
         cursor.classes, cursor.turns, cursor.wanted = classes, turns, -1
-        cursor.row, cursor.stop = rows.start, min(rows.stop, rows.start + turns)
-        cursor.last_event = cursor.first_entry = _NEVER
+        cursor.start = cursor.row = rows.start
+        cursor.stop = min(rows.stop, rows.start + turns)
+        cursor.last_event = cursor.first_entry = NEVER
         self._outgoing.events.used[0] = 0
-        steps, (policy, clock, counts) = 2 * turns, lasting
+        steps, (policy, clock, counts, exposure) = 2 * turns, lasting
         return Plan(
             Steps(np.empty(steps, STEP), self._values, self._tokens),
             Answers(np.empty((steps, classes)), np.empty((steps, classes, self._logits), np.int16)),
@@ -122,9 +136,11 @@ class Planner:
             self._outgoing,
             self._entry_steps,
             self._unmatched,
+            np.zeros(turns, np.uint8),
             policy,
             clock,
             counts,
+            exposure,
             self._columns,
             self._ids,
         )
@@ -165,7 +181,7 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     step.since_label = min(plan.clock[0].since_label, NO_LABELS)
     step.origin = number if action == PREDICT | LEARN else -1
     step.first, step.first_token = cursor.values, cursor.tokens
-    route.row, route.entry = -1, -1
+    route.row, route.entry, route.probe = -1, -1, 0
     learns = action & (LEARN | CORRECT) != 0
     if action:
         features, values = source.features[event.first : event.last], plan.steps.values
@@ -194,7 +210,7 @@ def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
 @kernel
 def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
     """Plan events that nothing needs to remember. `slots` maps their labels to class slots."""
-    cursor, counts, clock = plan.cursor[0], plan.counts[0], plan.clock[0]
+    cursor, counts = plan.cursor[0], plan.counts[0]
     while take_turn(plan):
         event = source.head[cursor.row]
         if event.kind == events.BAD:
@@ -204,5 +220,4 @@ def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
         else:
             add_event(plan, source, cursor.row, slots[event.label])
             counts.labelled += event.label >= 0
-            clock.now_ms = max(clock.now_ms, event.time_ms)
         cursor.row += 1

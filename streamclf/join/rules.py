@@ -1,33 +1,66 @@
 """The rules that say what each record is: a new event, a re-send or feedback."""
 
 from streamclf.features import events
-from streamclf.features.events import Events
-from streamclf.jit import Ints, StructArray, inline, int64, kernel, routine
+from streamclf.features.events import TYPE_BITS, Events
+from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine
 from streamclf.join import store as stores
 from streamclf.join import transitions
 from streamclf.join.plan import Plan, lacks_slot, take_turn
 from streamclf.join.states import ANY_EVENT
 from streamclf.join.store import Store
 
-
-@routine
-def _shares_few_fields(known: StructArray, features: StructArray) -> bool:
-    """Say whether `features` has at most half of the fields of `known`."""
-    shared = 0
-    for old in known:
-        for new in features:
-            if old.key | events.TYPE_BITS == new.key | events.TYPE_BITS:
-                shared += 1
-                break
-    return len(known) > 0 and 2 * shared <= len(known)
+_SAME_EVENT, _EDITED, _OTHER_EVENT = range(3)
+_LEAST_TIMESTAMP = 1e9  # Unix time in 2001
 
 
 @inline
-def _is_feedback_with_extras(store: Store, entry: int, source: Events, row: int) -> bool:
+def _is_measurement(old: Struct, new: Struct) -> bool:
+    """Say whether two values of a field can tell events apart, as flags and timestamps cannot."""
+    if old.key & TYPE_BITS != events.NUMBER or new.key & TYPE_BITS != events.NUMBER:
+        return False
+    is_flag = (old.value == 0 or old.value == 1) and (new.value == 0 or new.value == 1)
+    return not is_flag and old.value < _LEAST_TIMESTAMP
+
+
+@routine
+def _compare(known: StructArray, features: StructArray) -> int:
+    """Say whether a labelled record with an event's id speaks of that event, or rewrites it.
+
+    A record rewrites the event if it changes one of its texts. It also does if it restates most of
+    its fields, and changes over two thirds of the measurements among them or, if there are none,
+    over half of the values.
+    """
+    shared = changed = measured = remeasured = at = 0
+    for old in known:
+        for _ in range(len(features)):  # Fields mostly keep their order, so this ends at once.
+            new, at = features[at], at + 1 if at + 1 < len(features) else 0
+            if old.key | TYPE_BITS != new.key | TYPE_BITS:
+                continue
+            differs = old.value != new.value
+            if old.key & TYPE_BITS == events.TEXT and old.value and differs:
+                return _EDITED
+            shared, changed = shared + 1, changed + differs
+            measured += _is_measurement(old, new)
+            remeasured += _is_measurement(old, new) and differs
+            break
+    rewritten = 3 * remeasured > 2 * measured if measured else 2 * changed > shared
+    return (
+        _OTHER_EVENT if not len(known) or (2 * shared > len(known) and rewritten) else _SAME_EVENT
+    )
+
+
+@inline
+def _is_update(plan: Plan, store: Store, entry: int, source: Events, row: int) -> bool:
+    """Say whether a record with fields is feedback for the event as first seen, and count it."""
     event, known = source.head[row], store.events.head[entry]
-    return bool(event.label >= 0 and known.fingerprint != event.fingerprint) and _shares_few_fields(
+    if event.label < 0 or known.fingerprint == event.fingerprint:
+        return False
+    relation = _compare(
         store.events.features[known.first : known.last], source.features[event.first : event.last]
     )
+    plan.counts[0].updates += relation == _SAME_EVENT
+    plan.counts[0].edits += relation == _EDITED
+    return relation == _SAME_EVENT
 
 
 @inline
@@ -42,21 +75,18 @@ def _is_resend(store: Store, entry: int, source: Events, row: int) -> bool:
 def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int) -> None:
     kind, none = source.head[row].kind, int64(-1)
     entry = none if kind == events.ANONYMOUS else stores.find(store, source.head[row].key)
-    names_event = (
-        kind == events.NAMED and entry >= 0 and store.entries[entry].state & ANY_EVENT != 0
-    )
-    if kind == events.FEEDBACK or (
-        names_event and _is_feedback_with_extras(store, entry, source, row)
-    ):
-        transitions.on_feedback(plan, store, source, row, label, False)
+    is_known = kind == events.NAMED and entry >= 0 and store.entries[entry].state & ANY_EVENT != 0
+    if kind == events.FEEDBACK or (is_known and _is_update(plan, store, entry, source, row)):
+        status = transitions.on_feedback(plan, store, source, row, label, False)
+        plan.statuses[row - plan.cursor[0].start] = status
         return
-    if names_event and _is_resend(store, entry, source, row):
+    if is_known and _is_resend(store, entry, source, row):
         plan.routes[transitions.add_stored_step(plan, store, entry, int64(0), none, none)].row = row
         plan.counts[0].duplicates += 1
         feedback = label if label != store.entries[entry].carried else none
     else:
         feedback = transitions.on_id_taken(plan, store, entry, source, row) if entry >= 0 else none
-        entry = transitions.on_event(plan, store, source, row, label)
+        entry = transitions.on_event(plan, store, source, row, label, feedback >= 0)
     if feedback >= 0:
         transitions.on_label(plan, store, entry, feedback)
 
@@ -72,8 +102,12 @@ def plan_records(plan: Plan, store: Store, source: Events, slots: Ints) -> None:
         else:
             if lacks_slot(plan, slots, event.label):
                 return
-            clock.now_ms = max(clock.now_ms, event.time_ms)
+            if not clock.observed and not cursor.history:
+                transitions.on_time(plan, store, event)
+            clock.observed = True
             if transitions.fire_timer(plan, store):
                 continue
-            _plan_record(plan, store, source, cursor.row, slots[event.label])
+            clock.observed = False
+            if event.kind != events.TICK:
+                _plan_record(plan, store, source, cursor.row, slots[event.label])
         cursor.row += 1

@@ -3,6 +3,7 @@
 An entry is an event:
 
     event ─────────────► WAITING ──── label, or the default one when due ────┐
+                            │  └── due, and nobody saw it ─► CENSORED ─ label ┤
                             │ label, with `labels.default`                   ▼
     labelled event ────►  HELD ────── due ──────────────────────────────► LEARNED ◄─┐ correction
                                                                            ▲   └────┘
@@ -27,6 +28,8 @@ HELD = 2
 """The event has a label, which is learned once the event is as old as `labels.after`."""
 LEARNED = 4
 """The event is in the model. It is kept to recognise re-sends and to take corrections."""
+CENSORED = 64
+"""The event got no default label, since it was hidden (see `exposure`). It can get any other."""
 EARLY = 8
 """The label came before its event. This shard reports it if the event never comes."""
 FORWARDED = 16
@@ -35,7 +38,8 @@ UNMATCHED = 32
 """The label has given up on its event, and is about to be reported."""
 
 PENDING = WAITING | HELD
-ANY_EVENT = PENDING | LEARNED
+CLOSED = LEARNED | CENSORED
+ANY_EVENT = PENDING | CLOSED
 ANY_LABEL = EARLY | FORWARDED
 
 BY_NAME = {
@@ -43,6 +47,7 @@ BY_NAME = {
     "waiting": WAITING,
     "held": HELD,
     "learned": LEARNED,
+    "censored": CENSORED,
     "early": EARLY,
     "forwarded": FORWARDED,
     "unmatched": UNMATCHED,

@@ -15,8 +15,8 @@ from streamclf.features.events import EVENT, FEATURE, Events, check_slots
 from streamclf.jit import Floats, Ints, StructArray, hash_table, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import extend, grown
 from streamclf.join import states
-from streamclf.join.states import EARLY, GONE, HELD, LEARNED, PENDING, UNMATCHED
-from streamclf.metrics.verdicts import NO_VERDICT
+from streamclf.join.states import CLOSED, EARLY, GONE, HELD, LEARNED, PENDING, UNMATCHED
+from streamclf.metrics.verdicts import FLAGGED, NO_VERDICT, PASSED
 from streamclf.models.base import ABSENT
 from streamclf.persist.state import State, by_name
 
@@ -30,6 +30,8 @@ STORE_ENTRY = struct_dtype(
     carried=np.int16,  # the label that the event came with, which a re-send repeats; or -1
     searching=np.int16,  # for an early label, how many shards still look for its event
     state=np.uint8,  # see `states`
+    band=np.uint8,  # the band of its verdict, and whether it is a probe; see `exposure`
+    probe=np.bool_,
 )
 """What the store knows of an entry beside its `EVENT`, whose `label` is the latest one given."""
 
@@ -37,6 +39,7 @@ _TOTALS = struct_dtype(
     proba=np.int64,  # how much of `Store.proba` is filled
     logits=np.int64,  # how many rows of `Store.logits` are
     pending=np.int64,  # how many entries are PENDING
+    pending_bytes=np.int64,  # their size
     early=np.int64,  # how many are EARLY
     fleeting_bytes=np.int64,  # the size of the LEARNED events that have no id of their own
     sweep_at=np.int64,  # the size at which the next sweep is due
@@ -139,9 +142,14 @@ def _entry_bytes(store: Store, entry: int) -> int:
 def set_state(store: Store, entry: int, state: int) -> None:
     """Move an entry to another state. Every transition comes here, which keeps the totals true."""
     known, totals = store.entries[entry], store.totals[0]
-    totals.pending += int64(state & PENDING != 0) - int64(known.state & PENDING != 0)
     totals.early += int64(state == EARLY) - int64(known.state == EARLY)
+    if known.state & PENDING:
+        totals.pending -= 1
+        totals.pending_bytes -= _entry_bytes(store, entry)
     known.state = state
+    if state & PENDING:
+        totals.pending += 1
+        totals.pending_bytes += _entry_bytes(store, entry)
     if state == LEARNED and store.events.head[entry].fleeting:
         totals.fleeting_bytes += _entry_bytes(store, entry)
 
@@ -163,7 +171,7 @@ def add(store: Store, source: Events, row: int, state: int, classes: int) -> int
     events.append(store.events, source, row, state & states.ANY_EVENT != 0)
     known = store.entries[entry]
     known.classes, known.choice, known.verdict = classes, -1, NO_VERDICT
-    known.carried, known.searching = -1, 0
+    known.carried, known.searching, known.band, known.probe = -1, 0, PASSED, False
     _reserve(store, entry, state)
     _index(store, entry)
     return entry
@@ -192,27 +200,27 @@ def is_full(store: Store) -> bool:
 def evict(store: Store, budget: int) -> None:
     """Mark what must go as GONE, or as UNMATCHED if a label would be lost with it.
 
-    Three quarters of the budget are kept at most, and learned events have one quarter at most.
+    Three quarters of the budget are kept at most, and CLOSED events have one quarter at most.
     """
     totals, entries = store.totals[0], store.events.used[0].head
-    open_bytes = learned_bytes = 0
+    open_bytes = closed_bytes = 0
     for entry in range(entries):
         state, held = store.entries[entry].state, _entry_bytes(store, entry)
         fleeting = store.events.head[entry].fleeting
         if state == LEARNED and fleeting and totals.fleeting_bytes > _FLEETING_BYTES:
             totals.fleeting_bytes -= held
             set_state(store, entry, int64(GONE))
-        elif state == LEARNED:
-            learned_bytes += held
+        elif state & CLOSED:
+            closed_bytes += held
         elif state != GONE:
             open_bytes += held
-    learned_room = min(budget // 4, budget * 3 // 4 - open_bytes)
+    closed_room = min(budget // 4, budget * 3 // 4 - open_bytes)
     for entry in range(entries):
         state, held = store.entries[entry].state, _entry_bytes(store, entry)
-        if state == LEARNED and learned_bytes > learned_room:
-            learned_bytes -= held
+        if state & CLOSED and closed_bytes > closed_room:
+            closed_bytes -= held
             set_state(store, entry, int64(GONE))
-        elif state != LEARNED and state != GONE and open_bytes > budget * 3 // 4:
+        elif not state & CLOSED and state != GONE and open_bytes > budget * 3 // 4:
             open_bytes -= held
             set_state(store, entry, UNMATCHED if state & (EARLY | HELD) else GONE)
     totals.sweep_at = min(budget, open_bytes + budget // 2)
@@ -267,7 +275,7 @@ def _copy_renumbered(target: Store, source: Store, slots: Ints, classes: int) ->
             slots[old.choice],
         )
         new.verdict = slots[old.verdict] if old.verdict >= 0 else old.verdict
-        new.serial, new.searching = old.serial, 1
+        new.serial, new.searching, new.band, new.probe = old.serial, 1, old.band, old.probe
         for slot in range(classes):
             target.proba[new.proba + slot] = ABSENT
         for slot in range(old.classes):
@@ -329,9 +337,20 @@ def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int)
     if min(totals.next_due, totals.next_early) < 0:
         raise ValueError("the waiting events' marks are out of range")
     totals.proba, totals.logits = len(proba), len(logits)
-    totals.pending, totals.early = len(in_state(store, PENDING)), len(in_state(store, EARLY))
+    if len(entries):
+        _count_states(store)
     totals.sweep_at = min(totals.sweep_at, budget)
     return _indexed(store)
+
+
+@kernel
+def _count_states(store: Store) -> None:
+    """Give the totals that follow from the states, which start at zero, their values."""
+    for entry in range(len(store.entries)):
+        state = int64(store.entries[entry].state)
+        if state & (PENDING | EARLY):
+            store.entries[entry].state = GONE
+            set_state(store, entry, state)
 
 
 def _check_entries(entries: StructArray, proba: int, logits: int, classes: int) -> None:
@@ -340,6 +359,8 @@ def _check_entries(entries: StructArray, proba: int, logits: int, classes: int) 
     check_slots(entries["choice"], classes)
     check_slots(entries["carried"], classes)
     check_slots(entries["verdict"], classes, least=NO_VERDICT)
+    if (entries["band"] > FLAGGED).any():
+        raise ValueError("a verdict is out of range")
     has_logits = (entries["state"] != LEARNED) & (entries["state"] != GONE)
     spans = (entries["proba"], counts, proba), (entries["logits"], counts * has_logits, logits)
     for begin, lengths, room in spans:

@@ -2,13 +2,14 @@
 
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.jit import inline, int64, kernel, routine
-from streamclf.join import messages
+from streamclf.jit import Struct, inline, int64, kernel, routine
+from streamclf.join import exposure, messages, stream_time
 from streamclf.join import store as stores
 from streamclf.join.plan import Plan, add_event, add_step
 from streamclf.join.states import (
     ANY_EVENT,
     ANY_LABEL,
+    CENSORED,
     EARLY,
     FORWARDED,
     GONE,
@@ -20,6 +21,7 @@ from streamclf.join.states import (
 )
 from streamclf.join.store import Store, set_state
 from streamclf.models.base import ABSENT, CORRECT, LEARN
+from streamclf.results import feedback
 
 
 @inline
@@ -34,29 +36,37 @@ def broadcast(
 @inline
 def holds_labels(plan: Plan) -> bool:
     """Say whether every event is learned at one age, since some get the default label."""
-    return bool(plan.policy[0].default >= 0)
+    return bool(plan.policy[0].default >= 0 and not plan.cursor[0].history)
 
 
 # An event arrives.
 
 
 @inline
-def on_event(plan: Plan, store: Store, source: Events, row: int, label: int) -> int:
-    """Predict a new event and store it; return its entry, or -1 if it needs none."""
-    cursor, counts = plan.cursor[0], plan.counts[0]
+def on_event(plan: Plan, store: Store, source: Events, row: int, label: int, awaited: bool) -> int:
+    """Predict a new event and store it; return its entry, or -1 if it needs none.
+
+    It is `awaited` if an early label is about to be given to it.
+    """
+    cursor, counts, policy, carried = plan.cursor[0], plan.counts[0], plan.policy[0], label
+    counts.labelled += label >= 0
+    if cursor.history and label < 0 and not awaited and policy.default >= 0:
+        label, source.head[row].fleeting = policy.default, False  # Its report may be still to come.
+        counts.defaulted += 1
     at_once = label >= 0 and not holds_labels(plan)
     step = add_event(plan, source, row, label if at_once else -1)
-    counts.labelled += label >= 0
     if at_once:
         broadcast(plan, source, row, messages.EXAMPLE, label, -1)
         if source.head[row].kind == events.ANONYMOUS:
             return -1
     state = LEARNED if at_once else HELD if label >= 0 else WAITING
     entry = stores.add(store, source, row, state, cursor.classes)
-    event, known = store.events.head[entry], store.entries[entry]
+    event, known, route = store.events.head[entry], store.entries[entry], plan.routes[step]
     event.label, event.time_ms = label, plan.clock[0].now_ms
-    known.carried, known.serial = label, counts.events
-    plan.routes[step].entry, plan.entry_steps[entry - cursor.first_entry] = entry, step
+    known.carried, known.serial = carried, counts.events
+    route.entry, plan.entry_steps[entry - cursor.first_entry] = entry, step
+    if policy.censors and state == WAITING:
+        route.probe = exposure.bands_to_probe(plan.exposure, event.key, policy.explore)
     return entry
 
 
@@ -70,7 +80,7 @@ def on_id_taken(plan: Plan, store: Store, entry: int, source: Events, row: int) 
         return label
     plan.counts[0].reused_ids += source.head[row].kind == events.NAMED
     # With default labels the old event is still learned when its time comes.
-    if state == LEARNED or not holds_labels(plan):
+    if not state & PENDING or not holds_labels(plan):
         set_state(store, entry, int64(GONE))
     return -1
 
@@ -86,7 +96,7 @@ def add_stored_step(
     cursor, known = plan.cursor[0], store.entries[entry]
     number = add_step(plan, store.events, entry, action, label, previous)
     step, (proba, logits) = plan.steps.head[number], plan.answers
-    if action and known.state == LEARNED:  # Its answer has been scored, and its logits let go.
+    if action == LEARN and known.state == LEARNED:  # Its class was dropped, and its score with it.
         return number
     if entry >= cursor.first_entry:
         step.origin = plan.entry_steps[entry - cursor.first_entry]
@@ -95,7 +105,7 @@ def add_stored_step(
     for slot in range(cursor.classes):
         existed = slot < known.classes
         proba[number, slot] = store.proba[known.proba + slot] if existed else ABSENT
-        for at in range(logits.shape[2] if action else 0):
+        for at in range(logits.shape[2] if action == LEARN else 0):
             logits[number, slot, at] = store.logits[known.logits + slot, at] if existed else 0
     return number
 
@@ -110,9 +120,10 @@ def store_answers(plan: Plan, store: Store) -> None:
             continue
         known = store.entries[route.entry]
         known.choice, known.verdict = plan.steps.head[number].choice, route.verdict
+        known.band, known.probe = route.band, route.probe
         for slot in range(known.classes):
             store.proba[known.proba + slot] = proba[number, slot]
-            for at in range(logits.shape[2] if known.state & PENDING else 0):
+            for at in range(logits.shape[2] if known.state & (PENDING | CENSORED) else 0):
                 store.logits[known.logits + slot, at] = logits[number, slot, at]
 
 
@@ -133,37 +144,44 @@ def _learn(plan: Plan, store: Store, entry: int, label: int) -> None:
 
 
 @routine
-def on_label(plan: Plan, store: Store, entry: int, label: int) -> None:
-    """The first label is scored and learned, the same again is nothing, another a correction."""
+def on_label(plan: Plan, store: Store, entry: int, label: int) -> int:
+    """The first label is scored and learned, the same again is nothing, another a correction.
+
+    Returns the label's status.
+    """
     event, state, counts = store.events.head[entry], store.entries[entry].state, plan.counts[0]
     counts.matched += 1
     if label == event.label:
         counts.repeated += 1
-        return
-    counts.labelled += state == WAITING
-    counts.corrections += state != WAITING
+        return feedback.REPEATED
+    first = state & (WAITING | CENSORED) != 0
+    counts.labelled += first
+    counts.corrections += not first
     if state & PENDING and holds_labels(plan):
         event.label = label
         set_state(store, entry, int64(HELD))
-    else:
-        _learn(plan, store, entry, label)
+        return feedback.HELD if first else feedback.CORRECTED
+    _learn(plan, store, entry, label)
+    return feedback.LEARNED if first else feedback.CORRECTED
 
 
 @routine
 def on_feedback(
     plan: Plan, store: Store, source: Events, row: int, label: int, forwarded: bool
-) -> None:
-    """Give a label to its event, or keep it until the event comes."""
-    counts = plan.counts[0]
+) -> int:
+    """Give a label to its event, or keep it until the event comes. Return its status."""
+    counts, clock = plan.counts[0], plan.clock[0]
     entry = stores.find(store, source.head[row].key)
     if entry >= 0 and store.entries[entry].state & ANY_EVENT:
-        on_label(plan, store, entry, label)
+        status = on_label(plan, store, entry, label)
         if forwarded:
             broadcast(plan, source, row, messages.CLAIM, label, -1)
-        return
+        return status
     if entry < 0:
         entry = stores.add(store, source, row, int64(FORWARDED), int64(0))
-        store.events.head[entry].time_ms = max(plan.clock[0].now_ms, source.head[row].time_ms)
+        # A shard that is behind the sender must not give up before it gets as far.
+        sent_ms = source.head[row].time_ms + clock.offset_ms if forwarded else 0
+        store.events.head[entry].time_ms = max(clock.now_ms, sent_ms)
         store.entries[entry].serial = counts.events
     early = store.events.head[entry]
     if not forwarded:
@@ -173,8 +191,10 @@ def on_feedback(
         else:
             set_state(store, entry, int64(EARLY))
             store.entries[entry].searching = plan.policy[0].shards
+        source.head[row].time_ms = clock.now_ms - clock.offset_ms
         broadcast(plan, source, row, messages.FORWARD, label, -1)
     early.label = label
+    return feedback.WAITING
 
 
 # Another shard has news of an early label.
@@ -204,17 +224,53 @@ def on_release(plan: Plan, store: Store, entry: int) -> None:
 
 
 @inline
+def on_time(plan: Plan, store: Store, event: Struct) -> None:
+    """Take a record's time. What came while a jump was being voted on waits from after the jump.
+
+    Feedback has no vote: it often has its event's time, or only the time of its delivery.
+    """
+    clock, may_vote = plan.clock[0], event.kind != events.FEEDBACK or not plan.clock[0].now_ms
+    policy, counts, received_ms = plan.policy[0], plan.counts[0], plan.cursor[0].received_ms
+    if stream_time.observe(clock, policy, counts, event.time_ms, received_ms, may_vote):
+        for entry in range(store.events.used[0].head - 1, -1, -1):
+            is_label = store.entries[entry].state & ANY_LABEL != 0
+            if store.entries[entry].serial + is_label <= clock.voting_since:
+                break
+            store.events.head[entry].time_ms = max(store.events.head[entry].time_ms, clock.now_ms)
+
+
+@inline
 def _next_due(plan: Plan, store: Store) -> int:
     """Find the event that has waited for `labels.after`, or give -1."""
     policy, totals = plan.policy[0], store.totals[0]
+    now_ms, count = plan.clock[0].now_ms, plan.counts[0].events
+    if totals.pending_bytes < policy.budget // 2:  # A default label is better than an eviction.
+        now_ms, count = min(now_ms, policy.until_ms), min(count, policy.until_events)
     while holds_labels(plan) and totals.next_due < store.events.used[0].head:
         known, event = store.entries[totals.next_due], store.events.head[totals.next_due]
         if known.state & PENDING:
-            by_count = 0 <= policy.after_events <= plan.counts[0].events - known.serial
-            by_time = 0 <= policy.after_ms <= plan.clock[0].now_ms - event.time_ms
+            by_count = 0 <= policy.after_events <= count - known.serial
+            by_time = 0 <= policy.after_ms <= now_ms - event.time_ms
             return int(totals.next_due) if by_count or by_time else -1
         totals.next_due += 1
     return -1
+
+
+@inline
+def _on_due(plan: Plan, store: Store, entry: int) -> None:
+    """Learn an event as its label, or else as the default class, unless nobody may have seen it."""
+    known, label, policy = store.entries[entry], store.events.head[entry].label, plan.policy[0]
+    if policy.censors and known.band:
+        if not known.probe and policy.default < known.classes:
+            expected = 1.0 - store.proba[known.proba + policy.default]
+            reported = 0.0 if label < 0 else expected if label == policy.default else 1.0
+            exposure.count(plan.exposure[known.band], expected, reported)
+        if label < 0 and exposure.is_hidden(plan.exposure, int64(known.band)):
+            plan.counts[0].censored += 1
+            set_state(store, entry, int64(CENSORED))
+            return
+    plan.counts[0].defaulted += label < 0
+    _learn(plan, store, entry, policy.default if label < 0 else int64(label))
 
 
 @inline
@@ -236,10 +292,11 @@ def _next_overdue(plan: Plan, store: Store) -> int:
 def fire_timer(plan: Plan, store: Store) -> bool:
     """Deal with one event or label whose time has come. Say whether there was one."""
     entry = _next_due(plan, store)
+    if entry >= plan.cursor[0].first_entry and plan.policy[0].censors:
+        plan.cursor[0].turns = 0  # Its verdict is not known until this plan has run.
+        return True
     if entry >= 0:
-        label = int64(store.events.head[entry].label)
-        plan.counts[0].defaulted += label < 0
-        _learn(plan, store, entry, plan.policy[0].default if label < 0 else label)
+        _on_due(plan, store, entry)
         return True
     entry = _next_overdue(plan, store)
     if entry >= 0:

@@ -7,9 +7,20 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.features.events import check_slots
-from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit import (
+    Bytes,
+    Floats,
+    Ints,
+    Struct,
+    StructArray,
+    inline,
+    int64,
+    kernel,
+    routine,
+    struct_dtype,
+)
 from streamclf.jit.arrays import copied, grown
-from streamclf.metrics.verdicts import verdict
+from streamclf.metrics.verdicts import judge
 from streamclf.models.base import ABSENT, CORRECT, LEARN, PREDICT
 from streamclf.persist.state import State
 
@@ -26,10 +37,11 @@ _STATUS = struct_dtype(
     known=np.int64,  # how many classes have an example
     commonest=np.int64,  # the class that has been scored most, or -1
     latest=np.int64,  # the class that was scored last, or -1
-    reference=np.int64,  # the class whose odds rank the events: the first that was scored
+    reference=np.int64,  # the class whose odds rank the events: the positive, or the first scored
     written=np.int64,  # how many scores have been written to `recent`
 )
 SCORE = struct_dtype(
+    key=np.uint64,  # the hash of the event's id, by which a correction finds it
     odds=np.float64,  # of the reference class
     loss=np.float64,
     label=np.int16,
@@ -46,7 +58,11 @@ _BIN_BITS = 7
 BINS = 2 * _DOUBLINGS << _BIN_BITS
 _SHIFT = 52 - _BIN_BITS
 _LOWEST_BIN = (1023 - _DOUBLINGS) << _BIN_BITS
+_LEAST_PROBA = 1e-150  # The odds of two such probabilities are still finite.
 _EPSILON = float(np.finfo(np.float64).eps)  # as in scikit-learn's log loss
+
+
+_WHOLE = ("sums", "status", "confusion", "odds")  # the arrays that are saved as they are
 
 
 class Accumulators(NamedTuple):
@@ -57,6 +73,7 @@ class Accumulators(NamedTuple):
     confusion: Ints  # [label, choice]
     odds: Ints  # [whether the label is the reference, bin]
     recent: StructArray  # a ring of the latest `SCORE`s
+    spare: StructArray  # scratch for one more
 
 
 def create(recent: int) -> Accumulators:
@@ -64,8 +81,8 @@ def create(recent: int) -> Accumulators:
     status["commonest"] = status["latest"] = status["reference"] = -1
     learned, support = np.zeros((2, limits.CLASSES), np.int64)
     confusion, odds = np.zeros((0, 0), np.int64), np.zeros((2, BINS), np.int64)
-    ring = np.zeros(recent, SCORE)
-    return Accumulators(np.zeros(1, SUMS), status, learned, support, confusion, odds, ring)
+    ring, spare = np.zeros(recent, SCORE), np.zeros(1, SCORE)
+    return Accumulators(np.zeros(1, SUMS), status, learned, support, confusion, odds, ring, spare)
 
 
 def copy(counts: Accumulators) -> Accumulators:
@@ -90,6 +107,23 @@ def forget(counts: Accumulators, slots: list[int]) -> None:
         counts.recent[name][np.isin(counts.recent[name], slots)] = -1
     if counts.status[0].reference in slots:
         counts.status["reference"], counts.odds[:] = -1, 0
+
+
+def rank_by(counts: Accumulators, positive: int) -> None:
+    """Make `positive` the reference class, and carry over what can be of the odds so far."""
+    status, recent = counts.status[0], recent_scores(counts)
+    if status.reference == positive:
+        return
+    if not counts.support[positive]:  # Every event so far was of another class, and ranked so.
+        answered = counts.odds.sum()
+        counts.odds[:], counts.odds[0, 0] = 0, answered
+        recent["odds"], recent["is_reference"] = _LEAST_PROBA, False
+    elif np.count_nonzero(counts.support) == 2:
+        counts.odds[:] = counts.odds[::-1, ::-1].copy()
+        recent["odds"], recent["is_reference"] = 1 / recent["odds"], ~recent["is_reference"]
+    else:
+        counts.odds[:], status.written = 0, 0
+    status.reference = positive
 
 
 def joined(counts: Accumulators, other: Accumulators, slots: Ints, classes: int) -> Accumulators:
@@ -118,7 +152,7 @@ def joined(counts: Accumulators, other: Accumulators, slots: Ints, classes: int)
 
 def state(counts: Accumulators) -> State:
     classes = len(counts.confusion)
-    arrays = counts._asdict() | {"recent": recent_scores(counts)}
+    arrays = {name: getattr(counts, name) for name in _WHOLE} | {"recent": recent_scores(counts)}
     arrays |= {"learned": counts.learned[:classes], "support": counts.support[:classes]}
     shape = {"doublings": _DOUBLINGS, "bin_bits": _BIN_BITS, "recent": len(counts.recent)}
     return State(parameters=shape, arrays=arrays)
@@ -129,7 +163,7 @@ def restore(saved: State, classes: int, recent: int | None = None) -> Accumulato
     saved.require("table of scores", 1, doublings=_DOUBLINGS, bin_bits=_BIN_BITS)
     scores, length = saved.array("recent", SCORE), saved.parameters["recent"]
     counts = resized(create(length if recent is None else recent), classes)
-    for name in ("sums", "status", "confusion", "odds"):
+    for name in _WHOLE:
         saved.load_into(name, getattr(counts, name))
     saved.load_into("learned", counts.learned[:classes])
     saved.load_into("support", counts.support[:classes])
@@ -146,33 +180,69 @@ def restore(saved: State, classes: int, recent: int | None = None) -> Accumulato
 
 
 @inline
-def _score(counts: Accumulators, label: int, choice: int, proba: Floats) -> None:
-    sums, status = counts.sums[0], counts.status[0]
-    score = counts.recent[status.written % len(counts.recent)]
-    status.written += 1
-    status.reference = label if status.reference < 0 else status.reference
-    score.label, score.choice, score.is_reference = label, choice, label == status.reference
-    score.majority, score.no_change = label == status.commonest, label == status.latest
+def _fill(score: Struct, reference: int, label: int, choice: int, proba: Floats) -> None:
+    score.label, score.choice, score.is_reference = label, choice, label == reference
     score.loss, score.odds = 0.0, 1.0
     if choice >= 0:
         rest = 0.0
         for slot in range(len(proba)):
-            rest += proba[slot] if slot != status.reference else 0.0
-        score.odds = max(proba[status.reference], 1e-150) / max(rest, 1e-150)
+            rest += proba[slot] if slot != reference else 0.0
+        score.odds = max(proba[reference], _LEAST_PROBA) / max(rest, _LEAST_PROBA)
         score.loss = -math.log(max(proba[label], _EPSILON))
+
+
+@inline
+def _add(counts: Accumulators, score: Struct, sign: int) -> None:
+    """Add a score to the lifetime counts, or with a `sign` of -1 take it out again."""
+    sums, status, label, choice = counts.sums[0], counts.status[0], score.label, score.choice
+    if choice >= 0:
         bin_ = (int64(np.float64(score.odds).view(np.int64)) >> _SHIFT) - _LOWEST_BIN
-        counts.odds[int64(score.is_reference), max(0, min(BINS - 1, bin_))] += 1
-        counts.confusion[label, choice] += 1
-    sums.scored += 1
-    sums.right += label == choice
-    sums.answered += choice >= 0
-    sums.loss += score.loss
-    sums.majority += score.majority
-    sums.no_change += score.no_change
-    counts.support[label] += 1
+        row, bin_ = int64(score.is_reference), max(0, min(BINS - 1, bin_))
+        counts.odds[row, bin_] = max(counts.odds[row, bin_] + sign, 0)
+        counts.confusion[label, choice] = max(counts.confusion[label, choice] + sign, 0)
+    sums.scored += sign
+    sums.right += sign * (label == choice)
+    sums.answered += sign * (choice >= 0)
+    sums.loss += sign * score.loss
+    sums.majority = max(sums.majority + sign * score.majority, 0)
+    sums.no_change = max(sums.no_change + sign * score.no_change, 0)
+    counts.support[label] = max(counts.support[label] + sign, 0)
     if status.commonest < 0 or counts.support[label] > counts.support[status.commonest]:
         status.commonest = label
+
+
+@inline
+def _score(counts: Accumulators, step: Struct, choice: int, proba: Floats) -> None:
+    status, label = counts.status[0], int64(step.label)
+    score = counts.recent[status.written % len(counts.recent)]
+    status.written += 1
+    status.reference = label if status.reference < 0 else status.reference
+    score.key = step.key
+    score.majority, score.no_change = label == status.commonest, label == status.latest
+    _fill(score, status.reference, label, choice, proba)
+    _add(counts, score, 1)
     status.latest = label
+
+
+@routine
+def _rescore(counts: Accumulators, step: Struct, choice: int, proba: Floats) -> None:
+    """Score a prediction against its corrected label, in place of the withdrawn one.
+
+    What the baselines answered at the time is not kept. They are taken to have said the commonest
+    class.
+    """
+    status, score, length = counts.status[0], counts.spare[0], len(counts.recent)
+    commonest, reference = status.commonest, max(status.reference, 0)
+    for sign in range(-1, 2, 2):
+        label = int64(step.label if sign > 0 else step.previous)
+        score.majority = score.no_change = label == commonest
+        _fill(score, reference, label, choice, proba)
+        _add(counts, score, sign)
+    score.key = step.key
+    for age in range(1, min(status.written, length) + 1):
+        if counts.recent[(status.written - age) % length].key == step.key:
+            counts.recent[(status.written - age) % length] = score
+            break
 
 
 @inline
@@ -206,20 +276,20 @@ def evaluate(
             for slot in range(classes):
                 if not proba[number, slot]:
                     proba[number, slot] = 0.0 if counts.learned[slot] else ABSENT
-            route.verdict = verdict(
-                cutoffs[0], counts.learned, status.known, proba[number], classes
-            )
+            judge(cutoffs[0], counts.learned, status.known, proba[number], classes, route)
         elif not step.action:  # A re-send gets the answer of its origin.
             step.choice, route.verdict = steps[step.origin].choice, routes[step.origin].verdict
             for slot in range(classes):
                 proba[number, slot] = proba[step.origin, slot]
         if step.action & LEARN and step.origin >= 0:
             choice = steps[step.origin].choice
-            _score(counts, step.label, choice, proba[step.origin, :classes])
+            _score(counts, step, choice, proba[step.origin, :classes])
             errors[scored] = choice != step.label
             scored += 1
         if step.action & CORRECT:
             _count_example(counts, step.previous, -1)
+            if step.origin >= 0:
+                _rescore(counts, step, steps[step.origin].choice, proba[step.origin, :classes])
         if step.action & (LEARN | CORRECT):
             _count_example(counts, step.label, 1)
     return scored

@@ -34,6 +34,8 @@ class Evaluator:
         cutoffs.positive = classes.find(verdicts.positive)
         cutoffs.expected = cutoffs.positive >= 0 or "positive" in verdicts.model_fields_set
         self.accumulators = accumulators.resized(self.accumulators, len(classes.names))
+        if cutoffs.positive >= 0:
+            accumulators.rank_by(self.accumulators, int(cutoffs.positive))
 
     def forget_classes(self, slots: list[int]) -> None:
         accumulators.forget(self.accumulators, slots)
@@ -70,5 +72,6 @@ class Evaluator:
             self.accumulators.status["known"] = restored.status["known"]
             return
         self.accumulators = restored
+        self.set_classes(classes)
         if self.drift and "drift" in saved.parts:
             self.drift.restore(saved.parts["drift"])

@@ -13,6 +13,7 @@ from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
 
 _ENOUGH = 100  # Events or labels, before their pattern is worth a warning.
+_COUNTED = ("rejected", "duplicates", "reused_ids", "updates", "edits", "mistimed", "corrections")
 
 
 @dataclass
@@ -69,7 +70,7 @@ class MetricsSnapshot:
                 lifetime["classes"][name] = lifetime["classes"].get(name, unscored) | {
                     "learned": learned
                 }
-        labels = ("waiting", "early", "expired", "unmatched", "repeated", "defaulted")
+        labels = ("waiting", "early", "expired", "unmatched", "repeated", "defaulted", "censored")
         share = counts["labelled"] / counts["events"] if counts["events"] else None
         return {
             "type": "metrics",
@@ -77,7 +78,7 @@ class MetricsSnapshot:
             "scored": int(sums.scored),
             "abstained": int(sums.abstained),
             "learned": int(self.accumulators.learned.sum()),
-            **{key: counts[key] for key in ("rejected", "duplicates", "reused_ids", "corrections")},
+            **{key: counts[key] for key in _COUNTED},
             **lifetime,
             "recent": scores.recent(self.accumulators, self.names, positive),
             "labels": {key: counts[key] for key in labels} | {"labelled_share": share} | self.reach,

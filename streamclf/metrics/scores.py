@@ -9,6 +9,8 @@ from streamclf.jit import Ints
 from streamclf.jit.arrays import as_dict
 from streamclf.metrics.accumulators import Accumulators, recent_scores
 
+_MOST = 0.99  # of the labels
+
 
 def lifetime(counts: Accumulators, names: Sequence[str], positive: int) -> dict[str, Any]:
     sums = as_dict(counts.sums)
@@ -82,20 +84,20 @@ def _confusion(confusion: Ints, slots: Ints, names: Sequence[str]) -> dict[str, 
 
 
 def _ranking(counts: Accumulators, odds: Ints, positive: int) -> dict[str, float | None]:
-    """Give the two ranking scores, if there are two classes.
+    """Give the two ranking scores, of the reference class against the rest.
 
-    `odds` counts the other class and the reference, by rising odds.
+    `odds` counts the rest and the reference, by rising odds. With no positive class, the ROC AUC is
+    given only for a stream that has two classes, but for a few stray labels.
     """
-    if np.count_nonzero(counts.support) != 2 or not odds.any(axis=1).all():
+    support, reference = counts.support, counts.status[0].reference
+    pair = support[reference] + np.delete(support, reference).max()
+    ranked = positive == reference or pair >= _MOST * support.sum()
+    if not ranked or not odds.any(axis=1).all():
         return {"roc_auc": None, "average_precision": None}
-    odds = odds[:, odds.any(axis=0)].astype(float)
-    # By falling probability of the positive class.
-    misses, hits = odds[:, ::-1] if positive == counts.status[0].reference else odds[::-1]
+    misses, hits = odds[:, odds.any(axis=0)].astype(float)[:, ::-1]
     found = hits.cumsum()
     precision = hits @ (found / (found + misses.cumsum())) / found[-1]
     return {
         "roc_auc": float(misses @ (found - hits / 2) / (found[-1] * misses.sum())),
-        "average_precision": float(precision)
-        if positive >= 0 and counts.support[positive]
-        else None,
+        "average_precision": float(precision) if positive == reference else None,
     }

@@ -1,4 +1,4 @@
-"""Cautious three-way verdicts on a two-class stream: positive, negative or unsure."""
+"""Cautious three-way verdicts on the positive class against the rest."""
 
 import numpy as np
 
@@ -6,6 +6,12 @@ from streamclf.jit import Floats, Ints, Struct, inline, struct_dtype
 
 NO_VERDICT, UNSURE = -2, -1
 """A verdict is one of these, or a class slot."""
+
+PASSED, DOUBTED, FLAGGED = range(3)
+"""The bands of verdict, by rising probability of the positive class.
+
+An event that is `UNSURE` only for want of examples has PASSED, since nothing was said against it.
+"""
 
 CUTOFFS = struct_dtype(
     above=np.float64,  # these three are the `verdicts.*` settings
@@ -17,18 +23,29 @@ CUTOFFS = struct_dtype(
 
 
 @inline
-def verdict(cutoffs: Struct, learned: Ints, known: int, proba: Floats, classes: int) -> int:
-    """Judge one prediction, when `known` classes have examples, and `learned` counts those."""
-    positive = cutoffs.positive
-    if known < 2:
-        return UNSURE if cutoffs.expected else NO_VERDICT
-    if known > 2 or positive < 0 or not learned[positive]:
-        return NO_VERDICT
-    negative = 0
+def judge(
+    cutoffs: Struct, learned: Ints, known: int, proba: Floats, classes: int, route: Struct
+) -> None:
+    """Set a route's verdict and band. `known` classes have examples, and `learned` counts those.
+
+    If the band is among the route's `probe` bits, the event moves down a band. If not, they are
+    cleared.
+    """
+    positive, probe = cutoffs.positive, route.probe
+    route.verdict, route.band, route.probe = NO_VERDICT, PASSED, 0
+    if known < 2 or positive < 0 or not learned[positive]:
+        route.verdict = UNSURE if known < 2 and cutoffs.expected else NO_VERDICT
+        return
+    rival, others = -1, 0
     for slot in range(classes):
-        negative = slot if learned[slot] and slot != positive else negative
-    if min(learned[positive], learned[negative]) < cutoffs.min_examples:
-        return UNSURE
-    if proba[positive] >= cutoffs.above:
-        return int(positive)
-    return negative if proba[positive] <= cutoffs.below else UNSURE
+        if slot != positive and learned[slot]:
+            others += learned[slot]
+            rival = slot if rival < 0 or proba[slot] > proba[rival] else rival
+    if min(learned[positive], others) < cutoffs.min_examples:
+        route.verdict = UNSURE
+        return
+    risk = proba[positive]
+    band = FLAGGED if risk >= cutoffs.above else DOUBTED if risk > cutoffs.below else PASSED
+    route.probe = probe >> band & 1
+    route.band = band - route.probe
+    route.verdict = positive if route.band == FLAGGED else UNSURE if route.band else rival

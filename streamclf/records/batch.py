@@ -56,12 +56,16 @@ class Batch:
     source: Ints | None = None
     times_ms: Ints | None = None
     """These are the records' times of arrival, which `fields.time` overrules."""
+    received_ms: int = 0
+    """This is when a service took the batch, by its own clock. Stream time may keep up with it."""
     feedback: NDArray[np.bool_] | None = None
     """This is true for each record that can only be feedback, as on the labels topic."""
     anonymous: bool = False
     """No later record can name one that has no id and has had its label."""
     distinct: bool = False
     """Every record with features is a new event, even if its id has been seen."""
+    history: bool = False
+    """The records are a finished history in no order: every event is as old as `labels.after`."""
 
     def __len__(self) -> int:
         return len(self.records.starts) - 1

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 
 from streamclf.features.events import Events
-from streamclf.jit import Floats, Ints, StructArray
+from streamclf.jit import Bytes, Floats, Ints, StructArray
 from streamclf.records.batch import as_bytes
 from streamclf.results import json_kernels
+from streamclf.results.feedback import LabelStatus
 from streamclf.results.strings import Strings
 
 __all__ = ["Answered", "Outcome", "Strings"]
@@ -40,6 +41,8 @@ class Outcome:
     """Rows of the batch, each with a reason that may name a field but never quotes a value."""
     unmatched: list[tuple[str, str]] = field(default_factory=list)
     """The id and label of each feedback that has given up waiting."""
+    statuses: tuple[int, Bytes] | None = None
+    """A row of the batch, and from there on the code of what became of each feedback, or zero."""
     replication: bytes = b""
     """The messages for the other shards' `Engine.replicate`."""
     make_metrics: Callable[[], dict[str, Any]] | None = None
@@ -73,6 +76,13 @@ class Outcome:
         proba = self.answered.proba[self._steps]  # Only `ABSENT` has a sign.
         proba[np.signbit(proba) | (self.choice < 0)[:, None]] = np.nan
         return proba
+
+    def feedback(self) -> list[tuple[int, LabelStatus]]:
+        """List the rows of the batch that were feedback, each with what became of its label."""
+        if self.statuses is None:
+            return []
+        (first, codes), names = self.statuses, get_args(LabelStatus)
+        return [(first + at, names[codes[at] - 1]) for at in np.flatnonzero(codes).tolist()]
 
     def ids(self) -> Strings:
         if not len(self.rows) or not self.answered:

@@ -23,7 +23,10 @@ class Cluster:
 
     def send(self, shard, records, hour=1):
         times = np.full(len(records), hour * HOUR)
-        self._spread(shard, self.engines[shard].process(batch_of(records, times_ms=times)))
+        self._spread(
+            shard,
+            self.engines[shard].process(batch_of(records, times_ms=times, received_ms=hour * HOUR)),
+        )
 
     def deliver(self, shard):
         inbox, self.inboxes[shard] = self.inboxes[shard], []

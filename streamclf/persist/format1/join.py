@@ -36,7 +36,9 @@ _MEMO_COLUMNS = [
 
 def migrate_join(facts: dict[str, Any], arrays: Arrays) -> State:
     counts = {name: [n] for name, n in facts["counts"].items() if name not in ("waiting", "early")}
-    clock = structs(now_ms=[facts["now_ms"]], since_label=[facts["quiet"]])
+    clock = structs(
+        now_ms=[facts["now_ms"]], in_step=[facts["taken"]], since_label=[facts["quiet"]]
+    )
     memory = under("memory", arrays)
     parts = {"store": _migrate_store(memory)} if memory else {}
     return State(arrays={"clock": clock, "counts": structs(**counts)}, parts=parts)
