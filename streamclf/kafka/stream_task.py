@@ -166,6 +166,7 @@ class StreamTask:
 
     def _next_entry(self, polled: Polled | None) -> tuple[JournalEntry, ProgressDelta]:
         entry, encoded = polled or Polled(JournalEntry(), [])
+        entry.received_ms = time.time_ns() // 1_000_000
         updates = [ShardUpdate.decode(data) for data in encoded]
         entry.replication = [examples for update in updates for examples in update.replication]
         return entry, ProgressDelta(

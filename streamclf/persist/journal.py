@@ -50,6 +50,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     data: bytes
     lengths: bytes
     sources: list[str]
+    received_ms: int = 0
     times_ms: bytes | None = None
     feedback: bytes | None = None
     positions: bytes | None = None
@@ -72,6 +73,8 @@ class JournalEntry:
     positions: Ints | None = None
     source: Ints | None = None
     sources: Sequence[str] = ("",)
+    received_ms: int = 0
+    """When the service took the records in, so that a replay sees the same time pass; or zero."""
     codec: str = "json"
     """The name of the codec that decodes the records."""
     replication: Sequence[bytes] = ()
@@ -109,6 +112,7 @@ class JournalEntry:
             data=self.data,
             lengths=_deltas(self.offsets[1:]),
             sources=list(self.sources),
+            received_ms=self.received_ms,
             times_ms=None if self.times_ms is None else _deltas(self.times_ms),
             feedback=None if self.feedback is None else self.feedback.astype(np.bool_).tobytes(),
             positions=None if self.positions is None else _deltas(self.positions),
@@ -146,6 +150,7 @@ class JournalEntry:
             data=stored.data,
             offsets=_running_sums(bytes(8) + stored.lengths),
             sources=stored.sources,
+            received_ms=stored.received_ms,
             times_ms=None if stored.times_ms is None else _running_sums(stored.times_ms),
             feedback=None if flags is None else np.frombuffer(flags, np.uint8) > 0,
             positions=None if stored.positions is None else _running_sums(stored.positions),

@@ -84,11 +84,13 @@ class StandaloneService(Service):
         self._replica, self.engine = replica, replica.engine if replica else None
 
     def _append(self, payloads: Sequence[bytes], feedback: bool) -> JournalEntry:
+        now_ms = time.time_ns() // 1_000_000
         entry = JournalEntry.of(
             self._directory.sequence,
             payloads,
             sources=["http-"],  # For generated ids, which must not take over a user's own.
-            times_ms=np.full(len(payloads), time.time_ns() // 1_000_000),
+            received_ms=now_ms,
+            times_ms=np.full(len(payloads), now_ms),
             feedback=np.ones(len(payloads), np.bool_) if feedback else None,
         )
         try:

@@ -84,7 +84,7 @@ class Replica:
         if len(entry):
             batch = codecs.decode(entry.codec, entry.payloads())
             batch.times_ms, batch.feedback = entry.times_ms, entry.feedback
-            batch.positions = entry.positions
+            batch.positions, batch.received_ms = entry.positions, entry.received_ms
             batch.source, batch.sources = entry.source, entry.sources
             outcomes += self.engine.process(batch)
         for examples in entry.replication:
