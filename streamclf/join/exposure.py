@@ -5,53 +5,66 @@ Learning those as the default class would undo the very verdicts that were right
 selective labels problem (Lakkaraju et al. 2017).
 
 The service is not told what is done with its verdicts, but the reports show it. For each band of
-verdict, the reports that came are compared with those that the predictions led it to expect. Where
-they mostly fail to come, the band is *hidden*: its silent events are censored, that is neither
-learned nor scored. So that a wrong flag is still found out, a small share of a hidden band's events
-are *probes*, which get the next milder verdict.
+verdict, a two-sided CUSUM test (Page 1954) weighs whether the reports that the predictions lead it
+to expect are coming. Where they are not, the band is *hidden*: its silent events are censored, that
+is neither learned nor scored. So that a wrong flag is still found out, a small share of a hidden
+band's events are *probes*, which get the next milder verdict.
 """
+
+import math
 
 import numpy as np
 
-from streamclf.jit import Struct, StructArray, inline, struct_dtype
+from streamclf.jit import Floats, inline, int64
 from streamclf.jit.hashing import mix
-from streamclf.metrics.verdicts import DOUBTED, FLAGGED, PASSED
+from streamclf.metrics.verdicts import DOUBTED, FLAGGED
 
-EXPOSURE = struct_dtype(
-    expected=np.float64,  # the fading sum of the probabilities that its events would be reported
-    reported=np.float64,  # the fading count of those that were
-)
-"""What is known of one band."""
+_LIKELY, _LIKELY_RISK = FLAGGED + 1, 0.8
+"""Doubted events of this risk or more have a stricter test too, which finds a partial silence.
 
-_KEEP = 0.99  # The sums cover about the latest hundred events of a band.
-# A band is seen if it gets this share of the reports expected. The bar for doubted events is low,
-# since their probabilities are the least exact.
-_SEEN_FLAGGED, _SEEN_DOUBTED = 0.5, 0.2
-_EVIDENCE = 5.0  # So many reports must have been expected before a band is worth probing.
+Where people report only most of what they see, the rest would drag every flag down to a doubt.
+"""
+_SHARES = ((0.0, 0.0), (0.6, 0.05), (0.85, 0.2), (1.0, 0.7))
+"""For each test, the share of the expected reports that come if events are seen, and if hidden."""
+_CERTAIN = 3.0  # The log odds stop here, so that two silent flags outweigh any past.
 _HASHES = 2.0**64
 
 
-def create() -> StructArray:
-    return np.zeros(FLAGGED + 1, EXPOSURE)
+def create() -> Floats:
+    """Give the log odds, for each test, that its events are hidden."""
+    return np.zeros(len(_SHARES))
 
 
 @inline
-def is_hidden(bands: StructArray, band: int) -> bool:
-    least = _SEEN_FLAGGED if band == FLAGGED else _SEEN_DOUBTED
-    return bool(band != PASSED and bands[band].reported <= least * bands[band].expected)
+def _is_likely(band: int, risk: float) -> bool:
+    return band == DOUBTED and risk >= _LIKELY_RISK
 
 
 @inline
-def count(band: Struct, expected: float, reported: float) -> None:
-    band.expected = _KEEP * band.expected + expected
-    band.reported = _KEEP * band.reported + reported
+def is_hidden(log_odds: Floats, band: int, risk: float) -> bool:
+    return bool(log_odds[band] >= 0 or (_is_likely(band, risk) and log_odds[_LIKELY] >= 0))
 
 
 @inline
-def bands_to_probe(bands: StructArray, key: np.uint64, share: float) -> int:
+def _weigh(log_odds: Floats, test: int, risk: float, reported: bool) -> None:
+    seen, hidden = _SHARES[test]
+    ratio = hidden / seen if reported else (1 - hidden * risk) / (1 - seen * risk)
+    log_odds[test] = max(-_CERTAIN, min(_CERTAIN, log_odds[test] + math.log(ratio)))
+
+
+@inline
+def observe(log_odds: Floats, band: int, risk: float, reported: bool) -> None:
+    """Weigh whether an event was reported, which had the probability `risk` of deserving it."""
+    _weigh(log_odds, band, risk, reported)
+    if _is_likely(band, risk):
+        _weigh(log_odds, int64(_LIKELY), risk, reported)
+
+
+@inline
+def bands_to_probe(log_odds: Floats, key: np.uint64, share: float) -> int:
     """Give, as bits, the bands in which the event with this id would be a probe."""
     chosen = 0
     if mix(key) < share * _HASHES:
         for band in range(DOUBTED, FLAGGED + 1):
-            chosen |= (is_hidden(bands, band) and bands[band].expected >= _EVIDENCE) << band
+            chosen |= (log_odds[band] >= _CERTAIN) << band
     return chosen

@@ -260,12 +260,12 @@ def _next_due(plan: Plan, store: Store) -> int:
 def _on_due(plan: Plan, store: Store, entry: int) -> None:
     """Learn an event as its label, or else as the default class, unless nobody may have seen it."""
     known, label, policy = store.entries[entry], store.events.head[entry].label, plan.policy[0]
-    if policy.censors and known.band:
-        if not known.probe and policy.default < known.classes:
-            expected = 1.0 - store.proba[known.proba + policy.default]
-            reported = 0.0 if label < 0 else expected if label == policy.default else 1.0
-            exposure.count(plan.exposure[known.band], expected, reported)
-        if label < 0 and exposure.is_hidden(plan.exposure, int64(known.band)):
+    if policy.censors and known.band and policy.default < known.classes:
+        band, risk = int64(known.band), 1.0 - store.proba[known.proba + policy.default]
+        # Neither a label that came with its event nor an appeal shows that the event was seen.
+        if not known.probe and known.carried < 0 and label != policy.default:
+            exposure.observe(plan.exposure, band, risk, label >= 0)
+        if label < 0 and not known.probe and exposure.is_hidden(plan.exposure, band, risk):
             plan.counts[0].censored += 1
             set_state(store, entry, int64(CENSORED))
             return
