@@ -60,7 +60,7 @@ def test_a_resend_gets_its_first_prediction_whatever_the_order_of_its_fields():
     assert feed(engine, [{"text": "one two three four five six", "x": 4, "id": "77"}]) == first
 
 
-def test_a_correction_moves_the_counts_and_scores_nothing():
+def test_a_correction_moves_the_counts_and_scores_nothing_twice():
     engine = primed()
     event = {"id": "a", "x": 1.0, "label": "spam"}
     feed(engine, [event, {"id": "a", "label": "ham"}, {"id": "a", "label": "HAM "}, event])

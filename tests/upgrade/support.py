@@ -51,10 +51,10 @@ class ModelFile:
         written = [json.loads(line) for line in out.read_text(encoding="utf-8").splitlines()]
         return [record for record in written if record["type"] == "prediction"], written[-1]
 
-    def after(self, records):
+    def after(self, records, *options):
         """The file that this version saves once it has replayed the records."""
         path = self._scratch / "after.model"
-        self.replay(records, "--save", path)
+        self.replay(records, "--save", path, *options)
         return ModelFile(path, self._scratch)
 
     def _file(self, records):
