@@ -1,4 +1,4 @@
-"""These settings turn the probabilities of a two-class stream into cautious verdicts."""
+"""These settings turn probabilities into cautious verdicts on one class."""
 
 from typing import Self
 
@@ -8,17 +8,18 @@ from streamclf.config.section import Section
 
 
 class VerdictsConfig(Section):
-    """These are the `verdicts.*` settings.
-
-    The verdict is the `positive` class from the probability `above` up, and the other class from
-    `below` down. In between, and until each class has `min_examples`, it is unsure.
-    """
+    """These are the `verdicts.*` settings."""
 
     positive: str = "spam"
+    """The class that it is costly to name by mistake."""
     above: float = Field(0.99, gt=0, le=1)
+    """The verdict is the positive class from this probability up."""
     below: float = Field(0.2, ge=0, lt=1)
+    """The verdict is the likeliest other class from this probability down."""
     min_examples: NonNegativeInt = 20
+    """It is `unsure` until the positive class and the rest have each been learned so often."""
     explore: float = Field(0.02, ge=0, le=1)
+    """The share of hidden events that get a milder verdict, so that a wrong flag is found out."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
