@@ -3,6 +3,7 @@
 RECORD_BYTES = 32 << 20
 NESTING = 32
 RECORD_FIELDS = 4096
+RECORD_ITEMS = 1 << 16  # of JSON, in which nulls, lists and objects count too
 NAME_BYTES = 256
 ID_BYTES = 256
 LABEL_BYTES = 256

@@ -34,7 +34,7 @@ def encode(
     ids = [(own or "").encode() for own in ids_of(Batch(records), fields.id)]
     positions, unlabelled = origins["position"].tolist(), origins["label_delayed"].tolist()
     originals: list[Any] = [None] * len(ids) if documents is None else documents.tolist()
-    objects = _FlatRecords(records, fields) if None in originals else None
+    objects = FlatRecords(records, fields) if None in originals else None
     stamp = _encode(fields.id).replace(b"%", b"%%") + b':"%s",' + _encode(GENERATED) + b":true}"
     for row, (key, document) in enumerate(zip(ids, originals, strict=True)):
         if row in skipped:
@@ -60,7 +60,7 @@ def _without(record: dict[str, Any], name: str) -> dict[str, Any]:
     return record
 
 
-class _FlatRecords:
+class FlatRecords:
     """This gives each record as a flat dictionary, by row."""
 
     def __init__(self, records: Cells, fields: FieldsConfig) -> None:

@@ -1,9 +1,6 @@
 """A source gives a file or standard input as unpacked bytes, and knows how far it has read."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import select
 import shutil
@@ -12,26 +9,20 @@ import sys
 import tempfile
 import time
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import PurePath
 from typing import IO, Any, Literal, Self
 
 from streamclf.errors import UserError
+from streamclf.records.compression import UNPACKERS, UNPACKING_ERRORS
 
 BLOCK_BYTES = 1 << 20
 """Text is read this much at a time."""
 STDIN = "-"
 _LINGER_SECONDS = 0.1
 """A read from a pipe waits this long for more, so that a trickle still makes batches."""
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-}
-"""A compressed file is known by its first bytes."""
-_DAMAGE_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE_ERRORS = (*UNPACKING_ERRORS, zipfile.BadZipFile)
 _ZIP, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
 
 
@@ -109,7 +100,7 @@ class Source(ExitStack):
 
     def _unpack(self) -> None:
         self._direct = self._file.seekable()
-        for magic, unpacker in _UNPACKERS.items():
+        for magic, unpacker in UNPACKERS.items():
             if self.starts_with(magic):
                 self._read_from(unpacker(self._stream))
         if self.starts_with(_ZIP):

@@ -11,8 +11,9 @@ TAGS = 8000
 _BLOCKS = ("br|p|div|t[dhr]|li|d[dt]|h[1-6r]|img|option|center|title|blockquote|pre|section|article"
            "|header|footer")  # fmt: skip
 _BREAK = re.compile(rf"<(?=/?(?:{_BLOCKS})\b)")
-_FORMATTING = r"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
-_OPENED, _CLOSED = (re.compile(start + _FORMATTING) for start in ("<", "</"))
+_COPIED = r"(?:a|b|big|code|em|font|i|nobr|s|selectedcontent|small|strike|strong|tt|u)(?=[\s/>])"
+"""These are the tags that make a parser copy elements."""
+_OPENED, _CLOSED = (re.compile(start + _COPIED) for start in ("<", "</"))
 _HIDDEN = """[hidden], [style*="display:none"], [style*="display: none"],
     [style*="visibility:hidden"], [style*="visibility: hidden"]"""
 
@@ -23,7 +24,8 @@ def visible(html: str) -> list[str]:
     if html.count("<") > TAGS:
         html = "<".join(html.split("<", TAGS)[:-1])
     # A parser reopens unclosed formatting tags in every paragraph, which lets 40 kB of them grow
-    # into millions of elements. Spans are left alone.
+    # into millions of elements. It copies an option into `selectedcontent`, which can double the
+    # tree each time. Spans are left alone.
     html = _CLOSED.sub("</span", _OPENED.sub("<span", html))
     page = LexborHTMLParser(_BREAK.sub(" <", html))
     page.strip_tags(["script", "style"])

@@ -1,24 +1,31 @@
 """This reads mbox files, Maildirs and folders of messages as one stream of events."""
 
-import mailbox
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
 from email.utils import mktime_tz, parsedate_tz
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 from streamclf import limits
 from streamclf.errors import UserError
+from streamclf.mail import mail_files
 from streamclf.mail.headers import MAIL_BYTES, as_sent, header_pattern, identity, split
+from streamclf.mail.mail_files import Extent
 
 _MBOX = (".mbox", ".mbx")
-_INDEXES = (".msf", ".ibex", ".cmeta", ".index")  # Mail clients keep these beside the mail.
+_MAILDIR = ("cur", "new")
+_INDEXES = (".msf", ".ibex", ".cmeta", ".index", ".plist", ".emlxpart")
+"""Mail clients keep these beside the mail."""
+_SEARCH_COPIES = ".mozmsgs"  # In such a folder, Thunderbird repeats an mbox for desktop search.
 _HEADER_BYTES = 1 << 16
 """So much of a message is read to find its date."""
 _DATE, _RECEIVED = header_pattern("Date"), header_pattern("Received")
+_MOZILLA_STATUS = re.compile(rb"\nX-Mozilla-Status(2?): *([0-9a-f]{4,8})\b", re.IGNORECASE)
+_DELETED = {b"": 0x0008, b"2": 0x0020_0000}
+"""These bits of the two headers mark a message as expunged, and as deleted on an IMAP server."""
 
 
 class _StoredMessage(NamedTuple):
@@ -27,14 +34,14 @@ class _StoredMessage(NamedTuple):
     name: tuple[str, int]  # its file's name and its number in that file
     id: str
     label: str | None
-    read: Callable[[int], bytes]  # up to so many bytes
+    extent: Extent
 
 
 def is_mail(path: Path) -> bool:
     """Tell whether `path` is a folder, or a file of mail rather than a table."""
-    if path.is_dir() or path.suffix.lower() in (".eml", *_MBOX):
+    if path.is_dir() or path.suffix.lower() in (".eml", ".emlx", *_MBOX):
         return True
-    return path.is_file() and not path.suffix and _read(str(path), 5) == b"From "
+    return path.is_file() and mail_files.layout_of(mail_files.unpacked_head(str(path))) == "mbox"
 
 
 def read_mail(
@@ -46,10 +53,10 @@ def read_mail(
 
     Its id is its file and, in an mbox, its number; or, `by_content`, the one that `filter` gives.
     """
-    with ExitStack() as stack:
+    with tempfile.NamedTemporaryFile() as spool:
         messages = []
         for label, path in sources:
-            found = list(_messages(label, path, stack))
+            found = _messages(label, path, spool)
             if not found:
                 raise UserError(
                     f"{path} holds no mail; name an mbox, a Maildir or a folder of mail"
@@ -57,37 +64,68 @@ def read_mail(
             messages += found
         messages.sort(key=lambda message: (message.name, message.id))
         if order == "date":
-            messages.sort(key=lambda message: _date(message.read(_HEADER_BYTES)))
+            messages.sort(key=lambda message: _date(message.extent.read(_HEADER_BYTES)))
         for message in messages:
-            raw = message.read(2 * MAIL_BYTES)
+            raw = message.extent.read(2 * MAIL_BYTES)
             raw = as_sent(raw) if by_content else raw
             event = {"id": identity(raw) if by_content else message.id, "mail": raw}
             yield event if message.label is None else event | {"label": message.label}
 
 
-def _messages(label: str | None, path: Path, stack: ExitStack) -> Iterator[_StoredMessage]:
-    # A single message may start with an mbox line too, and have "From " unquoted in its body.
-    alone = not path.is_dir()
+def _messages(label: str | None, path: Path, spool: IO[bytes]) -> list[_StoredMessage]:
+    """List the messages of a file or a folder.
+
+    A text without headers is a message too, except in a mail client's store, where it is a setting
+    or a log.
+    """
+    alone, is_store = not path.is_dir(), False
+    messages: list[_StoredMessage] = []
+    texts: list[_StoredMessage] = []
     for file in [str(path)] if alone else _files(str(path)):
-        name, suffix = os.path.basename(file), os.path.splitext(file)[1].lower()
-        if (suffix in _MBOX or (alone and suffix != ".eml")) and _read(file, 5) == b"From ":
-            box = stack.enter_context(closing(mailbox.mbox(file, create=False)))
-            for number, key in enumerate(box.iterkeys(), 1):
-                read = partial(_read_from, box, key)
-                yield _StoredMessage((name, number), _id(f"{file}:{number}"), label, read)
-        elif not alone or path.stat().st_size:
-            yield _StoredMessage((name, 1), _id(file), label, partial(_read, file))
+        if not alone and file.endswith(_INDEXES):
+            is_store = True
+            continue
+        name = os.path.basename(file)
+        layout, whole = mail_files.read_layout(file, spool)
+        if layout == "mbox" and not _holds_one_message(file):
+            extents = list(mail_files.split_mbox(whole))
+            is_store |= len(extents) > 1
+            numbered = alone or len(extents) > 1 or name.lower().endswith(("mbox", *_MBOX))
+            messages += [
+                _StoredMessage((name, n), _id(f"{file}:{n}" if numbered else file), label, extent)
+                for n, extent in enumerate(extents, 1)
+                if not _is_deleted(extent.read(mail_files.HEAD_BYTES))
+            ]
+        elif layout != "binary":
+            is_store |= layout == "emlx"
+            extent = mail_files.unwrap_emlx(whole) if layout == "emlx" else whole
+            stored = _StoredMessage((name, 1), _id(file), label, extent)
+            (texts if layout == "text" else messages).append(stored)
+    return messages if is_store else messages + texts
+
+
+def _holds_one_message(file: str) -> bool:
+    """Tell whether nothing has quoted the file's body, so that its sender could forge others."""
+    return file.lower().endswith(".eml") or os.path.basename(os.path.dirname(file)) in _MAILDIR
+
+
+def _is_deleted(message: bytes) -> bool:
+    """Tell whether Thunderbird has deleted or moved a message, which stays until it compacts."""
+    # Its own headers come first. Any later ones are the sender's.
+    status = dict(reversed(_MOZILLA_STATUS.findall(split(message)[1])))
+    return any(int(bits, 16) & _DELETED[header] for header, bits in status.items())
 
 
 def _files(folder: str) -> Iterator[str]:
     for parent, folders, names in os.walk(folder, onerror=_fail):
         if "cur" in folders or "new" in folders:
             # A Maildir. Its other folders hold half-written mail, or mail of another kind.
-            folders[:], names = [name for name in folders if name in ("cur", "new")], []
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for name in names:
-            if not name.startswith(".") and not name.endswith(_INDEXES):
-                yield os.path.join(parent, name)
+            folders[:], names = [name for name in folders if name in _MAILDIR], []
+        if "Messages" in folders and "Attachments" in folders:  # As Apple Mail lays them out.
+            folders.remove("Attachments")
+        folders[:] = [f for f in folders if not (f.startswith(".") or f.endswith(_SEARCH_COPIES))]
+        files = (os.path.join(parent, name) for name in names if not name.startswith("."))
+        yield from filter(os.path.isfile, files)
 
 
 def _fail(error: OSError) -> None:
@@ -96,15 +134,6 @@ def _fail(error: OSError) -> None:
 
 def _id(place: str) -> str:
     return os.fsencode(place)[-limits.ID_BYTES :].decode(errors="ignore")
-
-
-def _read(file: str, size: int) -> bytes:
-    with open(file, "rb", buffering=0) as stream:
-        return stream.read(min(size, os.fstat(stream.fileno()).st_size))
-
-
-def _read_from(box: mailbox.mbox, key: str, size: int) -> bytes:
-    return box.get_file(key).read(size)
 
 
 def _date(message: bytes) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.records import flatten
 from streamclf.records.batch import CELL, Batch, Cells
+from streamclf.records.json_size import has_more_items
 
 _decode = msgspec.json.Decoder().decode
 quick_pack = msgspec.msgpack.Encoder(decimal_format="number", enc_hook=lambda x: _plain(x)).encode
@@ -30,8 +31,10 @@ def from_json(payloads: Sequence[bytes | None]) -> Batch:
     """Make a record of each JSON payload. One that cannot be read is in the batch's `errors`."""
     present: Sequence[Any] = payloads
     try:
-        if max(map(len, present), default=0) <= limits.RECORD_BYTES:
-            return _flattened(list(map(quick_pack, map(_decode, present))), {})
+        if max(map(len, present), default=0) > limits.RECORD_ITEMS:
+            for payload in present:
+                _check_size(payload)
+        return _flattened(list(map(quick_pack, map(_decode, present))), {})
     except _FAILURES:
         pass
     return _one_by_one(payloads, _pack_json)
@@ -64,16 +67,23 @@ def pack(record: Any) -> bytes:
     return quick_pack(_plain(record))
 
 
+def _check_size(payload: bytes) -> None:
+    """Raise ValueError for JSON that is too costly to parse."""
+    if len(payload) > limits.RECORD_BYTES:
+        raise ValueError(_TOO_LARGE)
+    if has_more_items(payload, limits.RECORD_ITEMS):
+        raise ValueError(f"more than {limits.RECORD_ITEMS} values, lists and objects")
+
+
 def _pack_json(payload: bytes | None) -> bytes:
     if not payload:
         raise ValueError("the record is empty")
-    if len(payload) > limits.RECORD_BYTES:
-        raise ValueError(_TOO_LARGE)
+    _check_size(payload)
     try:
         return quick_pack(_decode(payload))
     except _FAILURES:
         pass
-    # Python's own parser takes what Python programs write: NaN, and half a surrogate pair.
+    # Python's own parser takes what Python programs write: NaN, Infinity, half a surrogate pair.
     try:
         return pack(json.loads(payload))
     except json.JSONDecodeError as error:

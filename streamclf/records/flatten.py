@@ -35,13 +35,14 @@ FRAME = struct_dtype(
 """A frame is an object or a list that the walk is inside."""
 
 # These are the faults that a record can have. Zero is none.
-NOT_AN_OBJECT, TOO_DEEP, TOO_WIDE, LONG_NAME, NOT_PLAIN = range(1, 6)
+NOT_AN_OBJECT, TOO_DEEP, TOO_WIDE, LONG_NAME, NOT_PLAIN, COSTLY_NAMES = range(1, 7)
 REASONS = {
     NOT_AN_OBJECT: "not a JSON object with at least one field",
     TOO_DEEP: f"nested more than {limits.NESTING} deep",
     TOO_WIDE: f"more than {limits.RECORD_FIELDS} fields",
     LONG_NAME: f"a field's name is longer than {limits.NAME_BYTES} bytes",
     NOT_PLAIN: "holds something other than strings, numbers, lists and objects",
+    COSTLY_NAMES: "has too many nested values under long names; shorten the names",
 }
 NO_ROOM = -1
 """The caller must try again with larger arrays."""
@@ -50,6 +51,11 @@ NO_ROOM = -1
 _NULL, _BOOLEAN, _WHOLE, _NEGATIVE, _FLOAT, _STRING, _LIST, _MAP, _EXTENSION = range(9)
 _DOT, _OPEN, _CLOSE = b".[]"
 _BOOLEANS = np.frombuffer(b"falsetrue", np.uint8)
+_INFINITY = np.frombuffer(b"-inf", np.uint8)
+
+# Each nested item repeats the names around it. A record's dotted names may take so many bytes for
+# each of its cells and its packed bytes, and so many more.
+_NAMES_PER_CELL, _NAMES_PER_BYTE, _SPARE_NAMES = 64, 4, 2048
 
 
 def _tags() -> Ints:
@@ -106,6 +112,9 @@ def _set_value(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: 
     cell.number, cell.begin, cell.end = math.nan, free, free
     if kind == _FLOAT:
         cell.number = np.int64(value).view(np.float64)
+        if math.isinf(cell.number):  # It is the category that it would be in a table.
+            cell.end = free = extend(text, free, _INFINITY, int64(value > 0), int64(4))
+            cell.number = math.nan
     elif kind == _STRING:
         cell.begin, cell.end = at, at + value
     elif kind == _BOOLEAN:
@@ -120,10 +129,11 @@ def _set_value(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: 
 
 @inline
 def _flatten_record(
-    out: Cells, frames: StructArray, at: int, count: int, free: int
+    out: Cells, frames: StructArray, at: int, end: int, count: int, free: int
 ) -> tuple[int, int, int]:
-    """Flatten the record at `at`. Return its fault, the count of cells and the end of the text."""
+    """Flatten `text[at:end]`. Return its fault, the count of cells and the end of the text."""
     text, first = out.text, count
+    allowance = free + _NAMES_PER_BYTE * (end - at) + _SPARE_NAMES
     kind, size, at = _read_item(text, at)
     if kind != _MAP or size == 0:
         return NOT_AN_OBJECT, count, free
@@ -147,6 +157,8 @@ def _flatten_record(
             free = name_end
         if name_end - name > limits.NAME_BYTES:
             return LONG_NAME, count, free
+        if free > allowance + _NAMES_PER_CELL * (count - first):
+            return COSTLY_NAMES, count, free
         frame.left, frame.index = frame.left - 1, frame.index + 1
         if kind == _EXTENSION:
             return NOT_PLAIN, count, free
@@ -178,7 +190,8 @@ def flatten(out: Cells, bounds: Ints, frames: StructArray, faults: Bytes) -> int
     count, free, faulty = 0, bounds[-1], 0
     out.starts[0] = 0
     for row in range(len(bounds) - 1):
-        fault, new_count, new_free = _flatten_record(out, frames, bounds[row], count, free)
+        begin, end = bounds[row], bounds[row + 1]
+        fault, new_count, new_free = _flatten_record(out, frames, begin, end, count, free)
         if fault == NO_ROOM:
             return NO_ROOM
         if fault:

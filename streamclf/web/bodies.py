@@ -7,11 +7,14 @@ from typing import Any
 
 import msgspec
 
+from streamclf.records.json_size import has_more_items
 from streamclf.web.replies import RefusalError
 
 _ONE = msgspec.json.Decoder(msgspec.Raw)
 _MANY = msgspec.json.Decoder(list[msgspec.Raw])
 _MANY_COMMAS = 500_000  # With fewer, no list is long enough to be costly to split.
+_ITEMS, _BYTES_PER_ITEM = 2_000_000, 6
+"""A body may hold so many items, or one for so many of its bytes. Each takes 100 bytes to read."""
 
 
 def split_records(body: bytearray, limit: int) -> tuple[list[bytes], bool]:
@@ -24,6 +27,7 @@ def split_records(body: bytearray, limit: int) -> tuple[list[bytes], bool]:
             return [text], False
         if len(text) > _MANY_COMMAS and text.count(b",") > _MANY_COMMAS:
             _count_first(text, limit)
+            _check_items(text)
         records = _MANY.decode(text)
         _check_count(len(records), limit)
         return list(map(bytes, records)), True
@@ -33,6 +37,7 @@ def split_records(body: bytearray, limit: int) -> tuple[list[bytes], bool]:
 
 def _split_leniently(text: bytes, is_list: bool, limit: int) -> list[bytes]:
     """Accept the NaN that Python programs write, as the topic does."""
+    _check_items(text)
     try:
         records = json.loads(text) if is_list else [json.loads(text)]
         _check_count(len(records), limit)
@@ -55,6 +60,12 @@ def _count_first(text: bytes, limit: int) -> None:
         return _Counted()
 
     msgspec.json.decode(text, type=list[_Counted], dec_hook=on_record)
+
+
+def _check_items(text: bytes) -> None:
+    most = max(_ITEMS, len(text) // _BYTES_PER_ITEM)
+    if has_more_items(text, most):
+        raise RefusalError(413, f"over {most} values, lists and objects; send fewer at a time")
 
 
 def _check_count(records: int, limit: int) -> None:

@@ -105,7 +105,7 @@ def test_ids_and_labels_come_back_as_they_went_in():
         ({"a": list(range(limits.RECORD_FIELDS + 1))}, "fields"),
         ({"a" * 200: {"b" * 200: 1}}, "name is longer"),
         ({"a": 1e200}, "'a' is beyond"),
-        (b'{"a": Infinity}', "'a' is beyond"),
+        (b'{"a": -1e300}', "'a' is beyond"),
         ({"a": 1, "id": "x" * 999}, "id is longer"),
         ({"a": 1, "label": "x" * 999}, "label is longer"),
         ({"a": 1, "label": ["x"]}, "single values"),

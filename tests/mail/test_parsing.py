@@ -83,8 +83,11 @@ def nested(depth):
         html("prize" + "<div>" * 100_000),
         html("<p>prize" + "".join(f"<b a={n}>" for n in range(3000)) + "</p>" + "<p>x" * 3000),
         html("<html hidden>prize"),
+        html(
+            "prize " + "<select><button><selectedcontent></button><option selected><table><td>" * 22
+        ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_malformed_and_outsize_mail_is_still_read(message):
     assert {"prize", "subject: prize"} & set(words(message))

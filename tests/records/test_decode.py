@@ -55,3 +55,9 @@ def test_what_python_programs_write_is_read():
     assert [cells_of(batch, 0)[1], *cells_of(batch, 1)] == [("b", "x?"), ("a", 1.0)]
     objects = from_objects([{1: np.float32(0.5), "b": np.array([2]), "c": np.True_}])
     assert cells_of(objects, 0) == [("1", 0.5), ("b.0", 2.0), ("c", "true")]
+
+
+def test_infinity_is_spelled_as_in_a_table():
+    batch = from_json([b'{"a": Infinity, "b": -Infinity, "c": 1e999}'])
+    assert cells_of(batch, 0) == [("a", "inf"), ("b", "-inf"), ("c", "inf")]
+    assert cells_of(from_objects([{"a": -math.inf}]), 0) == [("a", "-inf")]

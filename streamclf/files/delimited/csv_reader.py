@@ -84,7 +84,8 @@ class CsvReader:
                 return text, finder, header
             # Rows may be trickling in, so wait only for a name that has to come.
             waiting = (matcher.need_label or matcher.learned) and not settings.columns
-            if len(raw) >= (settings.header_line or (SEARCHED_LINES if waiting else 2)):
+            enough = settings.header_line or (SEARCHED_LINES if waiting else 2)
+            if len(raw) >= enough or len(text) > limits.RECORD_BYTES:
                 break
         if not text.strip():
             raise UserError(f"{self._context.file} is empty")
