@@ -1,0 +1,31 @@
+"""How a model tells which of the examples that it holds whole have been erased."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.jit import Floats
+
+
+class Erased(NamedTuple):
+    """The examples with these keys, and those whose values meet every condition."""
+
+    keys: NDArray[np.uint64]
+    conditions: Sequence[Sequence[tuple[int, float]]] = ()
+    """Each lists columns with a value for each, and is met by any one of them."""
+
+    def among(self, keys: NDArray[np.uint64], values: Floats | None = None) -> NDArray[np.bool_]:
+        """Mark the erased ones of some examples, whose `values` are by example and column."""
+        found = np.isin(keys, self.keys)
+        if values is None or not self.conditions:
+            return found
+        meets_all = np.ones(len(keys), np.bool_)
+        for condition in self.conditions:
+            meets = np.zeros(len(keys), np.bool_)
+            for column, value in condition:
+                if column < values.shape[1]:
+                    meets |= values[:, column] == values.dtype.type(value)
+            meets_all &= meets
+        return found | meets_all
