@@ -34,7 +34,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         known=engine.fields,
         warn=warn,
     )
-    predict = partial(engine.predict, explain=args.explain or config.explain, live=False)
+    predict = partial(engine.predict_lazily, explain=args.explain or config.explain)
     if not run_with_progress(stream, predict, sys.stdout.buffer).records:
         warn(f"there are no records in {', '.join(args.files)}")
     return 0

@@ -81,7 +81,7 @@ def _replay(
         chunks = tracing_curve(stream, engine, curve) if args.report else None
         # Charts and explanations look at the engine between batches, so nothing may run ahead.
         prepare = None if args.report or engine.config.explain else engine.prepare
-        totals = run_with_progress(stream, engine.process, out, chunks, prepare)
+        totals = run_with_progress(stream, engine.process_lazily, out, chunks, prepare)
         require_records(totals, args.files)
         engine.finish()
         metrics = engine.metrics()

@@ -56,7 +56,7 @@ class Reporter:
 
 def run_with_progress(
     stream: FileStream,
-    step: Callable[[Any], list[Outcome]],
+    step: Callable[[Any], Iterable[Outcome]],
     out: BinaryIO | None = None,
     chunks: Iterable[Chunk] | None = None,
     prepare: Callable[[Batch], Any] | None = None,

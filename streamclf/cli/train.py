@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         batch.history = True
         return engine.prepare(batch)
 
-    totals = run_with_progress(stream, engine.process, prepare=prepare)
+    totals = run_with_progress(stream, engine.process_lazily, prepare=prepare)
     require_records(totals, args.files)
     engine.finish()
     metrics = engine.metrics()

@@ -4,7 +4,7 @@ A stretch ends where it must, at a new class, a full store or a metrics record, 
 wherever is convenient. Only the first kind changes anything, so batching never shows in a result.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Self
@@ -61,6 +61,13 @@ class Engine:
 
     def process(self, batch: Batch | Encoded) -> list[Outcome]:
         """Predict, score and learn each record in turn."""
+        return list(self.process_lazily(batch))
+
+    def process_lazily(self, batch: Batch | Encoded) -> Iterator[Outcome]:
+        """Do what `process` does as the outcomes are taken, all of which must be.
+
+        Together they can be thousands of times the size of the batch, if there are many classes.
+        """
         encoded = self.prepare(batch) if isinstance(batch, Batch) else batch
         if self.config.labels.default is not None and self.join.policy.default < 0:
             self.join.policy.default = self.class_slot(self.config.labels.default)
@@ -86,7 +93,7 @@ class Engine:
         """Learn each record at once, whatever its id, and remember none."""
         encoded = self.prepare(replace(batch, anonymous=True, distinct=True))
         self._refuse_unlisted_labels(encoded)
-        return self._take(encoded, plan_without_join)
+        return list(self._take(encoded, plan_without_join))
 
     def replicate(self, data: bytes) -> list[Outcome]:
         """Take another shard's `Outcome.replication`."""
@@ -94,20 +101,25 @@ class Engine:
             return []
         incoming, classes = messages.decode(data)
         fill = partial(self.join.plan_messages, incoming)
-        return self._take(Encoded(incoming.events, classes, {}), fill)
+        return list(self._take(Encoded(incoming.events, classes, {}), fill))
 
     def predict(self, batch: Batch, explain: bool = False, live: bool = False) -> list[Outcome]:
         """Predict, and change nothing. Unless `live`, answer as if labels had stopped coming."""
+        return list(self.predict_lazily(batch, explain, live))
+
+    def predict_lazily(
+        self, batch: Batch, explain: bool = False, live: bool = False
+    ) -> Iterator[Outcome]:
+        """Do what `predict` does as the outcomes are taken."""
         encoded = self.learner.encoder.encode(batch, 0, learn=False)
         since_label = min(self.join.clock.since_label, NO_LABELS) if live else NO_LABELS
-        outcomes, row, no_labels = [], 0, np.full(1, -1)
+        row, no_labels = 0, np.full(1, -1)
         while row < len(batch):
             plan = self.begin_plan(range(row, len(batch)), trial=True)
             plan_without_join(plan, encoded.events, no_labels)
             plan.steps.head["since_label"] = since_label
-            outcomes.append(self._run(plan, encoded, row, explain, trial=True))
+            yield self._run(plan, encoded, row, explain, trial=True)
             row = int(plan.cursor[0].row)
-        return outcomes
 
     def finish(self) -> Outcome:
         """End the stream: the labels that wait for their events are unmatched."""
@@ -120,9 +132,9 @@ class Engine:
         classes = len(self.learner.classes.names)
         return self._planner.begin(self.join.lasting(trial), classes, rows, single)
 
-    def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> list[Outcome]:
+    def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> Iterator[Outcome]:
         slots, every = self.learner.classes.find_all(encoded.labels), self.config.metrics.every
-        outcomes, row, rows = [], 0, len(encoded.events.head)
+        row, rows = 0, len(encoded.events.head)
         while row < rows:
             # An explanation needs the model as it is just before its step.
             plan = self.begin_plan(range(row, rows), single=explain)
@@ -130,12 +142,12 @@ class Engine:
             cursor.last_event = (self.join.events // every + 1) * every
             cursor.received_ms, cursor.history = encoded.received_ms, encoded.history
             fill(plan, encoded.events, slots)
-            outcomes.append(self._run(plan, encoded, row, explain))
-            self._tidy_up(plan, outcomes[-1])
+            outcome = self._run(plan, encoded, row, explain)
+            self._tidy_up(plan, outcome)
             row = int(cursor.row)
             if cursor.wanted >= 0:
                 self._admit_label(encoded, row, slots)
-        return outcomes
+            yield outcome
 
     def _run(
         self, plan: Plan, encoded: Encoded, row: int, explain: bool, trial: bool = False

@@ -56,7 +56,7 @@ def engine_for(
 
 def run_chunks(
     chunks: Iterable[Chunk],
-    step: Callable[[Any], list[Outcome]],
+    step: Callable[[Any], Iterable[Outcome]],
     listener: RunListener,
     out: BinaryIO | None = None,
     prepare: Callable[[Batch], Any] | None = None,

@@ -1,6 +1,6 @@
 """A shard's state in memory, and its restoration from the snapshot and journal topics."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -42,10 +42,13 @@ class ShardState:
     def engine(self) -> Engine:
         return self.replica.engine
 
-    def apply(self, entry: JournalEntry, delta: ProgressDelta) -> list[Outcome]:
-        outcomes = self.replica.apply(entry)
+    def apply(self, entry: JournalEntry, delta: ProgressDelta) -> None:
+        self.replica.apply(entry)
         self.progress.advance(delta)
-        return outcomes
+
+    def outcomes(self, entry: JournalEntry, delta: ProgressDelta) -> Iterator[Outcome]:
+        yield from self.replica.outcomes(entry)
+        self.progress.advance(delta)
 
     def snapshot(self) -> tuple[Snapshot, int]:
         """Call `Replica.snapshot`, with the progress as the extras."""

@@ -2,8 +2,8 @@
 
 import base64
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,6 +25,15 @@ _KeysAndValues = tuple[Strings, Strings]
 _SCORES_SECONDS = 1.0
 """Merging the shards' scores is slow, so a busy service does it no more often than this."""
 _METRICS_KEY = b"metrics"
+_PART_BYTES = 16 << 20
+"""Results are sent once there are so many: with hundreds of classes, an entry's fill gigabytes."""
+
+
+class OutputPart(NamedTuple):
+    """Some of an entry's output, or nearly always all of it."""
+
+    batch: ProduceBatch
+    is_last: bool
 
 
 class OutputBuilder:
@@ -56,31 +65,44 @@ class OutputBuilder:
         self,
         entry: JournalEntry,
         delta: ProgressDelta,
-        outcomes: list[Outcome],
+        pending: Iterable[Outcome],
         idle: bool,
         watermark_ms: int | None,
-    ) -> ProduceBatch:
-        """Give the output of an entry that has just been applied."""
-        batch, changed = ProduceBatch(), bool(len(entry) or entry.replication)
+    ) -> Iterator[OutputPart]:
+        """Give the output of an entry, taking only as many of its outcomes as each part needs."""
+        results: list[_KeysAndValues] = []
+        outcomes, size = [], 0
+        for outcome in pending:
+            if len(outcome.rows):
+                results.append((outcome.ids(), lines := outcome.lines()))
+                size += len(lines.data)
+            if not self._sharded and outcome.metrics:
+                results.append(self._metrics(outcome.metrics))
+            outcome.answered = None  # It is the bulk of an outcome.
+            outcomes.append(outcome)
+            if size > _PART_BYTES:
+                yield OutputPart(self._results(results), is_last=False)
+                results, size = [], 0
+        changed = bool(len(entry) or entry.replication)
         self._scores_unsent |= changed
         self._metrics_unsent |= changed or any(update.scores for update in delta.updates)
-        if results := list(self._results(outcomes, delta, idle)):
-            self._add(batch, self._topics.kafka.results_topic, results)
+        batch = self._results([*results, *self._merged_metrics(outcomes, delta, idle)])
         if dead_letters := list(self._dead_letters(entry, outcomes)):
             keys, values = zip(*dead_letters, strict=True)
             self._add(batch, self._topics.dead_letters, [(strings(keys), strings(values))])
         if self._sharded and (update := self._update(outcomes, idle, watermark_ms)):
             self._add_update(batch, update, entry)
+        yield OutputPart(batch, is_last=True)
+
+    def _results(self, results: list[_KeysAndValues]) -> ProduceBatch:
+        batch = ProduceBatch()
+        if results:
+            self._add(batch, self._topics.kafka.results_topic, results)
         return batch
 
-    def _results(
+    def _merged_metrics(
         self, outcomes: list[Outcome], delta: ProgressDelta, idle: bool
     ) -> Iterator[_KeysAndValues]:
-        for outcome in outcomes:
-            if len(outcome.rows):
-                yield outcome.ids(), outcome.lines()
-            if not self._sharded and outcome.metrics:
-                yield self._metrics(outcome.metrics)
         if self._sharded:
             asked_for = any(update.metrics_due for update in delta.updates)
             self._metrics_due |= asked_for or _metrics_fell_due(outcomes)

@@ -6,6 +6,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterator
 
 import msgspec
 
@@ -15,8 +16,8 @@ from streamclf.kafka.chunking import split
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import CommittedOffset
-from streamclf.kafka.client.producer import ProduceBatch, Producer
-from streamclf.kafka.output_builder import OutputBuilder
+from streamclf.kafka.client.producer import Producer
+from streamclf.kafka.output_builder import OutputBuilder, OutputPart
 from streamclf.kafka.partition_group import PartitionGroup, Polled
 from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
 from streamclf.kafka.resume import own_offset
@@ -108,25 +109,37 @@ class StreamTask:
         # 1. Apply the entry, and build its results, dead letters and shard update. From here on
         #    the state is ahead of the journal.
         entry.sequence = self._state.progress.sequence + 1
-        batch = await self._changelog.call(self._apply, entry, delta, idle, self._watermark_ms())
+        parts = self._apply(entry, delta, idle, self._watermark_ms())
+        first = await self._changelog.call(next, parts)
         # 2. Wait for the entry before it, so that none is committed after one has failed.
         await self._committed()
         self._last_entry = time.monotonic()
         if len(entry) or entry.replication:
             self._last_input = self._last_entry
-        self._committing = asyncio.create_task(self._commit(entry, delta, batch))
+        self._committing = asyncio.create_task(self._commit(entry, delta, first, parts))
+        if not first.is_last:  # The engine has not finished with this entry.
+            await self._committed()
 
-    async def _commit(self, entry: JournalEntry, delta: ProgressDelta, batch: ProduceBatch) -> None:
+    async def _commit(
+        self,
+        entry: JournalEntry,
+        delta: ProgressDelta,
+        part: OutputPart,
+        later: Iterator[OutputPart],
+    ) -> None:
         journal = self._changelog.journal
-        # 3. Add the entry itself, with its input offsets, to its output.
-        entry.extra = delta.to_extra()
-        small = entry.nbytes < _INLINE_BYTES
-        encoded = entry.encode() if small else await asyncio.to_thread(entry.encode)
-        batch.add(journal, split(encoded, self._topics.limits[journal.topic]))
-        # 4. Begin a transaction.
+        # 3. Begin a transaction. An output too large to hold is computed and sent part by part.
         async with self._producer.transaction():
+            while not part.is_last:
+                await self._producer.send(part.batch)
+                part = await self._changelog.call(next, later)
+            # 4. Add the entry itself, with its input offsets, to its output.
+            entry.extra = delta.to_extra()
+            small = entry.nbytes < _INLINE_BYTES
+            encoded = entry.encode() if small else await asyncio.to_thread(entry.encode)
+            part.batch.add(journal, split(encoded, self._topics.limits[journal.topic]))
             # 5. Send everything, and wait until all of it is acknowledged.
-            written = await self._producer.send(batch)
+            written = await self._producer.send(part.batch)
             # 6. Copy the input offsets to the consumer group, for lag monitors.
             await self._producer.send_offsets(self._topics.group, self._group_offsets(entry, delta))
             # 7. Commit, on leaving the block. Everything becomes visible at once, or nothing does.
@@ -139,13 +152,14 @@ class StreamTask:
 
     def _apply(
         self, entry: JournalEntry, delta: ProgressDelta, idle: bool, watermark_ms: int | None
-    ) -> ProduceBatch:
+    ) -> Iterator[OutputPart]:
         began = time.thread_time()
-        outcomes = self._state.apply(entry, delta)
-        batch = self._outputs.build(entry, delta, outcomes, idle, watermark_ms)
-        self._adapt_batch_size(len(entry), time.thread_time() - began)
-        self._state_bytes = self._state.engine.nbytes
-        return batch
+        outcomes = self._state.outcomes(entry, delta)
+        for part in self._outputs.build(entry, delta, outcomes, idle, watermark_ms):
+            if part.is_last:
+                self._adapt_batch_size(len(entry), time.thread_time() - began)
+                self._state_bytes = self._state.engine.nbytes
+            yield part
 
     def _adapt_batch_size(self, records: int, seconds: float) -> None:
         """Aim at `_BATCH_SECONDS`, growing at most fourfold. A small batch tells too little."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -106,15 +106,8 @@ class StandaloneService(Service):
         return entry
 
     async def _process(self, replica: Replica, entry: JournalEntry) -> list[Answer]:
-        def work() -> list[Answer]:
-            outcomes = self._apply(replica, entry)
-            if unmatched := [label for outcome in outcomes for label in outcome.unmatched]:
-                with suppress(OSError):  # The metrics count them in any case.
-                    self._directory.dead_letter(unmatched)
-            return answers(outcomes, len(entry))
-
         try:
-            return await self.call(work)
+            return await self.call(answers, self._outcomes(replica, entry))
         except Exception:
             # The engine may be half way through the entry, which would also stop every restart.
             self._serve_from(None)
@@ -125,13 +118,19 @@ class StandaloneService(Service):
             if self._replica is None or _checkpoint_is_due(replica):
                 self._wake_up.set()
 
-    def _apply(self, replica: Replica, entry: JournalEntry) -> list[Outcome]:
-        outcomes = replica.apply(entry)
+    def _outcomes(self, replica: Replica, entry: JournalEntry) -> Iterator[Outcome]:
+        for outcome in replica.outcomes(entry):
+            if outcome.unmatched:
+                with suppress(OSError):  # The metrics count them in any case.
+                    self._directory.dead_letter(outcome.unmatched)
+            yield outcome
+        self._chart(replica, entry)
+
+    def _chart(self, replica: Replica, entry: JournalEntry) -> None:
         self._uncharted += len(entry)
         if self._uncharted >= max(self.history.step, _CHART_RECORDS):
             self.history.add(replica.engine.metrics())
             self._uncharted = 0
-        return outcomes
 
     def _restore(self) -> Replica:
         """Give the replica that the directory holds, or a new one, ready for the next entry."""
@@ -158,7 +157,8 @@ class StandaloneService(Service):
         self.history = LearningCurve(snapshot.extra.get("history", ()))
         replica = Replica.restore(snapshot, self.config, seeded=self._seed_checksum is not None)
         for entry in self._directory.entries():
-            self._apply(replica, entry)
+            replica.apply(entry)
+            self._chart(replica, entry)
         return replica
 
     async def _checkpoint_in_background(self) -> bool:

@@ -1,10 +1,13 @@
 """A replica: an engine whose state is a snapshot plus the journal entries since.
 
 The local service, a Kafka shard's owner, its standbys and `export` each hold one. They differ only
-in where snapshots and entries are kept. Live input and recovery both go through `apply`, which is
-why they build the same model.
+in where snapshots and entries are kept. Live input and recovery both go through `outcomes`, which
+is why they build the same model.
 """
 
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 from streamclf.config import Config
@@ -73,24 +76,27 @@ class Replica:
         """
         return self._revision < REVISION
 
-    def apply(self, entry: JournalEntry) -> list[Outcome]:
-        """Run the next entry. Rows in the outcomes are the entry's."""
+    def apply(self, entry: JournalEntry) -> None:
+        """Run the next entry, for its effect on the state alone."""
+        deque(self.outcomes(entry), maxlen=0)
+
+    def outcomes(self, entry: JournalEntry) -> Iterator[Outcome]:
+        """Run the next entry as its outcomes are taken. Rows in them are the entry's."""
         if entry.revision > self._revision:
             raise StaleReplicaError
         self._revision = entry.revision
         if entry.settings:
             self.reconfigure(entry.settings)
-        outcomes = []
         if len(entry):
             batch = codecs.decode(entry.codec, entry.payloads())
             batch.times_ms, batch.feedback = entry.times_ms, entry.feedback
             batch.positions, batch.received_ms = entry.positions, entry.received_ms
             batch.source, batch.sources = entry.source, entry.sources
-            outcomes += self.engine.process(batch)
+            yield from self.engine.process_lazily(batch)
         for examples in entry.replication:
-            outcomes += self.engine.replicate(examples)
+            for outcome in self.engine.replicate(examples):
+                yield replace(outcome, rejected=[], statuses=None)  # Those rows are not ours.
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
-        return outcomes
 
     def configured_settings(self) -> SavedSettings:
         """Give the settings that this process is to run with, once it owns the journal."""

@@ -4,10 +4,11 @@ import asyncio
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, get_args
 
+import msgspec
 import numpy as np
 
 from streamclf.config import Config
@@ -15,6 +16,8 @@ from streamclf.engine import Engine
 from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.decode import from_json
 from streamclf.results import Outcome
+from streamclf.results.feedback import LabelStatus
+from streamclf.runtime import answer_size
 
 Status = Literal["restoring", "active", "standby"]
 _Result = TypeVar("_Result")
@@ -22,6 +25,10 @@ _RESTORE_SECONDS = 2
 """How long a request waits for a restore that is under way."""
 _SMALL_BYTES = 8192
 """Predicting no more than this takes less time than handing it to a thread and back."""
+_FEEDBACK = {
+    status: msgspec.json.encode({"type": "feedback", "status": status})
+    for status in get_args(LabelStatus)
+}
 
 
 class UnavailableError(Exception):
@@ -34,9 +41,9 @@ class Rejected(NamedTuple):
     reason: str
 
 
-Answer = bytes | str | Rejected | None
-"""What became of one record: its prediction as JSON; the id under which it was queued; why it was
-refused; or None for feedback, which has no prediction."""
+Answer = bytes | str | Rejected
+"""What became of one record: its prediction or its label's status, as JSON; the id under which it
+was queued; or why it was refused."""
 
 
 class Service(ABC):
@@ -73,7 +80,7 @@ class Service(ABC):
         def work() -> list[Answer]:
             batch = from_json(payloads)
             batch.positions = np.array(rows)
-            return answers(engine.predict(batch, explain, live=True), len(payloads))
+            return answers(engine.predict_lazily(batch, explain, live=True))
 
         small = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
         if small and self._in_use.acquire(blocking=False):
@@ -82,6 +89,15 @@ class Service(ABC):
             finally:
                 self._in_use.release()
         return await self.call(work)
+
+    async def prediction_bytes(self, payloads: Sequence[bytes], learn: bool) -> int:
+        """Tell roughly how large the predictions for these JSON records would be together."""
+        engine = self.engine
+        classes = engine.learner.classes.names if engine else ()
+        if learn and len(payloads) > answer_size.FEW_RECORDS:
+            config = engine.config if engine else self.config
+            classes = await asyncio.to_thread(answer_size.classes_after, payloads, classes, config)
+        return len(payloads) * answer_size.prediction_bytes(classes)
 
     async def stats(self) -> dict[str, Any]:
         """Give the metrics record."""
@@ -106,12 +122,18 @@ class Service(ABC):
         return self.engine
 
 
-def answers(outcomes: Sequence[Outcome], records: int) -> list[Answer]:
+def answers(outcomes: Iterable[Outcome]) -> list[Answer]:
     """Give the outcomes of a batch as one answer for each of its records."""
-    found: list[Answer] = [None] * records
+    found: dict[int, Answer] = {}
     for outcome in outcomes:
-        for row, line in zip(outcome.rows.tolist(), outcome.lines().tolist(), strict=True):
-            found[row] = line
-        for row, reason in outcome.rejected:
-            found[row] = Rejected(reason)
-    return found
+        found.update(answers_by_row(outcome))
+    return [found[row] for row in range(len(found))]
+
+
+def answers_by_row(outcome: Outcome) -> dict[int, bytes | Rejected]:
+    """Give the answer to each record that an outcome covers."""
+    return {
+        **dict(zip(outcome.rows.tolist(), outcome.lines().tolist(), strict=True)),
+        **{row: _FEEDBACK[status] for row, status in outcome.feedback()},
+        **{row: Rejected(reason) for row, reason in outcome.rejected},
+    }

@@ -17,7 +17,7 @@ PATHS = ("/events", "/labels", "/predict")
 _BODY_SECONDS = 60
 """A body must arrive within this time."""
 _HELD_BODIES = 8  # The requests in progress may hold this many of the largest body.
-_FEEDBACK = b'{"type":"feedback"}'
+_HELD_ANSWERS = 8  # Their answers may take as much as this many of it.
 # What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
 _TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
 
@@ -26,10 +26,10 @@ class IngestHandler:
     """The handler reads bodies within the limits, and gives their records to the service."""
 
     def __init__(self, service: Service) -> None:
-        self._queues = service.queues
+        self._service, self._queues = service, service.queues
         self._limits = service.config.http
         self._max_bytes = self._limits.max_body_mb << 20
-        self._held_bytes = 0
+        self._held_bytes = self._answer_bytes = 0
         self.pending = 0
         """This many records have arrived and are not yet answered."""
         # By path, and by whether to explain.
@@ -48,23 +48,23 @@ class IngestHandler:
         ]
         _check_content_type(headers)
         self._check_size(int(headers.get(b"content-length", 0)))
-        body = bytearray()
+        body, queued = bytearray(), self._queues and path != "/predict"
         try:
             if await self._read_some(receive, body):
                 await self._read_rest(receive, body)
             payloads, is_list = split_records(body, self._limits.max_pending)
-            answers = await self._submit(batcher, payloads) if payloads else []
+            size = 0
+            if not queued and path != "/labels":
+                size = await self._service.prediction_bytes(payloads, learn=path == "/events")
+            answers = await self._submit(batcher, payloads, size) if payloads else []
         finally:
             self._held_bytes -= len(body)
         if not is_list and isinstance(answers[0], Rejected):
             raise RefusalError(422, answers[0].reason)
-        if self._queues and path != "/predict":
+        if queued:
             return 202, _receipt(answers)
-        records = [
-            answer if type(answer) is bytes else _encode_non_prediction(answer)
-            for answer in answers
-        ]
-        return 200, b"[%b]" % b",".join(records) if is_list else records[0]
+        records = [answer if type(answer) is bytes else _rejection(answer) for answer in answers]
+        return 200, _as_list(records) if is_list else records[0]
 
     async def _read_some(self, receive: Receive, body: bytearray) -> bool:
         """Extend `body`, and say whether more is to come."""
@@ -92,17 +92,28 @@ class IngestHandler:
             limit = self._limits.max_body_mb
             raise RefusalError(413, f"over {limit} MB; split the body, or raise http.max_body_mb")
 
-    async def _submit(self, batcher: RequestBatcher, payloads: Sequence[bytes]) -> list[Answer]:
-        count = len(payloads)
-        if self.pending + count > self._limits.max_pending:
+    async def _submit(
+        self, batcher: RequestBatcher, payloads: Sequence[bytes], answer_bytes: int
+    ) -> list[Answer]:
+        count, room = len(payloads), _HELD_ANSWERS * self._max_bytes
+        if answer_bytes > room:
+            raise RefusalError(
+                413,
+                f"with so many classes the answers would take over {room >> 20} MB; send "
+                f"{count * room // answer_bytes} records at most, or raise http.max_body_mb",
+            )
+        too_many = self.pending + count > self._limits.max_pending
+        if too_many or self._answer_bytes + answer_bytes > room:
             raise RefusalError(429, "too many records are waiting; try again")
         self.pending += count
+        self._answer_bytes += answer_bytes
         try:
             return await batcher.submit(payloads)
         except UnavailableError as error:
             raise RefusalError(503, str(error)) from None
         finally:
             self.pending -= count
+            self._answer_bytes -= answer_bytes
 
 
 def _wants_explanation(query: bytes) -> bool:
@@ -120,10 +131,18 @@ def _check_content_type(headers: Headers) -> None:
         raise RefusalError(415, "send the body uncompressed")
 
 
-def _encode_non_prediction(answer: Answer) -> bytes:
-    if isinstance(answer, Rejected):
-        return msgspec.json.encode({"type": "rejected", "reason": answer.reason})
-    return _FEEDBACK
+def _rejection(answer: Answer) -> bytes:
+    assert isinstance(answer, Rejected)
+    return msgspec.json.encode({"type": "rejected", "reason": answer.reason})
+
+
+def _as_list(records: list[bytes]) -> bytes:
+    """Join JSON values into a list, copying them only once."""
+    if not records:
+        return b"[]"
+    records[0] = b"[" + records[0]
+    records[-1] += b"]"
+    return b",".join(records)
 
 
 def _receipt(answers: list[Answer]) -> bytes:

@@ -13,7 +13,7 @@ _ERRORS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
     403: "The request came from another site's page, or by an unknown host name.",
-    413: "The body is too large.",
+    413: "The body is too large, or its answers would be.",
     415: "The body is not declared as JSON.",
     422: "The one record sent is bad.",
     429: "Too many records are waiting. Try again.",

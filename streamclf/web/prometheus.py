@@ -23,9 +23,13 @@ _COUNTERS = [
     ("rejected", "rejected", "Records refused as malformed."),
     ("duplicates", "duplicates", "Events that were sent again."),
     ("reused_ids", "reused_ids", "New events that took over a remembered id."),
+    ("updates", "updates", "Records that repeated an event with its label, taken as feedback."),
+    ("edits", "edits", "Records that changed an event's text, taken as new events."),
+    ("mistimed", "mistimed", "Records whose times were out of step with the stream."),
     ("corrections", "corrections", "Labels that replaced an earlier one."),
     ("unmatched_labels", "labels.unmatched", "Labels whose event never came."),
     ("defaulted_labels", "labels.defaulted", "Events that were given labels.default."),
+    ("censored_events", "labels.censored", "Hidden events that got no labels.default."),
     ("expired_events", "labels.expired", "Events forgotten before a label came."),
     ("drifts", "drift.count", "Changes detected in the error rate."),
 ]

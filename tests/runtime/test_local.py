@@ -172,15 +172,14 @@ async def test_an_export_overtaken_by_a_checkpoint_reads_again(
 
 
 async def test_an_entry_that_breaks_the_engine_is_taken_back(standalone, monkeypatch):
-    apply = Replica.apply
+    outcomes = Replica.outcomes
 
     def fragile(replica, entry):
-        outcomes = apply(replica, entry)
+        yield from outcomes(replica, entry)
         if b"poison" in entry.data:
             raise ZeroDivisionError
-        return outcomes
 
-    monkeypatch.setattr(Replica, "apply", fragile)
+    monkeypatch.setattr(Replica, "outcomes", fragile)
     async with running(standalone()) as client:
         await client.post("/events", json=events(20))
         before = await asked(client)

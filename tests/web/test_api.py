@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from tests.support import engine_with, feed, need
-from tests.web.helpers import events
+from tests.web.helpers import events, running
 
 
 async def test_predictions_are_the_engines_however_they_are_sent(client):
@@ -47,7 +47,7 @@ async def test_a_generated_id_takes_feedback_and_is_nobodys_own(client):
 async def test_labels_are_only_ever_feedback(client):
     await client.post("/events", json={"id": "a", "x": 1})
     response = await client.post("/labels", json={"id": "a", "label": "ham", "x": 5, "by": "me"})
-    assert response.json() == {"type": "feedback"}
+    assert response.json() == {"type": "feedback", "status": "learned"}
     stats = (await client.get("/stats")).json()
     assert (stats["events"], stats["scored"]) == (1, 1)
 
@@ -127,3 +127,16 @@ async def test_promtool_accepts_the_metrics_whatever_the_labels(client):
     assert 'streamclf_status{status="active"} 1.0' in text
     assert 'streamclf_accuracy{window="recent"} 0.' in text
     assert "\nstreamclf_fake" not in text
+
+
+async def test_each_label_is_answered_with_what_became_of_it(standalone):
+    async def statuses(client, path, *labels):
+        body = [{"id": id_, "label": label} for id_, label in labels]
+        return [answer["status"] for answer in (await client.post(path, json=body)).json()]
+
+    async with running(standalone({"labels.default": "ham", "labels.after": 2})) as client:
+        await client.post("/events", json=[{"id": n, "x": n} for n in range(5)])
+        labels = (4, "spam"), (4, "spam"), (0, "spam"), (9, "spam")
+        expected = ["held", "repeated", "corrected", "waiting"]
+        assert await statuses(client, "/labels", *labels) == expected
+        assert await statuses(client, "/events", (0, "spam")) == ["repeated"]

@@ -78,11 +78,15 @@ function scores(metrics) {
   return [table(["Score", "Recent", "Lifetime"], rows)];
 }
 
-function counts({ duplicates, reused_ids, corrections, labels }) {
+function counts({ duplicates, reused_ids, updates, edits, mistimed, corrections, labels }) {
   const rows = (values) => Object.entries(values).map(([name, count]) => [name, whole(count)]);
-  const events = { "Sent again": duplicates, "Reused an id": reused_ids, "Expired unlabelled": labels.expired };
+  const events = {
+    "Sent again": duplicates, "Reused an id": reused_ids, "Edited": edits, "Mistimed": mistimed,
+    "Expired unlabelled": labels.expired,
+  };
   const feedback = {
     "Early": labels.early, "Corrections": corrections, "Unmatched": labels.unmatched, "By default": labels.defaulted,
+    "No default: hidden": labels.censored, "In updated rows": updates,
   };
   return [table(["Events", ""], rows(events)), table(["Labels", ""], rows(feedback))];
 }
