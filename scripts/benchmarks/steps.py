@@ -15,6 +15,7 @@ def steps_of(table: np.ndarray, labels: np.ndarray, action: int = PREDICT | LEAR
     head["first"] = np.arange(rows) * columns
     head["last"] = head["first"] + columns
     head["label"], head["classes"], head["action"] = labels, labels.max() + 1, action
+    head["weight"] = 1
     head["key"] = head["origin"] = np.arange(rows)
     values["value"], values["column"] = table.ravel(), np.tile(np.arange(columns), rows)
     return Steps(head, values, np.zeros(0, np.uint32))

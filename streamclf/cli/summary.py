@@ -69,9 +69,9 @@ def _classes(metrics: _Metrics, printer: TablePrinter) -> Table:
         worst = max(mistakes, key=mistakes.__getitem__, default=None)
         table.add_row(
             printer.escape(name[:40]),
-            f"{scores['support']:,}",
+            f"{scores['support']:,.10g}",
             *(_percent(scores[key]) for key in ("precision", "recall", "f1")),
-            "" if worst is None else printer.escape(f"{worst[:40]} ({mistakes[worst]:,})"),
+            "" if worst is None else printer.escape(f"{worst[:40]} ({mistakes[worst]:,.10g})"),
         )
     if len(ranked) > _MOST_CLASSES:
         table.add_row(f"and {len(ranked) - _MOST_CLASSES} more", style="dim")

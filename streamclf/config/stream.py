@@ -22,6 +22,8 @@ class FieldsConfig(Section):
     id: str = "id"
     label: str = "label"
     time: str | None = None
+    weight: str | None = None
+    """This field says for how many examples an event counts, in learning and in the scores."""
     numeric: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:NUMERIC")] = ()
     categorical: Annotated[
         StringList, KindAt("streamclf.features.kinds.primitives:CATEGORICAL")
@@ -39,12 +41,13 @@ class FieldsConfig(Section):
     def declared(self) -> list[str]:
         """List every field that the settings name."""
         with_kinds = [name for name, _ in self._kinds()]
-        return [self.id, self.label, *filter(None, [self.time]), *with_kinds, *self.ignore]
+        optional = filter(None, [self.time, self.weight])
+        return [self.id, self.label, *optional, *with_kinds, *self.ignore]
 
     @property
     def verbatim(self) -> set[str]:
         """Give the fields whose strings a table's reader must not turn into numbers."""
-        return set(self.declared) - {self.time, *self.numeric}
+        return set(self.declared) - {self.time, self.weight, *self.numeric}
 
     def _kinds(self) -> list[tuple[str, str]]:
         return [

@@ -12,10 +12,10 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.engine.engine import Engine
-from streamclf.features import events
+from streamclf.features import events, weights
 from streamclf.features.events import Events
 from streamclf.features.single import SingleEncoder
-from streamclf.jit import int64, kernel
+from streamclf.jit import StructArray, int64, kernel
 from streamclf.jit.dispatch import prepared
 from streamclf.join.plan import Plan, add_step
 from streamclf.metrics import accumulators
@@ -31,8 +31,17 @@ _direct = partial(prepared, strided=False)  # This is the very code that batches
 
 
 @kernel
-def _plan_one(plan: Plan, source: Events, action: int, label: int, since_label: int) -> int:
+def _plan_one(
+    plan: Plan,
+    source: Events,
+    history: StructArray,
+    action: int,
+    label: int,
+    weight: float,
+    since_label: int,
+) -> int:
     """Make the plan one step. Return how many fields have a column."""
+    source.head[0].weight = weights.bounded(history[0], weight) if action & LEARN else 1.0
     cursor = plan.cursor[0]
     cursor.steps, cursor.values, cursor.tokens, plan.clock[0].since_label = 0, 0, 0, since_label
     add_step(plan, source, int64(0), action, label, int64(-1))
@@ -51,7 +60,8 @@ class OneStep:
         evaluator, errors = engine.evaluator, np.empty(1, np.uint8)
         self._evaluated = (evaluator.accumulators, evaluator.cutoffs, self._steps.head, plan.routes,
                            self._answers.proba, errors)  # fmt: skip
-        self._plan_one = _direct(_plan_one, plan, events.allocate(1, 0, 0, 0), 0, 0, 0)
+        self._history, blank = engine.learner.encoder.weight_history, events.allocate(1, 0, 0, 0)
+        self._plan_one = _direct(_plan_one, plan, blank, self._history, 0, 0, 1.0, 0)
         self._evaluate = _direct(accumulators.evaluate, *self._evaluated)
         self._fields = -1
         self.proba = self._answers.proba[0].data
@@ -59,11 +69,13 @@ class OneStep:
         self.choice = self._steps.head["choice"].data
         """The latest step's class slot, as an array of one."""
 
-    def run(self, record: Any, action: int, label: int, since_label: int) -> None:
+    def run(self, record: Any, action: int, label: int, weight: float, since_label: int) -> None:
         """Raises ValueError, and changes nothing, if the record is bad."""
         learns = action & LEARN != 0
         event = self._encode(record, learns, self._engine.records + 1)
-        fields = self._plan_one(self._plan, event, action, label, since_label)
+        fields = self._plan_one(
+            self._plan, event, self._history, action, label, weight, since_label
+        )
         if fields != self._fields:
             self._learner.announce_names()
         self._run_model(self._steps, self._answers)
@@ -96,14 +108,14 @@ class Interactive:
             self._step = None
         return self.engine.class_slot(label)
 
-    def learn_one(self, record: Any, slot: int) -> None:
-        (self._step or self._prepare()).run(record, self._learning, slot, self._since_label)
+    def learn_one(self, record: Any, slot: int, weight: float = 1.0) -> None:
+        (self._step or self._prepare()).run(record, self._learning, slot, weight, self._since_label)
         self._since_label = 0 if self.unasked < BULK else NO_LABELS
         self.unasked += 1
 
     def predict_one(self, record: Any) -> OneStep:
         step = self._step or self._prepare()
-        step.run(record, PREDICT, -1, self._since_label)
+        step.run(record, PREDICT, -1, 1.0, self._since_label)
         self._since_label += 1
         self.unasked = 0
         return step

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.jit import Ints
+from streamclf.jit import Floats, Ints
 from streamclf.records.batch import Batch, Cells
 from streamclf.records.decode import from_objects
 from streamclf.records.numbers.digits import EXACT
@@ -14,7 +14,11 @@ _CELLS = 1 << 16
 
 
 def batches(
-    frame: Any, label: str, classes: Sequence[str] = (), slots: Ints | None = None
+    frame: Any,
+    label: str,
+    classes: Sequence[str] = (),
+    slots: Ints | None = None,
+    weights: Floats | None = None,
 ) -> Iterator[Batch]:
     """Cut a frame into batches. With `slots`, row `r` has the label `classes[slots[r]]`."""
     if isinstance(frame, np.ndarray):
@@ -27,7 +31,9 @@ def batches(
         rows = slice(first, min(first + step, len(frame)))
         part = {name: values[rows] for name, values in columns.items()}
         given = np.full(rows.stop - first, -1) if slots is None else slots[rows]
-        yield convert(part, label, classes or [""], given)
+        batch = convert(part, label, classes or [""], given)
+        batch.weights = None if weights is None else weights[rows]
+        yield batch
 
 
 def _values(column: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ from streamclf.engine import Engine
 from streamclf.engine.interactive import Interactive
 from streamclf.errors import UserError
 from streamclf.estimators.frames import batches
+from streamclf.features import weights
 from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
 from streamclf.persist.snapshot import Snapshot
 from streamclf.records.decode import from_objects
@@ -60,11 +61,15 @@ class Classifier(base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def learn_one(self, x: Any, y: Any) -> None:
+    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
+        """Learn an example, which counts for `w` of them."""
+        weight = 1.0 if w == 1.0 else weights.checked(w)
+        if not weight:
+            return
         slot = self._slots[y] if y in self._slots else self._slot_of(y)
         if slot < 0:
             return
-        self._interactive.learn_one(_record(x), slot)
+        self._interactive.learn_one(_record(x), slot, weight)
         if slot in self._absent:
             self._absent.remove(slot)
 
@@ -84,15 +89,21 @@ class Classifier(base.MiniBatchClassifier):
         (outcome,) = _checked(self._interactive.predict_many([batch], 1, explain=True))
         return outcome.explanations[0]
 
-    def learn_many(self, X: "pd.DataFrame", y: "pd.Series") -> None:  # noqa: N803
-        """Do `learn_one` on each row. A bad row raises once the rest are learned."""
+    def learn_many(self, X: "pd.DataFrame", y: "pd.Series", w: Any = 1.0) -> None:  # noqa: N803
+        """Do `learn_one` on each row, with a weight for each or one for all.
+
+        A bad weight raises at once, and a bad row once the rest are learned.
+        """
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows and y has {len(y)}; give one label a row")
+        if np.ndim(w) and len(w) != len(y):
+            raise ValueError(f"y has {len(y)} rows and w has {len(w)}; give one weight a row")
+        each = np.broadcast_to(list(map(weights.checked, w if np.ndim(w) else [w])), len(y))
         labels = y.tolist() if hasattr(y, "tolist") else list(y)
         slots = {label: self._slot_of(label) for label in dict.fromkeys(labels)}
         names, field = (*self._engine.learner.classes.names, ""), self._engine.config.fields.label
         given = np.array([slots[label] for label in labels], np.int64)
-        outcomes = self._interactive.learn_many(batches(X, field, names, given))
+        outcomes = self._interactive.learn_many(batches(X, field, names, given, each))
         self._note_absent()
         list(_checked(outcomes))
 

@@ -36,6 +36,7 @@ class Declarations:
         self._roles = {
             **outputs,
             **dict.fromkeys([*fields.ignore, *filter(None, [fields.time])], roles.IGNORED),
+            **dict.fromkeys(filter(None, [fields.weight]), roles.IGNORED),
             **{name: kind.role for name, kind in kinds.items()},
             fields.id: roles.ID,
             fields.label: roles.LABEL,

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.config.stream import FieldsConfig
-from streamclf.features import encode_kernel, events, reverse_hashes
+from streamclf.features import encode_kernel, events, reverse_hashes, weights
 from streamclf.features.declarations import Declarations
 from streamclf.features.encode_kernel import Dictionaries, EncoderBuffers
 from streamclf.features.event_time import read_times
@@ -68,6 +68,7 @@ class Encoder:
             reverse_hashes.create(limits.NAME_BYTES),
             reverse_hashes.create(CATEGORY_BYTES),
         )
+        self.weight_history = np.zeros(1, weights.WEIGHT_HISTORY)
 
     def encode(self, batch: Batch, records_before: int, learn: bool) -> Encoded:
         """Encode a batch. Unless `learn`, labels and times are not read, and nothing changes."""
@@ -76,6 +77,8 @@ class Encoder:
         buffers, out = _buffers_for(batch, records_before, learn), _events_for(batch)
         if self._config.time and learn:
             errors = read_times(records, self._config.time, out.head["time_ms"]) | errors
+        if self._config.weight and learn:
+            errors = weights.read_weights(records, self._config.weight, out.head["weight"]) | errors
         if errors:
             buffers.statuses["fault"][list(errors)] = encode_kernel.UNREADABLE
 
@@ -91,6 +94,8 @@ class Encoder:
         encoded.received_ms, encoded.history = batch.received_ms, batch.history
         if any(map(is_blank, labels)):
             self._drop_blank_labels(encoded)
+        if learn and (self._config.weight or batch.weights is not None):
+            weights.bound_weights(self.weight_history, out.head)
         if batch.anonymous:
             kinds = out.head["kind"]
             encoded.anonymous = bool(((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all())
@@ -163,6 +168,7 @@ class Encoder:
         """Give the names of the fields and of the categories, with their counts."""
         return State(
             parameters={"category_bytes": CATEGORY_BYTES},
+            arrays={"weight_history": self.weight_history},
             parts={
                 "fields": reverse_hashes.state(self.dictionaries.fields),
                 "categories": reverse_hashes.state(self.dictionaries.categories),
@@ -178,6 +184,8 @@ class Encoder:
             reverse_hashes.restore(saved.parts["categories"], CATEGORY_BYTES),
         )
         encode_kernel.resolve_roles(self.dictionaries)
+        if "weight_history" in saved.arrays:
+            saved.load_into("weight_history", self.weight_history)
 
 
 def _buffers_for(batch: Batch, records_before: int, learn: bool) -> EncoderBuffers:
@@ -208,6 +216,7 @@ def _events_for(batch: Batch) -> Events:
     out = events.allocate(len(batch), int(batch.records.starts[-1]), 0, id_bytes + ROOM)
     if batch.times_ms is not None:
         out.head["time_ms"] = batch.times_ms
+    out.head["weight"] = events.UNWEIGHTED if batch.weights is None else batch.weights
     return out
 
 

@@ -21,10 +21,14 @@ ANONYMOUS = 3  # it is labelled and nothing can refer to it, so it is not rememb
 FEEDBACK = 4  # it is an id and a label
 TICK = 5  # it stands for no record, and only lets timers fire
 
+UNWEIGHTED = -1.0
+"""The weight of a record that names none: one for an event, and its event's for feedback."""
+
 EVENT = struct_dtype(
     key=np.uint64,  # the hash of the id
     fingerprint=np.uint64,  # the hash of the features, in any order
     time_ms=np.int64,  # Unix time, or zero for none
+    weight=np.float64,  # or `UNWEIGHTED`
     first=np.uint32,  # its features are features[first:last]
     last=np.uint32,
     first_token=np.uint32,  # its tokens are tokens[first_token:last_token]
@@ -82,6 +86,11 @@ def id_of(events: Events, index: int) -> str:
 
 
 @inline
+def weight_of(event: Struct) -> float:
+    return 1.0 if event.weight == UNWEIGHTED else float(event.weight)
+
+
+@inline
 def append(target: Events, source: Events, index: int, whole: bool) -> Struct:
     """Copy an event, `whole` or without its features, and return the copy's head.
 
@@ -111,7 +120,8 @@ def filled_arrays(events: Events) -> dict[str, NDArray[Any]]:
 
 def restored(saved: State, classes: int) -> Events:
     """Reverse `filled_arrays`. Raises ValueError unless the events are safe to hand to a kernel."""
-    head, features = saved.array("head", EVENT), saved.array("features", FEATURE)
+    head = saved.array("head", EVENT, defaults={"weight": UNWEIGHTED})
+    features = saved.array("features", FEATURE)
     tokens, text = saved.array("tokens", np.uint32), saved.array("text", np.uint8)
     spans = [
         (head["first"], head["last"], features, limits.RECORD_FIELDS),

@@ -32,6 +32,7 @@ RELEASE = 5  # the sender has stopped looking for a forwarded label's event
 MESSAGE = struct_dtype(
     subject=np.uint8,
     previous=np.int16,  # the label that a correction withdraws, or -1
+    previous_weight=np.float64,  # and the weight
 )
 
 _VERSIONS = struct.Struct("<HH")
@@ -57,6 +58,7 @@ def append(
 ) -> None:
     about = messages.about[messages.events.used[0].head]
     about.subject, about.previous = subject, previous
+    about.previous_weight = events.weight_of(source.head[index])
     whole = subject == EXAMPLE or subject == CORRECTION
     events.append(messages.events, source, index, whole).label = label
 
@@ -78,7 +80,7 @@ def decode(data: bytes) -> tuple[Messages, list[str]]:
     try:
         classes, saved = _read(data)
         held = events.restored(saved, len(classes))
-        about = saved.array("about", MESSAGE, held.head.shape)
+        about = saved.array("about", MESSAGE, held.head.shape, {"previous_weight": 1.0})
         events.check_slots(about["previous"], len(classes))
         if ((held.head["label"] < 0) & (about["subject"] < CLAIM)).any():
             raise ValueError("an example has no label")

@@ -177,6 +177,7 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     number: int = cursor.steps
     step, route = plan.steps.head[number], plan.routes[number]
     step.key, step.action, step.label, step.previous = event.key, action, label, previous
+    step.weight = step.previous_weight = events.weight_of(event)
     step.classes, step.choice, step.replicated = cursor.classes, -1, False
     step.since_label = min(plan.clock[0].since_label, NO_LABELS)
     step.origin = number if action == PREDICT | LEARN else -1
@@ -218,6 +219,7 @@ def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
         elif lacks_slot(plan, slots, event.label):
             return
         else:
-            add_event(plan, source, cursor.row, slots[event.label])
-            counts.labelled += event.label >= 0
+            label = slots[event.label] if event.weight else -1
+            add_event(plan, source, cursor.row, label)
+            counts.labelled += label >= 0
         cursor.row += 1

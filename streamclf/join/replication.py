@@ -26,6 +26,7 @@ def plan_messages(plan: Plan, store: Store, incoming: Messages, slots: Ints) -> 
             action = CORRECT if previous >= 0 else LEARN
             step = add_step(plan, source, cursor.row, action, label, previous)
             plan.steps.head[step].replicated, plan.clock[0].since_label = True, 0
+            plan.steps.head[step].previous_weight = about.previous_weight
         elif about.subject == messages.FORWARD:
             transitions.on_feedback(plan, store, source, cursor.row, label, True)
         else:

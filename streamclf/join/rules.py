@@ -84,11 +84,13 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
         plan.routes[transitions.add_stored_step(plan, store, entry, int64(0), none, none)].row = row
         plan.counts[0].duplicates += 1
         feedback = label if label != store.entries[entry].carried else none
+        weight = source.head[row].weight
     else:
+        weight = store.events.head[entry].weight if entry >= 0 else events.UNWEIGHTED
         feedback = transitions.on_id_taken(plan, store, entry, source, row) if entry >= 0 else none
         entry = transitions.on_event(plan, store, source, row, label, feedback >= 0)
     if feedback >= 0:
-        transitions.on_label(plan, store, entry, feedback)
+        transitions.on_label(plan, store, entry, feedback, weight)
 
 
 @kernel

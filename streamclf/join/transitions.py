@@ -49,8 +49,10 @@ def on_event(plan: Plan, store: Store, source: Events, row: int, label: int, awa
     It is `awaited` if an early label is about to be given to it.
     """
     cursor, counts, policy, carried = plan.cursor[0], plan.counts[0], plan.policy[0], label
+    teaches = source.head[row].weight != 0
+    label = label if teaches else -1
     counts.labelled += label >= 0
-    if cursor.history and label < 0 and not awaited and policy.default >= 0:
+    if cursor.history and label < 0 and teaches and not awaited and policy.default >= 0:
         label, source.head[row].fleeting = policy.default, False  # Its report may be still to come.
         counts.defaulted += 1
     at_once = label >= 0 and not holds_labels(plan)
@@ -131,37 +133,42 @@ def store_answers(plan: Plan, store: Store) -> None:
 
 
 @inline
-def _learn(plan: Plan, store: Store, entry: int, label: int) -> None:
+def _learn(plan: Plan, store: Store, entry: int, label: int, weight: float) -> None:
     """Learn a pending event, or move what was learned from an event to another class."""
     event, first = store.events.head[entry], store.entries[entry].state != LEARNED
     previous = -1 if first else int64(event.label)
-    add_stored_step(plan, store, entry, CORRECT if previous >= 0 else LEARN, label, previous)
+    previous_weight, event.weight = events.weight_of(event), weight
+    step = add_stored_step(plan, store, entry, CORRECT if previous >= 0 else LEARN, label, previous)
+    plan.steps.head[step].previous_weight = previous_weight
     subject = messages.CORRECTION if previous >= 0 else messages.EXAMPLE
     broadcast(plan, store.events, entry, subject, label, previous)
+    if plan.policy[0].shards > 1:
+        plan.outgoing.about[plan.outgoing.events.used[0].head - 1].previous_weight = previous_weight
     event.label, plan.clock[0].since_label = label, 0
     if first:
         set_state(store, entry, int64(LEARNED))
 
 
 @routine
-def on_label(plan: Plan, store: Store, entry: int, label: int) -> int:
+def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) -> int:
     """The first label is scored and learned, the same again is nothing, another a correction.
 
-    Returns the label's status.
+    A label that has no weight of its own takes its event's. Returns the label's status.
     """
     event, state, counts = store.events.head[entry], store.entries[entry].state, plan.counts[0]
     counts.matched += 1
-    if label == event.label:
+    weight = events.weight_of(event) if weight == events.UNWEIGHTED else weight
+    if label == event.label or not weight:
         counts.repeated += 1
         return feedback.REPEATED
     first = state & (WAITING | CENSORED) != 0
     counts.labelled += first
     counts.corrections += not first
     if state & PENDING and holds_labels(plan):
-        event.label = label
+        event.label, event.weight = label, weight
         set_state(store, entry, int64(HELD))
         return feedback.HELD if first else feedback.CORRECTED
-    _learn(plan, store, entry, label)
+    _learn(plan, store, entry, label, weight)
     return feedback.LEARNED if first else feedback.CORRECTED
 
 
@@ -173,7 +180,7 @@ def on_feedback(
     counts, clock = plan.counts[0], plan.clock[0]
     entry = stores.find(store, source.head[row].key)
     if entry >= 0 and store.entries[entry].state & ANY_EVENT:
-        status = on_label(plan, store, entry, label)
+        status = on_label(plan, store, entry, label, source.head[row].weight)
         if forwarded:
             broadcast(plan, source, row, messages.CLAIM, label, -1)
         return status
@@ -193,7 +200,7 @@ def on_feedback(
             store.entries[entry].searching = plan.policy[0].shards
         source.head[row].time_ms = clock.now_ms - clock.offset_ms
         broadcast(plan, source, row, messages.FORWARD, label, -1)
-    early.label = label
+    early.label, early.weight = label, source.head[row].weight
     return feedback.WAITING
 
 
@@ -260,6 +267,10 @@ def _next_due(plan: Plan, store: Store) -> int:
 def _on_due(plan: Plan, store: Store, entry: int) -> None:
     """Learn an event as its label, or else as the default class, unless nobody may have seen it."""
     known, label, policy = store.entries[entry], store.events.head[entry].label, plan.policy[0]
+    weight = events.weight_of(store.events.head[entry])
+    if not weight:  # It may still be reported with a weight.
+        set_state(store, entry, int64(CENSORED))
+        return
     if policy.censors and known.band and policy.default < known.classes:
         band, risk = int64(known.band), 1.0 - store.proba[known.proba + policy.default]
         # Neither a label that came with its event nor an appeal shows that the event was seen.
@@ -270,7 +281,7 @@ def _on_due(plan: Plan, store: Store, entry: int) -> None:
             set_state(store, entry, int64(CENSORED))
             return
     plan.counts[0].defaulted += label < 0
-    _learn(plan, store, entry, policy.default if label < 0 else int64(label))
+    _learn(plan, store, entry, policy.default if label < 0 else int64(label), weight)
 
 
 @inline

@@ -26,12 +26,13 @@ from streamclf.persist.state import State
 
 SUMS = struct_dtype(
     scored=np.int64,  # predictions that have met a label
-    right=np.int64,
-    majority=np.int64,  # how often the commonest label so far was right
-    no_change=np.int64,  # how often the previous label was
-    answered=np.int64,  # the scored events that had a prediction
-    loss=np.float64,  # the sum of their log losses
     abstained=np.int64,  # null predictions, scored or not
+    weight=np.float64,  # of the scored events; each of the rest counts them by weight too
+    right=np.float64,
+    majority=np.float64,  # how often the commonest label so far was right
+    no_change=np.float64,  # how often the previous label was
+    answered=np.float64,  # the scored events that had a prediction
+    loss=np.float64,  # the sum of their log losses
 )
 _STATUS = struct_dtype(
     known=np.int64,  # how many classes have an example
@@ -44,6 +45,7 @@ SCORE = struct_dtype(
     key=np.uint64,  # the hash of the event's id, by which a correction finds it
     odds=np.float64,  # of the reference class
     loss=np.float64,
+    weight=np.float64,
     label=np.int16,
     choice=np.int16,  # -1 for a null prediction
     majority=np.bool_,  # whether each baseline was right
@@ -59,6 +61,7 @@ BINS = 2 * _DOUBLINGS << _BIN_BITS
 _SHIFT = 52 - _BIN_BITS
 _LOWEST_BIN = (1023 - _DOUBLINGS) << _BIN_BITS
 _LEAST_PROBA = 1e-150  # The odds of two such probabilities are still finite.
+_ROUNDING = 1e-9
 _EPSILON = float(np.finfo(np.float64).eps)  # as in scikit-learn's log loss
 
 
@@ -69,9 +72,9 @@ class Accumulators(NamedTuple):
     sums: StructArray  # [1]
     status: StructArray  # [1]
     learned: Ints  # [class]: examples in the model
-    support: Ints  # [class]: scored events
-    confusion: Ints  # [label, choice]
-    odds: Ints  # [whether the label is the reference, bin]
+    support: Floats  # [class]: the weight of the scored events
+    confusion: Floats  # [label, choice]
+    odds: Floats  # [whether the label is the reference, bin]
     recent: StructArray  # a ring of the latest `SCORE`s
     spare: StructArray  # scratch for one more
 
@@ -79,8 +82,8 @@ class Accumulators(NamedTuple):
 def create(recent: int) -> Accumulators:
     status = np.zeros(1, _STATUS)
     status["commonest"] = status["latest"] = status["reference"] = -1
-    learned, support = np.zeros((2, limits.CLASSES), np.int64)
-    confusion, odds = np.zeros((0, 0), np.int64), np.zeros((2, BINS), np.int64)
+    learned, support = np.zeros(limits.CLASSES, np.int64), np.zeros(limits.CLASSES)
+    confusion, odds = np.zeros((0, 0)), np.zeros((2, BINS))
     ring, spare = np.zeros(recent, SCORE), np.zeros(1, SCORE)
     return Accumulators(np.zeros(1, SUMS), status, learned, support, confusion, odds, ring, spare)
 
@@ -161,7 +164,8 @@ def state(counts: Accumulators) -> State:
 def restore(saved: State, classes: int, recent: int | None = None) -> Accumulators:
     """Reverse `state`. The ring starts empty if `recent` asks for another length."""
     saved.require("table of scores", 1, doublings=_DOUBLINGS, bin_bits=_BIN_BITS)
-    scores, length = saved.array("recent", SCORE), saved.parameters["recent"]
+    scores = saved.array("recent", SCORE, defaults={"weight": 1.0})
+    length = saved.parameters["recent"]
     counts = resized(create(length if recent is None else recent), classes)
     for name in _WHOLE:
         saved.load_into(name, getattr(counts, name))
@@ -192,21 +196,29 @@ def _fill(score: Struct, reference: int, label: int, choice: int, proba: Floats)
 
 
 @inline
+def _plus(count: float, weight: float) -> float:
+    """Add a weight, which may be negative. What only rounding has left is zero."""
+    return count + weight if count + weight > _ROUNDING * count else 0.0
+
+
+@inline
 def _add(counts: Accumulators, score: Struct, sign: int) -> None:
     """Add a score to the lifetime counts, or with a `sign` of -1 take it out again."""
     sums, status, label, choice = counts.sums[0], counts.status[0], score.label, score.choice
+    weight = sign * score.weight
     if choice >= 0:
         bin_ = (int64(np.float64(score.odds).view(np.int64)) >> _SHIFT) - _LOWEST_BIN
         row, bin_ = int64(score.is_reference), max(0, min(BINS - 1, bin_))
-        counts.odds[row, bin_] = max(counts.odds[row, bin_] + sign, 0)
-        counts.confusion[label, choice] = max(counts.confusion[label, choice] + sign, 0)
+        counts.odds[row, bin_] = _plus(counts.odds[row, bin_], weight)
+        counts.confusion[label, choice] = _plus(counts.confusion[label, choice], weight)
     sums.scored += sign
-    sums.right += sign * (label == choice)
-    sums.answered += sign * (choice >= 0)
-    sums.loss += sign * score.loss
-    sums.majority = max(sums.majority + sign * score.majority, 0)
-    sums.no_change = max(sums.no_change + sign * score.no_change, 0)
-    counts.support[label] = max(counts.support[label] + sign, 0)
+    sums.weight += weight
+    sums.right += weight * (label == choice)
+    sums.answered += weight * (choice >= 0)
+    sums.loss += weight * score.loss
+    sums.majority = _plus(sums.majority, weight * score.majority)
+    sums.no_change = _plus(sums.no_change, weight * score.no_change)
+    counts.support[label] = _plus(counts.support[label], weight)
     if status.commonest < 0 or counts.support[label] > counts.support[status.commonest]:
         status.commonest = label
 
@@ -217,7 +229,7 @@ def _score(counts: Accumulators, step: Struct, choice: int, proba: Floats) -> No
     score = counts.recent[status.written % len(counts.recent)]
     status.written += 1
     status.reference = label if status.reference < 0 else status.reference
-    score.key = step.key
+    score.key, score.weight = step.key, step.weight
     score.majority, score.no_change = label == status.commonest, label == status.latest
     _fill(score, status.reference, label, choice, proba)
     _add(counts, score, 1)
@@ -235,6 +247,7 @@ def _rescore(counts: Accumulators, step: Struct, choice: int, proba: Floats) -> 
     commonest, reference = status.commonest, max(status.reference, 0)
     for sign in range(-1, 2, 2):
         label = int64(step.label if sign > 0 else step.previous)
+        score.weight = step.weight if sign > 0 else step.previous_weight
         score.majority = score.no_change = label == commonest
         _fill(score, reference, label, choice, proba)
         _add(counts, score, sign)

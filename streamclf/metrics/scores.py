@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamclf.jit import Ints
+from streamclf.jit import Floats, Ints
 from streamclf.jit.arrays import as_dict
 from streamclf.metrics.accumulators import Accumulators, recent_scores
 
@@ -21,38 +22,47 @@ def lifetime(counts: Accumulators, names: Sequence[str], positive: int) -> dict[
 def recent(counts: Accumulators, names: Sequence[str], positive: int) -> dict[str, Any]:
     window = recent_scores(counts)
     label, choice, size = window["label"].astype(int), window["choice"], len(names)
-    answered = (choice >= 0) & (label >= 0)
+    answered, weight = (choice >= 0) & (label >= 0), window["weight"]
     sums = {
-        "scored": len(window),
-        "right": int((label == choice)[answered].sum()),
-        "answered": int(answered.sum()),
-        **{name: window[name].sum().item() for name in ("loss", "majority", "no_change")},
+        "weight": weight.sum(),
+        "right": weight[answered & (label == choice)].sum(),
+        "answered": weight[answered].sum(),
+        **{name: (weight * window[name]).sum() for name in ("loss", "majority", "no_change")},
     }
-    support = np.bincount(label[label >= 0], minlength=size)
-    pairs = np.bincount((label * size + choice)[answered], minlength=size * size)
+    support = _sum_by(label[label >= 0], weight[label >= 0], size)
+    pairs = _sum_by((label * size + choice)[answered], weight[answered], size * size)
     levels, level = np.unique(window["odds"][answered], return_inverse=True)
     cells = window["is_reference"][answered] * len(levels) + level
-    odds = np.bincount(cells, minlength=2 * len(levels)).reshape(2, -1)
+    odds = _sum_by(cells, weight[answered], 2 * len(levels)).reshape(2, -1)
     scores = _scores(sums, support, pairs.reshape(size, size), names)
     return {"scored": len(window)} | scores | _ranking(counts, odds, positive)
+
+
+def _sum_by(cells: NDArray[Any], weights: Floats, size: int) -> Floats:
+    return np.bincount(cells, weights, size).astype(np.float64)
 
 
 def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
+def _count(weight: float) -> float:
+    """Write a weight that is a whole number as one, as it is when events have no weights."""
+    return int(weight) if weight % 1 == 0 else weight
+
+
 def _scores(
-    sums: dict[str, Any], support: Ints, confusion: Ints, names: Sequence[str]
+    sums: dict[str, Any], support: Floats, confusion: Floats, names: Sequence[str]
 ) -> dict[str, Any]:
-    scored, right = sums["scored"], sums["right"]
+    scored, right = sums["weight"], sums["right"]
     chosen = confusion.sum(axis=0)
-    chance = float(support.astype(float) @ chosen) / max(scored, 1)
+    chance = float(support @ chosen) / (scored or 1)
     classes = {
         names[slot]: {
-            "precision": hits / max(picks, 1),
-            "recall": hits / max(total, 1),
+            "precision": hits / (picks or 1),
+            "recall": hits / (total or 1),
             "f1": 2 * hits / (picks + total),
-            "support": total,
+            "support": _count(total),
         }
         for slot, (hits, picks, total) in enumerate(
             zip(confusion.diagonal().tolist(), chosen.tolist(), support.tolist(), strict=True)
@@ -71,19 +81,19 @@ def _scores(
     }
 
 
-def _confusion(confusion: Ints, slots: Ints, names: Sequence[str]) -> dict[str, dict[str, int]]:
+def _confusion(confusion: Floats, slots: Ints, names: Sequence[str]) -> dict[str, dict[str, float]]:
     """A matrix of more than 20 classes leaves out its zeros, or it would dwarf the stream."""
     kept = [names[slot] for slot in slots]
     matrix = confusion[np.ix_(slots, slots)]
-    rows: dict[str, dict[str, int]] = {name: {} for name in kept}
+    rows: dict[str, dict[str, float]] = {name: {} for name in kept}
     labels, choices = np.nonzero(matrix > (0 if len(kept) > 20 else -1))
     cells = matrix[labels, choices].tolist()
     for label, choice, count in zip(labels.tolist(), choices.tolist(), cells, strict=True):
-        rows[kept[label]][kept[choice]] = count
+        rows[kept[label]][kept[choice]] = _count(count)
     return rows
 
 
-def _ranking(counts: Accumulators, odds: Ints, positive: int) -> dict[str, float | None]:
+def _ranking(counts: Accumulators, odds: Floats, positive: int) -> dict[str, float | None]:
     """Give the two ranking scores, of the reference class against the rest.
 
     `odds` counts the rest and the reference, by rising odds. With no positive class, the ROC AUC is
@@ -94,7 +104,7 @@ def _ranking(counts: Accumulators, odds: Ints, positive: int) -> dict[str, float
     ranked = positive == reference or pair >= _MOST * support.sum()
     if not ranked or not odds.any(axis=1).all():
         return {"roc_auc": None, "average_precision": None}
-    misses, hits = odds[:, odds.any(axis=0)].astype(float)[:, ::-1]
+    misses, hits = odds[:, odds.any(axis=0)][:, ::-1]
     found = hits.cumsum()
     precision = hits @ (found / (found + misses.cumsum())) / found[-1]
     return {

@@ -33,6 +33,8 @@ The engine sets it, not the model. It adds up as zero, and its sign keeps the cl
 
 STEP = struct_dtype(
     key=np.uint64,  # the hash of the event's id; the newest example with a key is the one meant
+    weight=np.float64,  # for LEARN and CORRECT, for how many examples it counts; above zero
+    previous_weight=np.float64,  # for CORRECT, the weight that is withdrawn
     first=np.int32,  # its numbers and categories are values[first:last], by rising column
     last=np.int32,
     first_token=np.int32,  # its tokens, in order and with repeats
@@ -68,7 +70,8 @@ class Answers(NamedTuple):
 
     `logits` are the scores of the model's members, which it wants back when the label comes. For a
     late label the engine has put both arrays' values back in row `origin`, with zeros for the
-    classes and the members that have appeared since.
+    classes and the members that have appeared since. That row may instead be an earlier step's of
+    the same run, so only the last stage to write a value may read it back from there.
     """
 
     proba: Floats  # [step, class]

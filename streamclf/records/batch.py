@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Bytes, Ints, StructArray, kernel, routine, struct_dtype
+from streamclf.jit import Bytes, Floats, Ints, StructArray, kernel, routine, struct_dtype
 from streamclf.jit.hashing import SEED, digest
 
 GENERATED = "_generated_id"
@@ -56,6 +56,8 @@ class Batch:
     source: Ints | None = None
     times_ms: Ints | None = None
     """These are the records' times of arrival, which `fields.time` overrules."""
+    weights: Floats | None = None
+    """These are the weights that a Python program gave, which `fields.weight` overrules."""
     received_ms: int = 0
     """This is when a service took the batch, by its own clock. Stream time may keep up with it."""
     feedback: NDArray[np.bool_] | None = None

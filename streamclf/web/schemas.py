@@ -92,7 +92,7 @@ class Metrics(Scores):
     abstained: int
     rejected: int
     duplicates: int
-    confusion: dict[str, dict[str, int]] = Field(description="By true label, then by prediction.")
+    confusion: dict[str, dict[str, float]] = Field(description="By label, then by prediction.")
     recent: Scores
     warnings: list[str]
 

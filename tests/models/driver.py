@@ -26,6 +26,8 @@ class Row(NamedTuple):
     key: int = 0
     origin: int | None = None
     since_label: int = 0
+    weight: float = 1.0
+    previous_weight: float = 1.0
 
 
 def code(text):
@@ -77,7 +79,15 @@ class Driver:
         head["first"], head["last"] = value_ends[:-1], value_ends[1:]
         head["first_token"], head["last_token"] = token_ends[:-1], token_ends[1:]
         head["classes"] = len(self.classes)
-        for name in "action", "label", "previous", "key", "since_label":
+        for name in (
+            "action",
+            "label",
+            "previous",
+            "key",
+            "since_label",
+            "weight",
+            "previous_weight",
+        ):
             head[name] = [getattr(row, name) for row in rows]
         head["origin"] = [
             (at if row.action & PREDICT else -1) if row.origin is None else row.origin

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.persist.format1.arrays import Arrays, under
+from streamclf.persist.format1.arrays import Arrays, structs, under
 from streamclf.persist.state import State
 
 _BUCKETS = 5
@@ -24,10 +24,11 @@ def migrate_shard_scores(facts: dict[str, Any], arrays: Arrays) -> State:
 def _migrate_scores(arrays: Arrays) -> State:
     tally = under("tally", arrays)
     classes, ring = len(tally["confusion"]), tally["recent"]
+    sums = {name: tally["totals"][name] for name in tally["totals"].dtype.names or ()}
     return State(
         parameters={"doublings": 64, "bin_bits": 7, "recent": len(ring)},
         arrays={
-            "sums": tally["totals"],
+            "sums": structs(**sums, weight=sums["scored"]),
             "status": tally["marks"],
             "learned": tally["learned"][:classes],
             "support": tally["support"][:classes],

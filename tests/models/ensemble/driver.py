@@ -14,6 +14,7 @@ def steps_of(table, labels, classes, action=PREDICT | LEARN, categorical=()):
     values["categorical"] = np.isin(values["column"], categorical)
     values["value"] += values["categorical"] * (values["column"] + 1) * 2.0**32
     head = np.zeros(len(table), STEP)
+    head["weight"] = head["previous_weight"] = 1
     head["last"] = present.sum(axis=1).cumsum()
     head["first"] = head["last"] - present.sum(axis=1)
     head["label"], head["classes"], head["action"] = labels, classes, action

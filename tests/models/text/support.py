@@ -28,6 +28,7 @@ def model_for(classes=2):
 def steps_of(texts, labels=0, action=PREDICT | LEARN, classes=2, mail=False, **columns):
     starts, tokens = tokenise(*spans_of(texts, mail), len(texts), True)
     head = np.zeros(len(texts), STEP)
+    head["weight"] = head["previous_weight"] = 1
     head["first_token"], head["last_token"] = starts[:-1], starts[1:]
     columns = {"label": labels, "action": action, "classes": classes, "origin": -1} | columns
     for name, column in columns.items():

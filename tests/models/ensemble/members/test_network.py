@@ -21,6 +21,7 @@ def test_the_network_descends_its_gradient(rng):
     net.squared_gradients[:] = net.output[:, -1] = 1e4
     rows, output = net.rows.astype(float), net.output.astype(float)
     head = np.zeros(1, STEP)
+    head["weight"] = 1
     head["last"], head["classes"], head["label"], head["action"] = 2, 5, 3, PREDICT | LEARN
     event = np.zeros(2, ENCODED_VALUE)
     event["gate"], event["code"][0], event["kind"][1], event["slot"][1] = 1, 999, KNOWN_CATEGORY, 42
