@@ -39,7 +39,10 @@ def _write_logits(
     logits: Logits,
     columns: NDArray[np.uint32],
 ) -> None:
-    """Write how far each class is behind the best, squashed so as never to overwhelm."""
+    """Write how far each class is behind the best, squashed so as never to overwhelm.
+
+    The prior's logit is one unit lower, and so below zero, for just the classes that took part.
+    """
     learned = statistics.progress[0].learned + 1.0
     for member in range(buffers.scores.shape[1]):
         trust, top = (
@@ -53,6 +56,8 @@ def _write_logits(
             behind = top - buffers.scores[c, member] if statistics.examples[c] > 0 else 0.0
             nats = -trust * _MOST_NATS * behind / (_MOST_NATS + behind)
             logits[c, columns[member]] = to_logit(nats)
+    for c in range(classes):
+        logits[c, columns[PRIOR]] -= statistics.examples[c] > 0
 
 
 @inline
@@ -91,7 +96,9 @@ def _train_stacker(
     logits, proba = answers.logits[index], answers.proba[index]
     if _is_late(step):
         logits, proba = answers.logits[step.origin], buffers.errors
-        combine(stacker, 0, logits, answers.proba[step.origin], step.classes, proba)
+        for c in range(step.classes):
+            buffers.known[c] = logits[c, stacker.columns[PRIOR]] < 0
+        combine(stacker, 0, logits, buffers.known, step.classes, proba)
     score_members(stacker, logits, proba, step.classes, step.label)
     update_weights(stacker, 0, logits, proba, step.classes, step.label)
     for member in range(len(stacker.columns)):

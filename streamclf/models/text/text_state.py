@@ -74,6 +74,7 @@ class TextBuffers(NamedTuple):
     votes: Floats  # [place in the window]; zero between steps
     scores: Floats  # [class, member], in nats
     errors: Floats  # [class]
+    known: Floats  # [class]: one if it took part in a late label's answer
 
 
 def new_statistics() -> TextStatistics:
@@ -91,4 +92,5 @@ def new_buffers(classes: int) -> TextBuffers:
         votes=np.zeros(WINDOW),
         scores=np.zeros((classes, len(MEMBERS))),
         errors=np.zeros(classes),
+        known=np.zeros(classes),
     )
