@@ -4,11 +4,12 @@ Fields are stored by name, so one with a default can be added without a new form
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.leader_epochs import NO_EPOCH, EpochEntry, LogPosition
 from streamclf.kafka.topics import DamagedStateError
 from streamclf.persist.format1.journal import STOP_SIGN, migrate_progress, migrate_shard_update
 from streamclf.persist.snapshot import Snapshot
@@ -16,6 +17,9 @@ from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
 
 Offsets = dict[str, dict[int, int]]
 """By topic and partition, the offset to read next."""
+Epochs = dict[str, dict[int, EpochEntry]]
+"""By topic and partition, the leader epoch of the last record that was read."""
+_Value = TypeVar("_Value")
 
 _EXTRA = "kafka"
 """The key of `Progress` in a snapshot's extras."""
@@ -38,6 +42,8 @@ class ShardUpdate(msgspec.Struct, omit_defaults=True):
     """Whether the sender has passed a multiple of `metrics.every`."""
     watermark_ms: int | None = None
     """The record time that the sender has reached, while it has labels still to read."""
+    time_ms: int | None = None
+    """The record time of the sender's input, by which the others merge this with their own."""
 
     def encode(self) -> bytes:
         return msgspec.msgpack.encode(_builtins(self) | _VERSIONS | STOP_SIGN)
@@ -53,6 +59,19 @@ class ShardUpdate(msgspec.Struct, omit_defaults=True):
             ) from None
 
 
+class _UpdateTime(msgspec.Struct):
+    time_ms: int | None = None
+
+
+def update_time_ms(data: bytes, timestamp: int) -> int:
+    """Give an encoded update's record time. Format 1 has it in its record's `timestamp`."""
+    try:
+        time_ms = msgspec.msgpack.decode(data, type=_UpdateTime).time_ms
+    except msgspec.DecodeError:  # `ShardUpdate.decode` says what is wrong.
+        return timestamp
+    return timestamp if time_ms is None else time_ms
+
+
 class ProgressDelta(msgspec.Struct, omit_defaults=True):
     """How one journal entry changes `Progress`. It is stored in the entry's extras."""
 
@@ -64,6 +83,8 @@ class ProgressDelta(msgspec.Struct, omit_defaults=True):
     """The updates that were consumed. Their replicated examples are in the entry itself."""
     backlog_bytes: int | None = None
     """The owner's `Replica.backlog_bytes` before the entry, by which a standby knows its own."""
+    epochs: Epochs = {}
+    """The epochs that have changed."""
 
     def to_extra(self) -> dict[str, Any]:
         return _builtins(self)
@@ -89,9 +110,20 @@ class Progress(msgspec.Struct):
     """The id of the topic that each name in `offsets` stood for."""
     peers: dict[int, ShardUpdate] = {}
     """Each other shard's latest update, with its latest scores."""
+    epochs: Epochs = {}
 
     def offset(self, partition: TopicPartition) -> int | None:
         return self.offsets.get(partition.topic, {}).get(partition.partition)
+
+    def epoch(self, partition: TopicPartition) -> EpochEntry:
+        return self.epochs.get(partition.topic, {}).get(partition.partition, NO_EPOCH)
+
+    def position(self, partition: TopicPartition) -> LogPosition:
+        return LogPosition(self.offset(partition) or 0, self.epoch(partition))
+
+    def changed(self, epochs: Mapping[TopicPartition, EpochEntry]) -> Epochs:
+        """Give those of the epochs that differ from the stored ones."""
+        return by_topic({key: epoch for key, epoch in epochs.items() if epoch != self.epoch(key)})
 
     def moved(self, positions: Mapping[TopicPartition, int]) -> Offsets:
         """Give those of the positions that differ from the stored ones."""
@@ -108,6 +140,8 @@ class Progress(msgspec.Struct):
                 self.topic_ids[topic], self.offsets[topic] = topic_id, {}
         for topic, offsets in delta.offsets.items():
             self.offsets.setdefault(topic, {}).update(offsets)
+        for topic, epochs in delta.epochs.items():
+            self.epochs.setdefault(topic, {}).update(epochs)
         for update in delta.updates:
             scores = update.scores or self.peers.get(update.shard, update).scores
             self.peers[update.shard] = msgspec.structs.replace(update, scores=scores)
@@ -124,11 +158,11 @@ class Progress(msgspec.Struct):
         return msgspec.convert(fields, cls, str_keys=True)
 
 
-def by_topic(positions: Mapping[TopicPartition, int]) -> Offsets:
-    offsets: Offsets = {}
-    for (topic, partition), offset in positions.items():
-        offsets.setdefault(topic, {})[partition] = offset
-    return offsets
+def by_topic(values: Mapping[TopicPartition, _Value]) -> dict[str, dict[int, _Value]]:
+    nested: dict[str, dict[int, _Value]] = {}
+    for (topic, partition), value in values.items():
+        nested.setdefault(topic, {})[partition] = value
+    return nested
 
 
 def _builtins(struct: msgspec.Struct) -> dict[str, Any]:
