@@ -5,7 +5,11 @@ COPY . .
 RUN python -m venv /opt/streamclf && /opt/streamclf/bin/pip install --no-cache-dir .
 
 FROM python:3.13-slim
-RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/streamclf streamclf
+# LightGBM links to OpenMP. Debian keeps one version of it, so none is pinned.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/streamclf streamclf
 COPY --from=build /opt/streamclf /opt/streamclf
 # On this address the service demands a token: set STREAMCLF_HTTP__TOKEN or __TOKEN_FILE.
 ENV PATH=/opt/streamclf/bin:$PATH \

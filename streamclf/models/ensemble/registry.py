@@ -5,6 +5,7 @@ from streamclf.models.ensemble.members.naive_bayes import FadingBayesMember, Las
 from streamclf.models.ensemble.members.neighbors.member import NeighborsMember
 from streamclf.models.ensemble.members.network import NetworkMember
 from streamclf.models.ensemble.members.text_model import TextMember
+from streamclf.models.ensemble.members.trees.member import TreesMember
 
 MEMBERS: tuple[type[Member], ...] = (
     TextMember,
@@ -12,5 +13,6 @@ MEMBERS: tuple[type[Member], ...] = (
     LastingBayesMember,
     FadingBayesMember,
     NetworkMember,
+    TreesMember,
 )
 """Their logits are summed in this order, so another order rounds differently."""

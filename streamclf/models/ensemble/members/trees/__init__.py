@@ -1,0 +1,1 @@
+"""Gradient-boosted trees, fitted in the background to a sample of the labelled examples."""

@@ -1,0 +1,154 @@
+"""Fitted trees, in the form in which kernels walk them.
+
+The trees read a row of *inputs*. Input `RECENCY` says how new an example is, and each column has
+`INPUTS_PER_COLUMN` more: its number, or else the statistics of its category. A leaf has a score for
+each *output*, which is a class, or all the rarest classes together.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.jit import Floats, Ints, StructArray, inline, struct_dtype
+from streamclf.persist.state import State
+
+DEPTH, LEAVES = 8, 32
+"""The most that a tree may have."""
+NODES = 2 * LEAVES
+
+TREE_NODE = struct_dtype(
+    threshold=np.float64,  # an input above it goes to `child + 1`; infinite in a leaf
+    input=np.uint32,
+    child=np.uint32,  # a leaf is its own child, so every walk can take DEPTH steps with no branch
+)
+
+RECENCY, INPUTS_PER_COLUMN = 0, 4
+NEWEST = 1.0
+"""The recency of an event to predict."""
+ABSENT_INPUT = -1e35
+"""What stands for a missing value. It is below every number, so one split can set it apart."""
+
+
+class Forest(NamedTuple):
+    """The result of a fit. With no trees, it has no opinion."""
+
+    nodes: StructArray  # [tree, node] of TREE_NODE; the root is first
+    scores: NDArray[np.float32]  # [tree, node, output]: in nats, for the leaves
+    categories: Floats  # [category]: their codes, rising
+    statistics: Floats  # [category and then any other, input of its column]
+    outputs: Ints  # [class]: its output, or -1 if the fit had no example of it
+    priors: Floats  # [class]: its score before any tree
+
+
+def empty_forest() -> Forest:
+    nodes, scores = np.zeros((0, NODES), TREE_NODE), np.zeros((0, NODES, 0), np.float32)
+    statistics = np.zeros((1, INPUTS_PER_COLUMN))
+    return Forest(nodes, scores, np.zeros(0), statistics, np.zeros(0, np.int64), np.zeros(0))
+
+
+def leaves_only(trees: int) -> StructArray:
+    """Make the nodes of trees that have no splits."""
+    nodes = np.zeros((trees, NODES), TREE_NODE)
+    nodes["threshold"], nodes["child"] = math.inf, np.arange(NODES)
+    return nodes
+
+
+def without(forest: Forest, columns: Ints, classes: Ints) -> Forest:
+    """Give a forest that takes these columns for missing, and does not know these classes."""
+    nodes, outputs = forest.nodes.copy(), forest.outputs.copy()
+    tested = (nodes["input"].astype(np.int64) - 1) // INPUTS_PER_COLUMN
+    nodes["threshold"][np.isin(tested, columns)] = math.inf
+    outputs[classes[classes < len(outputs)]] = -1
+    return forest._replace(nodes=nodes, outputs=outputs)
+
+
+def only_categories(forest: Forest, codes: Floats) -> Forest:
+    """Give a forest that knows no categories but these."""
+    stays = np.isin(forest.categories, codes)
+    statistics = forest.statistics[np.append(stays, True)]
+    return forest._replace(categories=forest.categories[stays], statistics=statistics)
+
+
+def forest_state(forest: Forest) -> State:
+    return State(parameters=_parameters(), arrays=forest._asdict())
+
+
+def restored_forest(state: State, columns: int) -> Forest:
+    state.require("forest", 1, **_parameters())
+    nodes = state.array("nodes", TREE_NODE, (None, NODES))
+    scores = state.array("scores", np.float32, (*nodes.shape, None))
+    categories, outputs = state.array("categories", np.float64), state.array("outputs", np.int64)
+    statistics = state.array("statistics", np.float64, (len(categories) + 1, INPUTS_PER_COLUMN))
+    farthest = nodes["child"].astype(np.int64) + (nodes["threshold"] < math.inf)
+    if (
+        (farthest >= NODES).any()
+        or (nodes["input"] > columns * INPUTS_PER_COLUMN).any()
+        or (outputs >= scores.shape[2]).any()
+    ):
+        raise ValueError("a tree points out of range")
+    priors = state.array("priors", np.float64, outputs.shape)
+    return Forest(nodes, scores, categories, statistics, outputs, priors)
+
+
+def _parameters() -> dict[str, int]:
+    return {"depth": DEPTH, "leaves": LEAVES, "inputs_per_column": INPUTS_PER_COLUMN}
+
+
+@inline
+def first_input(column: int) -> int:
+    return 1 + column * INPUTS_PER_COLUMN
+
+
+@inline
+def descend(tree: StructArray, at: np.uint32, inputs: Floats) -> np.uint32:
+    """Take one step from a node towards its leaf."""
+    node = tree[at]
+    return np.uint32(node.child + np.uint32(inputs[node.input] > node.threshold))
+
+
+@inline
+def _find_category(categories: Floats, code: float) -> int:
+    """Bisect with no branch. Gives `len(categories)` for a code that is not there."""
+    low, span = 0, len(categories)
+    while span > 1:
+        half = span >> 1
+        low += half * (categories[np.uint64(low + half)] <= code)
+        span -= half
+    return low if span and categories[low] == code else len(categories)
+
+
+@inline
+def score_event(
+    forest: Forest,
+    event: StructArray,
+    inputs: Floats,
+    reached: NDArray[np.uint32],
+    scores: NDArray[np.float32],
+) -> None:
+    """Fill `scores` by output. `inputs` is all `ABSENT_INPUT` but for recency, and is left so."""
+    for at in range(len(event)):
+        first = first_input(event[at].column)
+        if event[at].categorical:
+            category = _find_category(forest.categories, event[at].value)
+            for part in range(INPUTS_PER_COLUMN):
+                inputs[first + part] = forest.statistics[category, part]
+        else:
+            inputs[first] = event[at].value
+    trees, outputs = np.uint64(len(forest.nodes)), np.uint64(forest.scores.shape[2])
+    for tree in range(trees):
+        reached[tree] = descend(forest.nodes[tree], np.uint32(0), inputs)
+    # The trees are walked side by side, so that no step waits for the one before it.
+    for _ in range(DEPTH - 1):
+        for tree in range(trees):
+            reached[tree] = descend(forest.nodes[tree], reached[tree], inputs)
+    for output in range(outputs):
+        scores[output] = 0.0
+    for tree in range(trees):
+        leaf = forest.scores[tree, reached[tree]]
+        for output in range(outputs):
+            scores[output] += leaf[output]
+    for at in range(len(event)):
+        for part in range(INPUTS_PER_COLUMN):
+            inputs[first_input(event[at].column) + part] = ABSENT_INPUT
