@@ -3,13 +3,14 @@ from email.message import EmailMessage
 
 import pytest
 
+from streamclf.features.text.scanner import PLAIN
 from streamclf.mail.headers import as_json, as_sent, from_json_string, stamped
 from tests.features.text.support import tokens_of, words_of
 from tests.mail.support import message_with
 
 
 def words(message):
-    return words_of(message, rich=False, mail=True)
+    return words_of(message, style=PLAIN, mail=True)
 
 
 def html(text):

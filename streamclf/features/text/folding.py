@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf.features.text.lookalikes import READINGS, load_lookalikes
 from streamclf.jit import Bytes, inline, routine
 
 Chars = NDArray[np.uint32]
@@ -40,6 +41,7 @@ class FoldingTable(NamedTuple):
     folds: Chars  # [code point, up to _MAX_PARTS folded characters, then zeros]
     loaded: NDArray[np.bool_]  # by block
     wanted: NDArray[np.bool_]  # blocks that `fold` has met
+    readings: NDArray[np.uint16]  # as `lookalikes.READINGS`; complete once any block is loaded
 
 
 def _class_of(char: str) -> int:
@@ -68,21 +70,27 @@ def _folded(char: str) -> list[int]:
     return [_class_of(part) << 24 | (ord(part) or ord(" ")) for part in parts]
 
 
+def _fill(table: FoldingTable, points: range) -> None:
+    for point in points:
+        parts = _folded(chr(point))
+        table.folds[point, : len(parts)] = parts
+
+
 def load_wanted(table: FoldingTable) -> None:
     """Fill in the blocks that `fold` has asked for."""
+    load_lookalikes()
     for block in np.flatnonzero(table.wanted & ~table.loaded).tolist():
-        for point in range(block * _BLOCK, (block + 1) * _BLOCK):
-            parts = _folded(chr(point))
-            table.folds[point, : len(parts)] = parts
+        _fill(table, range(block * _BLOCK, (block + 1) * _BLOCK))
         table.loaded[block] = True
 
 
 FOLDING = FoldingTable(
     np.zeros((_CODE_POINTS, _MAX_PARTS), np.uint32),
     np.zeros(_CODE_POINTS // _BLOCK, np.bool_),
-    np.arange(_CODE_POINTS // _BLOCK) == 0,
+    np.zeros(_CODE_POINTS // _BLOCK, np.bool_),
+    READINGS,
 )
-load_wanted(FOLDING)
+_fill(FOLDING, range(0x80))
 
 
 def readable(chars: Chars) -> str:
@@ -99,6 +107,15 @@ def char_class(char: int) -> int:
 @inline
 def code_point(char: int) -> int:
     return char & 0xFFFFFF
+
+
+@inline
+def cluster_end(chars: Chars, at: int) -> int:
+    """Give the end of the character here, together with its combining marks."""
+    at += 1
+    while char_class(chars[at]) == MARK:
+        at += 1
+    return at
 
 
 @inline

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.features.text import scanner
+from streamclf.features.text import disguises, scanner, spelling
 from streamclf.features.text.folding import FOLDING, MAX_GROWTH, Chars, load_wanted, readable
-from streamclf.features.text.scanner import TOKEN_SOURCE, TokenBuffers
+from streamclf.features.text.scanner import SPAN_SCAN, TOKEN_SOURCE, TokenBuffers
 from streamclf.jit import Bytes, Ints, StructArray
 
 TEXT_BYTES = 4 << 20
@@ -17,34 +17,37 @@ TEXT_BYTES = 4 << 20
 Splitter = Callable[[Sequence[bytes]], Sequence[tuple[bytes, bytes]]]
 """This splits each text into lines of "name:value" and a body."""
 
-_SPARE_TOKENS = 8
+_SPARE_TOKENS = 16
 """All the tokens of a word are written before the limit is looked at."""
 _DIGITS_SHOWN = {scanner.SHAPE: 0, scanner.PRICE: 1, scanner.PREFIX: 2}
 """A token of these forms stands for so many characters of a number, and the length of the rest."""
 _LONGEST_NAME = 80
 """An explanation shows no more characters of a word than this."""
+_NO_SPELLING = np.zeros(0, np.uint8)
 
 
 def tokenise(
-    text: Bytes, spans: StructArray, rows: int, rich: bool
+    text: Bytes, spans: StructArray, rows: int, style: int, spelled: Bytes = _NO_SPELLING
 ) -> tuple[Ints, NDArray[np.uint32]]:
     """Give `starts` and `tokens`, of which row `r` has `tokens[starts[r]:starts[r + 1]]`.
 
-    The spans come by rising row. Unless `rich`, the tokens are plain words.
+    The spans come by rising row. `style` is one of the scanner's. If `spelled` has a zero for each
+    row, a row's tokens end with its `spelling`, and it is set to how many of them that takes.
     """
-    found = _scan(text, spans.copy(), rows, rich, with_sources=False)
+    found = _scan(text, spans.copy(), rows, style, spelled, with_sources=False)
     return found.starts, found.tokens[: found.starts[-1]]
 
 
-def token_names(text: Bytes, spans: StructArray, rich: bool) -> dict[int, str]:
+def token_names(text: Bytes, spans: StructArray, style: int) -> dict[int, str]:
     """Give what each token of the spans stands for."""
     spans, names = spans.copy(), {}
     spans["row"] = 0
     for index, span in enumerate(spans):
-        found = _scan(text, spans[index : index + 1], 1, rich, with_sources=True)
+        found = _scan(text, spans[index : index + 1], 1, style, _NO_SPELLING, with_sources=True)
         tokens, firsts = np.unique(found.tokens[: found.starts[1]], return_index=True)
-        for token, source in zip(tokens.tolist(), found.sources[firsts].tolist(), strict=True):
-            names[token] = _name(found.chars, span.headers, *source)
+        for token, first in zip(tokens.tolist(), firsts.tolist(), strict=True):
+            source = found.sources[first].item()
+            names[token] = _name(found.chars, found.plain[first], span.headers, *source)
     return names
 
 
@@ -70,7 +73,13 @@ def split_spans(
     return np.frombuffer(bytearray().join(parts), np.uint8), halves
 
 
-def _name(chars: Chars, in_header: bool, form: int, begin: int, end: int, line: int) -> str:
+def _name(
+    chars: Chars, plain: Chars, in_header: bool, form: int, begin: int, end: int, line: int
+) -> str:
+    if form == scanner.DISGUISE:
+        return disguises.DISGUISES[begin]
+    if form == scanner.READING:
+        return readable(plain[:end])
     word = readable(chars[begin:end][:_LONGEST_NAME])
     if form in _DIGITS_SHOWN:
         word = word[: _DIGITS_SHOWN[form]].ljust(len(word), "#")
@@ -81,19 +90,26 @@ def _name(chars: Chars, in_header: bool, form: int, begin: int, end: int, line: 
 
 
 def _scan(
-    text: Bytes, spans: StructArray, rows: int, rich: bool, with_sources: bool
+    text: Bytes, spans: StructArray, rows: int, style: int, spelled: Bytes, with_sources: bool
 ) -> TokenBuffers:
     """Run the scanner, after cutting `spans` to `TEXT_BYTES` in place."""
     lengths = np.minimum(spans["end"] - spans["begin"], TEXT_BYTES)
     spans["end"] = spans["begin"] + lengths
-    # A folded character gives at most two tokens.
-    room = min(2 * MAX_GROWTH * int(lengths.sum()), rows * limits.TOKENS) + _SPARE_TOKENS
+    # A folded character gives at most three tokens, with its share of the spelling.
+    most = 3 * MAX_GROWTH * int(lengths.sum()) + _SPARE_TOKENS * len(spans)
+    room = min(most, rows * limits.TOKENS) + _SPARE_TOKENS
+    flags = 0 if style == scanner.PLAIN else scanner.IN_HEADER | scanner.IS_WORD
     found = TokenBuffers(
         starts=np.empty(rows + 1, np.int64),
         tokens=np.empty(room, np.uint32),
         chars=np.empty(MAX_GROWTH * int(lengths.max(initial=0)) + 1, np.uint32),
         sources=np.empty(room if with_sources else 0, TOKEN_SOURCE),
+        plain=np.empty((room if with_sources else 1, disguises.LONGEST_READING), np.uint32),
+        scan=np.empty(1, SPAN_SCAN),
+        codes=np.empty(spelling.CODES, np.uint8),
+        spelled=spelled,
+        hash_bits=np.uint32(0xFFFFFFFF ^ flags),
     )
-    while not scanner.scan(FOLDING, text, spans, rich, found):
+    while not scanner.scan(FOLDING, text, spans, int(style), found):
         load_wanted(FOLDING)
     return found

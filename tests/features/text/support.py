@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.features.text.scanner import TEXT_SPAN
+from streamclf.features.text.scanner import TEXT_SPAN, UNMASKED
 from streamclf.features.text.tokeniser import split_spans, token_names, tokenise
 from streamclf.mail.parsing import read_all
 from streamclf.records.batch import as_bytes
@@ -18,11 +18,11 @@ def spans_of(texts, mail=False):
     return split_spans(text, spans, {0: read_all}) if mail else (text, spans)
 
 
-def tokens_of(text, rich=True, mail=False):
-    return tokenise(*spans_of([text], mail), 1, rich)[1].tolist()
+def tokens_of(text, style=UNMASKED, mail=False):
+    return tokenise(*spans_of([text], mail), 1, style)[1].tolist()
 
 
-def words_of(text, rich=True, mail=False):
+def words_of(text, style=UNMASKED, mail=False):
     """Give the name of each token, in order."""
-    names = token_names(*spans_of([text], mail), rich)
-    return [names[token] for token in tokens_of(text, rich, mail)]
+    names = token_names(*spans_of([text], mail), style)
+    return [names[token] for token in tokens_of(text, style, mail)]
