@@ -40,6 +40,14 @@ class Cells(NamedTuple):
     text: Bytes
 
 
+class Embeddings(NamedTuple):
+    """These are the vectors that a sentence encoder gave for some rows of a batch."""
+
+    fingerprint: str
+    rows: Ints
+    vectors: NDArray[np.float32]  # [one for each of `rows`, dimension]
+
+
 @dataclass
 class Batch:
     """A batch has records in the order of processing, and what their edge knows of them.
@@ -68,6 +76,8 @@ class Batch:
     """Every record with features is a new event, even if its id has been seen."""
     history: bool = False
     """The records are a finished history in no order: every event is as old as `labels.after`."""
+    embeddings: Embeddings | None = None
+    """A service has these made before it writes the journal. Otherwise the engine makes them."""
 
     def __len__(self) -> int:
         return len(self.records.starts) - 1
