@@ -1,6 +1,8 @@
 """What the three classifiers share: River's interface, on an engine."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +14,15 @@ from streamclf.config.sources import put, validate
 from streamclf.engine import Engine
 from streamclf.engine.interactive import Interactive
 from streamclf.errors import UserError
-from streamclf.estimators.frames import batches
+from streamclf.estimators import frames
+from streamclf.estimators.sparse_dicts import SparseDicts, sparse_columns
 from streamclf.features import weights
 from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
 from streamclf.persist.snapshot import Snapshot
+from streamclf.records.batch import Batch
 from streamclf.records.decode import from_objects
 from streamclf.records.labels import is_blank, spell_number
+from streamclf.records.sparse import SAMPLE_ROWS, SPARSE
 from streamclf.results import Outcome
 
 if TYPE_CHECKING:
@@ -25,6 +30,11 @@ if TYPE_CHECKING:
 
 PYTHON = "python"
 """Where in a model file's extras a classifier keeps what the engine does not."""
+_TABLE_ROWS = 8
+"""Once so many examples have had the same keys, they are no sparse data."""
+
+Example = tuple[Any, Any, float]
+"""An example is a dictionary, its label and its weight."""
 
 
 class Classifier(base.MiniBatchClassifier):
@@ -53,9 +63,40 @@ class Classifier(base.MiniBatchClassifier):
         """The caller's own object for each class slot."""
         self._slots: dict[Hashable, int] = {}
         self._note_absent()
+        self._sample: list[Example] | None = own.get("sample", None if engine.records else [])
+        """These are the examples so far, for as long as they could yet turn out to be sparse."""
+        self._sparse_columns: Sequence[str] | None = own.get("sparse_columns")
+        if "sparse_columns" not in own and SPARSE in (known := engine.learner.encoder.fields()):
+            self._sparse_columns = list(filter(str.isdigit, known))  # As LIBSVM names them.
+        self._record: Callable[[Any], Any] = _record
+        if self._sparse_columns is not None:
+            self._record = SparseDicts(self._sparse_columns, engine.config.fields).record
 
     def _own_state(self) -> dict[str, Any]:
-        return {"labels": self._labels, "unasked": self._interactive.unasked}
+        return {
+            "labels": self._labels,
+            "unasked": self._interactive.unasked,
+            "sparse_columns": self._sparse_columns,
+        }
+
+    def _review(self, coming: list[Example], names: Sequence[str] = ()) -> None:
+        """Judge again whether the data is sparse, and learn the sample anew if that has changed.
+
+        `names` are the columns of a frame that is known to be sparse.
+        """
+        past = self._sample or []
+        sample, config = past + coming, self._engine.config
+        dicts = [x for x, _, _ in sample]
+        # The sample is judged while it is tiny, and then each time that it doubles.
+        if names or len(sample) <= _TABLE_ROWS or len(sample).bit_count() == 1:
+            columns = sparse_columns(dicts, names, config.fields)
+            if columns != self._sparse_columns:
+                self._adopt(Engine(config), {"sparse_columns": columns, "sample": None})
+                for example in past:
+                    with suppress(ValueError):  # It raised when it came.
+                        self.learn_one(*example)
+        is_table = len(sample) == _TABLE_ROWS and all(x.keys() == dicts[0].keys() for x in dicts)
+        self._sample = None if is_table or len(sample) >= SAMPLE_ROWS else sample
 
     @property
     def _multiclass(self) -> bool:
@@ -66,26 +107,28 @@ class Classifier(base.MiniBatchClassifier):
         weight = 1.0 if w == 1.0 else weights.checked(w)
         if not weight:
             return
+        if self._sample is not None and isinstance(x, str | Mapping):
+            self._review([(dict(_record(x)), y, weight)])
         slot = self._slots[y] if y in self._slots else self._slot_of(y)
         if slot < 0:
             return
-        self._interactive.learn_one(_record(x), slot, weight)
+        self._interactive.learn_one(self._record(x), slot, weight)
         if slot in self._absent:
             self._absent.remove(slot)
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        proba = self._interactive.predict_one(_record(x)).proba
+        proba = self._interactive.predict_one(self._record(x)).proba
         if not self._absent:
             return dict(zip(self._labels, proba, strict=True))
         return {y: proba[slot] for slot, y in enumerate(self._labels) if slot not in self._absent}
 
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
-        choice = self._interactive.predict_one(_record(x)).choice[0]
+        choice = self._interactive.predict_one(self._record(x)).choice[0]
         return self._labels[choice] if choice >= 0 and self._labels else None
 
     def explain_one(self, x: Any) -> dict[str, Any]:
         """Give the neighbours, features and words behind a prediction, as `--explain` does."""
-        batch = from_objects([_record(x)])
+        batch = from_objects([self._record(x)])
         (outcome,) = _checked(self._interactive.predict_many([batch], 1, explain=True))
         return outcome.explanations[0]
 
@@ -94,22 +137,39 @@ class Classifier(base.MiniBatchClassifier):
 
         A bad weight raises at once, and a bad row once the rest are learned.
         """
-        if len(X) != len(y):
-            raise ValueError(f"X has {len(X)} rows and y has {len(y)}; give one label a row")
-        if np.ndim(w) and len(w) != len(y):
-            raise ValueError(f"y has {len(y)} rows and w has {len(w)}; give one weight a row")
-        each = np.broadcast_to(list(map(weights.checked, w if np.ndim(w) else [w])), len(y))
-        labels = y.tolist() if hasattr(y, "tolist") else list(y)
+        labels, rows = frames.as_list(y), X.shape[0]
+        if rows != len(labels):
+            raise ValueError(f"X has {rows} rows and y has {len(labels)}; give one label a row")
+        if np.ndim(w) and len(w) != rows:
+            raise ValueError(f"y has {rows} rows and w has {len(w)}; give one weight a row")
+        given_weights = frames.as_list(w) if np.ndim(w) else [w]
+        each = np.broadcast_to(list(map(weights.checked, given_weights)), rows)
+        if self._sample is not None and rows:
+            if frames.is_sparse(X):
+                examples = zip(frames.dictionaries(X), labels, each.tolist(), strict=True)
+                coming = list(islice(examples, SAMPLE_ROWS - len(self._sample)))
+                self._review(coming, frames.column_names(X))
+            else:
+                self._sample = None
         slots = {label: self._slot_of(label) for label in dict.fromkeys(labels)}
-        names, field = (*self._engine.learner.classes.names, ""), self._engine.config.fields.label
+        names = (*self._engine.learner.classes.names, "")
         given = np.array([slots[label] for label in labels], np.int64)
-        outcomes = self._interactive.learn_many(batches(X, field, names, given, each))
+        outcomes = self._interactive.learn_many(self._batches(X, names, given, each))
         self._note_absent()
         list(_checked(outcomes))
 
     def _predict_frame(self, X: "pd.DataFrame") -> Iterator[Outcome]:  # noqa: N803
-        rows = batches(X, self._engine.config.fields.label)
-        return _checked(self._interactive.predict_many(rows, len(X)))
+        return _checked(self._interactive.predict_many(self._batches(X), X.shape[0]))
+
+    def _batches(self, frame: Any, *labelled: Any) -> Iterator[Batch]:
+        fields, record_of = self._engine.config.fields, None
+        if self._sparse_columns is not None:
+            record_of = self._record
+        elif frames.is_sparse(frame):  # The model has learned a table, which has its zeros.
+            known = self._engine.learner.encoder.fields()
+            columns = [name for name in frames.column_names(frame) if name in known]
+            record_of = SparseDicts(columns, fields).record
+        return frames.batches(frame, fields.label, *labelled, record_of=record_of)  # type: ignore[misc]
 
     def predict_proba_many(self, X: "pd.DataFrame") -> "pd.DataFrame":  # noqa: N803
         import pandas as pd
@@ -136,7 +196,11 @@ class Classifier(base.MiniBatchClassifier):
     def __getstate__(self) -> dict[str, Any]:
         parameters = {name: getattr(self, name) for name in self._KEYS}
         engine = self._interactive.snapshot({}).encode()
-        return {"parameters": parameters, "engine": engine, **self._own_state()}
+        return {
+            "parameters": parameters,
+            "engine": engine,
+            "sample": self._sample,
+        } | self._own_state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state["parameters"])

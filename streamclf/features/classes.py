@@ -27,7 +27,7 @@ class Classes:
 
     def __init__(self, names: Sequence[str] = ()) -> None:
         self.names = tuple(names)
-        self._slots = {canonical(name): slot for slot, name in enumerate(names) if name}
+        self._slots = _index(names, [slot for slot, name in enumerate(names) if name])
         """The oldest class comes first."""
         self._candidates: OrderedDict[str, None] = OrderedDict()
         """The latest labels that found no slot. One that recurs is worth making room for."""
@@ -69,9 +69,8 @@ class Classes:
         """Free the older half of the slots whose labels have not recurred, except for `keep`."""
         rare = [slot for slot in self._slots.values() if examples[slot] <= _RARE and slot != keep]
         dropped = rare[: (len(rare) + 1) // 2]
-        for slot in dropped:
-            del self._slots[canonical(self.names[slot])]
         gone = set(dropped)
+        self._slots = {label: slot for label, slot in self._slots.items() if slot not in gone}
         self.names = tuple("" if slot in gone else name for slot, name in enumerate(self.names))
         return dropped
 
@@ -89,6 +88,15 @@ class Classes:
             )
         if sorted(saved.facts["by_age"]) != sorted(classes._slots.values()):
             raise ValueError("the classes do not match their slots")
-        classes._slots = {canonical(classes.names[slot]): slot for slot in saved.facts["by_age"]}
+        classes._slots = _index(classes.names, saved.facts["by_age"])
         classes._candidates = OrderedDict.fromkeys(saved.facts["candidates"])
         return classes
+
+
+def _index(names: Sequence[str], by_age: Sequence[int]) -> dict[str, int]:
+    """Give the slot of each class. Of two that were saved apart but are one, the older is found."""
+    slots: dict[str, int] = {}
+    for slot in by_age:
+        label = canonical(names[slot])
+        slots[f" {slot}" if label in slots else label] = slot  # No label starts with a space.
+    return slots

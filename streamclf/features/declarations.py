@@ -13,6 +13,7 @@ from streamclf.features.text.tokeniser import split_spans
 from streamclf.jit import Bytes, StructArray
 from streamclf.records.batch import GENERATED, Batch, field_key, side_by_side, values_of
 from streamclf.records.decode import from_objects
+from streamclf.records.sparse import SPARSE
 
 
 class Declarations:
@@ -34,6 +35,7 @@ class Declarations:
         }
         # A later line overrules an earlier one.
         self._roles = {
+            SPARSE: roles.TEXT,
             **outputs,
             **dict.fromkeys([*fields.ignore, *filter(None, [fields.time])], roles.IGNORED),
             **dict.fromkeys(filter(None, [fields.weight]), roles.IGNORED),

@@ -11,6 +11,7 @@ from streamclf.features.declarations import Declarations
 from streamclf.features.encode_kernel import Dictionaries, EncoderBuffers
 from streamclf.features.event_time import read_times
 from streamclf.features.events import Events
+from streamclf.features.sparse_tokens import SparseTokens
 from streamclf.features.text.tokeniser import token_names, tokenise
 from streamclf.features.type_inference import CATEGORY_BYTES
 from streamclf.jit import Struct, StructArray
@@ -63,6 +64,7 @@ class Encoder:
         self._config = fields
         self.rich_tokens = rich_tokens
         self.declarations = Declarations(fields)
+        self._sparse = SparseTokens()
         self.dictionaries = Dictionaries(
             self.declarations.table,
             reverse_hashes.create(limits.NAME_BYTES),
@@ -105,8 +107,14 @@ class Encoder:
         """Give the events with the tokens of the texts that the kernel found."""
         if not len(spans):
             return out
-        text, spans = self.declarations.split(records.text, spans)
-        starts, tokens = tokenise(text, spans, len(out.head), self.rich_tokens)
+        spans, sparse = self._sparse.part(spans)
+        if len(spans):
+            text, spans = self.declarations.split(records.text, spans)
+            starts, tokens = tokenise(text, spans, len(out.head), self.rich_tokens)
+        else:
+            starts, tokens = np.zeros(len(out.head) + 1, np.int64), np.empty(0, np.uint32)
+        if sparse is not None:
+            starts, tokens = self._sparse.append(records.text, sparse, starts, tokens)
         out.head["first_token"], out.head["last_token"] = starts[:-1], starts[1:]
         out.used["tokens"] = starts[-1]
         return out._replace(tokens=tokens)
@@ -161,8 +169,9 @@ class Encoder:
         if encoded.records is None or encoded.spans is None:
             return {}
         begin, end = np.searchsorted(encoded.spans["row"], [row, row + 1])
-        text, spans = self.declarations.split(encoded.records.text, encoded.spans[begin:end])
-        return token_names(text, spans, self.rich_tokens)
+        spans, sparse = self._sparse.part(encoded.spans[begin:end])
+        names = token_names(*self.declarations.split(encoded.records.text, spans), self.rich_tokens)
+        return names if sparse is None else names | self._sparse.names(encoded.records.text, sparse)
 
     def state(self) -> State:
         """Give the names of the fields and of the categories, with their counts."""

@@ -29,7 +29,8 @@ _PHRASE_WORDS, _PROSE_WORDS = 3, 6
 
 _LONGEST_MISSING = max(len(word.encode()) for word in MISSING)
 _PACKED_MISSING = np.array([int.from_bytes(word.encode()) for word in MISSING])
-_SPACE, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b" AZaz"
+_SPACE, _MINUS, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b" -AZaz"
+_INF = int.from_bytes(b"inf")
 
 
 def _letter_and_accent(code: int) -> tuple[int, int]:
@@ -59,6 +60,15 @@ def _is_missing(text: Bytes, begin: int, end: int) -> bool:
     return found
 
 
+@inline
+def _is_infinity(text: Bytes, begin: int, end: int) -> bool:
+    """Tell whether a string is "inf" or "-inf", which a declared number takes as missing."""
+    at = begin + (text[begin] == _MINUS)
+    if end - at != 3:
+        return False
+    return (_lower(text[at]) << 16 | _lower(text[at + 1]) << 8 | _lower(text[at + 2])) == _INF
+
+
 @routine
 def _length_in_words(text: Bytes, begin: int, end: int) -> int:
     """Give `_SHORT`, `_PHRASE` or `_PROSE`.
@@ -78,7 +88,7 @@ def _length_in_words(text: Bytes, begin: int, end: int) -> int:
             halves += 1
         elif after_space and (_SMALL_A <= byte <= _SMALL_Z or byte >= 0xC3):
             halves += 2
-        after_space = byte <= _SPACE
+        after_space = byte <= _SPACE or (byte == 0xA0 and text[at - 1] == 0xC2)  # Or no-break.
     if halves >= 2 * _PROSE_WORDS:
         return _PROSE
     return _PHRASE if halves >= 2 * _PHRASE_WORDS else _SHORT
@@ -145,7 +155,7 @@ def read_string(
     if role != roles.CATEGORICAL and _is_missing(text, begin, end):
         return events.NUMBER, math.nan, 0
     if role == roles.NUMERIC:
-        return events.CATEGORY, math.inf, 0
+        return events.CATEGORY, math.nan if _is_infinity(text, begin, end) else math.inf, 0
     vote = 0
     if role == roles.INFERRED:
         length = _length_in_words(text, begin, end)

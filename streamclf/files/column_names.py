@@ -12,6 +12,7 @@ from streamclf import limits
 from streamclf.config.stream import FieldsConfig
 from streamclf.errors import UserError
 from streamclf.records.batch import Cells, field_key, name_of
+from streamclf.records.sparse import SparseLayout
 
 NO_HEADER = "if it has no header, name its columns with --set files.columns=a,b,label"
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -45,6 +46,8 @@ class FieldMatcher:
         self.fields = fields
         self.need_label = need_label
         self.learned = set(learned)
+        self.sparse_layout: SparseLayout | None = None
+        """The first sparse file chooses this for all."""
         self._wanted = {_LIST_ITEM.sub("", name) for name in self.learned} | self.learned
         self._exact = {*fields.declared, *self.learned}
         self._by_folded = {
@@ -80,6 +83,11 @@ class FieldMatcher:
         self._exact.update(names)
         self._by_folded = {fold_name(name): name for name in names if name} | self._by_folded
         return names
+
+    def require_label(self, file: str, names: Sequence[str]) -> None:
+        """Raise if a label is needed, and none of the names is its field."""
+        if self.need_label and self.fields.label not in names:
+            raise _missing_label(file, self.fields.label, names)
 
     def absence_warnings(self, columns: Sequence[str]) -> Iterator[str]:
         """Describe the expected fields that are absent, since that may be a typing mistake."""

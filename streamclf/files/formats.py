@@ -6,10 +6,13 @@ from itertools import chain
 from typing import Protocol
 
 from streamclf.errors import UserError
+from streamclf.files.arff_header import ARFF_START
+from streamclf.files.arff_reader import open_arff
 from streamclf.files.chunk import Chunk
 from streamclf.files.context import ReadContext
 from streamclf.files.delimited.csv_reader import CsvReader
 from streamclf.files.json_reader import JSON_START, MULTILINE_START, JsonReader
+from streamclf.files.libsvm_reader import LIBSVM_START, LibsvmReader
 from streamclf.files.lines import CODE_PAGES, UNICODE, as_utf8, whole_lines
 from streamclf.files.source import Source
 
@@ -53,4 +56,9 @@ def _text_reader(source: Source, context: ReadContext) -> FormatReader:
     blocks = chain([head], blocks)
     if is_json or JSON_START.match(head):
         return JsonReader(blocks, multiline=bool(MULTILINE_START.match(head)))
-    return CsvReader(whole_lines(blocks), context)
+    lines = whole_lines(blocks)
+    if ARFF_START.match(head):
+        return open_arff(lines, context)
+    if not context.settings.columns and LIBSVM_START.match(head):
+        return LibsvmReader(lines, context)
+    return CsvReader(lines, context)

@@ -10,7 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamclf import limits
-from streamclf.files.arrow_columns import (
+from streamclf.files.cells import column_cells, select_cells
+from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
+from streamclf.files.context import ReadContext
+from streamclf.files.payloads import FlatRecords
+from streamclf.files.source import BLOCK_BYTES, Source
+from streamclf.jit import Ints
+from streamclf.records.arrow_columns import (
     ArrowArray,
     as_objects,
     flatten_structs,
@@ -18,12 +24,6 @@ from streamclf.files.arrow_columns import (
     row_sizes,
     strings_of,
 )
-from streamclf.files.cells import column_cells, select_cells
-from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
-from streamclf.files.context import ReadContext
-from streamclf.files.payloads import FlatRecords
-from streamclf.files.source import BLOCK_BYTES, Source
-from streamclf.jit import Ints
 from streamclf.records.batch import CELL, Cells, as_bytes
 from streamclf.records.decode import from_json
 from streamclf.records.numbers.plain import UNREAD, read_plain_numbers

@@ -20,6 +20,8 @@ def spell_number(number: float) -> str:
 
 @lru_cache(maxsize=4096)
 def canonical(label: str) -> str:
-    """Give one spelling for all of a class's: `1` and `1.0`, or `Spam` and `spam `."""
+    """Give one spelling for all of a class's: `1` and `1.0`, or `Spam` and `spam.`."""
     label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    if label.endswith(".") and label[-2:-1].isalnum():
+        label = label[:-1]
     return str(Decimal(label).normalize() + 0) if _NUMBER.fullmatch(label) else label

@@ -14,6 +14,7 @@ from streamclf.files.context import ReadContext
 from streamclf.files.delimited.header import SEARCHED_LINES, CsvHeader, HeaderFinder
 from streamclf.files.delimited.locale import Locale
 from streamclf.files.delimited.row_checks import RowChecker
+from streamclf.files.delimited.serial_dates import find_serial_dates, spell_serial_dates
 from streamclf.files.delimited.splitter import CSV_ROW, PADDING, Dialect, SplitBuffers, split
 from streamclf.files.lines import marked_error
 from streamclf.files.source import BLOCK_BYTES
@@ -27,9 +28,14 @@ _HEADER_BYTES = 2 * limits.RECORD_FIELDS * limits.NAME_BYTES  # More than any he
 
 
 class CsvReader:
-    """This reader takes blocks of whole lines in UTF-8. Making one reads as far as the header."""
+    """This reader takes blocks of whole lines in UTF-8. Making one reads as far as the header.
 
-    def __init__(self, blocks: Iterator[bytes], context: ReadContext, unit: str = "line") -> None:
+    `above` counts the file's lines that come before the blocks.
+    """
+
+    def __init__(
+        self, blocks: Iterator[bytes], context: ReadContext, unit: str = "line", above: int = 0
+    ) -> None:
         self._context, self.unit = context, unit
         text, finder, header = self._find_header(blocks)
         raw = text.splitlines(keepends=True)[: header.end]
@@ -39,13 +45,14 @@ class CsvReader:
         self._names = context.field_names(header.columns)
         self.columns: list[str] | None = self._names
         self._blocks = chain([text[sum(map(len, raw)) :]], blocks)
-        self._line = header.end + 1
+        self._line = above + header.end + 1
         self._dialect = Dialect(ord(header.separator), context.settings.quotes, len(self._names))
         self._max_rows = 2 * CHUNK_CELLS // max(len(self._names), MIN_ROW_CELLS)
         self._templates, self._prefix = column_cells(self._names, context.matcher.fields)
         whole = (row for row in finder.rows_under(header) if len(row) >= len(self._names))
         sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
         self._locale = Locale.detect(self._sample_values(sample), context.settings)
+        self._serial_dates = find_serial_dates(self._names, sample, context)
         labels = self._sample_labels(sample, header)
         self._checker = RowChecker(context, self._names, written, header.separator.encode(), labels)
 
@@ -122,7 +129,10 @@ class CsvReader:
         if errors := self._checker.errors(rows, text):
             good = np.isin(np.arange(len(rows)), list(errors), invert=True)
             records = select_cells(records, np.repeat(good, np.diff(records.starts)))
-        chunk = Chunk.from_lines(self._read_values(records), rows["line"], errors)
+        records = self._read_values(records)
+        if self._serial_dates:
+            records = spell_serial_dates(records, self._serial_dates)
+        chunk = Chunk.from_lines(records, rows["line"], errors)
         return chunk, bytes(text[end : -len(PADDING)])
 
     def _split(self, original: bytearray, final: bool) -> tuple[StructArray, Cells, int, int]:

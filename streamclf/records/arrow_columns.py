@@ -39,7 +39,7 @@ def row_sizes(column: ArrowArray) -> Ints:
         return np.zeros(len(column), np.int64)
     totals = np.append(0, np.cumsum(row_sizes(column.flatten()) + _ITEM_BYTES))
     ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
-    return np.diff(totals[ends], prepend=0)
+    return np.diff(np.append(0, totals[ends]))
 
 
 def numbers_of(column: ArrowArray) -> Any:

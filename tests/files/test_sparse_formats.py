@@ -1,0 +1,111 @@
+import gzip
+import json
+
+import pytest
+
+from streamclf.errors import UserError
+from tests.files.support import read
+
+HEADER = """% made up
+@RELATION 'a demo'
+
+@attribute x numeric
+@attribute 'noise level' REAL
+@attribute kind {plain, 'it\\'s, odd', other}
+@attribute member {no,yes}
+@attribute class {ok,fraud}
+
+@data
+"""
+RECORDS = [
+    {"x": 1.5, "noise level": 0, "kind": "it's, odd", "member": "no", "label": "fraud"},
+    {"x": 0, "kind": "plain", "member": "yes", "label": "ok"},
+]
+
+
+def present(records):
+    return [{name: value for name, value in r.items() if value != ""} for r in records]
+
+
+def wide_rows(rng, count):
+    """Give labels, and 20 of 50,000 features. Some that each class favours are among them."""
+    for label in rng.integers(2, size=count).tolist():
+        own = 40_000 + 100 * label + rng.choice(40, 5, replace=False)
+        yield label, sorted({*own.tolist(), *rng.integers(1, 50_000, 15).tolist()})
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1.5, 0, 'it\\'s, odd', no, fraud,\n% note\n0,?,plain,yes,ok, {2}\n",
+        "{0 1.5, 2 'it\\'s, odd', 4 fraud}\n% note\n{1 ?,3 yes}, {2}\n",
+    ],
+    ids=["dense", "sparse"],
+)
+def test_arff_is_read_with_its_class_as_the_label(saved, rows):
+    found = read(saved(gzip.compress((HEADER + rows).replace("\n", "\r\n").encode()), "a.gz"))
+    assert present(found.records) == RECORDS
+    assert (found.places, found.warnings) == (["a.gz line 11", "a.gz line 13"], [])
+
+
+@pytest.mark.parametrize("row", ["1,2,plain,no,ok\n", "{0 1}\n"])
+def test_another_attribute_can_be_the_label(saved, row):
+    path = saved(HEADER + row)
+    assert read(path, fields={"label": "kind"}).records[0]["class"] == "ok"
+    with pytest.raises(UserError, match="no label column 'other'"):
+        read(path, fields={"label": "other"})
+
+
+def test_bad_arff_is_named(saved):
+    assert list(read(saved(HEADER + "{9 1}\n{0 a}\n{0 1\n{}\n")).errors.values()) == [
+        "has the index 9, for 5 attributes",
+        "has a value that 'x' does not allow",
+        "is not a list of indexes and values in braces",
+    ]
+    with pytest.raises(UserError, match="no @data line"):
+        read(saved(HEADER.removesuffix("@data\n")))
+
+
+def test_narrow_libsvm_is_a_table_with_its_zeros(saved):
+    found = read(saved("# note\n+1 qid:4 1:0.5 3:-2e1 # a\n-1\n1 2:x\n2:7\n"))
+    assert found.records == [
+        {"1": 0.5, "2": 0, "3": -20, "label": "+1"},
+        {"1": 0, "2": 0, "3": 0, "label": "-1"},
+        {"1": 0, "2": 7, "3": 0},
+    ]
+    assert found.errors == {"a.csv line 4": "is not a label and pairs of index:value"}
+
+
+def test_wide_data_keeps_columns_for_its_common_measurements(saved):
+    path = saved("".join(f"1 1:{n}.5 2:{n % 3 + 1} {n + 900}:-1\n" for n in range(20)))
+    assert read(path).records[1] == {"1": 1.5, "_sparse": "2:2.0 901:-1.0", "label": "1"}
+
+
+def test_a_trained_model_or_an_earlier_file_decides_the_columns(saved):
+    narrow, wide = saved("1 1:0.5\n", "narrow"), saved("1 9000:1\n", "wide")
+    assert read(narrow, known=["_sparse"]).records == [{"_sparse": "1:0.5", "label": "1"}]
+    assert read(wide, narrow).records[1] == {"_sparse": "1:0.5", "label": "1"}
+
+
+@pytest.mark.parametrize("model", ["nb", "knn", "auto"])
+def test_fifty_thousand_features_are_learned(saved, command, rng, model, tmp_path):
+    lines = [f"{y} " + " ".join(f"{at}:0.3" for at in row) for y, row in wide_rows(rng, 400)]
+    command("train", saved("\n".join(lines[:300])), "--model", model, "--save", tmp_path / "m")
+    out = command("predict", tmp_path / "m", saved("\n".join(lines[300:])), "--explain").out
+    answers = list(map(json.loads, out.splitlines()))
+    assert (
+        sum(a["prediction"] == line[0] for a, line in zip(answers, lines[300:], strict=True)) > 94
+    )
+    assert model == "knn" or '"40' in json.dumps(answers[0]["explain"]["words"])
+
+
+def test_wide_arff_costs_only_its_values(saved):
+    header = "".join(f"@attribute w{n} {'{0,1}' if n % 2 else 'real'}\n" for n in range(50_000))
+    path = saved(
+        f"@relation r\n{header}@attribute kind {{a,b}}\n@data\n{{7 1,50000 b}}\n{{8 2}}\n{{}}"
+    )
+    assert read(path).records == [
+        {"_sparse": "w7:1", "label": "b"},
+        {"_sparse": "w8:2.0", "label": "a"},
+        {"label": "a"},
+    ]
