@@ -14,7 +14,7 @@ from streamclf.kafka.chunking import split
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.producer import ProduceBatch
 from streamclf.kafka.client.record_batches import HEADROOM, joined, strings
-from streamclf.kafka.progress import ProgressDelta, ShardUpdate
+from streamclf.kafka.progress import ProgressDelta, ReadProgress, ShardUpdate
 from streamclf.kafka.topics import Topics
 from streamclf.persist.journal import JournalEntry
 from streamclf.results import Outcome, Strings
@@ -55,6 +55,7 @@ class OutputBuilder:
         self._record_time_ms = 0
         self._sent_watermark_ms: int | None = -1
         """No watermark equals the first value, so a new owner always announces itself."""
+        self._sent_read: ReadProgress | None = None
 
     def has_unsent(self, watermark_ms: int | None) -> bool:
         """Tell whether there is something to publish once the input is idle."""
@@ -68,29 +69,30 @@ class OutputBuilder:
         pending: Iterable[Outcome],
         idle: bool,
         watermark_ms: int | None,
+        read: ReadProgress | None,
     ) -> Iterator[OutputPart]:
         """Give the output of an entry, taking only as many of its outcomes as each part needs."""
         results: list[_KeysAndValues] = []
-        outcomes, size = [], 0
+        outcomes, size, changed = [], 0, bool(len(entry) or entry.replication)
         for outcome in pending:
             if len(outcome.rows):
                 results.append((outcome.ids(), lines := outcome.lines()))
                 size += len(lines.data)
             if not self._sharded and outcome.metrics:
                 results.append(self._metrics(outcome.metrics))
+            changed |= outcome.answered is not None
             outcome.answered = None  # It is the bulk of an outcome.
             outcomes.append(outcome)
             if size > _PART_BYTES:
                 yield OutputPart(self._results(results), is_last=False)
                 results, size = [], 0
-        changed = bool(len(entry) or entry.replication)
         self._scores_unsent |= changed
         self._metrics_unsent |= changed or any(update.scores for update in delta.updates)
         batch = self._results([*results, *self._merged_metrics(outcomes, delta, idle)])
         if dead_letters := list(self._dead_letters(entry, outcomes)):
             keys, values = zip(*dead_letters, strict=True)
             self._add(batch, self._topics.dead_letters, [(strings(keys), strings(values))])
-        if self._sharded and (update := self._update(outcomes, idle, watermark_ms)):
+        if self._sharded and (update := self._update(outcomes, idle, watermark_ms, read)):
             self._add_update(batch, update, entry)
         yield OutputPart(batch, is_last=True)
 
@@ -135,7 +137,11 @@ class OutputBuilder:
                 yield name.encode(), msgspec.json.encode(record)
 
     def _update(
-        self, outcomes: list[Outcome], idle: bool, watermark_ms: int | None
+        self,
+        outcomes: list[Outcome],
+        idle: bool,
+        watermark_ms: int | None,
+        read: ReadProgress | None,
     ) -> ShardUpdate | None:
         """Give the update for the other shards, if it has any news."""
         progress = self._state.progress
@@ -146,14 +152,15 @@ class OutputBuilder:
             replication=[outcome.replication for outcome in outcomes if outcome.replication],
             metrics_due=_metrics_fell_due(outcomes),
             watermark_ms=watermark_ms,
+            read=read,
         )
         stale = time.monotonic() - self._scores_sent_at > _SCORES_SECONDS
         if self._scores_unsent and (idle or stale or update.metrics_due):
             update.scores = self._state.engine.encoded_scores()
             self._scores_unsent, self._scores_sent_at = False, time.monotonic()
-        has_news = update.replication or update.scores or watermark_ms != self._sent_watermark_ms
-        self._sent_watermark_ms = watermark_ms
-        return update if has_news else None
+        moved = (watermark_ms, read) != (self._sent_watermark_ms, self._sent_read)
+        self._sent_watermark_ms, self._sent_read = watermark_ms, read
+        return update if update.replication or update.scores or moved else None
 
     def _add_update(self, batch: ProduceBatch, update: ShardUpdate, entry: JournalEntry) -> None:
         partition = TopicPartition(self._topics.updates, self._shard)

@@ -26,6 +26,19 @@ _EXTRA = "kafka"
 _VERSIONS = {"format": FORMAT, "revision": REVISION}
 
 
+class ReadProgress(msgspec.Struct, omit_defaults=True, frozen=True):
+    """How far a shard has read its inputs, by which the others release their default labels."""
+
+    asks: int = 0
+    """The shard's last entry with records. The others are to read all that came before it."""
+    answered: dict[int, int] = {}
+    """For each other shard, the latest `asks` for which this one has done so."""
+    read_to_ms: int | None = None
+    """The record time that it has reached, while it has a backlog."""
+    reports_from_ms: int | None = None
+    """The record time at which its backlog on the labels topic begins, while it has one."""
+
+
 class ShardUpdate(msgspec.Struct, omit_defaults=True):
     """A message from one shard to all the others."""
 
@@ -44,6 +57,8 @@ class ShardUpdate(msgspec.Struct, omit_defaults=True):
     """The record time that the sender has reached, while it has labels still to read."""
     time_ms: int | None = None
     """The record time of the sender's input, by which the others merge this with their own."""
+    read: ReadProgress | None = None
+    """This is sent by a service that gives default labels."""
 
     def encode(self) -> bytes:
         return msgspec.msgpack.encode(_builtins(self) | _VERSIONS | STOP_SIGN)

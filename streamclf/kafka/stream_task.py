@@ -17,6 +17,7 @@ from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import CommittedOffset
 from streamclf.kafka.client.producer import Producer
+from streamclf.kafka.default_hold import DefaultHold
 from streamclf.kafka.output_builder import OutputBuilder, OutputPart
 from streamclf.kafka.partition_group import PartitionGroup, Polled
 from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
@@ -60,6 +61,7 @@ class StreamTask:
         self._outputs, self._producer, self._checkpointer = outputs, producer, checkpointer
         self._committing: asyncio.Task[None] | None = None
         self._skew: SkewLimit | None = None
+        self._hold: DefaultHold | None = None
         self._max_records = _FIRST_RECORDS
         self._state_bytes = 0
         self._unsent_offsets: dict[TopicPartition, CommittedOffset] = {}
@@ -75,10 +77,12 @@ class StreamTask:
         positions = self.inputs.positions()
         names = {*self._topics.inputs, *(partition.topic for partition in positions)}
         ids = {name: self._topics.info[name].id for name in names}
-        entry = JournalEntry(settings=replica.configured_settings())
+        settings = replica.configured_settings()
+        entry, labels = JournalEntry(settings=settings), settings["all"]["labels"]
         if kafka.shards > 1 and kafka.labels_topic:
-            assert entry.settings
-            self._skew = SkewLimit(entry.settings["all"]["labels"]["memory_mb"], kafka.shards - 1)
+            self._skew = SkewLimit(labels["memory_mb"], kafka.shards - 1)
+        if labels.get("default") is not None and (kafka.shards > 1 or kafka.labels_topic):
+            self._hold = DefaultHold(self._changelog, self._state, self.inputs)
         await self._process(entry, ProgressDelta(by_topic(positions), ids), idle=False)
         await self._committed()
 
@@ -89,9 +93,10 @@ class StreamTask:
             if self.inputs.lag() < _BACKLOG_RECORDS:
                 await self._committed()
             await self._add_new_partitions()
-            polled = await self._poll()
+            due = self._hold is not None and await self._hold.is_due()
+            polled = await self._poll() if self.inputs.lag() or not due else None
             idle = not polled and time.monotonic() - self._last_input > _IDLE_SECONDS
-            if polled or (idle and self._has_unsent()):
+            if polled or due or (idle and self._has_unsent()):
                 await self._process(*self._next_entry(polled), idle)
             if self._checkpointer.is_due(self._state_bytes, idle):
                 await self._committed()  # A snapshot must hold nothing that the journal lacks.
@@ -103,12 +108,16 @@ class StreamTask:
     def close(self) -> None:
         self._checkpointer.close()
         abandon(self._committing)
+        if self._hold:
+            self._hold.close()
 
     async def _process(self, entry: JournalEntry, delta: ProgressDelta, idle: bool) -> None:
         """Take one entry through the commit order. It is committed while the next is computed."""
         # 1. Apply the entry, and build its results, dead letters and shard update. From here on
         #    the state is ahead of the journal.
         entry.sequence = self._state.progress.sequence + 1
+        if self._hold:
+            self._hold.admit(entry)
         parts = self._apply(entry, delta, idle, self._watermark_ms())
         first = await self._changelog.call(next, parts)
         # 2. Wait for the entry before it, so that none is committed after one has failed.
@@ -119,6 +128,8 @@ class StreamTask:
         self._committing = asyncio.create_task(self._commit(entry, delta, first, parts))
         if not first.is_last:  # The engine has not finished with this entry.
             await self._committed()
+        if self._hold:
+            self._hold.mark(entry)
 
     async def _commit(
         self,
@@ -155,7 +166,8 @@ class StreamTask:
     ) -> Iterator[OutputPart]:
         began = time.thread_time()
         outcomes = self._state.outcomes(entry, delta)
-        for part in self._outputs.build(entry, delta, outcomes, idle, watermark_ms):
+        read = self._hold.progress if self._hold else None
+        for part in self._outputs.build(entry, delta, outcomes, idle, watermark_ms, read):
             if part.is_last:
                 self._adapt_batch_size(len(entry), time.thread_time() - began)
                 self._state_bytes = self._state.engine.nbytes
@@ -169,13 +181,13 @@ class StreamTask:
 
     async def _poll(self) -> Polled | None:
         hold_updates = time.monotonic() - self._last_entry < _UPDATE_SECONDS
-        if not self._skew:
-            return await self.inputs.poll(self._max_records, hold_updates)
-        if self._skew.is_exceeded(self._state.progress.peers):
+        hold, skew = self._hold, self._skew
+        if (hold and hold.is_ahead()) or (skew and skew.is_exceeded(self._state.progress.peers)):
             return await self.inputs.poll_updates()
-        limit = min(self._max_records, self._skew.max_records)
-        if polled := await self.inputs.poll(limit, hold_updates):
-            self._skew.add(polled.entry)
+        limit = min(self._max_records, skew.max_records) if skew else self._max_records
+        polled = await self.inputs.poll(hold.limit(limit) if hold else limit, hold_updates)
+        if polled and skew:
+            skew.add(polled.entry)
         return polled
 
     def _next_entry(self, polled: Polled | None) -> tuple[JournalEntry, ProgressDelta]:

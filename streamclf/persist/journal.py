@@ -56,6 +56,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     positions: bytes | None = None
     source: bytes | None = None
     replication: list[bytes] = []
+    defaults_until: tuple[int, int] | None = None
     settings: dict[str, Any] | None = None
     extra: dict[str, Any] = {}
 
@@ -79,6 +80,8 @@ class JournalEntry:
     """The name of the codec that decodes the records."""
     replication: Sequence[bytes] = ()
     """Other shards' replicated examples, which are learned after the records."""
+    defaults_until: tuple[int, int] | None = None
+    """The `Watermark` up to which this entry gives default labels, if they are being held back."""
     settings: dict[str, Any] | None = None
     """The settings that hold from this entry on, so that a replay changes them here too."""
     extra: dict[str, Any] = field(default_factory=dict)
@@ -118,6 +121,7 @@ class JournalEntry:
             positions=None if self.positions is None else _deltas(self.positions),
             source=None if self.source is None else _deltas(self.source),
             replication=list(self.replication),
+            defaults_until=self.defaults_until,
             settings=self.settings,
             extra=self.extra,
         )
@@ -156,6 +160,7 @@ class JournalEntry:
             positions=None if stored.positions is None else _running_sums(stored.positions),
             source=None if stored.source is None else _running_sums(stored.source),
             replication=stored.replication,
+            defaults_until=stored.defaults_until,
             settings=stored.settings,
             extra=stored.extra,
         )

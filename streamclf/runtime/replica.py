@@ -15,6 +15,7 @@ from streamclf.config import saved as saved_settings
 from streamclf.config.saved import SavedSettings
 from streamclf.engine import Engine
 from streamclf.errors import UserError
+from streamclf.join import Watermark
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.versions import REVISION, refuse_newer
@@ -87,6 +88,10 @@ class Replica:
         self._revision = entry.revision
         if entry.settings:
             self.reconfigure(entry.settings)
+        if entry.defaults_until:
+            yield from self.engine.hold_defaults(Watermark(*entry.defaults_until))
+        else:
+            self.engine.join.hold_defaults(None)
         if len(entry):
             batch = codecs.decode(entry.codec, entry.payloads())
             batch.times_ms, batch.feedback = entry.times_ms, entry.feedback

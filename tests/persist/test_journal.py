@@ -15,6 +15,7 @@ def example(**changes):
         "sources": ["events-0-", "labels-0-"],
         "replication": [b"one", b"two"],
         "received_ms": 1_700_000_000_000,
+        "defaults_until": (5, 6),
         "codec": "avro",
         "settings": {"all": {"model": "nb"}},
         "revision": 1,
