@@ -28,7 +28,7 @@ LAYERS = [
     {"engine"},
     {"tuning"},
     {"runtime"},
-    {"files", "kafka", "web", "estimators"},
+    {"files", "kafka", "web", "spamd", "estimators"},
     {"cli"},
     {"__init__", "__main__"},
 ]

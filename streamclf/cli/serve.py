@@ -22,7 +22,14 @@ def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.web.server import serve
 
     logs.configure(config.log)
-    serve(_service(config, args.load))
+    if config.spamd.enabled:
+        from streamclf.files.mail_reader import with_mail_field
+        from streamclf.spamd.listener import SpamdListener
+
+        service = _service(config if args.load else with_mail_field(config), args.load)
+        serve(service, beside=SpamdListener(service).listening())
+    else:
+        serve(_service(config, args.load))
     return 0
 
 

@@ -9,6 +9,7 @@ from streamclf.config.http import HttpConfig, LogConfig, StateConfig
 from streamclf.config.kafka import KafkaConfig
 from streamclf.config.models import MODELS, KnnConfig, NbConfig
 from streamclf.config.section import Section
+from streamclf.config.spamd import SpamdConfig
 from streamclf.config.stream import FieldsConfig, LabelsConfig, MetricsConfig
 from streamclf.config.verdicts import VerdictsConfig
 
@@ -28,6 +29,7 @@ class Config(Section):
     files: FilesConfig = FilesConfig()
     kafka: KafkaConfig = KafkaConfig()
     http: HttpConfig = HttpConfig()
+    spamd: SpamdConfig = SpamdConfig()
     state: StateConfig = StateConfig()
     log: LogConfig = LogConfig()
 

@@ -6,12 +6,12 @@ It needs only the standard library, as `streamclf filter URL` uses it and must s
 import base64
 import hashlib
 import re
+from collections.abc import Mapping
 
 VERDICT = "X-Streamclf"
 MAIL_BYTES = 4 << 20
 """The rest of a longer message is not read."""
 
-_OURS = rf"{VERDICT}[\w-]*"
 # These follow "X-" in the names of other filters' verdicts, and of clients' flags and folders.
 _FILTERS = ("Streamclf", r"[\w-]{0,40}?(?:Spam|MailScanner|Junk)", "Bogosity", "CRM114", "Pyzor",
             "Razor", "Forefront", "MS-Exchange-Organization")  # fmt: skip
@@ -52,11 +52,17 @@ def _line_end(message: bytes, begin: int) -> bytes:
     return b"\r\n" if message.endswith(b"\r\n", begin, message.find(b"\n", begin) + 1) else b"\n"
 
 
-def stamped(message: bytes, verdict: str) -> bytes:
-    """Put our header first, and remove any other copy of it. Every other byte is kept."""
+def with_headers(message: bytes, added: Mapping[str, str], replacing: str) -> bytes:
+    """Put headers first, and remove those whose names start with `replacing`. The rest is kept."""
     envelope, headers, rest = split(message)
-    ours = f"{VERDICT}: {verdict}".encode() + _line_end(message, len(envelope))
-    return envelope + ours + (header_pattern(_OURS).sub(b"", headers) + rest)[1:]
+    end = _line_end(message, len(envelope))
+    lines = b"".join(f"{name}: {value}".encode() + end for name, value in added.items())
+    return envelope + lines + (header_pattern(rf"{replacing}[\w-]*").sub(b"", headers) + rest)[1:]
+
+
+def stamped(message: bytes, verdict: str) -> bytes:
+    """Put our verdict first, and remove any forged copy of it."""
+    return with_headers(message, {VERDICT: verdict}, replacing=VERDICT)
 
 
 def as_sent(message: bytes) -> bytes:

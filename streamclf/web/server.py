@@ -6,7 +6,7 @@ import logging
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 
 import uvicorn
 import uvloop
@@ -23,6 +23,7 @@ _BACKLOG = 2048
 _HEAD_BYTES = 1 << 20
 """A connection is closed once a request's headers pass this size."""
 _log = logging.getLogger(__name__)
+_Listener = AbstractAsyncContextManager[object]
 
 
 class _BoundedHeadProtocol(HttpToolsProtocol):
@@ -50,11 +51,11 @@ class _Server(uvicorn.Server):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def serve(service: Service) -> None:
-    """Run until SIGTERM or SIGINT, or until the service fails."""
+def serve(service: Service, beside: _Listener | None = None) -> None:
+    """Run until SIGTERM or SIGINT, or until the service fails. `beside` opens another listener."""
     app = App(service)
     with listen(service.config) as listener:
-        uvloop.run(_serve(service, app, listener))
+        uvloop.run(_serve(service, app, listener, beside or nullcontext()))
 
 
 def listen(config: Config) -> socket.socket:
@@ -84,7 +85,7 @@ def listen(config: Config) -> socket.socket:
         ) from None
 
 
-async def _serve(service: Service, app: App, listener: socket.socket) -> None:
+async def _serve(service: Service, app: App, listener: socket.socket, beside: _Listener) -> None:
     """Run both, and answer the requests in progress before the service is told to stop."""
     # On Kafka a standby is waiting to take over, so a slow client gets less time.
     server, stop = _Server(_uvicorn_config(app, 2 if service.queues else 10)), asyncio.Event()
@@ -93,6 +94,8 @@ async def _serve(service: Service, app: App, listener: socket.socket) -> None:
     port = listener.getsockname()[1]
     url = service.config.http.model_copy(update={"port": port}).url
     _log.info("listening", extra={"url": url})
+    others = AsyncExitStack()
+    await others.enter_async_context(beside)
 
     serving = asyncio.create_task(server.serve([listener]))
     working = asyncio.create_task(service.run(stop))
@@ -101,7 +104,8 @@ async def _serve(service: Service, app: App, listener: socket.socket) -> None:
     server.should_exit = True
     watching.cancel()
     try:
-        await serving
+        async with others:
+            await serving
     finally:
         stop.set()
         await working

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
-from streamclf.cli.filter.spam_labels import ExitStatus, read_verdict
 from streamclf.errors import UserError
+from streamclf.mail.spam_labels import ExitStatus, read_verdict
 
 if TYPE_CHECKING:
     from streamclf.config import Config
@@ -57,12 +57,12 @@ def run(args: argparse.Namespace, config: Config) -> int:
         model.learn(message, args.learn)
         return 0
     record, config = model.classify(message, args.explain)
-    status, verdict = read_verdict(record, config.verdicts.positive)
+    verdict = read_verdict(record, config.verdicts.positive)
     if args.pass_through:
-        sys.stdout.buffer.write(stamped(_read_stdin(), verdict))
+        sys.stdout.buffer.write(stamped(_read_stdin(), str(verdict)))
         return 0
     print(json.dumps(record) if args.explain else verdict)
-    return status
+    return verdict.status
 
 
 def on_failure(argv: Sequence[str]) -> None:

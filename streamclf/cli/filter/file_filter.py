@@ -4,17 +4,17 @@ import fcntl
 from pathlib import Path
 from typing import Any
 
-from streamclf.cli.filter.spam_labels import check_label
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.files.mail_reader import with_mail_field
 from streamclf.mail.headers import identity
-from streamclf.mail.parsing import read_all
+from streamclf.mail.spam_labels import check_label
 from streamclf.persist.snapshot import Snapshot
 from streamclf.records.batch import Batch
 from streamclf.records.decode import from_objects
 from streamclf.results import Outcome
+from streamclf.runtime.mail_events import mail_content
 from streamclf.runtime.seed import open_model
 
 
@@ -52,15 +52,8 @@ class FileFilter:
         return Engine(with_mail_field(self._config)), {}
 
     def _batch(self, engine: Engine, message: bytes, label: str | None = None) -> Batch:
-        """Make the mail an event. A model with one field of plain text gets its text there."""
-        fields = engine.config.fields
-        if fields.mail:
-            content = {fields.mail[0]: message}
-        elif len(engine.fields) == 1:
-            content = {engine.fields[0]: read_all([message])[0][1]}
-        else:
-            raise UserError(f"{self._path} was not trained on mail; train spam=PATH ham=PATH")
-        return from_objects([{fields.id: identity(message), fields.label: label, **content}])
+        fields, (field, content) = engine.config.fields, mail_content(engine, message)
+        return from_objects([{fields.id: identity(message), fields.label: label, field: content}])
 
 
 def _accepted(outcomes: list[Outcome]) -> list[Outcome]:

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from streamclf.cli.filter.spam_labels import check_label
 from streamclf.config import Config
 from streamclf.errors import UserError
 from streamclf.mail.headers import as_json, identity
+from streamclf.mail.spam_labels import check_label
 from streamclf.web.client import Client
 
 _PATIENCE_SECONDS = 10

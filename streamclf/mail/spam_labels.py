@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamclf.errors import UserError
 from streamclf.records.labels import canonical
@@ -17,10 +17,19 @@ class ExitStatus(IntEnum):
     ERROR = 3
 
 
-def read_verdict(record: dict[str, Any], positive: str) -> tuple[ExitStatus, str]:
-    """Give a prediction's exit status, and words such as "spam, probability=0.9931"."""
+class MailVerdict(NamedTuple):
+    status: ExitStatus
+    probability: float
+    """That of spam."""
+
+    def __str__(self) -> str:
+        return f"{self.status.name.lower()}, probability={self.probability:.4f}"
+
+
+def read_verdict(record: dict[str, Any], positive: str) -> MailVerdict:
+    """Read a prediction record, whose name for spam is `positive`."""
     if record["prediction"] is None:
-        return ExitStatus.UNSURE, "unsure, probability=0.5000"
+        return MailVerdict(ExitStatus.UNSURE, 0.5)
     proba = {canonical(name): share for name, share in record["proba"].items()}
     positive = canonical(positive)
     if "verdict" not in record or positive not in proba:
@@ -30,11 +39,11 @@ def read_verdict(record: dict[str, Any], positive: str) -> tuple[ExitStatus, str
         )
     statuses = {positive: ExitStatus.SPAM, "unsure": ExitStatus.UNSURE}
     status = statuses.get(canonical(record["verdict"]), ExitStatus.HAM)
-    return status, f"{status.name.lower()}, probability={proba[positive]:.4f}"
+    return MailVerdict(status, proba[positive])
 
 
 def check_label(label: str, classes: Sequence[str], positive: str) -> None:
-    """Refuse a mistyped label, which would become a third class and put an end to verdicts."""
+    """Refuse a mistyped label, which would become a third class."""
     allowed = set(map(canonical, [positive, *classes]))
     if len(allowed) < 2:
         allowed.add("ham")

@@ -1,0 +1,93 @@
+"""What each command of the protocol asks of the service."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from streamclf.engine import Engine
+from streamclf.errors import UserError
+from streamclf.mail.headers import as_json, as_sent, identity
+from streamclf.records.labels import canonical
+from streamclf.runtime.mail_events import mail_content
+from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError
+from streamclf.spamd.markup import GTUBE, Markup, header_section
+from streamclf.spamd.protocol import PONG, SpamdError, SpamdRequest
+
+_BODIES: dict[str, Callable[[Markup, bytes], bytes | None]] = {
+    "CHECK": lambda markup, message: None,
+    "SYMBOLS": lambda markup, message: markup.rule.encode(),
+    "REPORT": lambda markup, message: markup.report,
+    "REPORT_IFSPAM": lambda markup, message: markup.report if markup.is_spam else b"",
+    "PROCESS": lambda markup, message: markup.applied_to(message),
+    "HEADERS": lambda markup, message: header_section(markup.applied_to(message)),
+}
+"""The commands that classify, and the body that each answers with."""
+
+
+async def respond(service: Service, request: SpamdRequest) -> bytes:
+    """Give the response to a request, or raise `SpamdError`."""
+    try:
+        if request.command in _BODIES:
+            markup = await _classify(service, request)
+            body = _BODIES[request.command](markup, request.message)
+            return request.response({"Spam": markup.summary}, body)
+        if request.command == "TELL":
+            return request.response(await _tell(service, request))
+        if request.command == "PING":
+            await service.answering()
+            return PONG
+    except UnavailableError as error:
+        raise SpamdError(os.EX_TEMPFAIL, str(error)) from None
+    except UserError as error:
+        raise SpamdError(os.EX_UNAVAILABLE, ascii(str(error))[1:-1]) from None
+    if request.command == "SKIP":
+        return b""
+    raise SpamdError(os.EX_PROTOCOL, "unknown command")
+
+
+async def _classify(service: Service, request: SpamdRequest) -> Markup:
+    if GTUBE in request.message:
+        return Markup.of_test_mail()
+    engine = await service.answering()
+    event = await service.call(_event, engine, request)
+    [answer] = await service.predict([msgspec.json.encode(event)], [1], explain=False)
+    return Markup.of(_accepted(answer), engine.config.verdicts)
+
+
+async def _tell(service: Service, request: SpamdRequest) -> dict[str, str]:
+    """Learn a mail. The answer lacks `DidSet` if that changed nothing."""
+    if "local" not in request.headers.get("set", "").lower():
+        return {}
+    message_class = request.headers.get("message-class", "").lower()
+    if message_class not in ("spam", "ham"):
+        raise SpamdError(os.EX_PROTOCOL, "Message-class should be spam or ham")
+    engine = await service.answering()
+    event, fields = await service.call(_event, engine, request), engine.config.fields
+    label = await service.call(_label, engine, message_class == "spam")
+    # The event is a re-send if the mail is known, and its label then a repeat or a correction.
+    records = [event, {fields.id: event[fields.id], fields.label: label}]
+    answers = await service.submit(list(map(msgspec.json.encode, records)), feedback=False)
+    _, feedback = map(_accepted, answers)
+    return {} if feedback.get("status") == "repeated" else {"DidSet": "local"}
+
+
+def _event(engine: Engine, request: SpamdRequest) -> dict[str, Any]:
+    message = as_sent(request.message)
+    field, content = mail_content(engine, message)
+    return {engine.config.fields.id: identity(message), field: as_json(content)}
+
+
+def _label(engine: Engine, is_spam: bool) -> str:
+    """Give the model's own name for spam, or for the rest."""
+    positive = engine.config.verdicts.positive
+    others = [name for name in engine.classes if canonical(name) != canonical(positive)]
+    return positive if is_spam else others[0] if len(others) == 1 else "ham"
+
+
+def _accepted(answer: Answer) -> dict[str, Any]:
+    """Decode an answer. A record that was only queued has none."""
+    if isinstance(answer, Rejected):
+        raise SpamdError(os.EX_DATAERR, answer.reason)
+    return msgspec.json.decode(answer) if isinstance(answer, bytes) else {}
