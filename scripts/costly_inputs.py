@@ -108,7 +108,7 @@ def read(path):
     from streamclf.errors import UserError
     from streamclf.features.encoder import Encoder
     from streamclf.files.file_stream import FileStream
-    from streamclf.files.mail_reader import config_for
+    from streamclf.files.implied_settings import config_for
     from streamclf.records import decode
     from streamclf.web.bodies import split_records
     from streamclf.web.replies import RefusalError

@@ -33,6 +33,16 @@ class _Parser(argparse.ArgumentParser):
         raise _UsageError(f"{message}; see `{self.prog} --help`")
 
 
+class _Version(argparse.Action):
+    """This looks the version up only when it is asked for, as that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(parser.prog, version("streamclf"))
+        parser.exit()
+
+
 def _add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings")
     group.add_argument("-c", "--config", type=Path, metavar="FILE", help="a TOML file of settings")
@@ -50,6 +60,7 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
 def _parsers() -> dict[str | None, argparse.ArgumentParser]:
     """Build each command's parser and, under None, the one that lists them."""
     top = _Parser(prog="streamclf", description="A classifier that learns as events arrive.")
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers: dict[str | None, argparse.ArgumentParser] = {None: top}
     for name in COMMANDS:

@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: "Config") -> int:
     import asyncio
 
-    from streamclf.files.mail_reader import config_for
+    from streamclf.files.implied_settings import config_for
 
     began = time.monotonic()
     count = asyncio.run(_publish(args, config_for(args.files, config)))

@@ -81,7 +81,7 @@ def _read_examples(args: argparse.Namespace, config: Config) -> tuple[Steps, int
     from streamclf.cli.reporting import run_with_progress
     from streamclf.engine import Engine
     from streamclf.files.file_stream import FileStream
-    from streamclf.files.mail_reader import config_for
+    from streamclf.files.implied_settings import config_for
     from streamclf.files.runner import require_records
     from streamclf.tuning.sample import Sample
 

@@ -55,11 +55,6 @@ def with_mail_field(config: Config) -> Config:
     return config.model_copy(update={"fields": fields})
 
 
-def config_for(arguments: Sequence[str], config: Config) -> Config:
-    """Give the settings for reading these arguments, which need a field for any mail."""
-    return with_mail_field(config) if mailbox_arguments(arguments) else config
-
-
 def mail_chunks(
     sources: Sequence[Mailbox], order: MailOrder, by_content: bool, fields: FieldsConfig
 ) -> Iterator[Chunk]:

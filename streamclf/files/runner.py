@@ -12,7 +12,8 @@ from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.files.chunk import Chunk
-from streamclf.files.mail_reader import config_for, mailbox_arguments
+from streamclf.files.implied_settings import config_for
+from streamclf.files.mail_reader import mailbox_arguments
 from streamclf.files.read_ahead import read_ahead
 from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.batch import Batch

@@ -3,7 +3,9 @@ import json
 
 import pytest
 
+from streamclf.config import Config
 from streamclf.errors import UserError
+from streamclf.files.implied_settings import config_for
 from tests.files.support import read
 
 HEADER = """% made up
@@ -109,3 +111,8 @@ def test_wide_arff_costs_only_its_values(saved):
         {"_sparse": "w8:2.0", "label": "a"},
         {"label": "a"},
     ]
+
+
+def test_nominal_codes_are_categories_for_a_new_model(saved):
+    path = saved("@relation r\n@attribute day {1,2,3}\n@attribute y {1,2,3}\n@data\n1,2\n")
+    assert config_for([str(path)], Config()).fields.categorical == ("day",)
