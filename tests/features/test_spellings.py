@@ -6,6 +6,7 @@ from streamclf.config.stream import FieldsConfig
 from streamclf.features.classes import Classes
 from streamclf.features.encoder import Encoder
 from streamclf.records.decode import from_json, from_objects
+from tests.files.support import read
 
 
 def encoded(batch, **fields):
@@ -40,3 +41,8 @@ def test_infinity_in_a_declared_number_is_missing():
 def test_sparse_values_repeat_their_tokens():
     _, tokens = encoded(from_objects([{"_sparse": "a:3 b:0.2 b:-0.2 c:0 d:x  a e:1e99"}]))
     assert list(Counter(tokens).values()) == [4, 1, 1, 16]
+
+
+def test_a_table_that_has_a_label_both_ways_says_so(saved):
+    (warning,) = read(saved("x,label\n1,fraud.\n2,fraud\n")).warnings
+    assert warning.endswith("has 'fraud' with a full stop too; they are one class")

@@ -114,6 +114,8 @@ class CsvReader:
         labels = {row[at].strip() for row in sample if row[at - 1] != header.columns[at - 1]}
         if header.end and header.columns[at].strip() in labels:
             self._context.warn(f"has {label!r} as a label too; {NO_HEADER}")
+        if twins := sorted(name for name in labels if name[-1:].isalnum() and f"{name}." in labels):
+            self._context.warn(f"has {twins[0]!r} with a full stop too; they are one class")
         unlabelled = [row for row in sample if not row[at]]
         if labels and unlabelled == sample[:1] and not any(v[:1].isdigit() for v in sample[0]):
             self._context.warn("starts with a row that has no label or number; if units, remove it")
