@@ -15,8 +15,8 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
@@ -51,7 +51,7 @@ def stream(events: int, rng: random.Random) -> Iterator[tuple[str, str, str | No
 
 
 class Chaos:
-    """It causes the faults. Each public method without arguments is one kind."""
+    """It causes the faults, most of them by the method that bears the name of their kind."""
 
     def __init__(self, rig: Rig, brokers: Sequence[kafka.Broker], rng: random.Random) -> None:
         self.rig, self.brokers, self.rng = rig, brokers, rng
@@ -80,19 +80,39 @@ class Chaos:
             self.workers.append(self.rig.start("serve"))
 
     def group_coordinator(self) -> None:
-        self._restart([self._leader("__consumer_offsets")], 0)
+        self.restart([self._leader("__consumer_offsets")])
 
     def transaction_coordinator(self) -> None:
-        self._restart([self._leader("__transaction_state")], 0)
+        self.restart([self._leader("__transaction_state")])
 
     def outage(self) -> None:
         """Leave partitions without a leader for longer than a request may take."""
-        self._restart(self.rng.sample(self.brokers, len(self.brokers) // 2 + 1), 18)
+        majority = self.rng.sample(self.brokers, len(self.brokers) // 2 + 1)
+        self.restart(majority, lambda _: time.sleep(18 / len(majority)))
 
-    def _restart(self, brokers: Sequence[kafka.Broker], seconds: float) -> None:
+    @contextmanager
+    def workers_frozen(self) -> Iterator[None]:
+        for worker in self.workers:
+            worker.freeze()
+        yield
+        for worker in self.workers:
+            worker.thaw()
+
+    def await_refusal(self, cause: str) -> None:
+        """Wait until every worker has exited, in its turn as the owner, with that cause."""
+        for worker in self.workers:
+            if not worker.popen.wait(PATIENCE_SECONDS) or cause not in worker.output():
+                raise AssertionError(f"a worker did not say {cause!r}:\n{worker.output()[-3000:]}")
+
+    def restart(
+        self,
+        brokers: Sequence[kafka.Broker],
+        meanwhile: Callable[[kafka.Broker], object] = lambda _: None,
+    ) -> None:
         for broker in brokers:
             broker.kill()
-        time.sleep(seconds)
+        for broker in brokers:
+            meanwhile(broker)
         for broker in brokers:
             broker.launch()
         for broker in brokers:
@@ -124,7 +144,8 @@ class Chaos:
 def plan(faults: int, rng: random.Random) -> list[str]:
     round_ = ["kill", "freeze", "join", "leave", "group_coordinator"]
     round_ += ["kill", "freeze", "kill", "freeze", "join", "leave", "transaction_coordinator"]
-    kinds = (round_ * faults)[: faults - faults // 40] + ["outage"] * (faults // 40)
+    rare = ["outage"] * (faults // 40) + ["truncation"] * ((faults + 20) // 30)
+    kinds = (round_ * faults)[: faults - len(rare)] + rare
     rng.shuffle(kinds)
     return kinds
 
@@ -136,6 +157,8 @@ class Trial:
         self.rig, self.events, self.shards, self.rng = rig, events, shards, rng
         self.records = list(stream(events, rng))
         self.labels_topic = rig.labels if shards > 1 else rig.events
+        self.truncated = 0
+        """How many records were cut from the input after they had been read."""
         rig.settings |= {
             "model": "nb",
             "kafka.shards": shards,
@@ -148,22 +171,52 @@ class Trial:
         if shards > 1:
             rig.settings["kafka.labels_topic"] = rig.labels
             rig.create(rig.labels, shards + 1)
+        self.producer = self._new_producer()
+
+    def _new_producer(self) -> Producer:
         patient = {"message.timeout.ms": 0, "queue.buffering.max.messages": 0}
-        self.producer = Producer(rig.client | patient | {"enable.idempotence": True})
+        return Producer(self.rig.client | patient | {"enable.idempotence": True})
 
     def run(self, chaos: Chaos, kinds: Sequence[str]) -> None:
         chaos.workers[0].await_log("shards assigned")
         share = -(-len(self.records) // len(kinds))
         for n, kind in enumerate(kinds):
-            feeder = threading.Thread(target=self._feed, args=(n * share, (n + 1) * share))
+            begin, end = n * share, min((n + 1) * share, len(self.records))
+            print(f"fault {n + 1} of {len(kinds)}: {kind}", file=sys.stderr)
+            if kind == "truncation":
+                self._truncate(chaos, begin, end)
+                continue
+            feeder = threading.Thread(target=self._feed, args=(begin, end))
             feeder.start()
             time.sleep(self.rng.uniform(0.1, 0.6))
-            print(f"fault {n + 1} of {len(kinds)}: {kind}", file=sys.stderr)
             getattr(chaos, kind)()
             feeder.join()
             # One fault in four is followed by the next before the service has recovered.
             if n % 4 or n == len(kinds) - 1:
-                self._await(chaos, min((n + 1) * share, len(self.records)))
+                self._await(chaos, end)
+
+    def _truncate(self, chaos: Chaos, begin: int, end: int) -> None:
+        """Cut records that were read off the input, and let it grow again while the workers sleep.
+
+        They must stop rather than skip the new records, and go on from the cut once told to.
+        """
+        rig, kept, read = self.rig, begin + (end - begin) // 8, begin + (end - begin) // 4
+        self._feed(begin, kept)
+        self.producer.flush()
+        cut = rig.bounds(rig.events)[1]
+        self._feed(kept, read)
+        self._await(chaos, read)
+        self.truncated += rig.bounds(rig.events)[1] - cut
+        with chaos.workers_frozen():
+            chaos.restart(chaos.brokers, lambda broker: broker.truncate(rig.events, 0, cut))
+            self.producer = self._new_producer()  # The brokers forgot the old one's last batches.
+            self._feed(read, end)
+            self.producer.flush()
+        chaos.await_refusal(f"was truncated: offsets {cut} to")
+        chaos.workers = [rig.start("serve", settings={"kafka.accept_offsets": True})]
+        self._await(chaos, end)
+        chaos.workers.pop().stop()
+        chaos.workers = [rig.start("serve") for _ in range(3)]
 
     def _feed(self, begin: int, end: int) -> None:
         """Produce a span of the records, over about a second."""
@@ -176,7 +229,7 @@ class Trial:
         def done() -> bool:
             chaos.check_alive()
             try:
-                return self.rig.committed() >= count
+                return self.rig.committed() >= count - self.truncated
             except KafkaException as error:
                 print(f"the checker waits: {error.args[0].str()}", file=sys.stderr)
                 return False
@@ -234,10 +287,12 @@ def main() -> None:
     parser.add_argument("--brokers", type=int, default=1, choices=(1, 3))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs and topics here")
+    parser.add_argument("--version", default=kafka.VERSION, help="of Kafka")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         home = args.keep or Path(scratch)
-        with kafka.running(home, args.brokers, jvm=kafka.SHORT_LIVED) as brokers:
+        cluster = kafka.running(home, args.brokers, jvm=kafka.SHORT_LIVED, version=args.version)
+        with cluster as brokers:
             run(brokers, home, args.events, args.faults, args.shards, args.seed)
 
 

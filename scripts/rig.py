@@ -101,10 +101,14 @@ class Rig:
             **settings,
         }
         self.home = home
-        self.client = {"bootstrap.servers": servers, "log_level": 0}
-        self.admin = AdminClient(self.client)
         self._processes: list[Process] = []
         self._watcher: Consumer | None = None
+        self.reconnect(servers)
+
+    def reconnect(self, servers: str) -> None:
+        """Point the rig's own clients at these servers. The service keeps its settings."""
+        self.client = {"bootstrap.servers": servers, "log_level": 0}
+        self.admin = AdminClient(self.client)
 
     def close(self) -> None:
         for process in self._processes:

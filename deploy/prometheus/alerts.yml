@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: "{{ $labels.job }} is behind its input; give it more CPU or more shards."
 
+      - alert: StreamclfStalled
+        expr: max by (job) (streamclf_stalled_seconds) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} makes no progress on its input; the workers' logs say why."
+
       - alert: StreamclfAccuracyFalling
         expr: >-
           max by (job) (avg_over_time(streamclf_accuracy{window="recent"}[1d]))
@@ -29,7 +36,7 @@ groups:
       - alert: StreamclfNoActiveWorker
         expr: >-
           group by (job) (up{job=~"streamclf.*"})
-          unless on (job) streamclf_status{status="active"} == 1
+          unless on (job) streamclf_status{status=~"active|stalled"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -27,6 +27,8 @@ def _upper(value: Any) -> Any:
 _ADDRESS = r"\s*([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?\s*"
 Servers = Annotated[str, BeforeValidator(_joined)]
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
+ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 
@@ -60,6 +62,8 @@ class KafkaConfig(Section):
     sasl_password_file: Path | None = None
     sasl_token_file: Path | None = None
     sasl_token_provider: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    sasl_extensions: dict[ExtensionName, ExtensionValue] = Field({})
+    """Pairs that go with an OAuth token, such as Confluent Cloud's `logicalCluster`."""
 
     @property
     def uses_tls(self) -> bool:
@@ -75,6 +79,14 @@ class KafkaConfig(Section):
             match = re.fullmatch(_ADDRESS, server)
             if not match or int((match[2] or ":0")[1:]) > 65535:
                 raise ValueError("bootstrap_servers should be HOST:PORT, or several with commas")
+        return self
+
+    @model_validator(mode="after")
+    def _extensions_go_with_a_token(self) -> Self:
+        if self.sasl_extensions and self.sasl_mechanism != "OAUTHBEARER":
+            raise ValueError("sasl_extensions has no effect; set sasl_mechanism to OAUTHBEARER")
+        if "auth" in self.sasl_extensions:
+            raise ValueError("sasl_extensions cannot hold `auth`, which is the token's own name")
         return self
 
     @model_validator(mode="after")

@@ -148,7 +148,7 @@ class Changelog:
             raise DamagedStateError(
                 f"topic {self.snapshots.topic} is unreadable: {cause}"
             ) from None
-        if progress.journal_id != self.topics.info[self.journal.topic].id:
+        if self.topics.info[self.journal.topic].differs_from(progress.journal_id):
             raise DamagedStateError(f"the journal in topic {self.journal.topic} was re-created")
         return ShardState(
             Replica.restore(snapshot, self.config, adopt or progress.seeded), progress

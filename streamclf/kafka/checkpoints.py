@@ -97,9 +97,11 @@ def _first_state(changelog: Changelog, shard: int, seed: Path | None) -> ShardSt
     progress = Progress(topics.info[topics.journal].id, replica.seeded)
     exported = Progress.of(model) if model else Progress()
     for topic in topics.inputs:
-        if exported.topic_ids.get(topic) == topics.info[topic].id:
+        topic_id = exported.topic_ids.get(topic)
+        if topic_id is not None and not topics.info[topic].differs_from(topic_id):
             progress.topic_ids[topic] = topics.info[topic].id
             progress.offsets[topic] = exported.offsets[topic]
+            progress.epochs[topic] = exported.epochs.get(topic, {})
         elif exported.topic_ids and not shard:
             log.warning("the model was not exported from this topic %s: reading all of it", topic)
     return ShardState(replica, progress)

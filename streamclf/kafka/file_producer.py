@@ -46,7 +46,7 @@ async def publisher(kafka: KafkaConfig, partitions: int) -> AsyncIterator[Publis
     names = [kafka.events_topic, *filter(None, [kafka.labels_topic])]
     async with connect_at_start(kafka) as cluster:
         copies = kafka.replication_factor
-        topics = {name: await cluster.create(name, partitions, copies, {}) for name in names}
+        topics = {name: await cluster.create(name, partitions, copies) for name in names}
         limits = {name: await cluster.batch_limit(name) for name in names}
         try:
             async with open_producer(kafka, names) as producer:

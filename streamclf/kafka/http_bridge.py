@@ -1,6 +1,7 @@
 """Records that come by HTTP, on their way to the input topics."""
 
 import asyncio
+import secrets
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from streamclf.config.stream import FieldsConfig
 from streamclf.kafka.client import TopicPartition
-from streamclf.kafka.client.failures import ACCESS_ERRORS, KafkaError, access_denied
+from streamclf.kafka.client.failures import KafkaError, refusal_of
 from streamclf.kafka.client.producer import Acknowledged, ProduceBatch, Producer, open_producer
 from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
 from streamclf.kafka.partition_group import id_prefix
@@ -21,6 +22,8 @@ from streamclf.runtime.service import Answer, Rejected, UnavailableError
 
 _SEND_SECONDS = 20
 """How long a request waits for the broker's acknowledgement."""
+_KEY_BYTES = 12
+"""The random bytes in the key of a record that has no id. Each takes two characters."""
 
 
 class KeyedRecord(NamedTuple):
@@ -57,9 +60,12 @@ class HttpBridge:
 
     async def _produce(self, topic: str, records: list[KeyedRecord]) -> list[str]:
         count, limit = self._topics.info[topic].partitions, self._topics.limits[topic]
-        keys, batch = strings([record.id.encode() for record in records]), ProduceBatch()
+        # A compacted topic refuses a record with no key, and keeps one record for each key.
+        keys = strings(
+            [(record.id or secrets.token_hex(_KEY_BYTES)).encode() for record in records]
+        )
+        batch, has_id = ProduceBatch(), [bool(record.id) for record in records]
         self._requests += 1
-        has_id = np.diff(keys.offsets) > 0
         chosen = np.where(has_id, partitions(keys, count), self._requests % count)
         batch.add_to(topic, chosen, limit, keys, strings([record.value for record in records]))
         offsets = {
@@ -83,9 +89,8 @@ class HttpBridge:
         except (KafkaError, TimeoutError) as error:
             if used is self._producer:
                 await self.aclose()
-            if isinstance(error, ACCESS_ERRORS):
-                raise UnavailableError(str(access_denied(error))) from None
-            raise UnavailableError("Kafka did not confirm the records") from None
+            cause = refusal_of(error) or "Kafka did not confirm the records"
+            raise UnavailableError(str(cause)) from None
 
 
 def keyed_records(
@@ -105,7 +110,7 @@ def keyed_records(
                 return Rejected(f"feedback needs the fields {fields.id} and {fields.label}")
             # An id and a label alone are feedback on any topic.
             value = msgspec.json.encode({fields.id: name, fields.label: labels[row]})
-        if len(name.encode()) + len(value) > room:
+        if (len(name.encode()) or 2 * _KEY_BYTES) + len(value) > room:
             return Rejected(f"longer than the {room} bytes that the topic takes")
         return KeyedRecord(name, value)
 

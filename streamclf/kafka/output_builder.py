@@ -163,12 +163,12 @@ class OutputBuilder:
         return update if update.replication or update.scores or moved else None
 
     def _add_update(self, batch: ProduceBatch, update: ShardUpdate, entry: JournalEntry) -> None:
-        partition = TopicPartition(self._topics.updates, self._shard)
-        batch.add(partition, split(update.encode(), self._topics.limits[partition.topic]))
-        # It is stamped with record time, so that the others merge it with their own inputs.
         if entry.times_ms is not None:
             self._record_time_ms = max(0, int(entry.times_ms.max()))
-        batch.times_ms[partition] = self._record_time_ms
+        # One record from the future must not hold the update back.
+        update.time_ms = min(self._record_time_ms, time.time_ns() // 1_000_000)
+        partition = TopicPartition(self._topics.updates, self._shard)
+        batch.add(partition, split(update.encode(), self._topics.limits[partition.topic]))
 
     def _add(self, batch: ProduceBatch, topic: str, parts: list[_KeysAndValues]) -> None:
         keys, values = map(joined, zip(*parts, strict=True))

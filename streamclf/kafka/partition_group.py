@@ -13,7 +13,9 @@ from streamclf.jit import Ints
 from streamclf.kafka.chunking import Reassembler
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.fetcher import BUSY_WAIT_MS, IDLE_WAIT_MS, Fetcher
+from streamclf.kafka.client.leader_epochs import NO_EPOCH, EpochEntry
 from streamclf.kafka.client.record_batches import FetchedRecords
+from streamclf.kafka.progress import update_time_ms
 from streamclf.kafka.topics import Topics
 from streamclf.persist.journal import JournalEntry
 
@@ -45,8 +47,11 @@ class _RecordQueue:
     def push(self, fetched: FetchedRecords) -> None:
         if self.reassembler:
             whole = self.reassembler.feed(fetched)
-            places = [message.offset for message in whole], [message.time_ms for message in whole]
-            fetched = FetchedRecords.of([message.data for message in whole], *places)
+            fetched = FetchedRecords.of(
+                [message.data for message in whole],
+                [message.offset for message in whole],
+                [update_time_ms(message.data, message.time_ms) for message in whole],
+            )
         self.records = FetchedRecords.joined([self.records, fetched])
 
     def pop(self, count: int) -> FetchedRecords:
@@ -65,8 +70,10 @@ class PartitionGroup:
         self._topics = topics
         self._queues: dict[TopicPartition, _RecordQueue] = {}
 
-    async def add(self, partition: TopicPartition, offset: int) -> None:
-        await self._fetcher.add(partition, offset)
+    async def add(
+        self, partition: TopicPartition, offset: int, epoch: EpochEntry = NO_EPOCH
+    ) -> None:
+        await self._fetcher.add(partition, offset, epoch)
         reassembler = Reassembler() if partition.topic == self._topics.updates else None
         self._queues[partition] = _RecordQueue(partition, offset, reassembler)
         self._queues = dict(sorted(self._queues.items(), key=lambda item: self._rank(item[0])))
@@ -81,8 +88,12 @@ class PartitionGroup:
                 queue.position = self._fetcher.positions[partition]
         return {partition: queue.position for partition, queue in self._queues.items()}
 
+    def epochs(self) -> dict[TopicPartition, EpochEntry]:
+        """Give the leader epoch of the record before each of the `positions`."""
+        return {key: self._fetcher.epoch_before(key, at) for key, at in self.positions().items()}
+
     def lag(self) -> int:
-        """Count the offsets of the input topics that are still to be polled."""
+        """Count the offsets of the input topics that can be read, and are still to be polled."""
         ends = self._fetcher.ends
         return sum(
             max(0, ends.get(partition, 0) - queue.position)

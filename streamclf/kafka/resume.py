@@ -11,6 +11,7 @@ from streamclf.errors import UserError
 from streamclf.kafka.changelog import Changelog
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cluster import CommittedOffset
+from streamclf.kafka.client.leader_epochs import LogPosition
 from streamclf.kafka.progress import Progress
 from streamclf.kafka.topics import DamagedStateError, Topics
 
@@ -38,8 +39,10 @@ def check_events_topic(topics: Topics, progress: Progress) -> None:
         )
 
 
-async def start_offsets(changelog: Changelog, progress: Progress) -> dict[TopicPartition, int]:
-    """Give the offset to read next in each of a shard's partitions, or refuse to go on."""
+async def start_positions(
+    changelog: Changelog, progress: Progress
+) -> dict[TopicPartition, LogPosition]:
+    """Give the place to read next in each of a shard's partitions, or refuse to go on."""
     topics, cluster = changelog.topics, changelog.cluster
     check_events_topic(topics, progress)
     committed = await cluster.committed(topics.group)
@@ -52,43 +55,55 @@ async def start_offsets(changelog: Changelog, progress: Progress) -> dict[TopicP
                     f"the journal ends at entry {progress.sequence}, but {sequence} were written"
                 )
             foreign = None
-        log_range = range(await cluster.start(partition), await cluster.end(partition) + 1)
-        found[partition], cause = _start_offset(topics, progress, partition, log_range, foreign)
+        offset, cause = await _start_offset(changelog, progress, partition, foreign)
         if cause:
-            _accept(topics, f"{partition.topic}[{partition.partition}] {cause}", found[partition])
+            _accept(topics, f"{partition.topic}[{partition.partition}] {cause}", offset)
+        stored = progress.position(partition)
+        found[partition] = stored if offset == stored.offset and not cause else LogPosition(offset)
     for partition in topics.peer_partitions(changelog.shard):
-        found[partition] = offset = progress.offset(partition) or 0
-        if _was_recreated(topics, progress, partition) or offset < await cluster.start(partition):
+        found[partition] = stored = progress.position(partition)
+        trimmed = stored.offset < await cluster.start(partition)
+        if trimmed or _was_recreated(topics, progress, partition):
             raise DamagedStateError(f"topic {partition.topic} has lost lessons not yet learned")
+        if await _truncation(changelog, partition, stored) is not None:
+            raise DamagedStateError(f"topic {partition.topic} was truncated")
     return found
 
 
-def _start_offset(
-    topics: Topics,
+async def _start_offset(
+    changelog: Changelog,
     progress: Progress,
     partition: TopicPartition,
-    log_range: range,
     foreign: CommittedOffset | None,
 ) -> tuple[int, str | None]:
     """Give the offset to read next and, if that skips or repeats anything, why."""
-    offset, first, last = progress.offset(partition), log_range[0], log_range[-1]
-    if _was_recreated(topics, progress, partition):
+    offset, first = progress.offset(partition), await changelog.cluster.start(partition)
+    if _was_recreated(changelog.topics, progress, partition):
         return first, "was re-created"
     if offset is None:
         return first, None
     if foreign and foreign.offset != offset and progress.sequence:
-        reset = min(max(foreign.offset, first), last)
+        reset = min(max(foreign.offset, first), await changelog.cluster.end(partition))
         return reset, f"had its group offset reset from {offset} to {foreign.offset}"
     if offset < first:
         return first, f"has expired: offsets {offset} to {first - 1} were deleted unread"
-    if offset > last:
-        return last, f"was truncated: it ends at offset {last}, and {offset} had been read"
+    if (cut := await _truncation(changelog, partition, progress.position(partition))) is not None:
+        return max(cut, first), f"was truncated: offsets {cut} to {offset - 1} were read, then lost"
     return offset, None
 
 
+async def _truncation(
+    changelog: Changelog, partition: TopicPartition, position: LogPosition
+) -> int | None:
+    """Give the first offset before `position` that no longer holds what was read, if any."""
+    cut = await changelog.cluster.divergence(partition, position)
+    if cut is None and (end := await changelog.cluster.end(partition)) < position.offset:
+        return end
+    return cut
+
+
 def _was_recreated(topics: Topics, progress: Progress, partition: TopicPartition) -> bool:
-    current = topics.info[partition.topic].id
-    return progress.topic_ids.get(partition.topic, current) != current
+    return topics.info[partition.topic].differs_from(progress.topic_ids.get(partition.topic, ""))
 
 
 def _accept(topics: Topics, cause: str, offset: int) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
@@ -12,13 +13,13 @@ from streamclf.config import Config
 from streamclf.kafka.changelog import Call, Changelog, ShardState
 from streamclf.kafka.checkpoints import Checkpointer, bootstrap
 from streamclf.kafka.client.cluster import RETRY_SECONDS, connect
-from streamclf.kafka.client.failures import ACCESS_ERRORS, access_denied, cause_of, is_transient
+from streamclf.kafka.client.failures import cause_of, is_transient, refusal_of
 from streamclf.kafka.client.fetcher import Fetcher
 from streamclf.kafka.client.group import ConsumerGroup
 from streamclf.kafka.client.producer import Producer, open_producer
 from streamclf.kafka.output_builder import MetricsRecord, OutputBuilder
 from streamclf.kafka.partition_group import PartitionGroup
-from streamclf.kafka.resume import check_events_topic, start_offsets
+from streamclf.kafka.resume import check_events_topic, start_positions
 from streamclf.kafka.stream_task import StreamTask
 from streamclf.kafka.topics import DamagedStateError, Topics
 
@@ -30,6 +31,9 @@ _MAX_BACKOFF_SECONDS = 5
 """The longest pause before starting over. A role that lasted longer resets the back-off."""
 _SNAPSHOT_SECONDS = 600
 """The timeout of a snapshot's transaction, which may hold gigabytes."""
+_REFUSALS = 3
+"""So many of one refusal in a row stop the worker. One alone may pass: a topic's limit that has
+just been lowered is read again, and a batch that was stamped before a long pause is made again."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Shard:
         self._context = context
         self._role: asyncio.Task[None] | None = None
         self._owner_saw_damage = False
+        self._causes: deque[str] = deque(maxlen=_REFUSALS)
+        """Why it last started over."""
 
     async def become(self, owned: bool) -> None:
         if self._role is None or owned != self.owned:
@@ -87,8 +93,8 @@ class Shard:
         state = await self._restore_as_owner(changelog, snapshot_producer)
         fetcher = stack.enter_context(closing(Fetcher(changelog.cluster, topics.refresh)))
         inputs = PartitionGroup(fetcher, topics)
-        for partition, offset in (await start_offsets(changelog, state.progress)).items():
-            await inputs.add(partition, offset)
+        for partition, position in (await start_positions(changelog, state.progress)).items():
+            await inputs.add(partition, *position)
         outputs = OutputBuilder(topics, self.index, state, self._context.on_metrics)
         checkpointer = Checkpointer(changelog, state, snapshot_producer)
         await self._run(
@@ -168,10 +174,10 @@ class Shard:
                 async with AsyncExitStack() as stack:
                     return await role(stack)
             except Exception as error:
-                if not self._prepare_retry(error):
-                    denied = isinstance(error, ACCESS_ERRORS)
-                    return self._context.on_failure(access_denied(error) if denied else error)
                 cause = error.cause if isinstance(error, DamagedStateError) else cause_of(error)
+                self._causes.append(cause)
+                if not self._prepare_retry(error):
+                    return self._context.on_failure(refusal_of(error) or error)
                 log.warning("starting over: %s", cause, extra={"shard": self.index})
             finally:
                 self._set_ready(False)
@@ -181,6 +187,8 @@ class Shard:
 
     def _prepare_retry(self, error: Exception) -> bool:
         """Drop a state that cannot go on, and tell whether starting over may help."""
+        if refusal_of(error):
+            return self._causes.count(self._causes[-1]) < _REFUSALS
         if not isinstance(error, DamagedStateError):
             return is_transient(error)
         # A reader that a trim or an upgrade overtakes sees damage too, but not twice as the owner.

@@ -83,7 +83,8 @@ class StreamTask:
             self._skew = SkewLimit(labels["memory_mb"], kafka.shards - 1)
         if labels.get("default") is not None and (kafka.shards > 1 or kafka.labels_topic):
             self._hold = DefaultHold(self._changelog, self._state, self.inputs)
-        await self._process(entry, ProgressDelta(by_topic(positions), ids), idle=False)
+        delta = ProgressDelta(by_topic(positions), ids, epochs=by_topic(self.inputs.epochs()))
+        await self._process(entry, delta, idle=False)
         await self._committed()
 
     async def run(self) -> None:
@@ -197,6 +198,7 @@ class StreamTask:
         entry.replication = [examples for update in updates for examples in update.replication]
         return entry, ProgressDelta(
             offsets=self._state.progress.moved(self.inputs.positions()),
+            epochs=self._state.progress.changed(self.inputs.epochs()),
             updates=[msgspec.structs.replace(update, replication=[]) for update in updates],
             backlog_bytes=self._state.replica.backlog_bytes,
         )

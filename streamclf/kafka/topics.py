@@ -13,8 +13,10 @@ log = logging.getLogger(__name__)
 _GONE_SECONDS = 2
 """One broker can hear of a new topic after another, so a shorter absence proves nothing."""
 _KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-# Trimming frees whole segments only.
+_UNCLEAN_ELECTION = "unclean.leader.election.enable"
+_NO_TRUNCATION = {_UNCLEAN_ELECTION: "false"}
 _SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "3600000"}
+"""Trimming frees whole segments only. Some hosted services refuse these settings."""
 
 
 class DamagedStateError(UserError):
@@ -68,12 +70,15 @@ class Topics:
         kafka = self.kafka
         await wait_at_start(kafka, lambda: self._absent_input(cluster))
         for name in self.internal + self.outputs:
-            settings = _KEEP_ALL | _SMALL_SEGMENTS if name in self.internal else {}
+            required, small = (_KEEP_ALL, _SMALL_SEGMENTS) if name in self.internal else ({}, {})
             partitions = 1 if name == self.dead_letters else kafka.shards
-            copies = kafka.replication_factor
-            self.info[name] = await cluster.create(name, partitions, copies, settings)
+            self.info[name] = await cluster.create(
+                name, partitions, kafka.replication_factor, required, _NO_TRUNCATION | small
+            )
+            settings = await cluster.settings(name)
+            self._check_replicas(name, settings)
             if name in self.internal:
-                self._check_internal(name, await cluster.settings(name))
+                self._check_internal(name, settings)
         await self.read_limits(cluster)
         if (partitions := self.info[kafka.events_topic].partitions) < kafka.shards:
             log.warning(
@@ -92,9 +97,9 @@ class Topics:
         self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
         for name, known in self.info.items():
             gone = now - self._missing_since.get(name, now) > _GONE_SECONDS
-            if gone or found.get(name, known).id != known.id:
+            if gone or found.get(name, known).differs_from(known.id):
                 raise self._deleted(name)
-            self.info[name] = max(known, found.get(name, known))
+            self.info[name] = max(found.get(name, known), known, key=lambda info: info.partitions)
         return not missing
 
     def _deleted(self, name: str) -> UserError:
@@ -115,6 +120,15 @@ class Topics:
                 )
         return None
 
+    def _check_replicas(self, name: str, settings: dict[str, str]) -> None:
+        copies, in_sync = self.info[name].copies, int(settings.get("min.insync.replicas", 1))
+        if copies < in_sync:
+            log.warning(
+                "topic %s has %d replicas and min.insync.replicas=%d, so Kafka before 3.7 takes no "
+                "writes to it; lower the one or raise the other",
+                *(name, copies, in_sync),
+            )
+
     def _check_internal(self, name: str, settings: dict[str, str]) -> None:
         if (shards := self.info[name].partitions) != self.kafka.shards:
             raise UserError(
@@ -127,3 +141,5 @@ class Topics:
                     f"topic {name} has {key}={settings[key]}, which would lose the model; "
                     f"set it to {wanted}"
                 )
+        if settings.get(_UNCLEAN_ELECTION) == "true":
+            log.warning("topic %s may lose its end; set its %s to false", name, _UNCLEAN_ELECTION)

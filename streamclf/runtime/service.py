@@ -19,7 +19,7 @@ from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
 from streamclf.runtime import answer_size
 
-Status = Literal["restoring", "active", "standby"]
+Status = Literal["restoring", "active", "stalled", "standby"]
 _Result = TypeVar("_Result")
 _RESTORE_SECONDS = 2
 """How long a request waits for a restore that is under way."""
@@ -59,6 +59,8 @@ class Service(ABC):
         """The engine that answers questions, while there is one. Touch it only through `call`."""
         self.lag = 0
         """How many records are waiting to be processed."""
+        self.stalled_seconds = 0.0
+        """How long they have waited with no progress, once that is too long."""
         self.history = LearningCurve()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
         self._in_use = threading.Lock()

@@ -85,8 +85,8 @@ def _gets() -> _Node:
     text = {"200": {"description": "The text format.", "content": {"text/plain": {}}}}
     alive = {"200": _response("The process answers.", _ref("Health"))}
     ready = {
-        "200": _response("Active, or a standby.", _ref("Health")),
-        "503": _response("Restoring; with `?active`, also a standby.", _ref("Health")),
+        "200": _response("Active, stalled, or a standby.", _ref("Health")),
+        "503": _response("Restoring; with `?active`, anything but active.", _ref("Health")),
     }
     return {
         "/stats": get("The metrics record", stats),

@@ -69,6 +69,8 @@ class PrometheusExporter:
         states = {(state,): state == self._service.status for state in get_args(Status)}
         yield _gauge("status", "1 for this worker's status.", ["status"], states)
         yield _gauge("lag_records", "Records not yet processed.", [], {(): self._monitor.lag})
+        stalled = {(): self._service.stalled_seconds}
+        yield _gauge("stalled_seconds", "How long input has waited with no progress.", [], stalled)
         if metrics := self._monitor.metrics:
             yield from _counts(metrics)
             yield from _scores(metrics)

@@ -98,7 +98,7 @@ class Metrics(Scores):
 
 
 class Health(_OpenSchema):
-    status: Literal["restoring", "active", "standby"]
+    status: Literal["restoring", "active", "stalled", "standby"]
 
 
 class Error(_OpenSchema):

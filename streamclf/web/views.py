@@ -47,9 +47,14 @@ class Views:
         return _json({"status": self._service.status})
 
     async def ready(self, request: Request) -> Response:
-        """Count a standby as ready, or a rolling update would wait for it for ever."""
+        """Count a standby as ready, or a rolling update would wait for it for ever.
+
+        A stalled worker is ready too: its model still answers, and the fault is seldom its own.
+        """
         status = self._service.status
-        ready = status == "active" or (status == "standby" and "active" not in request.query_params)
+        ready = status == "active" or (
+            status != "restoring" and "active" not in request.query_params
+        )
         return _json({"status": status}, 200 if ready else 503)
 
     async def stats(self, request: Request) -> Response:

@@ -27,12 +27,25 @@ def certificates(tmp_path_factory):
         subprocess.run((command + protection).split(), cwd=home, check=True, capture_output=True)
     both = (home / "broker.key").read_text() + (home / "broker.crt").read_text()
     (home / "broker.pem").write_text(both)
+    _sign_without_key_identifiers(home)
     return home
+
+
+def _sign_without_key_identifiers(home):
+    """Have the stranger sign the broker's key as Strimzi does, with no Authority Key Identifier."""
+    (home / "bare.ext").write_text(
+        "subjectAltName=IP:127.0.0.1\nauthorityKeyIdentifier=none\nsubjectKeyIdentifier=none\n"
+    )
+    command = "openssl x509 -in broker.crt -clrext -extfile bare.ext -days 2 -CA stranger.crt"
+    done = subprocess.run(
+        [*command.split(), "-CAkey", "stranger.key"], cwd=home, check=True, capture_output=True
+    )
+    (home / "bare.pem").write_bytes((home / "broker.key").read_bytes() + done.stdout)
 
 
 @pytest.fixture(scope="session")
 def listeners():
-    return dict(zip(("TLS", "MTLS", "SECURE", "CLEAR"), brokers.free_ports(4), strict=True))
+    return dict(zip(("TLS", "MTLS", "BARE", "SECURE", "CLEAR"), brokers.free_ports(5), strict=True))
 
 
 @pytest.fixture(scope="session")
@@ -41,11 +54,12 @@ def broker(tmp_path_factory, certificates, listeners):
     need("mvn", brokers.INSTALL)
     properties = {
         "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,"
-        "TLS:SSL,MTLS:SSL,SECURE:SASL_SSL,CLEAR:SASL_PLAINTEXT",
+        "TLS:SSL,MTLS:SSL,BARE:SSL,SECURE:SASL_SSL,CLEAR:SASL_PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": certificates / "broker.pem",
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": certificates / "client.crt",
+        "listener.name.bare.ssl.keystore.location": certificates / "bare.pem",
         "listener.name.mtls.ssl.client.auth": "required",
         "listener.name.secure.sasl.enabled.mechanisms": MECHANISMS,
         "listener.name.clear.sasl.enabled.mechanisms": "PLAIN",

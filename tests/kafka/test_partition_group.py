@@ -19,7 +19,7 @@ class PiecemealFetcher:
         self.times, self.rng = times, rng
         self.positions, self.asked = {}, set()
 
-    async def add(self, partition, offset):
+    async def add(self, partition, offset, epoch):
         self.positions[partition] = offset
 
     def behind(self, partition):

@@ -1,7 +1,8 @@
 import msgspec
 import pytest
 
-from streamclf.kafka.progress import Progress, ProgressDelta, ShardUpdate
+from streamclf.kafka.client.leader_epochs import EpochEntry
+from streamclf.kafka.progress import Progress, ProgressDelta, ShardUpdate, update_time_ms
 from streamclf.kafka.topics import DamagedStateError
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
@@ -24,12 +25,18 @@ class UpdateOfFormat1(msgspec.Struct, omit_defaults=True):
 
 def test_progress_survives_the_journal_and_a_snapshot():
     delta = ProgressDelta({"events": {2: 50}}, {"events": "id"}, [UPDATE], 10)
+    delta.epochs = {"events": {2: EpochEntry(3, 40)}}
     stored = msgspec.msgpack.decode(msgspec.msgpack.encode(delta.to_extra()))
     assert ProgressDelta.from_extra(stored) == delta
     progress = Progress("journal")
     progress.advance(delta)
     snapshot = Snapshot.decode(Snapshot({}, State(), progress.to_extra()).encode())
     assert Progress.of(snapshot) == progress
+
+
+def test_only_format_1_takes_an_updates_time_from_its_timestamp():
+    assert update_time_ms(msgspec.msgpack.encode(UpdateOfFormat1(1, 9, {})), 500) == 500
+    assert update_time_ms(ShardUpdate(1, 9, {}, time_ms=0).encode(), 500) == 0
 
 
 def test_an_update_is_read_in_either_format():

@@ -34,6 +34,8 @@ def test_a_missing_input_topic_is_named_and_not_created(rig, workers):
         ({"kafka.results_topic": "same", "kafka.events_topic": "same"}, "two jobs"),
         ({"kafka.bootstrap_servers": "http://127.0.0.1:9092"}, "HOST:PORT"),
         ({"kafka.sasl_username": "ada"}, "sasl_username has no effect"),
+        ({"kafka.sasl_extensions.logicalCluster": "lkc-1"}, "set sasl_mechanism to OAUTHBEARER"),
+        ({"kafka.sasl_extensions.pool": "a\1auth=b"}, "sasl_extensions.pool"),
         ({"kafka.ssl_cafile": "ca.pem"}, "ssl_cafile has no effect"),
     ],
 )

@@ -3,9 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections import defaultdict
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, suppress
 from functools import wraps
+from itertools import combinations
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from aiokafka import TopicPartition, errors
@@ -16,6 +26,7 @@ from aiokafka.protocol.admin import (
     DescribeConfigsRequest,
 )
 from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from streamclf.config.kafka import KafkaConfig
@@ -23,13 +34,10 @@ from streamclf.config.section import milliseconds
 from streamclf.errors import UserError
 from streamclf.kafka.client import workarounds
 from streamclf.kafka.client.cancellation import gracefully
-from streamclf.kafka.client.failures import (
-    ACCESS_ERRORS,
-    OutageError,
-    access_denied,
-    raise_for_code,
-)
-from streamclf.kafka.client.record_batches import BATCH_BYTES
+from streamclf.kafka.client.failures import OutageError, cause_of, raise_for_code, refusal_of
+from streamclf.kafka.client.leader_epochs import LogPosition
+from streamclf.kafka.client.protocol import OffsetForLeaderEpochRequest, TopicsRequest
+from streamclf.kafka.client.record_batches import batch_limit
 from streamclf.kafka.client.security import client_options, probe
 
 log = logging.getLogger(__name__)
@@ -48,8 +56,14 @@ _Result = TypeVar("_Result")
 
 class TopicInfo(NamedTuple):
     id: str
-    """A topic that is deleted and created again gets another id."""
+    """A topic that is deleted and created again gets another id. It is empty before Kafka 2.8."""
     partitions: int
+    copies: int
+    """The replication factor of its first partition."""
+
+    def differs_from(self, topic_id: str) -> bool:
+        """Tell whether that is known to be the id of another topic. Zeros are no id either."""
+        return bool(self.id.strip("0") and topic_id.strip("0")) and self.id != topic_id
 
 
 class CommittedOffset(NamedTuple):
@@ -78,6 +92,12 @@ def _retried(
     return repeat
 
 
+def _subsets(settings: Mapping[str, str]) -> Iterator[tuple[tuple[str, str], ...]]:
+    """Give every choice of the settings, the largest first."""
+    for count in range(len(settings), -1, -1):
+        yield from combinations(settings.items(), count)
+
+
 class Cluster:
     """It is the admin client, and lends its connections to fetchers."""
 
@@ -88,30 +108,46 @@ class Cluster:
     async def describe(self, names: Iterable[str]) -> dict[str, TopicInfo]:
         """Describe those of the topics that exist."""
         try:
-            reply = await self._ask(workarounds.TopicsRequest(list(names)))
-        except NotImplementedError:
-            raise UserError("the broker is too old; streamclf needs Kafka 2.8 or later") from None
+            reply = await self._ask(TopicsRequest(list(names)))
+            topics = [(code, name, id_, parts) for code, name, id_, _, parts, _ in reply.topics]
+        except errors.IncompatibleBrokerVersion:
+            reply = await self._ask(MetadataRequest(list(names), allow_auto_topic_creation=False))
+            topics = [(code, name, "", parts) for code, name, _, parts in reply.topics]
+        if not reply.brokers:  # A broker that is starting knows no topics either.
+            raise errors.MetadataEmptyBrokerList
         found = {}
-        for code, name, topic_id, _, partitions, _ in reply.topics:
+        for code, name, topic_id, partitions in topics:
             if code != errors.UnknownTopicOrPartitionError.errno:
                 raise_for_code(code, name)
-                found[name] = TopicInfo(topic_id, len(partitions))
+                replicas = partitions[0][-3] if partitions else ()  # In versions 5 and 10 alike.
+                found[name] = TopicInfo(topic_id, len(partitions), len(replicas))
         return found
 
     @_retried
     async def create(
-        self, name: str, partitions: int, copies: int | None, settings: Mapping[str, str]
+        self,
+        name: str,
+        partitions: int,
+        copies: int | None,
+        required: Mapping[str, str] = {},
+        preferred: Mapping[str, str] = {},
     ) -> TopicInfo:
-        """Create a topic unless it exists, and wait until it shows."""
+        """Create a topic unless it exists, and wait until it shows.
+
+        It gets as many of the `preferred` settings as the cluster allows.
+        """
         if found := await self.describe([name]):
             return found[name]
-        topic: Any = (name, partitions, copies or -1, [], list(settings.items()))
-        reply = await self._ask(CreateTopicsRequest([topic], _TIMEOUT_MS, False))
-        _, code, reason = reply.topic_errors[0]
-        if code and code != errors.TopicAlreadyExistsError.errno:
-            if not errors.for_code(code).retriable:
-                raise UserError(f"cannot create topic {name}: {reason}; create it yourself")
-            raise_for_code(code, name)
+        for chosen in _subsets(preferred):
+            topic: Any = (name, partitions, copies or -1, [], [*required.items(), *chosen])
+            reply = await self._ask(CreateTopicsRequest([topic], _TIMEOUT_MS, False))
+            _, code, reason = reply.topic_errors[0]
+            if code in (0, errors.TopicAlreadyExistsError.errno):
+                break
+            if errors.for_code(code).retriable:
+                raise_for_code(code, name)
+        else:
+            raise UserError(f"cannot create topic {name}: {reason}; create it yourself")
         while not (found := await self.describe([name])):
             await asyncio.sleep(0.02)
         return found[name]
@@ -125,7 +161,7 @@ class Cluster:
 
     async def batch_limit(self, name: str) -> int:
         """Give the size of the largest record batch that a topic takes."""
-        return int((await self.settings(name)).get("max.message.bytes", BATCH_BYTES))
+        return batch_limit(await self.settings(name))
 
     async def start(self, partition: TopicPartition) -> int:
         return await self._offset(partition, _EARLIEST, committed=False)
@@ -133,6 +169,42 @@ class Cluster:
     async def end(self, partition: TopicPartition, committed: bool = False) -> int:
         """Give the log's end or, if `committed`, the start of its first open transaction."""
         return await self._offset(partition, _LATEST, committed)
+
+    async def ends(
+        self, partitions: Sequence[TopicPartition], committed: bool = False
+    ) -> dict[TopicPartition, int]:
+        """Give `end` for many partitions at once, and leave out those whose leader is away."""
+        asked: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+        for partition in partitions:
+            await self.client.add_topic(partition.topic)
+            leader = self.client.cluster.leader_for_partition(partition)
+            asked[leader][partition.topic].append((partition.partition, _LATEST))
+        found: dict[TopicPartition, int] = {}
+
+        async def ask(leader: int) -> None:
+            with suppress(errors.KafkaError):
+                request = OffsetRequest(-1, committed, list(asked[leader].items()))
+                for name, answers in (await self._ask(request, leader)).topics:
+                    found.update(
+                        (TopicPartition(name, n), at) for n, bad, _, at in answers if not bad
+                    )
+
+        await asyncio.gather(*map(ask, asked.keys() - {None, -1}))
+        if len(found) < len(partitions):
+            await self.client.force_metadata_update()
+        return found
+
+    @_retried
+    async def divergence(self, partition: TopicPartition, position: LogPosition) -> int | None:
+        """Give the offset at which the log was truncated, if it was, before that position."""
+        if position.epoch.epoch < 0:
+            return None
+        request = OffsetForLeaderEpochRequest(partition, position.epoch.epoch)
+        try:
+            *_, epoch, end = await self._ask_leader(partition, request, code_at=0)
+        except errors.IncompatibleBrokerVersion:  # The service has no such request.
+            return None
+        return position.epoch.divergence(position.offset, epoch, end)
 
     @_retried
     async def committed(self, group: str) -> dict[TopicPartition, CommittedOffset]:
@@ -174,8 +246,11 @@ class Cluster:
 
     async def _ask(self, request: Any, node: int | None = None) -> Any:
         node = self.client.get_random_node() if node is None else node
-        # The default connection may be held up by a fetch that is waiting for records.
-        return await self.client.send(node, request, group=ConnectionGroup.COORDINATION)
+        try:
+            # The default connection may be held up by a fetch that is waiting for records.
+            return await self.client.send(node, request, group=ConnectionGroup.COORDINATION)
+        except NotImplementedError as error:  # The two have no version of the request in common.
+            raise errors.IncompatibleBrokerVersion(type(request).__name__) from error
 
 
 @asynccontextmanager
@@ -218,7 +293,6 @@ async def connect_at_start(kafka: KafkaConfig) -> AsyncIterator[Cluster]:
                     "from here; correct the broker's advertised.listeners"
                 )
             yield cluster
-    except ACCESS_ERRORS as error:
-        raise access_denied(error) from None
-    except errors.KafkaError as error:
-        raise OutageError(f"Kafka failed with {error}; check the broker's log") from None
+    except (errors.KafkaError, ConnectionError) as error:
+        outage = OutageError(f"Kafka failed with {cause_of(error)}; check the broker's log")
+        raise refusal_of(error) or outage from None

@@ -11,11 +11,20 @@ from aiokafka.protocol.fetch import FetchRequest
 
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import RETRY_SECONDS, Cluster
-from streamclf.kafka.client.failures import OutOfRangeError, raise_for_code
-from streamclf.kafka.client.record_batches import FetchedRecords, unpack
+from streamclf.kafka.client.failures import (
+    OutOfRangeError,
+    TruncationError,
+    raise_for_code,
+    refusal_of,
+)
+from streamclf.kafka.client.leader_epochs import NO_EPOCH, EpochEntry, LogPosition
+from streamclf.kafka.client.record_batches import FetchedRecords, first_epoch, unpack
 
 IDLE_WAIT_MS, BUSY_WAIT_MS = 250, 20
 """How long a broker may hold an empty fetch: with nothing else to do, and with records in hand."""
+_REMOTE_WAIT_MS = 10_000
+"""How long it may take over records that are known to be there. From its own disk it answers at
+once, but Kafka 3.6 and 3.7 cancel a read from tiered storage when the wait is up (KIP-1018)."""
 _FETCH_BYTES = 4 << 20
 """What one round of fetches aims to bring, over all the partitions."""
 _BUFFER_BYTES = 64 << 20
@@ -32,13 +41,23 @@ class Fetcher:
         """The offset to fetch next."""
         self.ends: dict[TopicPartition, int] = {}
         """Where the committed records ended at the last fetch."""
+        self._epochs: dict[TopicPartition, list[EpochEntry]] = {}
+        """The leader epochs of what has been fetched, in order."""
         self._cluster = cluster
         self._verify = verify
         self._fetches: dict[int, tuple[list[TopicPartition], asyncio.Task[list[Any]]]] = {}
 
-    async def add(self, partition: TopicPartition, offset: int) -> None:
+    async def add(
+        self, partition: TopicPartition, offset: int, epoch: EpochEntry = NO_EPOCH
+    ) -> None:
+        """Read a partition from `offset` on. The record before it has that `epoch`."""
         await self._cluster.client.add_topic(partition.topic)
-        self.positions[partition] = offset
+        self.positions[partition], self._epochs[partition] = offset, [epoch]
+
+    def epoch_before(self, partition: TopicPartition, offset: int) -> EpochEntry:
+        """Give the epoch of the record before an offset up to which it has fetched."""
+        entries = reversed(self._epochs[partition])
+        return next((entry for entry in entries if entry.start < offset), NO_EPOCH)
 
     @property
     def partition_bytes(self) -> int:
@@ -78,15 +97,23 @@ class Fetcher:
             for partition, end, aborted, data in self._fetches.pop(leader)[1].result():
                 self.ends[partition] = end
                 if data:
-                    fetched, self.positions[partition] = unpack(
-                        data, self.positions[partition], aborted or (), self.partition_bytes
-                    )
-                    yield partition, fetched
+                    yield partition, self._advance(partition, data, aborted or ())
 
     def close(self) -> None:
         for _, task in self._fetches.values():
             abandon(task)
         self._fetches.clear()
+
+    def _advance(self, partition: TopicPartition, data: bytes, aborted: Any) -> FetchedRecords:
+        start, known = self.positions[partition], self._epochs[partition]
+        try:
+            unpacked = unpack(data, start, aborted, self.partition_bytes)
+        except errors.CorruptRecordException:
+            where = f"{partition.topic}[{partition.partition}] after offset {start}"
+            raise errors.CorruptRecordException(where) from None
+        self.positions[partition] = unpacked.following
+        known += [entry for entry in unpacked.epochs if entry.epoch != known[-1].epoch]
+        return unpacked.records
 
     async def _fetch(
         self, leader: int, partitions: list[TopicPartition], wait_ms: int
@@ -95,14 +122,29 @@ class Fetcher:
         for partition in partitions:
             wanted = (partition.partition, self.positions[partition], self.partition_bytes)
             topics[partition.topic].append(wanted)
+            if self.positions[partition] < self.ends.get(partition, 0):
+                wait_ms = _REMOTE_WAIT_MS
         request = FetchRequest(wait_ms, 1, 8 * _FETCH_BYTES, _READ_COMMITTED, list(topics.items()))
         try:
             if leader < 0:
                 raise errors.LeaderNotAvailableError
-            return list(self._answers(await self._cluster.client.send(leader, request)))
-        except errors.KafkaError:
+            answers = list(self._answers(await self._cluster.client.send(leader, request)))
+        except errors.KafkaError as error:
+            if refusal_of(error):
+                raise
             await self._recover()
             return []
+        for partition, *_, data in answers:
+            await self._validate(partition, first_epoch(data or b""))
+        return answers
+
+    async def _validate(self, partition: TopicPartition, epoch: int | None) -> None:
+        """Make sure that records of another epoch follow those that were read, and no others."""
+        last = LogPosition(self.positions[partition], self._epochs[partition][-1])
+        if epoch not in (None, last.epoch.epoch):
+            offset = await self._cluster.divergence(partition, last)
+            if offset is not None:
+                raise TruncationError(partition.topic, partition.partition, offset)
 
     def _answers(self, reply: Any) -> Iterator[tuple[TopicPartition, int, Any, bytes]]:
         for name, answers in reply.topics:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 import numpy as np
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
 from streamclf.config.kafka import KafkaConfig
 from streamclf.jit import Ints
@@ -20,6 +20,8 @@ from streamclf.results import Strings
 
 Acknowledged = dict[TopicPartition, list[range]]
 """For each partition, the offsets that each of its record batches was given."""
+_SHORTEST_TIMEOUT_MS = 500
+"""Too few transactions would finish in less."""
 
 
 class ProduceBatch:
@@ -27,8 +29,6 @@ class ProduceBatch:
 
     def __init__(self) -> None:
         self.batches: dict[TopicPartition, list[RecordBatch]] = defaultdict(list)
-        self.times_ms: dict[TopicPartition, int] = {}
-        """The timestamps of partitions whose records do not get the time of sending."""
 
     def add(self, partition: TopicPartition, batches: Iterable[RecordBatch]) -> None:
         self.batches[partition] += batches
@@ -68,10 +68,7 @@ class Producer:
     async def send(self, batch: ProduceBatch) -> Acknowledged:
         """Send, and wait for every acknowledgement: aiokafka would commit despite a refusal."""
         now = time.time_ns() // 1_000_000
-        sends = [
-            self._send(partition, batches, min(now, batch.times_ms.get(partition, now)))
-            for partition, batches in batch.batches.items()
-        ]
+        sends = [self._send(partition, part, now) for partition, part in batch.batches.items()]
         async with asyncio.timeout(self._seconds):
             return dict(zip(batch.batches, await asyncio.gather(*sends), strict=True))
 
@@ -91,7 +88,11 @@ class Producer:
         written = []
         for batch in batches:
             prebuilt = workarounds.PrebuiltBatch(batch, time_ms, self._transactional)
-            receipt = await (await self._producer.send_batch(prebuilt, topic, partition=index))
+            sent = await self._producer.send_batch(prebuilt, topic, partition=index)
+            try:
+                receipt = await sent
+            except errors.BrokerResponseError as error:
+                raise type(error)(f"writing to topic {topic}") from None
             written.append(range(receipt.offset, receipt.offset + batch.records))
         return written
 
@@ -116,8 +117,19 @@ async def open_producer(
     workarounds.wrap_sequences(producer)
     try:
         async with asyncio.timeout(seconds):
-            await gracefully(producer.start())
+            await gracefully(_start(producer))
             await producer.client.set_topics(list(topics))
         yield Producer(producer, transactional_id is not None, seconds)
     finally:
         await gracefully(workarounds.discard(producer))
+
+
+async def _start(producer: AIOKafkaProducer) -> None:
+    """Halve the transactions' timeout until the broker takes it: to ask its limit needs rights."""
+    while True:
+        try:
+            await producer.start()
+            return
+        except errors.InvalidTransactionTimeout:
+            if workarounds.halve_transaction_timeout(producer) < _SHORTEST_TIMEOUT_MS:
+                raise

@@ -1,7 +1,7 @@
 """Kafka's record batches (magic 2, from KIP-98), to and from columns."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from aiokafka.record.util import calc_crc32c
 from streamclf.errors import UserError
 from streamclf.jit import Bytes, Ints
 from streamclf.kafka.client import wire
+from streamclf.kafka.client.leader_epochs import EpochEntry
 from streamclf.results import Strings
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
@@ -28,6 +29,8 @@ _STREAMS: dict[int, Callable[[Any, Any], int]] = {
     4: cramjam.zstd.decompress_into,
 }
 """The other codecs, by their numbers in the attributes."""
+_FRAME_BYTES = 64
+"""The most that any codec's header and trailer take."""
 BATCH_BYTES = 1_000_000
 """The largest batch that is built, which a broker takes by default."""
 INFLATED_BYTES = 128 << 20
@@ -112,18 +115,29 @@ def joined(parts: Sequence[Strings]) -> Strings:
     return Strings(data, np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum())
 
 
-def unpack(
-    data: bytes, start: int, aborted: Iterable[tuple[int, int]], budget: int
-) -> tuple[FetchedRecords, int]:
-    """Give the committed records of a fetch from offset `start` on, and the offset to fetch next.
+class Unpacked(NamedTuple):
+    """What one fetch brought from one partition."""
+
+    records: FetchedRecords
+    following: int
+    """The offset to fetch next."""
+    epochs: list[EpochEntry]
+    """The leader epochs of the batches that were read."""
+
+
+def unpack(data: bytes, start: int, aborted: Iterable[tuple[int, int]], budget: int) -> Unpacked:
+    """Give the committed records of a fetch from offset `start` on.
 
     `aborted` has the producer and the first offset of each aborted transaction. Reading stops
     after the batch that takes the decompressed size past `budget`.
     """
     bodies: list[memoryview] = []
+    epochs: list[EpochEntry] = []
     table, size, count, following = [], 0, 0, start
     for header, body, wanted in _committed(_split(data), aborted):
         following = max(following, header.first_offset + header.last_offset_delta + 1)
+        if not epochs or epochs[-1].epoch != header.leader_epoch:
+            epochs.append(EpochEntry(header.leader_epoch, header.first_offset))
         if wanted and header.records > 0:
             plain = _inflate(body, header.attributes & _CODEC)
             own_times = not header.attributes & _LOG_APPEND_TIME
@@ -134,7 +148,27 @@ def unpack(
             count += min(header.records, len(plain))
         if size > budget:
             break
-    return _records(bytearray().join(bodies), table, count, start), following
+    return Unpacked(_records(bytearray().join(bodies), table, count, start), following, epochs)
+
+
+def first_epoch(data: bytes) -> int | None:
+    """Give the leader epoch of a fetch's first batch, if it has one."""
+    if len(data) < _HEADER.size:
+        return None
+    return _BatchHeader._make(_HEADER.unpack_from(data)).leader_epoch
+
+
+def batch_limit(settings: Mapping[str, str]) -> int:
+    """Give the size of the largest uncompressed batch that a topic with these settings takes.
+
+    A topic with a codec of its own compresses each batch and then checks its size again, and bytes
+    that do not compress grow: by a sixth at worst with Snappy, and far less with the others.
+    """
+    limit = int(settings.get("max.message.bytes", BATCH_BYTES))
+    codec = settings.get("compression.type", "producer")
+    if codec in ("producer", "uncompressed"):
+        return limit
+    return limit - limit // (7 if codec == "snappy" else 128) - _FRAME_BYTES
 
 
 def _split(data: bytes) -> Iterator[tuple[_BatchHeader, memoryview]]:
@@ -247,4 +281,4 @@ def warm_up() -> None:
     one = strings([b"x"])
     partitions(one, 2)
     batch = next(pack(one, one, 1024)).with_header(0, False, (-1, -1, -1))
-    unpack(batch, 0, [], 1024)[0].reordered(np.zeros(1, np.int64))
+    unpack(batch, 0, [], 1024).records.reordered(np.zeros(1, np.int64))

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import pkgutil
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,17 @@ from pydantic import SecretStr
 
 from streamclf.config.kafka import KafkaConfig
 from streamclf.errors import UserError
+from streamclf.kafka.client import workarounds
 
 _PROBE_MS = 5000
 """How long `probe` waits for each broker."""
+_CERTIFICATE_CURES = {
+    9: "check this machine's clock",
+    10: "renew it, or check this machine's clock",
+    62: "name the broker in kafka.bootstrap_servers as its certificate does",
+    64: "name the broker in kafka.bootstrap_servers as its certificate does",
+}
+"""By OpenSSL's code, what mends a certificate that is early, expired or for another host."""
 
 
 def client_options(kafka: KafkaConfig) -> dict[str, Any]:
@@ -38,11 +46,12 @@ async def probe(kafka: KafkaConfig) -> str | None:
 
     The client itself reports every such failure as "unable to bootstrap".
     """
+    workarounds.install()
     options = _credentials(kafka) | {"request_timeout_ms": _PROBE_MS}
     cause = ""
     for host, port, _ in collect_hosts(kafka.bootstrap_servers):
         try:
-            await _greet(AIOKafkaConnection(host, port, **options), kafka)
+            await _greet(AIOKafkaConnection(host, port, **options))
         except (OSError, errors.KafkaError) as error:
             if refusal := _refusal(kafka, error):
                 raise UserError(f"the Kafka broker at {host}:{port} {refusal}") from None
@@ -52,16 +61,14 @@ async def probe(kafka: KafkaConfig) -> str | None:
     return f"cannot reach Kafka at {kafka.bootstrap_servers}: {cause}"
 
 
-async def _greet(connection: AIOKafkaConnection, kafka: KafkaConfig) -> None:
+async def _greet(connection: AIOKafkaConnection) -> None:
     try:
         await connection.connect()
         reply = await connection.send(MetadataRequest([]))
     finally:
         await asyncio.wait([connection.close()], timeout=0.2)
-    # The client overlooks the refusal of a token, and is then told nothing.
     if not reply.brokers:
-        by_token = kafka.sasl_mechanism == "OAUTHBEARER"
-        raise errors.SaslAuthenticationFailed if by_token else TimeoutError
+        raise errors.MetadataEmptyBrokerList
 
 
 def _refusal(kafka: KafkaConfig, error: BaseException) -> str | None:
@@ -69,17 +76,17 @@ def _refusal(kafka: KafkaConfig, error: BaseException) -> str | None:
     error = error.__cause__ if isinstance(error.__cause__, ssl.SSLError) else error
     if isinstance(error, errors.SaslAuthenticationFailed):
         mechanism = kafka.sasl_mechanism
-        secret = (
-            "the token" if mechanism == "OAUTHBEARER" else "kafka.sasl_username and the password"
-        )
+        secret = "kafka.sasl_username and the password"
+        if mechanism == "OAUTHBEARER":
+            secret = "the token and kafka.sasl_extensions"
         return f"rejected the credentials: {mechanism} authentication failed; check {secret}"
     if isinstance(error, errors.UnsupportedSaslMechanismError):
         return f"does not offer {kafka.sasl_mechanism}; check kafka.sasl_mechanism"
     if isinstance(error, errors.IllegalSaslStateError):
         return "does not use SASL there; check kafka.security_protocol and the port"
     if isinstance(error, ssl.SSLCertVerificationError):
-        why = error.verify_message
-        return f"has a certificate that is not trusted ({why}); check kafka.ssl_cafile"
+        cure = _CERTIFICATE_CURES.get(error.verify_code, "check kafka.ssl_cafile")
+        return f"has a certificate that is not trusted ({error.verify_message}); {cure}"
     if isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
         return "rejected the client certificate, or needs one; check kafka.ssl_certfile"
     return None
@@ -89,6 +96,8 @@ def _silence(kafka: KafkaConfig, error: BaseException) -> str:
     """Explain an error that may pass."""
     if isinstance(error, TokenError):
         return f"the token provider raised {error.args[0]}; check kafka.sasl_token_provider"
+    if isinstance(error, errors.MetadataEmptyBrokerList):
+        return "the broker is still starting; raise kafka.startup_wait"
     if isinstance(error, errors.KafkaError | ConnectionResetError | ssl.SSLError):
         suspects = "kafka.security_protocol"
         if kafka.uses_tls:
@@ -108,7 +117,8 @@ def _credentials(kafka: KafkaConfig) -> dict[str, Any]:
         return options
     options["sasl_mechanism"] = kafka.sasl_mechanism
     if kafka.sasl_mechanism == "OAUTHBEARER":
-        return options | {"sasl_oauth_token_provider": _TokenProvider(_token_source(kafka))}
+        provider = _TokenProvider(_token_source(kafka), kafka.sasl_extensions)
+        return options | {"sasl_oauth_token_provider": provider}
     password = _secret(kafka.sasl_password, kafka.sasl_password_file)
     if not (kafka.sasl_username and password):
         raise UserError(
@@ -129,6 +139,9 @@ def _tls(kafka: KafkaConfig) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=kafka.ssl_cafile)
     except OSError:
         raise UserError(f"cannot read {kafka.ssl_cafile}; kafka.ssl_cafile is a PEM file") from None
+    # Python 3.13 turns this on, and then refuses certificates that Java and librdkafka accept, such
+    # as Strimzi's with no Authority Key Identifier. The chain and the host name are still checked.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if kafka.ssl_certfile:
         password = _secret(kafka.ssl_password, kafka.ssl_password_file)
         try:
@@ -161,8 +174,11 @@ class TokenError(errors.KafkaConnectionError):  # type: ignore[misc]
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """It asks for a token at each new connection."""
 
-    def __init__(self, source: Callable[[], Any]) -> None:
-        self._source = source
+    def __init__(self, source: Callable[[], Any], extensions: Mapping[str, str]) -> None:
+        self._source, self._extensions = source, extensions
+
+    def extensions(self) -> Mapping[str, str]:
+        return self._extensions
 
     async def token(self) -> str:
         try:

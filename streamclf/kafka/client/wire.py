@@ -55,7 +55,10 @@ def _varint_size(natural: int) -> int:
 def unpack(
     data: Bytes, batches: Ints, start: int, out: Bytes, offsets: Ints, positions: Ints, times: Ints
 ) -> int:
-    """Copy out each value from Kafka offset `start` on. Returns how many, or -1 if malformed."""
+    """Copy out each value from Kafka offset `start` on. Returns how many, or -1 if malformed.
+
+    A tombstone, which is a key with a null value, is left out.
+    """
     count = offsets[0] = 0
     for b in range(len(batches)):
         at, end = batches[b, BEGIN], batches[b, END]
@@ -72,7 +75,8 @@ def unpack(
             value, at = _read_varint(data, at + max(key, 0), after)
             if value < -1 or value > after - at:
                 return -1
-            if batches[b, FIRST_OFFSET] + offset_delta >= start:
+            tombstone = key >= 0 and value < 0
+            if batches[b, FIRST_OFFSET] + offset_delta >= start and not tombstone:
                 positions[count] = batches[b, FIRST_OFFSET] + offset_delta
                 times[count] = batches[b, FIRST_TIME] + batches[b, OWN_TIMES] * time_delta
                 offsets[count + 1] = extend(out, offsets[count], data, at, at + max(value, 0))

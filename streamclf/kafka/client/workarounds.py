@@ -8,20 +8,23 @@ import asyncio
 import logging
 from contextlib import suppress
 from functools import partial
-from io import BytesIO
 from typing import Any
 
 import aiokafka.client
 import aiokafka.producer.sender
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.client import AIOKafkaClient, ConnectionGroup
+from aiokafka.conn import OAuthAuthenticator
 from aiokafka.errors import KafkaError
-from aiokafka.protocol import types
-from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.protocol.types import Boolean, CompactArray, Int16, Int32, Schema
 
+from streamclf.kafka.client.protocol import InvalidRecordError, UnsupportedCompressionTypeError
 from streamclf.kafka.client.record_batches import RecordBatch
+
+_their_bootstrap = AIOKafkaClient.bootstrap
+_their_metadata_update = AIOKafkaClient._metadata_update
+_their_oauth_step = OAuthAuthenticator.step
 
 
 def install() -> None:
@@ -32,6 +35,37 @@ def install() -> None:
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
     # It logs passwords and records at DEBUG, and every retry of an outage at ERROR.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # It reads every newer code as UnknownError, which is retried.
+    for kind in (InvalidRecordError, UnsupportedCompressionTypeError):
+        errors.kafka_errors[kind.errno] = kind
+    AIOKafkaClient.bootstrap = _bootstrap
+    AIOKafkaClient._metadata_update = _metadata_update
+    OAuthAuthenticator.step = _oauth_step
+
+
+async def _bootstrap(client: AIOKafkaClient) -> None:
+    """Fail if a starting broker names no brokers. The client would go on, to a failed assertion."""
+    await _their_bootstrap(client)
+    if kept := client._conns.pop(("bootstrap", ConnectionGroup.DEFAULT), None):
+        kept.close()
+        raise errors.MetadataEmptyBrokerList
+
+
+async def _metadata_update(client: AIOKafkaClient, *args: Any) -> bool:
+    """Go back to the bootstrap servers when no known broker answers, as in KIP-899."""
+    with suppress(KafkaError):
+        if await _their_metadata_update(client, *args):
+            return True
+        await client.bootstrap()
+        return bool(await _their_metadata_update(client, *args))
+    return False
+
+
+async def _oauth_step(authenticator: OAuthAuthenticator, challenge: bytes | None) -> Any:
+    """Fail on a challenge, by which RFC 7628 refuses a token. The client takes it for success."""
+    if challenge:
+        raise errors.SaslAuthenticationFailed
+    return await _their_oauth_step(authenticator, challenge)
 
 
 def wrap_sequences(producer: AIOKafkaProducer) -> None:
@@ -43,6 +77,12 @@ def wrap_sequences(producer: AIOKafkaProducer) -> None:
         numbers[partition] = (numbers[partition] + records) % 2**31
 
     manager.increment_sequence_number = increment
+
+
+def halve_transaction_timeout(producer: AIOKafkaProducer) -> int:
+    """Halve the timeout of a producer that has yet to start, and give it in milliseconds."""
+    producer._txn_manager.transaction_timeout_ms //= 2
+    return int(producer._txn_manager.transaction_timeout_ms)
 
 
 class PrebuiltBatch:
@@ -117,66 +157,3 @@ async def is_current_member(consumer: AIOKafkaConsumer) -> bool:
             reply = await group._send_req(beat)
             return reply.error_code == 0 and not subscription.reassignment_in_progress
     return False
-
-
-class _Uuid:
-    @staticmethod
-    def encode(value: str) -> bytes:
-        return bytes.fromhex(value).rjust(16, b"\0")
-
-    @staticmethod
-    def decode(data: BytesIO) -> str:
-        return data.read(16).hex()
-
-    repr = staticmethod(repr)
-
-
-def _list_of(**fields: Any) -> Any:
-    return CompactArray(*fields.items(), tagged_fields=())
-
-
-_TEXT, _NODES = types.CompactString("utf-8"), CompactArray(Int32)
-
-
-class _TopicsResponse(Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = 3, 10
-    SCHEMA = Schema(
-        ("throttle_ms", Int32),
-        ("brokers", _list_of(node=Int32, host=_TEXT, port=Int32, rack=_TEXT)),
-        ("cluster", _TEXT),
-        ("controller", Int32),
-        (
-            "topics",
-            _list_of(
-                error=Int16, name=_TEXT, id=_Uuid, internal=Boolean,
-                partitions=_list_of(error=Int16, index=Int32, leader=Int32, epoch=Int32,
-                                    replicas=_NODES, in_sync=_NODES, offline=_NODES),
-                allowed=Int32,
-            ),
-        ),
-        ("allowed", Int32),
-        tagged_fields=(),
-    )  # fmt: skip
-
-
-class _TopicsRequest(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 10, _TopicsResponse
-    SCHEMA = Schema(
-        ("topics", _list_of(id=_Uuid, name=_TEXT)),
-        ("create", Boolean),
-        ("cluster_rights", Boolean),
-        ("topic_rights", Boolean),
-        tagged_fields=(),
-    )
-
-
-class TopicsRequest(Request[_TopicsRequest]):  # type: ignore[misc]
-    """It asks for metadata in version 10. The client stops at 5, which has no topic ids."""
-
-    API_KEY = 3
-
-    def __init__(self, names: list[str]) -> None:
-        self._names = names
-
-    def build(self, version: type[_TopicsRequest]) -> _TopicsRequest:
-        return version([("", name) for name in self._names], False, False, False)

@@ -36,7 +36,7 @@ def marker(offset, producer, kind):
 
 
 def read(data, start=0, aborted=(), budget=1 << 30):
-    fetched, following = unpack(data, start, aborted, budget)
+    fetched, following, _ = unpack(data, start, aborted, budget)
     return fetched.values(), following
 
 
@@ -46,12 +46,16 @@ def random_strings(rng, count):
 
 @pytest.mark.parametrize("codec", range(5))
 def test_unpack_reads_what_the_client_writes(codec):
-    values = [*random_strings(np.random.default_rng(codec), 90), None, b"a" * 5_000_000]
+    values = [*random_strings(np.random.default_rng(codec), 90), b"", b"a" * 5_000_000]
     data = theirs(10, values, codec=codec, key=b"k", headers=[("h", b"v")])
-    fetched, following = unpack(data, 12, [], 1 << 30)
-    assert fetched.values() == [value or b"" for value in values[2:]]
+    fetched, following, _ = unpack(data, 12, [], 1 << 30)
+    assert fetched.values() == values[2:]
     assert fetched.positions.tolist() == list(range(12, following))
     assert fetched.times_ms.tolist() == [1000 - 7 * step for step in range(2, len(values))]
+
+
+def test_a_tombstone_is_stepped_over_but_a_record_with_nothing_in_it_is_not():
+    assert read(theirs(0, [b"a", None], key=b"k") + theirs(2, [None])) == ([b"a", b""], 3)
 
 
 @pytest.mark.parametrize("limit", [200, 20_000, 10**6])
@@ -76,7 +80,7 @@ def test_keys_go_where_the_java_client_sends_them():
 
 
 def test_log_append_time_overrides_the_records_own():
-    fetched, _ = unpack(theirs(0, [b"a", b"b"], flags=8), 0, [], 1 << 30)
+    fetched, *_ = unpack(theirs(0, [b"a", b"b"], flags=8), 0, [], 1 << 30)
     assert fetched.times_ms.tolist() == [1000, 1000]
 
 

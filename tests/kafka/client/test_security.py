@@ -1,11 +1,15 @@
 """Secured listeners of the real broker."""
 
+import asyncio
 import base64
 import json
+import ssl
 import time
 
 import pytest
+from aiokafka.conn import AIOKafkaConnection
 
+from streamclf.kafka.client.security import probe
 from streamclf.persist.snapshot import Snapshot
 from tests.kafka.support import PASSWORD, configure, events, offline, predictions
 
@@ -107,6 +111,35 @@ def test_it_works_and_leaks_nothing(rig, workers, through, caplog, listener, sec
 def test_what_is_wrong_is_named(workers, through, caplog, listener, security, cause):
     message = workers.start(through(listener, security)).fails(cause)
     assert PASSWORD not in message + caplog.text
+
+
+async def test_a_certificate_with_no_key_identifier_is_trusted(rig, through, monkeypatch):
+    real = ssl.create_default_context
+
+    def as_in_python_3_13(**options):
+        context = real(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    kafka = configure(rig, through("BARE", TLS | {"ssl_cafile": "stranger.crt"})).kafka
+    strict = as_in_python_3_13(cafile="stranger.crt")
+    with pytest.raises(ssl.SSLCertVerificationError, match="Authority Key Identifier"):
+        await asyncio.open_connection(*kafka.bootstrap_servers.split(":"), ssl=strict)
+    assert await probe(kafka) is None
+
+
+async def test_extensions_go_with_the_token(rig, through, monkeypatch):
+    real, sent = AIOKafkaConnection.send, []
+
+    def send(connection, request):
+        sent.append(request.prepare(connection._versions).encode())
+        return real(connection, request)
+
+    monkeypatch.setattr(AIOKafkaConnection, "send", send)
+    pairs = {"sasl_extensions": {"logicalCluster": "lkc-1", "identityPoolId": "pool-2"}}
+    assert await probe(configure(rig, through("SECURE", oauth("token") | pairs)).kafka) is None
+    assert b"\1logicalCluster=lkc-1\1identityPoolId=pool-2\1\1" in b"".join(sent)
 
 
 def test_a_password_comes_from_the_environment(rig, through, tmp_path):

@@ -2,12 +2,14 @@
 
 import asyncio
 import signal
+import socket
 from contextlib import closing
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka.conn import AIOKafkaConnection
 
 from scripts.rig import until
 from streamclf.kafka.client import workarounds
@@ -15,6 +17,7 @@ from streamclf.kafka.client.cluster import Cluster, connect
 from streamclf.kafka.client.fetcher import Fetcher
 from streamclf.kafka.client.producer import ProduceBatch, open_producer
 from streamclf.kafka.client.record_batches import strings
+from streamclf.kafka.client.security import probe
 from tests.kafka.support import configure
 
 
@@ -100,3 +103,34 @@ async def test_a_silent_broker_holds_up_neither_a_commit_nor_a_close(rig, broker
         assert asyncio.all_tasks() == tasks
     finally:
         broker.process.send_signal(signal.SIGCONT)
+
+
+async def test_brokers_that_have_all_moved_are_found_through_the_bootstrap_servers(rig):
+    rig.create(rig.events)
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        async with connect(configure(rig).kafka) as cluster, asyncio.timeout(60):
+            brokers = cluster.client.cluster._brokers
+            brokers[0] = brokers[0]._replace(port=nobody.getsockname()[1])
+            assert await cluster.end(TopicPartition(rig.events, 0)) == 0
+
+
+async def test_a_starting_broker_that_names_no_brokers_is_not_believed(rig, monkeypatch):
+    rig.create(rig.events)
+    kafka, real, empty = configure(rig).kafka, AIOKafkaConnection.send, 3
+
+    async def send(connection, request, **options):
+        nonlocal empty
+        reply = await real(connection, request, **options)
+        if empty and hasattr(reply, "brokers"):
+            empty, reply.brokers, reply.topics = empty - 1, [], []
+        return reply
+
+    async with connect(kafka) as cluster:
+        monkeypatch.setattr(AIOKafkaConnection, "send", send)
+        assert "still starting" in await probe(kafka)
+        with pytest.raises(errors.MetadataEmptyBrokerList):
+            async with connect(kafka):
+                pass
+        assert list(await cluster.describe([rig.events])) == [rig.events]
+    assert not empty
