@@ -42,8 +42,7 @@ everything:
 begin transports
 dovecot:
   driver = pipe
-  command = /usr/lib/dovecot/dovecot-lda -c {home}/imap.conf
-  environment = HOME={home}/ann:USER=ann
+  command = /usr/bin/env HOME={home}/ann /usr/lib/dovecot/dovecot-lda -c {home}/imap.conf
   user = Debian-exim
   log_output
 """
@@ -56,13 +55,15 @@ listen = 127.0.0.1
 ssl = no
 first_valid_uid = 1
 mail_location = maildir:{home}/ann/Maildir
+mail_home = {home}/ann
+stats_writer_socket_path =
 passdb {{
   driver = static
   args = password=secret
 }}
 userdb {{
   driver = static
-  args = uid=Debian-exim gid=Debian-exim home={home}/ann
+  args = uid=Debian-exim gid=Debian-exim
 }}
 service imap-login {{
   inet_listener imap {{
@@ -81,8 +82,8 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def eventually(what: str, check: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 60
+def eventually(what: str, check: Callable[[], object], seconds: int = 30) -> None:
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
             if check():
@@ -124,7 +125,7 @@ def exercise(ports: dict[str, int]) -> None:
         imap.select(source)
         imap.xatom("MOVE", numbers, target)
 
-    eventually("the service is ready", lambda: learned() == {})
+    eventually("the service is ready", lambda: learned() == {}, seconds=120)
     imap = imaplib.IMAP4("127.0.0.1", ports["imap"])
     imap.login("ann", "secret")
     imap.create("Junk")
@@ -165,7 +166,12 @@ def main() -> None:
         ):
             process = stack.enter_context(subprocess.Popen(command))
             stack.callback(process.terminate)
-        exercise(ports)
+        try:
+            exercise(ports)
+        except SystemExit:
+            for log in home / "ann" / "log", home / "spool" / "main.log":
+                print(log.read_text()[-1500:], file=sys.stderr)
+            raise
 
 
 if __name__ == "__main__":
