@@ -28,6 +28,8 @@ LOGIT_UNIT = 1024.0
 """Logits are kept in steps of 1 / LOGIT_UNIT nats, so they span 32 nats either way."""
 
 _LEAST_SCORE = -80.0  # In nats. A known class never gets a probability of exactly zero.
+_SLIPS = 0.01  # The share of labels that are taken to be mistakes.
+_LEAST_CREDENCE = 0.1
 _ACCURACY_FADING = 1e-3  # A member's reported accuracy covers about a thousand labels.
 
 
@@ -71,13 +73,18 @@ class Stacker:
             [[weights.get(name, (0.0, 0.0)) for name in columns] for weights in regimes.values()],
             np.float64,
         )
+        size = table[..., 0].size
+        self.learned = np.append(table[..., 0], np.zeros(size + 2 * len(columns)))
+        """All that labels change, end to end. Those of the `arrays` are views of it."""
+        weights, squared_gradients = self.learned[: 2 * size].reshape(2, *table.shape[:2])
+        correct, scored = self.learned[2 * size :].reshape(2, -1)
         self.arrays = StackerArrays(
             columns=np.array(list(columns.values()), np.uint32),
-            weights=table[..., 0].copy(),
+            weights=weights,
             learning_rates=table[..., 1].copy(),
-            squared_gradients=np.zeros(table.shape[:2]),
-            correct=np.zeros(len(columns)),
-            scored=np.zeros(len(columns)),
+            squared_gradients=squared_gradients,
+            correct=correct,
+            scored=scored,
             gradient=np.zeros(len(columns)),
             decay=decay,
             damping=damping,
@@ -151,9 +158,25 @@ def combine(
     return choice
 
 
+@inline
+def credence(probability: float, classes: int) -> float:
+    """Say how far to believe a label that was given this probability, as a share of its weight.
+
+    It is the chance that the label is no slip. But some always counts, or nothing that the model
+    is sure of could ever change.
+    """
+    return max(probability / (probability + _SLIPS / max(classes - 1, 1)), _LEAST_CREDENCE)
+
+
 @routine
 def update_weights(
-    stacker: StackerArrays, regime: int, logits: Logits, proba: Floats, classes: int, label: int
+    stacker: StackerArrays,
+    regime: int,
+    logits: Logits,
+    proba: Floats,
+    classes: int,
+    label: int,
+    weight: float,
 ) -> None:
     """Move the regime's weights down the log loss of `proba`, which `combine` made of `logits`."""
     if label >= classes or proba[label] <= 0:
@@ -161,7 +184,7 @@ def update_weights(
     weights, rates = stacker.weights[regime], stacker.learning_rates[regime]
     squares, gradient = stacker.squared_gradients[regime], stacker.gradient
     for c in range(classes):
-        error = (proba[c] - (c == label)) / LOGIT_UNIT
+        error = weight * (proba[c] - (c == label)) / LOGIT_UNIT
         for m in range(np.uint64(len(weights))):
             gradient[m] += error * logits[c, stacker.columns[m]]
     for m in range(len(weights)):

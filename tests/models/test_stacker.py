@@ -24,7 +24,7 @@ def new_stacker(members="abc", regimes="x", decay=0.999, damping=1e-3):
 def teach(stacker, logits, known, labels, proba):
     for row in range(len(labels)):
         combine(stacker, 0, logits[row], known, len(known), proba[row])
-        update_weights(stacker, 0, logits[row], proba[row], len(known), labels[row])
+        update_weights(stacker, 0, logits[row], proba[row], len(known), labels[row], 1.0)
         score_members(stacker, logits[row], known, len(known), labels[row])
 
 

@@ -49,11 +49,11 @@ def calibrate(knots: StructArray, choice: int, classes: int, proba: Floats) -> N
 
 
 @inline
-def update_calibration(knots: StructArray, confidence: float, right: bool) -> None:
+def update_calibration(knots: StructArray, confidence: float, right: bool, weight: float) -> None:
     """Learn from an answer that, before `calibrate`, had this probability."""
     below, along, shift = _interpolate(knots, confidence)
     odds = math.exp(shift) * confidence
-    error = odds / (odds + 1.0 - confidence) - right
+    error = weight * (odds / (odds + 1.0 - confidence) - right)
     for at in range(2):
         knot, gradient = knots[below + at], error * (along if at else 1.0 - along)
         knot.squared_gradients = _DECAY * knot.squared_gradients + gradient * gradient + 1e-30

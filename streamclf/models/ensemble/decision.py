@@ -11,7 +11,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.jit import (
+    Floats,
+    Ints,
+    Struct,
+    StructArray,
+    inline,
+    int64,
+    kernel,
+    routine,
+    struct_dtype,
+)
 from streamclf.jit.arrays import grown
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.ensemble.calibration import (
@@ -31,6 +41,7 @@ from streamclf.models.ensemble.label_statistics import (
     shrink_to_priors,
 )
 from streamclf.models.ensemble.members.interface import Logit, Regime, ScreenedRun
+from streamclf.models.example_ring import example_at, rows_of
 from streamclf.models.stacker import (
     LOGIT_UNIT,
     Logits,
@@ -38,9 +49,18 @@ from streamclf.models.stacker import (
     StackerArrays,
     StackerWeight,
     combine,
+    credence,
     score_members,
     to_logit,
     update_weights,
+)
+from streamclf.models.stacker_log import (
+    ReplayArrays,
+    StackerLog,
+    due_examples,
+    log_correction,
+    log_example,
+    open_example,
 )
 from streamclf.persist.state import State
 
@@ -71,6 +91,14 @@ _FEWEST_LABELS = 20  # On fewer, a run of bad luck could turn every weight negat
 _SUSPICION = 1.8 * LOGIT_UNIT  # The logit of a fifth of the votes.
 _RARE_SHARE = 0.005  # A rare class has less than this of the commonest one's recent labels.
 
+LEARNING_REGIMES = struct_dtype(
+    has_fields=np.bool_,
+    live=np.int8,  # the field stacker's regimes that learn from the example, or -1
+    stopped=np.int8,
+    source=np.int8,  # and the source stacker's
+)
+"""What the log notes of an example, since regimes are chosen by how things stood at the time."""
+
 
 class DecisionArrays(NamedTuple):
     """What the kernel sees of a `Decider`."""
@@ -79,7 +107,10 @@ class DecisionArrays(NamedTuple):
     sources: StackerArrays
     statistics: LabelStatistics
     knots: StructArray  # [field regime, knot] of CALIBRATION_KNOT
+    log: ReplayArrays
+    notes: StructArray  # the log's, of LEARNING_REGIMES
     scratch: Floats  # [class]
+    known: Floats  # [class]: more scratch
     rare_class_detectors: NDArray[np.uint32]  # their columns of the logits
     fields_column: int
     text_column: int
@@ -113,12 +144,19 @@ class Decider:
         self.source_stacker = _new_stacker(logits, _SOURCE_RATES, decay=0.9999, damping=1.0)
         detectors = [at for at, logit in enumerate(logits) if logit.detects_rare_classes]
         noise = np.full(len(_FIELD_RATES), INITIAL_NOISE)
+        knots = np.zeros((len(_FIELD_RATES), CALIBRATION_KNOTS), CALIBRATION_KNOT)
+        stackers = self.field_stacker.learned, self.source_stacker.learned
+        learned = *stackers, noise, np.asarray(knots).view(np.float64).ravel()
+        self.log = StackerLog(names, learned, LEARNING_REGIMES)
         self.arrays = DecisionArrays(
             fields=self.field_stacker.arrays,
             sources=self.source_stacker.arrays,
             statistics=LabelStatistics(np.zeros(0), np.zeros(0), np.zeros(1, LABEL_ORDER), noise),
-            knots=np.zeros((len(_FIELD_RATES), CALIBRATION_KNOTS), CALIBRATION_KNOT),
+            knots=knots,
+            log=self.log.arrays,
+            notes=self.log.notes,
             scratch=np.zeros(0),
+            known=np.zeros(0),
             rare_class_detectors=np.array(detectors, np.uint32),
             fields_column=names.index("fields"),
             text_column=names.index("text"),
@@ -131,7 +169,8 @@ class Decider:
         statistics = statistics._replace(
             counts=grown(statistics.counts, (classes,)), recent=grown(statistics.recent, (classes,))
         )
-        self.arrays = self.arrays._replace(statistics=statistics, scratch=np.zeros(classes))
+        scratch, known = np.zeros((2, classes))
+        self.arrays = self.arrays._replace(statistics=statistics, scratch=scratch, known=known)
 
     def run(self, head: StructArray, run: ScreenedRun) -> None:
         """Fill the probabilities, and the choices in `head`, once every member has run."""
@@ -142,6 +181,8 @@ class Decider:
         statistics = self.arrays.statistics
         statistics.counts[classes] = statistics.recent[classes] = 0
         statistics.order["labels"] = statistics.counts.sum()
+        if len(classes):
+            self.log.clear()
 
     def state(self) -> State:
         statistics = self.arrays.statistics
@@ -154,7 +195,11 @@ class Decider:
                 "label_noise": statistics.noise,
                 "calibration": self.arrays.knots,
             },
-            parts={"fields": self.field_stacker.state(), "sources": self.source_stacker.state()},
+            parts={
+                "fields": self.field_stacker.state(),
+                "sources": self.source_stacker.state(),
+                "log": self.log.state(),
+            },
         )
 
     def restore(self, state: State) -> None:
@@ -171,6 +216,11 @@ class Decider:
                 self.arrays.knots[at] = knots[regimes.index(regime)]
         self.field_stacker.restore(state.parts["fields"])
         self.source_stacker.restore(state.parts["sources"])
+        self.log.restore(state.parts.get("log"), len(statistics.counts))
+        notes = self.log.notes
+        fields = max(notes["live"].max(), notes["stopped"].max())
+        if fields >= len(_FIELD_RATES) or notes["source"].max() >= len(_SOURCE_RATES):
+            raise ValueError("the stacker's log has a regime out of range")
 
 
 def _knot_parameters() -> dict[str, float]:
@@ -202,21 +252,23 @@ def decide(
                 step.choice = shrink_to_priors(statistics.counts, 1.0, classes, proba[index])
             elif stacks_text:
                 step.choice = _answer_text(decider, logits[index], proba[index], classes)
+        if not step.action & (LEARN | CORRECT):
+            continue
         row = index if given[index].action & PREDICT else step.origin
-        if step.action & LEARN and row >= 0 and proba[row, step.label] > 0:
-            if screened.action:
-                _learn(decider, logits[row], proba[row], has_text, step)
-            elif stacks_text:
-                _learn_sources(
-                    decider.sources,
-                    int64(_TEXT_ONLY),
-                    logits[row],
-                    proba[row],
-                    step,
-                    decider.scratch,
-                )
-        if step.action & (LEARN | CORRECT):
-            count_label(statistics, step)
+        answered = step.action & LEARN != 0 and row >= 0 and proba[row, step.label] > 0
+        is_new = answered and (screened.action != 0 or stacks_text)
+        if is_new:
+            number = log_example(decider.log, given[index], logits[row], proba[row])
+            note = decider.notes[number & (len(decider.notes) - 1)]
+            _note_regimes(decider, note, logits[row], has_text, screened)
+        age = log_correction(decider.log, given[index]) if step.action & CORRECT else int64(0)
+        if step.action & CORRECT:
+            count_label(statistics, given[index], age)
+        first, end = due_examples(decider.log, int64(is_new))
+        for number in range(first, end):
+            _learn(decider, number)
+        if step.action & LEARN:
+            count_label(statistics, given[index], age)
 
 
 @routine
@@ -296,39 +348,46 @@ def _write_source(proba: Floats, classes: int, logits: Logits, column: int) -> N
 
 
 @inline
-def _learn(
-    decider: DecisionArrays, logits: Logits, answered: Floats, has_text: bool, step: Struct
+def _note_regimes(
+    decider: DecisionArrays, note: Struct, logits: Logits, has_text: bool, step: Struct
 ) -> None:
+    """Say which regimes learn from an example. `step` has an action if its event has fields."""
+    statistics, order = decider.statistics, decider.statistics.order[0]
+    classes = int64(step.classes)
+    note.has_fields, note.live, note.stopped, note.source = step.action != 0, -1, -1, -1
+    if not step.action:
+        note.source = _TEXT_ONLY
+    elif order.returns and order.labels >= _FEWEST_LABELS:
+        note.live = _live_regime(statistics.recent, decider.rare_class_detectors, logits, classes)
+        note.stopped = _SHUFFLED if classes_are_mixed(statistics, classes) else -1
+        note.source = _TEXT_AND_FIELDS if has_text else -1
+
+
+@inline
+def _learn(decider: DecisionArrays, number: int) -> None:
     """Move the weights by what they would answer now, to the logits that there were at the time."""
-    classes, label = int64(step.classes), int64(step.label)
-    statistics, order, proba = decider.statistics, decider.statistics.order[0], decider.scratch
-    score_members(decider.fields, logits, answered, classes, label)
-    if not order.returns or order.labels < _FEWEST_LABELS:
+    statistics, known, proba = decider.statistics, decider.known, decider.scratch
+    if not open_example(decider.log, number, known):
         return
-    live = _live_regime(statistics.recent, decider.rare_class_detectors, logits, classes)
-    for regime in live, _stopped_regime(statistics, classes):
-        if regime == _SORTED:
-            break
-        choice = combine(decider.fields, regime, logits, answered, classes, proba)
-        prior = statistics.counts[choice] / max(order.labels, 1)
+    example, logits = (
+        example_at(decider.log.ring, number),
+        decider.log.ring.rows[rows_of(decider.log.ring, number)],
+    )
+    note = decider.notes[number & (len(decider.notes) - 1)]
+    classes, label, weight = len(logits), int64(example.label), np.float64(example.weight)
+    if note.has_fields:
+        score_members(decider.fields, logits, known, classes, label)
+    for regime in int64(note.live), int64(note.stopped):
+        if regime < 0:
+            continue
+        choice = combine(decider.fields, regime, logits, known, classes, proba)
+        prior = min(statistics.counts[choice] / max(statistics.order[0].labels, 1), 1.0)
         confidence = proba[choice] + statistics.noise[regime] * (prior - proba[choice])
-        update_calibration(decider.knots[regime], confidence, choice == label)
-        allow_for_noise(statistics, regime, classes, label, proba)
-        update_weights(decider.fields, regime, logits, proba, classes, label)
-    if has_text:
-        _learn_sources(decider.sources, int64(_TEXT_AND_FIELDS), logits, answered, step, proba)
-
-
-@routine
-def _learn_sources(
-    stacker: StackerArrays,
-    regime: int,
-    logits: Logits,
-    answered: Floats,
-    step: Struct,
-    scratch: Floats,
-) -> None:
-    classes, label = int64(step.classes), int64(step.label)
-    score_members(stacker, logits, answered, classes, label)
-    combine(stacker, regime, logits, answered, classes, scratch)
-    update_weights(stacker, regime, logits, scratch, classes, label)
+        update_calibration(decider.knots[regime], confidence, choice == label, weight)
+        allow_for_noise(statistics, regime, classes, label, weight, proba)
+        update_weights(decider.fields, regime, logits, proba, classes, label, weight)
+    if note.source >= 0:
+        score_members(decider.sources, logits, known, classes, label)
+        combine(decider.sources, int64(note.source), logits, known, classes, proba)
+        weight *= credence(proba[label], classes)
+        update_weights(decider.sources, int64(note.source), logits, proba, classes, label, weight)

@@ -25,25 +25,34 @@ _LEAST_NOISE, _MOST_NOISE = 1e-4, 0.5
 
 
 class LabelStatistics(NamedTuple):
-    counts: Floats  # [class]: its examples
+    counts: Floats  # [class]: the weight of its examples, where the mean is one
     recent: Floats  # [class]: its share of the latest labels
     order: StructArray  # [1] of LABEL_ORDER
     noise: Floats  # [regime]: the share of labels that have nothing to do with their event
 
 
 @inline
-def count_label(statistics: LabelStatistics, step: Struct) -> None:
-    """Count the label of a step that learns or corrects."""
+def count_label(statistics: LabelStatistics, step: Struct, age: int) -> None:
+    """Count the label of a step that learns, or that corrects one of this `age`: -1 if long ago."""
     counts, recent, order = statistics.counts, statistics.recent, statistics.order[0]
-    counts[step.label] += 1.0
+    returning = counts[step.label] > 0
+    counts[step.label] += step.weight
     if step.action & CORRECT:
-        counts[step.previous] = max(counts[step.previous] - 1.0, 0.0)
+        counts[step.previous] = max(counts[step.previous] - step.previous_weight, 0.0)
+        if age >= 0:
+            rate = 1.0 / min(order.labels, _RECENT_SPAN)
+            share = rate * (1.0 - 1.0 / _RECENT_SPAN) ** min(
+                age, max(order.labels - _RECENT_SPAN, 0)
+            )
+            share = min(share, recent[step.previous])
+            recent[step.previous] -= share
+            recent[step.label] += share
         return
     changed = step.label != order.latest
     order.labels += 1
     order.latest = step.label
     order.changes += (changed - order.changes) / min(order.labels, _CHANGES_SPAN)
-    order.returns += changed and counts[step.label] > 1
+    order.returns += changed and returning
     rate = 1.0 / min(order.labels, _RECENT_SPAN)
     for label in range(step.classes):
         # Reaching zero keeps a class that has ended clear of slow, subnormal numbers.
@@ -80,7 +89,7 @@ def shrink_to_priors(counts: Floats, share: float, classes: int, proba: Floats) 
 
 @inline
 def allow_for_noise(
-    statistics: LabelStatistics, regime: int, classes: int, truth: int, proba: Floats
+    statistics: LabelStatistics, regime: int, classes: int, truth: int, weight: float, proba: Floats
 ) -> None:
     """Learn the noise by online EM, and move `proba` to the label as far as that may be noise.
 
@@ -89,7 +98,9 @@ def allow_for_noise(
     noise, labels = statistics.noise[regime], statistics.order[0].labels
     by_chance = noise * statistics.counts[truth] / max(labels, 1)
     posterior = by_chance / (by_chance + (1.0 - noise) * proba[truth] + 1e-300)
-    noise += (posterior - noise) / min(labels + _NOISE_PRIOR_LABELS, _NOISE_SPAN)
+    noise += (
+        (posterior - noise) * weight / (min(labels + _NOISE_PRIOR_LABELS, _NOISE_SPAN) + weight - 1)
+    )
     statistics.noise[regime] = min(max(noise, _LEAST_NOISE), _MOST_NOISE)
     for label in range(classes):
         proba[label] += posterior * ((label == truth) - proba[label])

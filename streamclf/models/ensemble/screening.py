@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Ints, Struct, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import grown
-from streamclf.models.base import LEARN, PREDICT, STEP, VALUE, Answers, Steps
+from streamclf.models.base import CORRECT, LEARN, PREDICT, STEP, VALUE, Answers, Steps
 from streamclf.models.ensemble.id_detection import ID_DETECTOR, is_future_time, update_detector
 from streamclf.models.ensemble.members.encoded_values import ENCODED_VALUE
 from streamclf.models.ensemble.members.interface import ScreenedRun
@@ -17,6 +17,8 @@ LABEL_PACE = struct_dtype(
     gap=np.float64,  # the longest recent wait for a label, in events
     credit=np.int64,  # how many more examples may be learned without being predicted first
     labels=np.int64,  # how many examples with values have been learned
+    examples=np.int64,  # how many of any kind have
+    weight=np.float64,  # and their total weight
 )
 
 # Labels count as stopped after twice the usual gap and the least pause, or after the longest.
@@ -28,6 +30,7 @@ _ENOUGH_LABELS = 20_000  # By then the feature weights have settled.
 _CREDIT = 64  # Earned by a label for one of this model's own predictions,
 _REPLICATED_CREDIT = 15  # and by predicting a replicated example,
 _MOST_CREDIT = 1 << 17  # up to this.
+_LEAST_WEIGHT, _MOST_WEIGHT = 1e-4, 1e4  # Members count in single precision.
 
 
 class ScreenedSteps(NamedTuple):
@@ -107,7 +110,10 @@ def screen_steps(
     pace, end = label_pace[0], 0
     for index in range(len(head)):
         step = head[index]
-        screened.given[index] = screened.fields[index] = step
+        screened.given[index] = step
+        if step.action & (LEARN | CORRECT):
+            _normalise_weights(pace, screened.given[index])
+        screened.fields[index] = screened.given[index]
         kept = screened.fields[index]
         kept.since_label = step.since_label >= min(_LEAST_PAUSE + 2.0 * pace.gap, _LONGEST_PAUSE)
         if step.first == step.last:
@@ -130,6 +136,17 @@ def screen_steps(
                 for column in range(np.uint64(logits.shape[2])):
                     logits[index, label, column] = 0
     return end
+
+
+@inline
+def _normalise_weights(pace: Struct, step: Struct) -> None:
+    """Divide a step's weights by the mean so far, so that their units change no answer."""
+    if step.action & LEARN or not pace.examples:
+        pace.examples += 1
+        pace.weight += step.weight
+    mean = pace.weight / pace.examples
+    step.weight = min(max(step.weight / mean, _LEAST_WEIGHT), _MOST_WEIGHT)
+    step.previous_weight = min(max(step.previous_weight / mean, _LEAST_WEIGHT), _MOST_WEIGHT)
 
 
 @inline

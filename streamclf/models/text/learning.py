@@ -7,15 +7,26 @@ import numpy as np
 from streamclf.jit import Struct, StructArray, inline, int64, routine
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
 from streamclf.models.text.scoring import damping, rarity
-from streamclf.models.text.text_state import HARD, LINEAR, WINDOW, TextBuffers, TextStatistics
+from streamclf.models.text.text_state import (
+    FADE,
+    FADE_EVERY,
+    HARD,
+    LINEAR,
+    WINDOW,
+    TextBuffers,
+    TextStatistics,
+)
 
 _RATE, _BIAS_RATE = 0.45, 0.1  # The learning rates of the linear members.
+_MOST_BIAS_STEPS = 5.0  # However heavy an example is, it moves the bias no more than so many do.
+_BIAS_SPAN = 300  # Later examples make up for a step of the bias in about so many.
 _DAMPING = 1e-3  # Added to AdaGrad's accumulator, to soften the first steps.
 _NEGLIGIBLE_ERROR = 0.05  # A smaller error leaves the linear weights alone.
 _GRADIENT_FADING = 0.01  # The share of that accumulator that a whole error wipes out.
 _LINEAR_SCALE, _HARD_SCALE = 1.5, 0.55  # What a member's score is worth when it stands alone.
 _MARGIN = 2.0  # Hard counts go on growing until the right class leads by about so many nats.
 _FIRST_HARD_COUNT = 0.5  # The hard count of an example that nothing could have been wrong about.
+_ROUNDING = 1e-5  # Counts are kept in single precision.
 _UNLIKELY_STREAK = 9.0  # In nats: a shuffled stream has such a run once in 8,000 labels.
 
 
@@ -57,14 +68,15 @@ def _update_weights(
 
 @inline
 def _measure_errors(
-    statistics: TextStatistics, buffers: TextBuffers, part: int, label: int, classes: int
+    statistics: TextStatistics, buffers: TextBuffers, part: int, step: Struct, amount: float
 ) -> tuple[float, float]:
     """Say how wrong a part's hard counts and linear weights were, and move the bias.
 
     In a stream sorted by class an error only says that the class has changed. So the linear
     members rest during an unlikely streak, and a class's first streak is counted evenly.
     """
-    hard, error = _FIRST_HARD_COUNT, 0.0
+    label = int64(step.label)
+    classes, hard, error = max(int64(step.classes), label + 1), _FIRST_HARD_COUNT, 0.0
     if statistics.progress[0].streak < math.inf:
         buffers.scores[label, HARD[part]] -= _MARGIN
         hard = _softmax_errors(statistics, buffers, HARD[part], label, classes, _HARD_SCALE)
@@ -72,25 +84,23 @@ def _measure_errors(
         error = _softmax_errors(statistics, buffers, LINEAR[part], label, classes, _LINEAR_SCALE)
         if part != HEADER:
             for c in range(classes):
-                statistics.bias[c] += _BIAS_RATE * buffers.errors[c]
+                statistics.bias[c] += _BIAS_RATE * min(amount, _MOST_BIAS_STEPS) * buffers.errors[c]
     return hard, error
 
 
 @inline
-def _count_feature(
-    table: FeatureTable, feature: Struct, label: int, hard: float, now: int
-) -> Struct:
+def _count_feature(table: FeatureTable, feature: Struct, label: int, update: Struct) -> Struct:
     """Add an example to a feature; returns its entry."""
     slot = np.uint64(feature.slot)
     if not feature.known:  # An earlier feature may have taken the slot.
         slot = find(table.entries, feature.key)
         table.vocabulary[feature.key & (HEADER | PAIR)] += 1
     entry = table.entries[slot]
-    entry.key, entry.last = feature.key, now
-    entry.seen += 1
+    entry.key, entry.last = feature.key, update.number
+    entry.seen += update.count
     cell = cell_for(table, entry, label)
-    cell.count += 1
-    cell.hard += hard
+    cell.count += update.count
+    cell.hard += update.hard
     return entry
 
 
@@ -101,28 +111,33 @@ def learn(
     features: StructArray,
     buffers: TextBuffers,
     step: Struct,
-    classes: int,
+    amount: float,
+    made: StructArray,
 ) -> None:
-    """Learn the text that has just been scored."""
+    """Learn the text that has just been scored, as `amount` examples. Fills the updates `made`."""
     label, now, mass = int64(step.label), statistics.progress[0].learned + 1, 0.0
     for part in range(2):
         words = buffers.sizes[0, part] + buffers.sizes[1, part]
         size = words + buffers.sizes[0, part + PAIR] + buffers.sizes[1, part + PAIR]
+        update = made[part]
+        update.number, update.count, update.hard, update.error = now, amount, 0.0, 0.0
         if size == 0:
             continue
-        hard, error = _measure_errors(statistics, buffers, part, label, classes)
-        statistics.word_totals[label, part] += words
-        statistics.hard_totals[label, part] += hard * size
+        hard, error = _measure_errors(statistics, buffers, part, step, amount)
+        update.hard, update.error = amount * hard, amount * error * (error > _NEGLIGIBLE_ERROR)
+        statistics.word_totals[label, part] += amount * words
+        statistics.hard_totals[label, part] += amount * hard * size
         for index in range(len(features)):
             if features[index].key & HEADER == part:
-                entry = _count_feature(table, features[index], label, hard, now)
+                entry = _count_feature(table, features[index], label, update)
                 mass += rarity(entry)
                 if error > _NEGLIGIBLE_ERROR:
-                    _update_weights(table, entry, buffers, error, 1.0 / damping(size))
+                    _update_weights(table, entry, buffers, error, amount / damping(size))
     statistics.examples[label] += 1.0
     statistics.progress[0].learned = now
     example = statistics.window[now % WINDOW]
     example.key, example.mass, example.label = step.key, mass, label
+    example.doubt = 1.0 - amount / step.weight
 
 
 @inline
@@ -146,37 +161,79 @@ def looks_shuffled(statistics: TextStatistics) -> bool:
     return bool(statistics.progress[0].streak < _UNLIKELY_STREAK)
 
 
-@routine
-def unlearn(
-    table: FeatureTable, statistics: TextStatistics, features: StructArray, pairs: bool, label: int
-) -> None:
-    """Take one example of a class away from the words, or the pairs, among the features.
+@inline
+def _less(value: float, taken: float) -> float:
+    """Subtract, down to zero. What only rounding has left is zero too."""
+    return value - taken if value - taken > _ROUNDING * value else 0.0
 
-    Its part in what is not a plain count is taken to be the average one, which is exact for a
-    feature that no other example has had.
+
+@inline
+def _take_step_back(table: FeatureTable, entry: Struct, step: Struct, gradient: float) -> None:
+    """Reverse `_update_weights`. The error is taken to have been in favour of the right label."""
+    move = _RATE * gradient / math.sqrt(max(entry.squared_gradients, gradient**2) + _DAMPING)
+    entry.squared_gradients = _less(entry.squared_gradients, gradient**2)
+    for cell in table.cells[entry.first : entry.first + entry.length]:
+        cell.weight += move * (int64(cell.label == step.label) - int64(cell.label == step.previous))
+
+
+@routine
+def unlearn_features(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    features: StructArray,
+    pairs: bool,
+    step: Struct,
+    made: StructArray,
+) -> None:
+    """Take a corrected example away from the words, or the pairs, among the features.
+
+    `made` has its `TEXT_UPDATE`s, unless it is too old. Then its share in a feature is taken to be
+    the average one, which is exact for a feature that no other example has had.
     """
+    label, now = step.previous, statistics.progress[0].learned
+    faded = FADE ** (now // FADE_EVERY - (made[0].number - 1) // FADE_EVERY) if len(made) else 1.0
+    headers = 0
+    for feature in features:
+        headers += feature.key & HEADER
     for feature in features:
         if not feature.known or bool(feature.key & PAIR) != pairs:
             continue
         entry, part = table.entries[feature.slot], feature.key & HEADER
-        taken = 0.0
-        for at in range(entry.first, entry.first + entry.length):
-            cell = table.cells[at]
+        cells, taken, hard = table.cells[entry.first : entry.first + entry.length], 0.0, 0.0
+        for cell in cells:
             if cell.label == label and cell.count > 0:
-                taken = min(float(cell.count), 1.0)
-                hard = cell.hard * (taken / cell.count)
-                statistics.hard_totals[label, part] = max(
-                    statistics.hard_totals[label, part] - hard, 0.0
+                taken = min(
+                    cell.count, faded * made[part].count if len(made) else step.previous_weight
                 )
+                hard = faded * made[part].hard if len(made) else cell.hard * taken / cell.count
+                cell.count = _less(cell.count, taken)
+                hard = min(hard, cell.hard) if cell.count > 0 else cell.hard
                 cell.hard -= hard
-                cell.count -= taken
+        statistics.hard_totals[label, part] = _less(statistics.hard_totals[label, part], hard)
         if not pairs:
-            statistics.word_totals[label, part] = max(
-                statistics.word_totals[label, part] - taken, 0.0
-            )
-        left = max(1.0 - taken / entry.seen, 0.0)
-        for at in range(entry.first, entry.first + entry.length):
-            table.cells[at].weight *= left
-        entry.squared_gradients *= left
-        entry.seen = max(entry.seen - taken, 0.0)
+            statistics.word_totals[label, part] = _less(statistics.word_totals[label, part], taken)
+        seen, kept = _less(entry.seen, taken), 1.0
+        if not len(made) or not seen:
+            kept = seen / entry.seen
+        elif taken:
+            size = headers if part else len(features) - headers
+            _take_step_back(table, entry, step, made[part].error / damping(size))
+        for cell in cells:
+            cell.weight *= kept * (cell.count > 0)
+        entry.squared_gradients *= kept
+        entry.seen = seen
         table.vocabulary[feature.key & (HEADER | PAIR)] -= entry.seen == 0
+
+
+@inline
+def unlearn_example(statistics: TextStatistics, step: Struct, made: StructArray) -> None:
+    """Take a corrected example away from its class, the bias and the window."""
+    statistics.examples[step.previous] = max(statistics.examples[step.previous] - 1.0, 0.0)
+    if not len(made):
+        return
+    age = statistics.progress[0].learned - made[0].number
+    move = _BIAS_RATE * made[0].error * math.exp(-age / _BIAS_SPAN)
+    statistics.bias[step.previous] -= move
+    statistics.bias[step.label] += move
+    if age < WINDOW:
+        statistics.window[made[0].number % WINDOW].mass = 0.0

@@ -11,7 +11,9 @@ from streamclf.config import Config
 from streamclf.jit import StructArray
 from streamclf.jit.arrays import grown
 from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
+from streamclf.models.example_ring import clear, new_ring, restore_ring, ring_bytes, ring_state
 from streamclf.models.stacker import Stacker
+from streamclf.models.stacker_log import StackerLog
 from streamclf.models.text import explanation, feature_table
 from streamclf.models.text.feature_table import (
     FEATURE_CELL,
@@ -20,12 +22,20 @@ from streamclf.models.text.feature_table import (
     PAIR,
     SAVED_FEATURE,
 )
-from streamclf.models.text.steps import AGED, FADE_EVERY, FINISHED, run_text_steps
-from streamclf.models.text.text_state import MEMBERS, WINDOW, new_buffers, new_statistics
+from streamclf.models.text.steps import AGED, FINISHED, run_text_steps
+from streamclf.models.text.text_state import (
+    FADE,
+    FADE_EVERY,
+    MEMBERS,
+    TEXT_UPDATE,
+    UPDATES,
+    WINDOW,
+    new_buffers,
+    new_statistics,
+)
 from streamclf.persist.state import State
 
 _REGIME = "text"  # The stacker has only one.
-_FADE = 0.75  # The share of each count that outlives `FADE_EVERY` examples.
 _BY_CLASS = "examples", "bias", "word_totals", "hard_totals"  # The statistics with a row a class.
 
 
@@ -43,8 +53,10 @@ class TextModel(Model):
         columns = {name: first_column + at for at, name in enumerate(MEMBERS)}
         self._stacker = Stacker(columns, {_REGIME: MEMBERS}, decay=0.9999, damping=1.0)
         self._logit_width = first_column + len(columns)
+        self._log = StackerLog([""] * first_column + list(MEMBERS), [self._stacker.learned])
+        self._updates = new_ring(UPDATES, np.zeros(2 * UPDATES, TEXT_UPDATE))
         self._statistics = new_statistics()
-        self._buffers = new_buffers(0)
+        self._buffers = new_buffers(0, self._logit_width)
         empty = np.zeros(0, FEATURE_ENTRY), np.zeros(0, FEATURE_CELL)
         self._table = feature_table.rebuilt(*empty, self._every_class())
 
@@ -53,13 +65,13 @@ class TextModel(Model):
             arrays = self._by_class().items()
             larger = {name: grown(array, (classes, *array.shape[1:])) for name, array in arrays}
             self._statistics = self._statistics._replace(**larger)
-            self._buffers = new_buffers(classes)
+            self._buffers = new_buffers(classes, self._logit_width)
 
     def run(self, steps: Steps, answers: Answers) -> None:
-        index = 0
+        index, logs = 0, (self._log.arrays, self._updates)
         while True:
             arrays = self._table, self._statistics, self._stacker.arrays, self._buffers
-            index, reason = run_text_steps(*arrays, steps, answers, index)
+            index, reason = run_text_steps(*arrays, *logs, steps, answers, index)
             if reason == FINISHED:
                 return
             if reason == AGED:
@@ -77,6 +89,8 @@ class TextModel(Model):
         for array in self._by_class().values():
             array[~kept] = 0
         window["mass"][~kept[window["label"]]] = 0
+        self._log.clear()
+        clear(self._updates)
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
@@ -109,14 +123,19 @@ class TextModel(Model):
     def nbytes(self) -> int:
         fill = self._table.fill[0]
         table = fill.entries * SAVED_FEATURE.itemsize + fill.cells * FEATURE_CELL.itemsize
-        return int(table) + self._statistics.window.nbytes
+        logs = self._log.nbytes + ring_bytes(self._updates)
+        return int(table) + self._statistics.window.nbytes + logs
 
     def state(self) -> State:
         features, cells = feature_table.packed(self._table)
         return State(
             parameters={"window": WINDOW},
             arrays={"features": features, "cells": cells} | self._statistics._asdict(),
-            parts={"stacker": self._stacker.state()},
+            parts={
+                "stacker": self._stacker.state(),
+                "log": self._log.state(),
+                "updates": ring_state(self._updates),
+            },
         )
 
     def restore(self, state: State) -> None:
@@ -129,6 +148,10 @@ class TextModel(Model):
         if labels.min() < 0 or labels.max() >= max(classes, 1):
             raise ValueError("the window of texts has a class out of range")
         self._stacker.restore(state.parts["stacker"])
+        self._log.restore(state.parts.get("log"), classes)
+        restore_ring(self._updates, state.parts.get("updates"), classes)
+        if (self._updates.examples["length"][: self._updates.position[0].count] != 2).any():
+            raise ValueError("an update of the text model lacks a part")
         features, cells = state.array("features", SAVED_FEATURE), state.array("cells", FEATURE_CELL)
         self._table = feature_table.unpacked(features, cells, classes)
         self._prune()  # It may have been saved under higher limits.
@@ -148,7 +171,7 @@ class TextModel(Model):
             cells = table.cells[: table.fill[0].end]
             totals = statistics.word_totals, statistics.hard_totals
             for counts in (cells["count"], cells["hard"], table.entries["seen"], *totals):
-                counts *= _FADE
+                counts *= FADE
 
     def _prune(self) -> None:
         """Drop the less useful features while there are too many."""

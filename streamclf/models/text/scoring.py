@@ -212,5 +212,8 @@ def find_similar(
     similarity = min(most / math.sqrt((mass + 0.5) * (example.mass + 0.5)), 1.0)
     buffers.scores[example.label, SIMILAR] = _SIMILAR_NATS * similarity
     excess = max(similarity - _NEAR, 0.0)
-    buffers.scores[example.label, COPY] = _COPY_NATS * excess / (1.0 - _NEAR)
+    # If the others doubted the label, it is left to this member to catch a copy.
+    buffers.scores[example.label, COPY] = (
+        _COPY_NATS * (1.0 + example.doubt) * excess / (1.0 - _NEAR)
+    )
     return best, similarity

@@ -6,28 +6,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel
+from streamclf.jit import Struct, StructArray, inline, int64, kernel
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
+from streamclf.models.example_ring import (
+    ExampleRing,
+    add_example,
+    correct_example,
+    example_at,
+    rows_of,
+)
 from streamclf.models.stacker import (
     Logits,
     StackerArrays,
     combine,
+    credence,
     score_members,
     to_logit,
     update_weights,
 )
+from streamclf.models.stacker_log import (
+    ReplayArrays,
+    due_examples,
+    log_correction,
+    log_example,
+    open_example,
+)
 from streamclf.models.text.feature_table import FeatureTable, has_room, is_overfull
-from streamclf.models.text.learning import learn, looks_shuffled, unlearn, update_streak
+from streamclf.models.text.learning import (
+    learn,
+    looks_shuffled,
+    unlearn_example,
+    unlearn_features,
+    update_streak,
+)
 from streamclf.models.text.scoring import extract_features, find_similar, score_features
-from streamclf.models.text.text_state import PAIRS, PRIOR, TextBuffers, TextStatistics
+from streamclf.models.text.text_state import FADE_EVERY, PAIRS, PRIOR, TextBuffers, TextStatistics
 
 FINISHED, AGED = -1, 0
-FADE_EVERY = 1 << 15
-"""After each so many examples, all counts fade."""
 
 _TOKENS = limits.TOKENS
 _MOST_NATS = 30.0  # No class is ever further behind the best.
 _LEAST_WEIGHT = 0.03  # A long spell of noise must not turn a member's meaning round.
+_KNOWN_CLASS = 20  # With fewer examples, too little is known of a class to doubt a label.
 _HALF_TRUST_EXAMPLES = 12.0  # With so many examples, scores count half.
 
 
@@ -74,57 +94,52 @@ def _cells_lacking(
 
 
 @inline
-def _answer(
-    statistics: TextStatistics,
-    stacker: StackerArrays,
-    buffers: TextBuffers,
-    step: Struct,
-    logits: Logits,
-    proba: Floats,
-) -> None:
-    _write_logits(statistics, buffers, step.classes, logits, stacker.columns)
-    choice = combine(stacker, 0, logits, statistics.examples, step.classes, proba)
-    if step.action & PREDICT:
-        step.choice = choice
-
-
-@inline
 def _train_stacker(
-    stacker: StackerArrays, buffers: TextBuffers, step: Struct, answers: Answers, index: int
+    stacker: StackerArrays, log: ReplayArrays, buffers: TextBuffers, new: int
 ) -> None:
-    """Train the stacker; for a late label, from what the members said at the time."""
-    logits, proba = answers.logits[index], answers.proba[index]
-    if _is_late(step):
-        logits, proba = answers.logits[step.origin], buffers.errors
-        for c in range(step.classes):
-            buffers.known[c] = logits[c, stacker.columns[PRIOR]] < 0
-        combine(stacker, 0, logits, buffers.known, step.classes, proba)
-    score_members(stacker, logits, proba, step.classes, step.label)
-    update_weights(stacker, 0, logits, proba, step.classes, step.label)
-    for member in range(len(stacker.columns)):
-        if member != PRIOR:
-            stacker.weights[0, member] = max(stacker.weights[0, member], _LEAST_WEIGHT)
+    """Learn from the examples that are due, of which so many are `new`."""
+    first, end = due_examples(log, new)
+    known, proba = buffers.known, buffers.errors
+    for number in range(first, end):
+        if not open_example(log, number, known):
+            continue
+        example, logits = example_at(log.ring, number), log.ring.rows[rows_of(log.ring, number)]
+        classes, label = len(logits), int64(example.label)
+        combine(stacker, 0, logits, known, classes, proba)
+        score_members(stacker, logits, known, classes, label)
+        weight = example.weight * credence(proba[label], classes)
+        update_weights(stacker, 0, logits, proba, classes, label, weight)
+        for member in range(len(stacker.columns)):
+            if member != PRIOR:
+                stacker.weights[0, member] = max(stacker.weights[0, member], _LEAST_WEIGHT)
 
 
 @inline
-def _is_late(step: Struct) -> bool:
-    return bool(step.action == LEARN and step.origin >= 0)
+def _log_label(
+    log: ReplayArrays, stacker: StackerArrays, buffers: TextBuffers, step: Struct, logits: Logits
+) -> None:
+    for c in range(step.classes):
+        buffers.known[c] = logits[c, stacker.columns[PRIOR]] < 0
+    log_example(log, step, logits, buffers.known)
 
 
 @inline
 def _unlearn_text(
     table: FeatureTable,
     statistics: TextStatistics,
+    updates: ExampleRing,
     buffers: TextBuffers,
     tokens: NDArray[np.uint32],
-    label: int,
+    step: Struct,
 ) -> int:
     """Unlearn a text and extract its features again."""
+    number = correct_example(updates, step)
+    made = updates.rows[rows_of(updates, number)] if number >= 0 else updates.rows[:0]
     # Words go first: once those new to this text are unknown again, its pairs are as they were.
     for pairs in (False, True):
         count = extract_features(table, tokens, buffers)
-        unlearn(table, statistics, buffers.features[:count], pairs, label)
-    statistics.examples[label] = max(statistics.examples[label] - 1.0, 0.0)
+        unlearn_features(table, statistics, buffers.features[:count], pairs, step, made)
+    unlearn_example(statistics, step, made)
     return extract_features(table, tokens, buffers)
 
 
@@ -134,6 +149,8 @@ def run_text_steps(
     statistics: TextStatistics,
     stacker: StackerArrays,
     buffers: TextBuffers,
+    log: ReplayArrays,
+    updates: ExampleRing,
     steps: Steps,
     answers: Answers,
     begin: int,
@@ -158,17 +175,34 @@ def run_text_steps(
             if lacking > 0:
                 return index, lacking
         if step.action == CORRECT:
-            count = _unlearn_text(table, statistics, buffers, tokens, step.previous)
+            count = _unlearn_text(table, statistics, updates, buffers, tokens, step)
+            log_correction(log, step)
         features = buffers.features[:count]
+        logits, proba = buffers.logits, buffers.proba
+        if step.action & PREDICT:
+            logits, proba = answers.logits[index], answers.proba[index]
         score_features(table, statistics, features, buffers, classes)
-        if step.action != CORRECT and not _is_late(step):
-            find_similar(table.entries, statistics, features, buffers)
-            _answer(statistics, stacker, buffers, step, answers.logits[index], answers.proba[index])
+        find_similar(table.entries, statistics, features, buffers)
+        _write_logits(statistics, buffers, step.classes, logits, stacker.columns)
+        choice = combine(stacker, 0, logits, statistics.examples, step.classes, proba)
+        if step.action & PREDICT:
+            step.choice = choice
         if labelled:
             update_streak(statistics, step.label, classes)
-            if step.action != CORRECT and looks_shuffled(statistics):
-                _train_stacker(stacker, buffers, step, answers, index)
-            learn(table, statistics, features, buffers, step, classes)
+            is_new = step.action & LEARN != 0 and looks_shuffled(statistics)
+            if is_new:  # A late label teaches from what the members said at the time.
+                is_late = step.action == LEARN and step.origin >= 0
+                then = answers.logits[step.origin] if is_late else logits
+                _log_label(log, stacker, buffers, step, then)
+            _train_stacker(stacker, log, buffers, int64(is_new))
+            amount = step.weight
+            if (
+                statistics.examples[step.label] >= _KNOWN_CLASS
+                and statistics.progress[0].streak < math.inf
+            ):
+                amount *= credence(proba[step.label], classes)
+            made = updates.rows[rows_of(updates, add_example(updates, step, int64(2)))]
+            learn(table, statistics, features, buffers, step, amount, made)
             if is_overfull(table) or statistics.progress[0].learned % FADE_EVERY == 0:
                 return index + 1, AGED
     return len(steps.head), FINISHED

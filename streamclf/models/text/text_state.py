@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.jit import Floats, Ints, StructArray, struct_dtype
 from streamclf.jit.hash_table import INDEX_SLOT
-from streamclf.models.stacker import StackerWeight
+from streamclf.models.stacker import Logits, StackerWeight
 
 MEMBERS = {
     "prior": StackerWeight(0.0, 0.2),  # the classes' shares of the examples
@@ -39,12 +39,25 @@ RECENT_TEXT = struct_dtype(
     key=np.uint64,  # the hash of the example's id
     mass=np.float32,  # the sum of its features' rarities; zero marks an empty place
     label=np.int32,
+    doubt=np.float32,  # the share of its weight that the other members did not learn
 )
 TEXT_PROGRESS = struct_dtype(
     learned=np.int64,  # how many examples have been learned
     label=np.int64,  # the class of the latest
     streak=np.float64,  # in nats, how unlikely that class's present run is in a shuffled stream
 )
+TEXT_UPDATE = struct_dtype(
+    number=np.int64,  # how many examples had been learned with it
+    count=np.float32,  # what it added to each feature's count
+    hard=np.float32,  # and to each hard count
+    error=np.float32,  # the linear member's, times `count`
+)
+"""What an example did to one part, which is kept so that a correction can take just that back."""
+UPDATES = 1 << 15
+"""For so many of the latest examples."""
+FADE_EVERY, FADE = 1 << 15, 0.75
+"""After each so many examples, all counts fade to this share."""
+
 FOUND_FEATURE = struct_dtype(
     slot=np.uint32,  # its own in the feature table, or the vacant one that it would take
     key=np.uint32,
@@ -74,7 +87,9 @@ class TextBuffers(NamedTuple):
     votes: Floats  # [place in the window]; zero between steps
     scores: Floats  # [class, member], in nats
     errors: Floats  # [class]
-    known: Floats  # [class]: one if it took part in a late label's answer
+    known: Floats  # [class]: one if it took part in the answer that the stacker is learning from
+    logits: Logits  # of an example that is not being answered
+    proba: Floats  # [class], likewise
 
 
 def new_statistics() -> TextStatistics:
@@ -82,7 +97,7 @@ def new_statistics() -> TextStatistics:
     return TextStatistics(*by_class, np.zeros(WINDOW, RECENT_TEXT), np.zeros(1, TEXT_PROGRESS))
 
 
-def new_buffers(classes: int) -> TextBuffers:
+def new_buffers(classes: int, logits: int) -> TextBuffers:
     return TextBuffers(
         features=np.zeros(limits.TOKENS + PAIRS, FOUND_FEATURE),
         by_key=np.zeros(6 * (limits.TOKENS + PAIRS), INDEX_SLOT),
@@ -93,4 +108,6 @@ def new_buffers(classes: int) -> TextBuffers:
         scores=np.zeros((classes, len(MEMBERS))),
         errors=np.zeros(classes),
         known=np.zeros(classes),
+        logits=np.zeros((classes, logits), np.int16),
+        proba=np.zeros(classes),
     )

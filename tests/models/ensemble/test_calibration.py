@@ -12,7 +12,7 @@ def correct_and_learn(knots, proba, labels):
     for row in range(len(labels)):
         confidence = proba[row, 0]
         calibration.calibrate(knots, 0, proba.shape[1], proba[row])
-        calibration.update_calibration(knots, confidence, labels[row] == 0)
+        calibration.update_calibration(knots, confidence, labels[row] == 0, 1.0)
 
 
 @pytest.mark.parametrize("boldness", [0.5, 2.0])

@@ -25,6 +25,9 @@ class Members:
         pairs = pairwise(word for word in words if word in self.last)
         return list(dict.fromkeys([*words, *pairs]))
 
+    def rarity(self, feature):
+        return 1 / max(self.count[feature].sum(), 1)
+
     def scores(self, text):
         """Give each member's scores, as [class, member]."""
         known = [feature for feature in self.features(text.split()) if feature in self.last]
@@ -43,14 +46,15 @@ class Members:
         scores[:, 3] += sum(map(self.weight.get, known)) / math.sqrt(len(known) + 4)
         votes = Counter()
         for feature in known:
-            votes[self.last[feature]] += 1 / self.count[feature].sum()
+            votes[self.last[feature]] += self.rarity(feature)
         [(best, most)] = votes.most_common(1)
-        label, mass = self.window[best]
+        label, mass, doubt = self.window[best]
         similarity = min(most / math.sqrt((votes.total() + 0.5) * (mass + 0.5)), 1)
-        scores[label, 6:] = 4 * similarity, 8 * max(similarity - 0.4, 0) / 0.6
+        scores[label, 6:] = 4 * similarity, 8 * (1 + doubt) * max(similarity - 0.4, 0) / 0.6
         return scores
 
-    def learn(self, text, label):
+    def learn(self, text, label, probability):
+        """`probability` is what the stacker gave the label."""
         scores, features = self.scores(text), self.features(text.split())
         truth = np.arange(len(self.examples)) == label
         scores[(self.examples == 0) & ~truth] = -np.inf
@@ -62,17 +66,20 @@ class Members:
             self.streak = 0.0
         hard = 1 - softmax(0.55 * (scores[:, 2] - 2 * truth))[label]
         errors = (truth - softmax(1.5 * scores[:, 3])) * (self.streak < 9)
-        scale, error = 1 / math.sqrt(len(features) + 4), errors[label]
+        amount = 1.0
+        if self.examples[label] >= 20 and self.streak < math.inf:
+            amount = max(probability / (probability + 0.01 / (len(truth) - 1)), 0.1)
+        scale, error = amount / math.sqrt(len(features) + 4), errors[label]
         for feature in features:
-            self.count[feature][label] += 1
-            self.hard[feature][label] += hard if self.streak < math.inf else 0.5
+            self.count[feature][label] += amount
+            self.hard[feature][label] += amount * hard if self.streak < math.inf else 0.5
             self.last[feature], weight = len(self.window), self.weight[feature]
             if error > 0.05:
                 squares = self.squares[feature] * (1 - 0.01 * error) + (scale * error) ** 2
                 self.squares[feature] = squares
                 step = 0.45 * scale / math.sqrt(squares + 1e-3)
                 weight += step * errors * (self.count[feature] > 0)
-        self.window.append((label, sum(1 / self.count[feature].sum() for feature in features)))
-        self.bias += 0.1 * errors
+        self.window.append((label, sum(map(self.rarity, features)), 1 - amount))
+        self.bias += 0.1 * amount * errors
         self.examples[label] += 1
         self.label = label
