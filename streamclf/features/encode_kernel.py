@@ -179,8 +179,9 @@ def _encode_record(
     _append_spans(records, row, known, buffers, out)
     if run.learn:
         _count_names(records, row, known, buffers, out)
+        event.fingerprint = _code_texts(records, buffers, out)
         if event.kind != events.ANONYMOUS:
-            event.fingerprint = _fingerprint(records, event, buffers, out)
+            event.fingerprint += _hash_values(out.features[event.first : event.last])
     return 0
 
 
@@ -221,6 +222,9 @@ def _read_cells(
             id_cell = index if role == roles.ID else id_cell
             label_cell = index if role == roles.LABEL else label_cell
             flagged |= role == roles.GENERATED_FLAG
+            if role == roles.IGNORED and run.learn:
+                _write_tag(out.features[count], text, cell)
+                count += 1
             continue
         if status.feedback:
             continue
@@ -235,8 +239,15 @@ def _read_cells(
         feature = out.features[np.uint64(count)]
         feature.key, feature.value = (cell.key & ~events.TYPE_BITS) | value_type, value
         count, run.inspected = count + 1, run.inspected + 1
-    event.last = count
+    event.last = count if run.quick + run.inspected else event.first  # Tags alone make no event.
     return 0, id_cell, label_cell, flagged
+
+
+@routine
+def _write_tag(tag: Struct, text: Bytes, cell: Struct) -> None:
+    begin, end = trim(text, int64(cell.begin), int64(cell.end))
+    hashed = string_hash(text, begin, end) if begin < end else number_hash(cell.number)
+    tag.key, tag.value = events.TAG, category_code(cell.key, hashed)
 
 
 @routine
@@ -278,7 +289,7 @@ def _read_value(
     if votes >= SURE_TEXT_VOTES:
         # The text has no tokens, since a table's reader does not keep the digits of a number.
         inspected.end, inspected.vote = inspected.begin, -1
-        return events.TEXT, 0.0
+        return events.TEXT, category_code(cell.key, number_hash(value))
     return value_type, value
 
 
@@ -390,23 +401,31 @@ def _count_category(
 
 
 @inline
-def _fingerprint(records: Cells, event: Struct, buffers: EncoderBuffers, out: Events) -> np.uint64:
-    """Hash an event's features, so that a re-send can be told from a new event with its id.
+def _hash_values(features: StructArray) -> np.uint64:
+    """Give the numbers' and categories' part of the fingerprint, which tells a re-send.
 
-    The hash is the same in any order of fields, and whether a string was a category or a text.
-    Each text gets its own code on the way, by which an edit is recognised.
+    The fingerprint is the same in any order of fields, and whether a string was a category or a
+    text.
     """
     total = np.uint64(0)
-    for feature in out.features[event.first : event.last]:
+    for feature in features:
         if feature.key & events.TYPE_BITS != events.TEXT:
             total += mix((feature.key | events.TYPE_BITS) ^ mix(number_hash(feature.value)))
+    return total
+
+
+@inline
+def _code_texts(records: Cells, buffers: EncoderBuffers, out: Events) -> np.uint64:
+    """Give each text a code, by which edits and erasure know it; return the fingerprint's rest."""
+    total = np.uint64(0)
     for inspected in buffers.inspected[: buffers.run[0].inspected]:
         text = out.features[inspected.feature]
         if text.key & events.TYPE_BITS == events.TEXT:
             key = records.cells[inspected.cell].key
             hashed = string_hash(records.text, inspected.begin, inspected.end)
-            text.value = category_code(key, hashed)
-            total += mix((key | events.TYPE_BITS) ^ mix(number_hash(text.value)))
+            code = category_code(key, hashed)
+            text.value = text.value or code
+            total += mix((key | events.TYPE_BITS) ^ mix(number_hash(code)))
     return total
 
 

@@ -29,6 +29,7 @@ EVENT = struct_dtype(
     fingerprint=np.uint64,  # the hash of the features, in any order
     time_ms=np.int64,  # Unix time, or zero for none
     weight=np.float64,  # or `UNWEIGHTED`
+    labeller=np.int64,  # the code of whoever gave its label, or zero
     first=np.uint32,  # its features are features[first:last]
     last=np.uint32,
     first_token=np.uint32,  # its tokens are tokens[first_token:last_token]
@@ -47,6 +48,11 @@ FEATURE = struct_dtype(
 NUMBER, CATEGORY, TEXT = np.uint64(0), np.uint64(1), np.uint64(2)
 TYPE_BITS = np.uint64(3)
 """The bits of a feature's key that hold its type."""
+TAG = TEXT
+"""The whole key of a tag: the code of an ignored field's value, by which erasure finds the event.
+
+As a text with no tokens, it reaches no model.
+"""
 
 USED = struct_dtype(head=np.int64, features=np.int64, tokens=np.int64, text=np.int64)
 """How much of each array of `Events` is filled."""

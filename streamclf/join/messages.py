@@ -16,7 +16,7 @@ import numpy as np
 from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.events import Events
-from streamclf.jit import StructArray, routine, struct_dtype
+from streamclf.jit import Struct, StructArray, inline, routine, struct_dtype
 from streamclf.persist import container
 from streamclf.persist.format1.join import migrate_messages
 from streamclf.persist.state import State
@@ -28,11 +28,14 @@ CORRECTION = 2  # an example whose label has changed
 FORWARD = 3  # a label whose event the sender does not have
 CLAIM = 4  # a forwarded label has found its event
 RELEASE = 5  # the sender has stopped looking for a forwarded label's event
+UNLEARNED = 6  # a label that is held, or that repeats the event's; it is for the example log
 
 MESSAGE = struct_dtype(
     subject=np.uint8,
     previous=np.int16,  # the label that a correction withdraws, or -1
     previous_weight=np.float64,  # and the weight
+    given_ms=np.int64,  # when the label was given
+    kind=np.uint8,  # that of its row in the example log
 )
 
 _VERSIONS = struct.Struct("<HH")
@@ -43,7 +46,7 @@ _read_dtype = lru_cache(16)(container.read_dtype)
 
 class Messages(NamedTuple):
     events: Events
-    """Only those of examples and corrections have features."""
+    """Only those that the example log keeps have features."""
     about: StructArray  # [message], beside `events.head`
 
 
@@ -52,15 +55,28 @@ def allocate(count: int, features: int, tokens: int) -> Messages:
     return Messages(held, np.zeros(count, MESSAGE))
 
 
+@inline
+def is_logged(subject: int) -> bool:
+    return subject == EXAMPLE or subject == CORRECTION or subject == UNLEARNED
+
+
 @routine
 def append(
     messages: Messages, source: Events, index: int, subject: int, label: int, previous: int
-) -> None:
+) -> Struct:
+    """Add a message, and return its event's head."""
     about = messages.about[messages.events.used[0].head]
     about.subject, about.previous = subject, previous
     about.previous_weight = events.weight_of(source.head[index])
-    whole = subject == EXAMPLE or subject == CORRECTION
-    events.append(messages.events, source, index, whole).label = label
+    event = events.append(messages.events, source, index, is_logged(subject))
+    event.label = label
+    return event
+
+
+@inline
+def latest(messages: Messages) -> Struct:
+    """Give the `MESSAGE` that was added last, to be amended."""
+    return messages.about[messages.events.used[0].head - 1]
 
 
 def encode(messages: Messages, classes: Sequence[str]) -> bytes:
@@ -82,7 +98,7 @@ def decode(data: bytes) -> tuple[Messages, list[str]]:
         held = events.restored(saved, len(classes))
         about = saved.array("about", MESSAGE, held.head.shape, {"previous_weight": 1.0})
         events.check_slots(about["previous"], len(classes))
-        if ((held.head["label"] < 0) & (about["subject"] < CLAIM)).any():
+        if ((held.head["label"] < 0) & ~np.isin(about["subject"], (CLAIM, RELEASE))).any():
             raise ValueError("an example has no label")
     except (KeyError, ValueError, struct.error, msgspec.MsgspecError) as error:
         raise UserError(

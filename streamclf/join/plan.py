@@ -9,9 +9,20 @@ from streamclf.features import columns, events, recent_ids
 from streamclf.features.columns import Columns
 from streamclf.features.events import Events
 from streamclf.features.recent_ids import RecentIds
-from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit import (
+    Bytes,
+    Ints,
+    Struct,
+    StructArray,
+    inline,
+    int64,
+    kernel,
+    routine,
+    struct_dtype,
+)
 from streamclf.jit.arrays import extend
-from streamclf.join import messages
+from streamclf.join import logged_labels, messages
+from streamclf.join.logged_labels import GIVEN, LoggedLabels
 from streamclf.join.messages import Messages
 from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT, STEP, VALUE, Answers, Steps
 
@@ -65,6 +76,8 @@ PLAN_CURSOR = struct_dtype(
     tokens=np.int64,
     unmatched=np.int64,
     wanted=np.int64,  # the label that ended the plan because it has no class slot, or -1
+    labeller=np.int64,  # who gave the label in hand, or zero
+    given_ms=np.int64,  # and when
 )
 """How far one plan has got."""
 
@@ -101,6 +114,7 @@ class Plan(NamedTuple):
     exposure: StructArray  # [band]
     columns: Columns
     ids: RecentIds
+    log: LoggedLabels
 
 
 class Planner:
@@ -111,9 +125,15 @@ class Planner:
         self._values, self._tokens = np.zeros(_VALUES, VALUE), np.empty(_TOKENS, np.uint32)
         self._entry_steps, self._unmatched = np.empty((2, _TURNS), np.int64)
         self._outgoing = messages.allocate(_TURNS * _MESSAGES_A_TURN, _VALUES, _TOKENS)
+        self._no_log = logged_labels.create()
 
     def begin(
-        self, lasting: tuple[StructArray, ...], classes: int, rows: range, single: bool = False
+        self,
+        lasting: tuple[StructArray, ...],
+        classes: int,
+        rows: range,
+        single: bool = False,
+        log: LoggedLabels | None = None,
     ) -> Plan:
         """Begin a plan for the first of `rows`, or for a `single` turn.
 
@@ -143,6 +163,7 @@ class Planner:
             exposure,
             self._columns,
             self._ids,
+            log or self._no_log,
         )
 
 
@@ -157,7 +178,9 @@ def take_turn(plan: Plan) -> bool:
         and cursor.values + 2 * limits.RECORD_FIELDS <= _VALUES
         and cursor.tokens + 2 * limits.TOKENS <= _TOKENS
         and plan.outgoing.events.used[0].features + 2 * limits.RECORD_FIELDS <= _VALUES
+        and plan.outgoing.events.used[0].tokens + 2 * limits.TOKENS <= _TOKENS
         and plan.counts[0].events < cursor.last_event
+        and plan.log.space[0].free > 0
         and not columns.crowded(plan.columns)
     )
 
@@ -208,6 +231,31 @@ def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
     return step
 
 
+@inline
+def take_label_of(plan: Plan, record: Struct) -> None:
+    """Make a record's label the one in hand. Without a time of its own, it has the stream's."""
+    cursor, clock = plan.cursor[0], plan.clock[0]
+    cursor.labeller = record.labeller
+    cursor.given_ms = record.time_ms or clock.now_ms - clock.offset_ms
+
+
+@routine
+def log_label(plan: Plan, source: Events, index: int, kind: int, label: int, step: int) -> Struct:
+    """Log the label in hand, as if it had come with its event; return the row, to be amended.
+
+    `step` predicts the event. Call this only if the log is wanted.
+    """
+    cursor = plan.cursor[0]
+    row = plan.log.about[plan.log.events.used[0].head]
+    event = logged_labels.append(plan.log, source, index)
+    event.label, event.labeller = label, 0 if kind == logged_labels.DUE else cursor.labeller
+    row.kind, row.given_ms, row.events = kind, cursor.given_ms, plan.counts[0].events
+    row.step, row.classes, row.carried, row.waited = step, cursor.classes, True, 0
+    row.previous, row.previous_weight = -1, events.weight_of(event)
+    row.replicated = row.inherited = row.contradicts = False
+    return row
+
+
 @kernel
 def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
     """Plan events that nothing needs to remember. `slots` maps their labels to class slots."""
@@ -220,6 +268,9 @@ def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
             return
         else:
             label = slots[event.label] if event.weight else -1
-            add_event(plan, source, cursor.row, label)
+            step = add_event(plan, source, cursor.row, label)
             counts.labelled += label >= 0
+            if label >= 0 and plan.log.space[0].wanted:
+                take_label_of(plan, event)
+                log_label(plan, source, cursor.row, int64(GIVEN), label, step)
         cursor.row += 1

@@ -1,11 +1,11 @@
 """Taking in another shard's messages, so that every shard learns from every label."""
 
 from streamclf.features import events
-from streamclf.jit import Ints, kernel
+from streamclf.jit import Ints, int64, kernel
 from streamclf.join import messages, transitions
 from streamclf.join import store as stores
 from streamclf.join.messages import Messages
-from streamclf.join.plan import Plan, add_step, lacks_slot, take_turn
+from streamclf.join.plan import Plan, add_step, lacks_slot, log_label, take_turn
 from streamclf.join.store import Store
 from streamclf.models.base import CORRECT, LEARN
 
@@ -22,14 +22,20 @@ def plan_messages(plan: Plan, store: Store, incoming: Messages, slots: Ints) -> 
         if lacks_slot(plan, slots, event.label):
             return
         label, previous = slots[event.label], slots[about.previous]
+        cursor.labeller, cursor.given_ms = event.labeller, about.given_ms
+        if messages.is_logged(about.subject) and plan.log.space[0].wanted:
+            row = log_label(plan, source, cursor.row, int64(about.kind), label, int64(-1))
+            row.previous, row.previous_weight = previous, about.previous_weight
+            row.carried, row.replicated = False, True
         if about.subject == messages.EXAMPLE or about.subject == messages.CORRECTION:
             action = CORRECT if previous >= 0 else LEARN
             step = add_step(plan, source, cursor.row, action, label, previous)
             plan.steps.head[step].replicated, plan.clock[0].since_label = True, 0
             plan.steps.head[step].previous_weight = about.previous_weight
         elif about.subject == messages.FORWARD:
-            transitions.on_feedback(plan, store, source, cursor.row, label, True)
-        else:
+            status = transitions.on_feedback(plan, store, source, cursor.row, label, True)
+            plan.statuses[cursor.row - cursor.start] = status
+        elif about.subject != messages.UNLEARNED:
             entry = stores.find(store, event.key)
             if entry >= 0 and about.subject == messages.CLAIM:
                 transitions.on_claim(store, entry, label)

@@ -5,7 +5,7 @@ from streamclf.features.events import TYPE_BITS, Events
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine
 from streamclf.join import store as stores
 from streamclf.join import transitions
-from streamclf.join.plan import Plan, lacks_slot, take_turn
+from streamclf.join.plan import Plan, lacks_slot, take_label_of, take_turn
 from streamclf.join.states import ANY_EVENT
 from streamclf.join.store import Store
 
@@ -30,8 +30,11 @@ def _compare(known: StructArray, features: StructArray) -> int:
     its fields, and changes over two thirds of the measurements among them or, if there are none,
     over half of the values.
     """
-    shared = changed = measured = remeasured = at = 0
+    fields = shared = changed = measured = remeasured = at = 0
     for old in known:
+        if old.key == events.TAG:
+            continue
+        fields += 1
         for _ in range(len(features)):  # Fields mostly keep their order, so this ends at once.
             new, at = features[at], at + 1 if at + 1 < len(features) else 0
             if old.key | TYPE_BITS != new.key | TYPE_BITS:
@@ -44,9 +47,7 @@ def _compare(known: StructArray, features: StructArray) -> int:
             remeasured += _is_measurement(old, new) and differs
             break
     rewritten = 3 * remeasured > 2 * measured if measured else 2 * changed > shared
-    return (
-        _OTHER_EVENT if not len(known) or (2 * shared > len(known) and rewritten) else _SAME_EVENT
-    )
+    return _OTHER_EVENT if not fields or (2 * shared > fields and rewritten) else _SAME_EVENT
 
 
 @inline
@@ -76,6 +77,7 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
     kind, none = source.head[row].kind, int64(-1)
     entry = none if kind == events.ANONYMOUS else stores.find(store, source.head[row].key)
     is_known = kind == events.NAMED and entry >= 0 and store.entries[entry].state & ANY_EVENT != 0
+    take_label_of(plan, source.head[row])
     if kind == events.FEEDBACK or (is_known and _is_update(plan, store, entry, source, row)):
         status = transitions.on_feedback(plan, store, source, row, label, False)
         plan.statuses[row - plan.cursor[0].start] = status
@@ -86,9 +88,12 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
         feedback = label if label != store.entries[entry].carried else none
         weight = source.head[row].weight
     else:
+        early = entry
         weight = store.events.head[entry].weight if entry >= 0 else events.UNWEIGHTED
         feedback = transitions.on_id_taken(plan, store, entry, source, row) if entry >= 0 else none
         entry = transitions.on_event(plan, store, source, row, label, feedback >= 0)
+        if feedback >= 0:
+            take_label_of(plan, store.events.head[early])
     if feedback >= 0:
         transitions.on_label(plan, store, entry, feedback, weight)
 

@@ -3,9 +3,10 @@
 from streamclf.features import events
 from streamclf.features.events import Events
 from streamclf.jit import Struct, inline, int64, kernel, routine
-from streamclf.join import exposure, messages, stream_time
+from streamclf.join import exposure, logged_labels, messages, stream_time
 from streamclf.join import store as stores
-from streamclf.join.plan import Plan, add_event, add_step
+from streamclf.join.logged_labels import DUE, GIVEN
+from streamclf.join.plan import Plan, add_event, add_step, log_label
 from streamclf.join.states import (
     ANY_EVENT,
     ANY_LABEL,
@@ -20,8 +21,11 @@ from streamclf.join.states import (
     WAITING,
 )
 from streamclf.join.store import Store, set_state
+from streamclf.metrics.labeller_counts import CONFIDENT
 from streamclf.models.base import ABSENT, CORRECT, LEARN
 from streamclf.results import feedback
+
+_LONGEST_WAIT = (1 << 31) - 1
 
 
 @inline
@@ -30,7 +34,39 @@ def broadcast(
 ) -> None:
     """Write a message for the other shards, if there are any."""
     if plan.policy[0].shards > 1:
-        messages.append(plan.outgoing, source, index, int64(subject), int64(label), int64(previous))
+        event = messages.append(
+            plan.outgoing, source, index, int64(subject), int64(label), int64(previous)
+        )
+        about = messages.latest(plan.outgoing)
+        event.labeller, about.given_ms = plan.cursor[0].labeller, plan.cursor[0].given_ms
+        about.kind = GIVEN
+
+
+@routine
+def _publish(
+    plan: Plan, store: Store, entry: int, kind: int, label: int, previous: int, weight: float
+) -> None:
+    """Tell the example log and the other shards of a label, before the entry takes it."""
+    event, known, cursor = store.events.head[entry], store.entries[entry], plan.cursor[0]
+    own_weight, event.weight = event.weight, weight
+    previous_weight = 1.0 if own_weight == events.UNWEIGHTED else own_weight
+    if plan.policy[0].shards > 1:
+        subject = messages.CORRECTION if previous >= 0 else messages.EXAMPLE
+        learned = kind != logged_labels.HELD and label != previous
+        broadcast(
+            plan, store.events, entry, subject if learned else messages.UNLEARNED, label, previous
+        )
+        about = messages.latest(plan.outgoing)
+        about.kind, about.previous_weight = kind, previous_weight
+    if plan.log.space[0].wanted:
+        answered = entry < cursor.first_entry
+        step = -1 if answered else plan.entry_steps[entry - cursor.first_entry]
+        row = log_label(plan, store.events, entry, kind, label, step)
+        row.previous, row.previous_weight, row.carried = previous, previous_weight, False
+        row.waited = min(plan.counts[0].events - known.serial, _LONGEST_WAIT)
+        if answered and known.choice >= 0 and known.choice != label:
+            row.contradicts = store.proba[known.proba + known.choice] >= CONFIDENT
+    event.weight = own_weight
 
 
 @inline
@@ -57,10 +93,16 @@ def on_event(plan: Plan, store: Store, source: Events, row: int, label: int, awa
         counts.defaulted += 1
     at_once = label >= 0 and not holds_labels(plan)
     step = add_event(plan, source, row, label if at_once else -1)
-    if at_once:
-        broadcast(plan, source, row, messages.EXAMPLE, label, -1)
-        if source.head[row].kind == events.ANONYMOUS:
-            return -1
+    if label >= 0:
+        kind = logged_labels.HELD if not at_once else GIVEN if carried >= 0 else DUE
+        if plan.log.space[0].wanted:
+            log_label(plan, source, row, int64(kind), label, step)
+        if policy.shards > 1:
+            subject = messages.EXAMPLE if at_once else messages.UNLEARNED
+            broadcast(plan, source, row, subject, label, -1)
+            messages.latest(plan.outgoing).kind = kind
+    if at_once and source.head[row].kind == events.ANONYMOUS:
+        return -1
     state = LEARNED if at_once else HELD if label >= 0 else WAITING
     entry = stores.add(store, source, row, state, cursor.classes)
     event, known, route = store.events.head[entry], store.entries[entry], plan.routes[step]
@@ -133,17 +175,14 @@ def store_answers(plan: Plan, store: Store) -> None:
 
 
 @inline
-def _learn(plan: Plan, store: Store, entry: int, label: int, weight: float) -> None:
+def _learn(plan: Plan, store: Store, entry: int, kind: int, label: int, weight: float) -> None:
     """Learn a pending event, or move what was learned from an event to another class."""
     event, first = store.events.head[entry], store.entries[entry].state != LEARNED
     previous = -1 if first else int64(event.label)
+    _publish(plan, store, entry, int64(kind), label, previous, weight)
     previous_weight, event.weight = events.weight_of(event), weight
     step = add_stored_step(plan, store, entry, CORRECT if previous >= 0 else LEARN, label, previous)
     plan.steps.head[step].previous_weight = previous_weight
-    subject = messages.CORRECTION if previous >= 0 else messages.EXAMPLE
-    broadcast(plan, store.events, entry, subject, label, previous)
-    if plan.policy[0].shards > 1:
-        plan.outgoing.about[plan.outgoing.events.used[0].head - 1].previous_weight = previous_weight
     event.label, plan.clock[0].since_label = label, 0
     if first:
         set_state(store, entry, int64(LEARNED))
@@ -158,17 +197,21 @@ def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) ->
     event, state, counts = store.events.head[entry], store.entries[entry].state, plan.counts[0]
     counts.matched += 1
     weight = events.weight_of(event) if weight == events.UNWEIGHTED else weight
+    held = state & PENDING != 0 and holds_labels(plan)
+    if weight and (held or label == event.label):  # A repeat counts if the first is taken back.
+        kind = logged_labels.HELD if held else GIVEN
+        _publish(plan, store, entry, int64(kind), label, int64(event.label), weight)
     if label == event.label or not weight:
         counts.repeated += 1
         return feedback.REPEATED
     first = state & (WAITING | CENSORED) != 0
     counts.labelled += first
     counts.corrections += not first
-    if state & PENDING and holds_labels(plan):
+    if held:
         event.label, event.weight = label, weight
         set_state(store, entry, int64(HELD))
         return feedback.HELD if first else feedback.CORRECTED
-    _learn(plan, store, entry, label, weight)
+    _learn(plan, store, entry, GIVEN, label, weight)
     return feedback.LEARNED if first else feedback.CORRECTED
 
 
@@ -201,6 +244,7 @@ def on_feedback(
         source.head[row].time_ms = clock.now_ms - clock.offset_ms
         broadcast(plan, source, row, messages.FORWARD, label, -1)
     early.label, early.weight = label, source.head[row].weight
+    early.labeller = source.head[row].labeller
     return feedback.WAITING
 
 
@@ -281,7 +325,8 @@ def _on_due(plan: Plan, store: Store, entry: int) -> None:
             set_state(store, entry, int64(CENSORED))
             return
     plan.counts[0].defaulted += label < 0
-    _learn(plan, store, entry, policy.default if label < 0 else int64(label), weight)
+    plan.cursor[0].given_ms = 0
+    _learn(plan, store, entry, DUE, policy.default if label < 0 else int64(label), weight)
 
 
 @inline

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, StructArray, struct_dtype
+from streamclf.models.erased import Erased
 from streamclf.persist.state import State
 
 PREDICT = 1
@@ -133,6 +134,9 @@ class Model(ABC):
     @abstractmethod
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         """Empty these columns and class slots, which the engine will give to other names."""
+
+    def erase(self, erased: Erased) -> None:  # noqa: B027
+        """Blank the erased ones of the examples that it holds whole. Sums and weights stay."""
 
     @abstractmethod
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
