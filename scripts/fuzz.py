@@ -23,9 +23,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import cramjam
 import msgspec
 import numpy as np
+from aiokafka.codec import gzip_encode, lz4_encode, snappy_encode, zstd_encode
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.util import calc_crc32c
 
@@ -130,9 +130,9 @@ def record_batch(rng):
     values = record_batches.strings([rng.randbytes(rng.choice([0, 5, 200])) for _ in range(5)])
     good = next(record_batches.pack(values, values, 10_000)).with_header(0, False, (-1, -1, -1))
     header, body, codec = bytearray(good[:61]), good[61:], rng.randrange(8)
-    compressors = {1: cramjam.gzip, 2: cramjam.snappy, 3: cramjam.lz4, 4: cramjam.zstd}
+    compressors = {1: gzip_encode, 2: snappy_encode, 3: lz4_encode, 4: zstd_encode}
     body = mutated(rng, body) if rng.random() < 0.7 else body
-    body = bytes(compressors[codec].compress(body)) if codec in compressors else body
+    body = bytes(compressors[codec](body)) if codec in compressors else body
     body = mutated(rng, body) if rng.random() < 0.3 else body
     header[22] = codec | rng.choice([0, 8, 16, 32])
     for _ in range(rng.randrange(3)):

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -207,13 +208,13 @@ def _inflate(body: memoryview, codec: int) -> memoryview:
     if not codec:
         return body
     if codec == _SNAPPY:  # It cannot expand more than about twentyfold.
-        return memoryview(snappy_decode(body))
-    for room in (min(16 * len(body), INFLATED_BYTES), INFLATED_BYTES):
-        out = np.empty(room, np.uint8)
-        try:
-            return out[: _STREAMS[codec](body, out)].data
-        except cramjam.DecompressionError:
-            continue
+        with suppress(cramjam.DecompressionError, struct.error):
+            return memoryview(snappy_decode(body))
+    elif codec in _STREAMS:
+        for room in (min(16 * len(body), INFLATED_BYTES), INFLATED_BYTES):
+            out = np.empty(room, np.uint8)
+            with suppress(cramjam.DecompressionError):
+                return out[: _STREAMS[codec](body, out)].data
     # One record that is not JSON stands for the batch, and becomes its dead letter.
     notice = b"a compressed batch that does not expand within %d MiB" % (INFLATED_BYTES >> 20)
     return next(pack(strings([b""]), strings([notice]), 1024)).data[_HEADER.size :].data

@@ -115,6 +115,12 @@ def test_a_batch_that_expands_too_far_becomes_one_bad_record(monkeypatch):
     assert b"does not expand within 1 MiB" in values[0]
 
 
+@pytest.mark.parametrize("codec", range(1, 8))
+def test_so_does_a_batch_that_its_codec_cannot_read(codec):
+    values, _ = read(theirs(0, [b"plain"], flags=codec) + theirs(1, [b"next"]))
+    assert (b"does not expand" in values[0], values[1:]) == (True, [b"next"])
+
+
 def test_damaged_records_are_never_read_out_of_bounds():
     rng = np.random.default_rng(0)
     whole = theirs(0, [b"some value"] * 5, key=b"key")
