@@ -18,8 +18,8 @@ from typing import NoReturn
 
 from streamclf.errors import UserError, printable
 
-COMMANDS = ["demo", "replay", "publish", "serve", "export", "train", "predict", "tune", "inspect",
-            "filter"]  # fmt: skip
+COMMANDS = ["demo", "replay", "publish", "serve", "export", "train", "predict", "tune", "compare",
+            "inspect", "filter"]  # fmt: skip
 
 
 class _UsageError(UserError):

@@ -5,6 +5,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -17,12 +18,37 @@ _PREFIX = "STREAMCLF_"
 
 def from_command_line(args: argparse.Namespace) -> Config:
     """Gather the settings from all three sources, and validate them."""
-    settings: dict[str, Any] = {}
-    if args.config:
-        try:
-            settings = tomllib.loads(args.config.read_text(encoding="utf-8-sig"))
-        except ValueError as error:
-            raise UserError(f"{args.config} is not valid TOML: {error}") from None
+    return validate(_overridden(_read(args.config) if args.config else {}, args))
+
+
+def variant(args: argparse.Namespace, path: Path, base: Config) -> Config:
+    """Give the settings of another file, on top of the environment and the command line.
+
+    Unless it says otherwise, the id, the label and the time are in the fields that `base` names.
+    """
+    roles = base.fields.model_dump(include={"id", "label", "time"}, exclude_unset=True)
+    settings, other = _overridden({"fields": roles}, args), _read(path)
+    for model in Config.model_sections():
+        if model != other.get("model", settings.get("model")):
+            settings.pop(model, None)
+    for name, value in other.items():
+        mergeable = isinstance(value, dict) and name in settings
+        settings[name] = settings[name] | value if mergeable else value
+    try:
+        return validate(settings)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+
+
+def _overridden(settings: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:
+    """Put the settings of the environment and the command line into those of a file."""
     for key, value in _environment():
         put(settings, key, _parse(value))
     for pair in args.set:
@@ -40,7 +66,7 @@ def from_command_line(args: argparse.Namespace) -> Config:
     if args.ignore:
         ignored = validate(settings).fields.ignore
         put(settings, "fields.ignore", list(dict.fromkeys([*ignored, *args.ignore])))
-    return validate(settings)
+    return settings
 
 
 def validate(settings: Mapping[str, Any]) -> Config:

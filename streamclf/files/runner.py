@@ -96,19 +96,30 @@ def require_records(totals: RunTotals, files: Sequence[str]) -> None:
         raise UserError(f"there are no records in {', '.join(files)}; give a file that has rows")
 
 
-def tracing_curve(chunks: Iterable[Chunk], engine: Engine, curve: LearningCurve) -> Iterator[Chunk]:
-    """Recut the chunks, and add the engine's scores to `curve` between the pieces.
+def pausing(chunks: Iterable[Chunk], pause: Callable[[int], int]) -> Iterator[Chunk]:
+    """Recut the chunks, so that `pause` can look at the engine between the pieces.
 
-    The length of the stream is unknown, so the pieces grow: each is 5 records and 1% of all before.
+    It is told how many records have been given, and says after how many it is next due.
     """
-    given = due = 0
+    given, due = 0, 1
     for chunk in chunks:
         begin = 0
         while begin < len(chunk):
-            due = max(due, given + 1)
             end = min(len(chunk), begin + due - given)
-            yield chunk.select(np.arange(begin, end))
+            yield chunk if end - begin == len(chunk) else chunk.select(np.arange(begin, end))
             given, begin = given + end - begin, end
             if given == due:
-                curve.add(engine.metrics())
-                due = given + given // 100 + 5
+                due = pause(given)
+
+
+def tracing_curve(chunks: Iterable[Chunk], engine: Engine, curve: LearningCurve) -> Iterator[Chunk]:
+    """Add the engine's scores to `curve` as the chunks are taken.
+
+    The length of the stream is unknown, so the steps grow: each is 5 records and 1% of all before.
+    """
+
+    def add_point(given: int) -> int:
+        curve.add(engine.metrics())
+        return given + given // 100 + 5
+
+    return pausing(chunks, add_point)
