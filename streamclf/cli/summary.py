@@ -40,6 +40,10 @@ def _counts(metrics: _Metrics, totals: RunTotals) -> Iterator[str]:
         "re-sent": metrics["duplicates"],
         "corrected": metrics["corrections"],
         "with an id used before": metrics["reused_ids"],
+        "updated with a label": metrics["updates"],
+        "edited": metrics["edits"],
+        "mistimed": metrics["mistimed"],
+        "hidden and left unlabelled": metrics["labels"]["censored"],
         "labels unmatched": metrics["labels"]["unmatched"],
     }
     yield from (f"{count:,} {name}" for name, count in counts.items() if count)

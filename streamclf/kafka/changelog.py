@@ -1,6 +1,7 @@
 """A shard's state in memory, and its restoration from the snapshot and journal topics."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import IncompatibleStateError
 from streamclf.persist.versions import NewerReleaseError, refuse_newer
 from streamclf.results import Outcome
+from streamclf.runtime.backstop import Backstop
 from streamclf.runtime.replica import Replica, StaleReplicaError
 
 Call = Callable[..., Awaitable[Any]]
@@ -29,6 +31,8 @@ Call = Callable[..., Awaitable[Any]]
 
 _ENTRIES_PER_CALL = 64
 """Between two such runs of a replay, requests get their turn on the engines' thread."""
+_ENTRIES_PER_NOTE = 256
+"""An owner's runs are longer, because each costs it a transaction for the backstop."""
 
 
 @dataclass
@@ -37,17 +41,16 @@ class ShardState:
 
     replica: Replica
     progress: Progress
+    snapshot_sequence: int = 0
+    """The last entry of the snapshot that this state rests on."""
 
     @property
     def engine(self) -> Engine:
         return self.replica.engine
 
-    def apply(self, entry: JournalEntry, delta: ProgressDelta) -> None:
-        self.replica.apply(entry)
-        self.progress.advance(delta)
-
-    def outcomes(self, entry: JournalEntry, delta: ProgressDelta) -> Iterator[Outcome]:
-        yield from self.replica.outcomes(entry)
+    def advancing(self, outcomes: Iterable[Outcome], delta: ProgressDelta) -> Iterator[Outcome]:
+        """Give the replica's outcomes of an entry, and then move the progress past it."""
+        yield from outcomes
         self.progress.advance(delta)
 
     def snapshot(self) -> tuple[Snapshot, int]:
@@ -91,20 +94,29 @@ class Changelog:
             raise DamagedStateError(f"topic {self.snapshots.topic} has lost the journal's snapshot")
         return None
 
-    async def catch_up(self, state: ShardState, committed: bool = False) -> None:
+    async def catch_up(
+        self, state: ShardState, committed: bool = False, backstop: Backstop | None = None
+    ) -> None:
         """Replay the journal to its end or, if `committed`, to its first open transaction."""
-        await self.replay(state, end=await self.cluster.end(self.journal, committed))
+        await self.replay(state, await self.cluster.end(self.journal, committed), None, backstop)
 
     async def replay(
-        self, state: ShardState, end: int | None = None, sequence: int | None = None
+        self,
+        state: ShardState,
+        end: int | None = None,
+        sequence: int | None = None,
+        backstop: Backstop | None = None,
     ) -> None:
         """Replay the journal up to offset `end` or entry `sequence`; with neither, for ever."""
-        progress = state.progress
+        progress, run = state.progress, _ENTRIES_PER_NOTE if backstop else _ENTRIES_PER_CALL
 
         def apply(messages: Sequence[Reassembled]) -> None:
+            if backstop:
+                first = progress.sequence + 1
+                backstop.replaying(range(first, first + len(messages)))
             for message in messages:
                 if progress.sequence != sequence:
-                    self._apply(state, message)
+                    self._apply(state, message, backstop)
 
         # Through the engines' thread, where a cancelled replay may still be finishing.
         start = await self.call(lambda: progress.journal_offset)
@@ -113,8 +125,8 @@ class Changelog:
         try:
             async with aclosing(self.read(self.journal, start, end)) as fetches:
                 async for messages in fetches:
-                    for first in range(0, len(messages), _ENTRIES_PER_CALL):
-                        await self.call(apply, messages[first : first + _ENTRIES_PER_CALL])
+                    for first in range(0, len(messages), run):
+                        await self.call(apply, messages[first : first + run])
                     if progress.sequence == sequence:
                         return
         except OutOfRangeError as error:
@@ -150,11 +162,10 @@ class Changelog:
             ) from None
         if self.topics.info[self.journal.topic].differs_from(progress.journal_id):
             raise DamagedStateError(f"the journal in topic {self.journal.topic} was re-created")
-        return ShardState(
-            Replica.restore(snapshot, self.config, adopt or progress.seeded), progress
-        )
+        replica = Replica.restore(snapshot, self.config, adopt or progress.seeded)
+        return ShardState(replica, progress, progress.sequence)
 
-    def _apply(self, state: ShardState, message: Reassembled) -> None:
+    def _apply(self, state: ShardState, message: Reassembled, backstop: Backstop | None) -> None:
         where = f"topic {self.journal.topic} at offset {message.offset}"
         try:
             entry = JournalEntry.decode(message.data)
@@ -165,7 +176,13 @@ class Changelog:
             raise DamagedStateError(
                 f"the journal has a gap: {where} holds entry {entry.sequence}, not {expected}"
             )
+        if delta.amended > state.snapshot_sequence:  # Loading the latest snapshot mends this.
+            raise DamagedStateError(f"the owner has skipped a record of entry {delta.amended}")
         if delta.backlog_bytes is not None:
             state.replica.cap_backlog(delta.backlog_bytes)
-        state.apply(entry, delta)
+        if backstop:
+            outcomes = backstop.outcomes(state.replica, entry, watch=backstop.is_suspect(entry))
+        else:
+            outcomes = state.replica.outcomes(entry)
+        deque(state.advancing(outcomes, delta), maxlen=0)
         state.progress.journal_offset = message.offset + 1

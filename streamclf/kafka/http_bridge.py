@@ -15,21 +15,31 @@ from streamclf.kafka.client.failures import KafkaError, refusal_of
 from streamclf.kafka.client.producer import Acknowledged, ProduceBatch, Producer, open_producer
 from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
 from streamclf.kafka.partition_group import id_prefix
+from streamclf.kafka.replies import AWAITED
+from streamclf.kafka.reply_listener import ReplyListener
 from streamclf.kafka.topics import Topics
 from streamclf.records.decode import from_json
 from streamclf.records.ids import ids_of
-from streamclf.runtime.service import Answer, Rejected, UnavailableError
+from streamclf.runtime.service import Answer, PendingAnswer, Rejected, UnavailableError
 
 _SEND_SECONDS = 20
 """How long a request waits for the broker's acknowledgement."""
 _KEY_BYTES = 12
 """The random bytes in the key of a record that has no id. Each takes two characters."""
+_INLINE_BYTES = 8192
+"""Keying no more than this takes less time than handing it to a thread and back."""
 
 
 class KeyedRecord(NamedTuple):
     id: str
     """It is spelled as the engine will spell it, and is empty if the record has none."""
     value: bytes
+
+
+class _Queued(NamedTuple):
+    id: str
+    name: str
+    """Its topic, partition and offset, which are also its id if it has no other."""
 
 
 class HttpBridge:
@@ -40,6 +50,7 @@ class HttpBridge:
         self._producer: Producer | None = None
         self._stack = AsyncExitStack()
         self._opening = asyncio.Lock()
+        self._listener = ReplyListener(topics)
         self._requests = 0
         """Records without an id go round the partitions by this count."""
 
@@ -47,18 +58,44 @@ class HttpBridge:
         self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig
     ) -> list[Answer]:
         """Produce JSON records, and answer each with its id or with the reason for refusing it."""
-        topic = self._topics.inputs[-1 if feedback else 0]
-        room = self._topics.limits[topic] - HEADROOM
-        keyed = await asyncio.to_thread(keyed_records, payloads, feedback, fields, room)
-        records = [record for record in keyed if isinstance(record, KeyedRecord)]
-        ids = iter(await self._produce(topic, records) if records else ())
-        return [record if isinstance(record, Rejected) else next(ids) for record in keyed]
+        queued = await self._queue(payloads, feedback, fields)
+        return [record if isinstance(record, Rejected) else record.id for record in queued]
+
+    async def submit_awaited(
+        self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig
+    ) -> list[PendingAnswer]:
+        """Produce JSON records, and give the answers that their shards will commit."""
+        try:
+            async with self._listener.sending(_SEND_SECONDS) as expect:
+                queued = await self._queue(payloads, feedback, fields, AWAITED)
+                return [r if isinstance(r, Rejected) else expect(r.name, r.id) for r in queued]
+        except TimeoutError:
+            raise UnavailableError("Kafka does not answer; nothing was sent") from None
 
     async def aclose(self) -> None:
+        self._listener.close()
+        await self._close_producer()
+
+    async def _close_producer(self) -> None:
         self._producer = None
         await self._stack.pop_all().aclose()
 
-    async def _produce(self, topic: str, records: list[KeyedRecord]) -> list[str]:
+    async def _queue(
+        self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig, suffix: bytes = b""
+    ) -> list[_Queued | Rejected]:
+        topic = self._topics.inputs[-1 if feedback else 0]
+        room = self._topics.limits[topic] - HEADROOM - len(suffix)
+        if sum(map(len, payloads)) <= _INLINE_BYTES:
+            keyed = keyed_records(payloads, feedback, fields, room)
+        else:
+            keyed = await asyncio.to_thread(keyed_records, payloads, feedback, fields, room)
+        records = [record for record in keyed if isinstance(record, KeyedRecord)]
+        queued = iter(await self._produce(topic, records, suffix) if records else ())
+        return [record if isinstance(record, Rejected) else next(queued) for record in keyed]
+
+    async def _produce(
+        self, topic: str, records: list[KeyedRecord], suffix: bytes
+    ) -> list[_Queued]:
         count, limit = self._topics.info[topic].partitions, self._topics.limits[topic]
         # A compacted topic refuses a record with no key, and keeps one record for each key.
         keys = strings(
@@ -67,14 +104,16 @@ class HttpBridge:
         batch, has_id = ProduceBatch(), [bool(record.id) for record in records]
         self._requests += 1
         chosen = np.where(has_id, partitions(keys, count), self._requests % count)
-        batch.add_to(topic, chosen, limit, keys, strings([record.value for record in records]))
+        batch.add_to(
+            topic, chosen, limit, keys, strings([record.value + suffix for record in records])
+        )
         offsets = {
             partition: (offset for span in spans for offset in span)
             for partition, spans in (await self._send(batch)).items()
         }
         places = (TopicPartition(topic, index) for index in chosen.tolist())
-        generated = [f"{id_prefix(place)}{next(offsets[place])}" for place in places]
-        return [record.id or name for record, name in zip(records, generated, strict=True)]
+        names = [f"{id_prefix(place)}{next(offsets[place])}" for place in places]
+        return [_Queued(r.id or name, name) for r, name in zip(records, names, strict=True)]
 
     async def _send(self, batch: ProduceBatch) -> Acknowledged:
         used = None
@@ -88,7 +127,7 @@ class HttpBridge:
                 return await used.send(batch)
         except (KafkaError, TimeoutError) as error:
             if used is self._producer:
-                await self.aclose()
+                await self._close_producer()
             cause = refusal_of(error) or "Kafka did not confirm the records"
             raise UnavailableError(str(cause)) from None
 

@@ -15,6 +15,7 @@ from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.producer import ProduceBatch
 from streamclf.kafka.client.record_batches import HEADROOM, joined, strings
 from streamclf.kafka.progress import ProgressDelta, ReadProgress, ShardUpdate
+from streamclf.kafka.replies import ReplyCollector
 from streamclf.kafka.topics import Topics
 from streamclf.persist.journal import JournalEntry
 from streamclf.results import Outcome, Strings
@@ -74,7 +75,9 @@ class OutputBuilder:
         """Give the output of an entry, taking only as many of its outcomes as each part needs."""
         results: list[_KeysAndValues] = []
         outcomes, size, changed = [], 0, bool(len(entry) or entry.replication)
+        replies = ReplyCollector(entry, delta)
         for outcome in pending:
+            replies.collect(outcome)
             if len(outcome.rows):
                 results.append((outcome.ids(), lines := outcome.lines()))
                 size += len(lines.data)
@@ -93,6 +96,7 @@ class OutputBuilder:
             keys, values = zip(*dead_letters, strict=True)
             self._add(batch, self._topics.dead_letters, [(strings(keys), strings(values))])
         if self._sharded and (update := self._update(outcomes, idle, watermark_ms, read)):
+            update.awaited = any(reply.is_waiting for reply in delta.replies)
             self._add_update(batch, update, entry)
         yield OutputPart(batch, is_last=True)
 
@@ -126,11 +130,9 @@ class OutputBuilder:
     def _dead_letters(
         self, entry: JournalEntry, outcomes: list[Outcome]
     ) -> Iterator[tuple[bytes, bytes]]:
-        # Escaping can make a byte six.
-        room = self._topics.limits[self._topics.dead_letters] // 8
         for outcome in outcomes:
             for row, reason in outcome.rejected:
-                yield _rejection(entry, row, reason, room)
+                yield _rejection(self._topics, entry, outcome.first_row + row, reason)
             for name, label in outcome.unmatched:
                 reason = "no event with this id came in time"
                 record = {"type": "unmatched_label", "reason": reason, "id": name, "label": label}
@@ -190,8 +192,18 @@ def _without(metrics: MetricsRecord, key: str) -> MetricsRecord:
     return {name: value for name, value in metrics.items() if name != key} | inner
 
 
-def _rejection(entry: JournalEntry, row: int, reason: str, room: int) -> tuple[bytes, bytes]:
-    """Give the key and value of a refused record's dead letter, which quotes `room` bytes."""
+def add_rejection(
+    batch: ProduceBatch, topics: Topics, entry: JournalEntry, row: int, reason: str
+) -> None:
+    """Add the dead letter of one refused record."""
+    topic, (key, value) = topics.dead_letters, _rejection(topics, entry, row, reason)
+    count, limit = topics.info[topic].partitions, topics.limits[topic]
+    batch.add_by_key(topic, count, limit, strings([key]), strings([value]))
+
+
+def _rejection(topics: Topics, entry: JournalEntry, row: int, reason: str) -> tuple[bytes, bytes]:
+    """Give the key and value of a refused record's dead letter."""
+    room = topics.limits[topics.dead_letters] // 8  # Escaping can make a byte six.
     assert entry.source is not None
     assert entry.positions is not None
     prefix, offset = entry.sources[entry.source[row]], int(entry.positions[row])

@@ -14,6 +14,7 @@ from streamclf.kafka.topics import DamagedStateError
 from streamclf.persist.format1.journal import STOP_SIGN, migrate_progress, migrate_shard_update
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
+from streamclf.results.feedback import LabelStatus
 
 Offsets = dict[str, dict[int, int]]
 """By topic and partition, the offset to read next."""
@@ -59,6 +60,8 @@ class ShardUpdate(msgspec.Struct, omit_defaults=True):
     """The record time of the sender's input, by which the others merge this with their own."""
     read: ReadProgress | None = None
     """This is sent by a service that gives default labels."""
+    awaited: bool = False
+    """Whether a request waits to hear what becomes of a label that is forwarded here."""
 
     def encode(self) -> bytes:
         return msgspec.msgpack.encode(_builtins(self) | _VERSIONS | STOP_SIGN)
@@ -87,6 +90,18 @@ def update_time_ms(data: bytes, timestamp: int) -> int:
     return timestamp if time_ms is None else time_ms
 
 
+class Reply(msgspec.Struct, array_like=True):
+    """The answer to a record that a request waits for."""
+
+    name: str
+    """The record's topic, partition and offset, as in `JournalEntry.name_of`."""
+    answer: bytes
+    """It is JSON, or the reason if the record `is_rejected`."""
+    is_rejected: bool
+    is_waiting: bool
+    """Whether it is a label whose event this shard lacks."""
+
+
 class ProgressDelta(msgspec.Struct, omit_defaults=True):
     """How one journal entry changes `Progress`. It is stored in the entry's extras."""
 
@@ -100,6 +115,11 @@ class ProgressDelta(msgspec.Struct, omit_defaults=True):
     """The owner's `Replica.backlog_bytes` before the entry, by which a standby knows its own."""
     epochs: Epochs = {}
     """The epochs that have changed."""
+    amended: int = 0
+    """A new owner's `Backstop.amended`. A replica that replayed that entry must be restored."""
+    replies: list[Reply] = []
+    claims: list[tuple[str, LabelStatus]] = []
+    """The id and the status of each label in an `awaited` update that found its event here."""
 
     def to_extra(self) -> dict[str, Any]:
         return _builtins(self)

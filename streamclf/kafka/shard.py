@@ -17,11 +17,13 @@ from streamclf.kafka.client.failures import cause_of, is_transient, refusal_of
 from streamclf.kafka.client.fetcher import Fetcher
 from streamclf.kafka.client.group import ConsumerGroup
 from streamclf.kafka.client.producer import Producer, open_producer
+from streamclf.kafka.group_notes import GroupNotes
 from streamclf.kafka.output_builder import MetricsRecord, OutputBuilder
 from streamclf.kafka.partition_group import PartitionGroup
 from streamclf.kafka.resume import check_events_topic, start_positions
 from streamclf.kafka.stream_task import StreamTask
 from streamclf.kafka.topics import DamagedStateError, Topics
+from streamclf.runtime.backstop import Backstop, RecordError
 
 log = logging.getLogger(__name__)
 
@@ -90,16 +92,17 @@ class Shard:
         changelog = await self._open_changelog(stack)
         producer, snapshot_producer = await self._fence(stack)
         await topics.read_limits(changelog.cluster)
-        state = await self._restore_as_owner(changelog, snapshot_producer)
+        notes = stack.enter_context(closing(GroupNotes(changelog, producer)))
+        backstop = Backstop(await notes.read(), notes.save)
+        state = await self._restore_as_owner(changelog, snapshot_producer, backstop)
         fetcher = stack.enter_context(closing(Fetcher(changelog.cluster, topics.refresh)))
         inputs = PartitionGroup(fetcher, topics)
         for partition, position in (await start_positions(changelog, state.progress)).items():
             await inputs.add(partition, *position)
         outputs = OutputBuilder(topics, self.index, state, self._context.on_metrics)
         checkpointer = Checkpointer(changelog, state, snapshot_producer)
-        await self._run(
-            StreamTask(changelog, state, inputs, outputs, producer, checkpointer), began
-        )
+        task = StreamTask(changelog, state, inputs, outputs, producer, checkpointer, backstop)
+        await self._run(task, began)
 
     async def _follow(self, stack: AsyncExitStack) -> None:
         changelog = await self._open_changelog(stack)
@@ -128,18 +131,28 @@ class Shard:
         snapshots = open_producer(kafka, [topics.snapshots], f"{name}-snapshots", _SNAPSHOT_SECONDS)
         return await stack.enter_async_context(entries), await stack.enter_async_context(snapshots)
 
-    async def _restore_as_owner(self, changelog: Changelog, producer: Producer) -> ShardState:
+    async def _restore_as_owner(
+        self, changelog: Changelog, producer: Producer, backstop: Backstop
+    ) -> ShardState:
         """Give the state at the journal's end, from a standby's if there is one.
 
         An outdated standby's will not do. The last owner may have committed the snapshot of an
-        upgrade, which other standbys now hold and which this state need not equal.
+        upgrade, which other standbys now hold and which this state need not equal. The same goes
+        for one that has replayed a record which an owner then had to skip.
         """
+        if self.state and self.state.snapshot_sequence < backstop.amended:
+            self.state = None
         if self.state and not self.state.replica.outdated:
             await changelog.catch_up(self.state)
         if not self.state or self.state.replica.outdated:
             self.state = None
-            self.state = await self._load_or_bootstrap(changelog, producer)
-            await changelog.catch_up(self.state)
+            state = await self._load_or_bootstrap(changelog, producer)
+            await changelog.catch_up(state, backstop=backstop)
+            if state.progress.sequence > state.snapshot_sequence:
+                await changelog.call(backstop.replaying, range(0))
+            self.state = (
+                state  # Only now, because a failure may leave it half way through an entry.
+            )
         return self.state
 
     async def _load_or_bootstrap(self, changelog: Changelog, producer: Producer) -> ShardState:
@@ -190,7 +203,7 @@ class Shard:
         if refusal_of(error):
             return self._causes.count(self._causes[-1]) < _REFUSALS
         if not isinstance(error, DamagedStateError):
-            return is_transient(error)
+            return isinstance(error, RecordError) or is_transient(error)
         # A reader that a trim or an upgrade overtakes sees damage too, but not twice as the owner.
         twice = self._owner_saw_damage and self.owned
         self._owner_saw_damage, self.state = self.owned, None

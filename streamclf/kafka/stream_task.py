@@ -24,6 +24,7 @@ from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
 from streamclf.kafka.resume import own_offset
 from streamclf.kafka.skew import SkewLimit
 from streamclf.persist.journal import JournalEntry
+from streamclf.runtime.backstop import PIECES, Backstop
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ _BATCH_SECONDS = 0.15
 """The engine's time for one batch of a backlog, and so the longest that a request waits for it."""
 _FEWEST_RECORDS, _FIRST_RECORDS, _MOST_RECORDS = 16, 1024, 1 << 16
 """The bounds and the first value of the batch size, which adapts to `_BATCH_SECONDS`."""
+_WATCHED_RECORDS = 2 * _MOST_RECORDS
+"""The last owner may have died of any record in the two batches that it had not committed."""
 _BACKLOG_RECORDS = 256
 """From this many records on, throughput matters more than latency."""
 _UPDATE_SECONDS = 0.1
@@ -54,11 +57,15 @@ class StreamTask:
         outputs: OutputBuilder,
         producer: Producer,
         checkpointer: Checkpointer,
+        backstop: Backstop,
     ) -> None:
         self.stopping = False
         self.inputs = inputs
         self._changelog, self._topics, self._state = changelog, changelog.topics, state
         self._outputs, self._producer, self._checkpointer = outputs, producer, checkpointer
+        self._backstop = backstop
+        self._to_watch = _WATCHED_RECORDS if state.progress.sequence else 0
+        """How many more records the backstop watches, unless they run out first."""
         self._committing: asyncio.Task[None] | None = None
         self._skew: SkewLimit | None = None
         self._hold: DefaultHold | None = None
@@ -72,8 +79,12 @@ class StreamTask:
         replica, kafka = self._state.replica, self._topics.kafka
         if replica.outdated:
             log.info("upgrading the saved state", extra={"shard": self._changelog.shard})
+        if replica.outdated or self._backstop.needs_checkpoint:
             await self._checkpointer.start()
             await self._checkpointer.finish()
+            self._state.snapshot_sequence = self._state.progress.sequence
+        if self._backstop.needs_checkpoint:
+            await self._changelog.call(self._backstop.checkpointed)
         positions = self.inputs.positions()
         names = {*self._topics.inputs, *(partition.topic for partition in positions)}
         ids = {name: self._topics.info[name].id for name in names}
@@ -84,6 +95,7 @@ class StreamTask:
         if labels.get("default") is not None and (kafka.shards > 1 or kafka.labels_topic):
             self._hold = DefaultHold(self._changelog, self._state, self.inputs)
         delta = ProgressDelta(by_topic(positions), ids, epochs=by_topic(self.inputs.epochs()))
+        delta.amended = self._backstop.amended
         await self._process(entry, delta, idle=False)
         await self._committed()
 
@@ -91,7 +103,8 @@ class StreamTask:
         """Work until `stopping` is set, and then commit what is in hand."""
         while not self.stopping:
             # A backlog is computed during the last commit. Otherwise waiting gives a fresher batch.
-            if self.inputs.lag() < _BACKLOG_RECORDS:
+            # The backstop's notes need the producer to themselves.
+            if self.inputs.lag() < _BACKLOG_RECORDS or self._to_watch > 0:
                 await self._committed()
             await self._add_new_partitions()
             due = self._hold is not None and await self._hold.is_due()
@@ -131,6 +144,8 @@ class StreamTask:
             await self._committed()
         if self._hold:
             self._hold.mark(entry)
+        if len(entry):
+            self._to_watch = self._to_watch - len(entry) if self.inputs.lag() else 0
 
     async def _commit(
         self,
@@ -165,10 +180,12 @@ class StreamTask:
     def _apply(
         self, entry: JournalEntry, delta: ProgressDelta, idle: bool, watermark_ms: int | None
     ) -> Iterator[OutputPart]:
-        began = time.thread_time()
-        outcomes = self._state.outcomes(entry, delta)
+        began, state, watch = time.thread_time(), self._state, self._to_watch > 0
+        outcomes = self._backstop.outcomes(state.replica, entry, watch, journaled=False)
         read = self._hold.progress if self._hold else None
-        for part in self._outputs.build(entry, delta, outcomes, idle, watermark_ms, read):
+        outcomes = state.advancing(outcomes, delta)
+        parts = self._outputs.build(entry, delta, outcomes, idle, watermark_ms, read)
+        for part in list(parts) if watch else parts:
             if part.is_last:
                 self._adapt_batch_size(len(entry), time.thread_time() - began)
                 self._state_bytes = self._state.engine.nbytes
@@ -186,6 +203,7 @@ class StreamTask:
         if (hold and hold.is_ahead()) or (skew and skew.is_exceeded(self._state.progress.peers)):
             return await self.inputs.poll_updates()
         limit = min(self._max_records, skew.max_records) if skew else self._max_records
+        limit = min(limit, PIECES) if self._to_watch > 0 else limit
         polled = await self.inputs.poll(hold.limit(limit) if hold else limit, hold_updates)
         if polled and skew:
             skew.add(polled.entry)

@@ -11,6 +11,7 @@ from typing import Any
 
 from streamclf.config import Config
 from streamclf.config.kafka import KafkaConfig
+from streamclf.config.stream import FieldsConfig
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.kafka import http_bridge
@@ -26,7 +27,7 @@ from streamclf.kafka.http_bridge import HttpBridge
 from streamclf.kafka.shard import Shard, WorkerContext
 from streamclf.kafka.stall import Stall, StallDetector
 from streamclf.kafka.topics import Topics
-from streamclf.runtime.service import Answer, Service, Status, UnavailableError
+from streamclf.runtime.service import Answer, PendingAnswer, Service, Status, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +60,20 @@ class KafkaService(Service):
         await first_of(work, asyncio.create_task(stop.wait()))
 
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
+        return await self._open_bridge().submit(payloads, feedback, self._fields())
+
+    async def submit_awaited(
+        self, payloads: Sequence[bytes], feedback: bool
+    ) -> Sequence[PendingAnswer]:
+        return await self._open_bridge().submit_awaited(payloads, feedback, self._fields())
+
+    def _open_bridge(self) -> HttpBridge:
         if self._bridge is None:
             raise UnavailableError("this worker has not reached Kafka yet")
-        fields = (self.engine.config if self.engine else self.config).fields
-        return await self._bridge.submit(payloads, feedback, fields)
+        return self._bridge
+
+    def _fields(self) -> FieldsConfig:
+        return (self.engine.config if self.engine else self.config).fields
 
     async def stats(self) -> dict[str, Any]:
         if self._answering is None:

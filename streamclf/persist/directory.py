@@ -2,6 +2,7 @@
 
     snapshot            the engine as it was before entry N
     journal-<N>.log     entries N, N + 1, ...
+    in-hand             the notes of `runtime.backstop`
 
 A checkpoint begins a new journal file, replaces the snapshot, and only then removes the older
 files, so a crash at any step leaves a snapshot together with every entry after it.
@@ -11,8 +12,9 @@ import fcntl
 import json
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from streamclf.errors import UserError
 from streamclf.persist.atomic import sync_directory
@@ -23,7 +25,9 @@ from streamclf.persist.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 _DEAD_LETTER_BYTES = 16 << 20
-"""The size at which the file of unmatched labels is rotated."""
+"""The size at which a file of dead letters is rotated."""
+_NOTES_BYTES = 4096
+"""Notes are padded to a page, so that one write replaces them whole."""
 
 
 class StateDirectory:
@@ -36,8 +40,9 @@ class StateDirectory:
         self._tail = (self._journal_path(0), 0)
         """The last journal file, and where its last whole entry ends."""
         self._lock: int | None = None
+        self._notes: int | None = None
         self._file: LogFile | None = None
-        self._size_before = 0
+        self._size_before = self._notes_bytes = 0
 
     def lock(self) -> None:
         """Take the lock, which lasts until `close` or the end of the process, however it ends."""
@@ -47,6 +52,7 @@ class StateDirectory:
                 sync_directory(self.path.resolve().parent)
             self._lock = _private(self.path / "lock", os.O_RDWR | os.O_CREAT)
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._notes = _private(self.path / "in-hand", os.O_RDWR | os.O_CREAT)
         except BlockingIOError:
             raise UserError(
                 f"{self.path} is in use by another process, which holds its lock; "
@@ -147,18 +153,41 @@ class StateDirectory:
                 path.unlink()
 
     def dead_letter(self, labels: Sequence[tuple[str, str]]) -> None:
-        """Keep the latest labels that never found their event, in two files of bounded size."""
-        path = self.path / "unmatched.jsonl"
+        """Keep the latest labels that never found their event."""
+        self._keep("unmatched.jsonl", ({"id": id_, "label": label} for id_, label in labels))
+
+    def reject(self, payload: bytes, reason: str) -> None:
+        """Keep a record that was journaled and then had to be refused."""
+        self._keep(
+            "rejected.jsonl", [{"reason": reason, "value": payload.decode(errors="replace")}]
+        )
+
+    def notes(self) -> str:
+        return (self.path / "in-hand").read_text(errors="replace")
+
+    def save_notes(self, notes: str) -> None:
+        """Replace the notes. They are to outlive the process, not the machine, so need no sync."""
+        assert self._notes is not None
+        padded = notes.encode().ljust(_NOTES_BYTES)
+        os.pwrite(self._notes, padded, 0)
+        if len(padded) != self._notes_bytes:
+            os.ftruncate(self._notes, len(padded))
+            self._notes_bytes = len(padded)
+
+    def _keep(self, name: str, records: Iterable[dict[str, Any]]) -> None:
+        """Append dead letters, to two files of bounded size."""
+        path = self.path / name
         if path.exists() and path.stat().st_size > _DEAD_LETTER_BYTES:
             path.replace(path.with_suffix(".old.jsonl"))
         with open(path, "a", opener=_private) as file:
-            file.writelines(json.dumps({"id": id_, "label": label}) + "\n" for id_, label in labels)
+            file.writelines(json.dumps(record) + "\n" for record in records)
 
     def close(self) -> None:
         self._switch(None)
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+        for descriptor in (self._notes, self._lock):
+            if descriptor is not None:
+                os.close(descriptor)
+        self._notes = self._lock = None
 
     def _switch(self, file: LogFile | None) -> None:
         if self._file:

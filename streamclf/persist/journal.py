@@ -55,6 +55,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     feedback: bytes | None = None
     positions: bytes | None = None
     source: bytes | None = None
+    skipped: list[int] = []
     replication: list[bytes] = []
     defaults_until: tuple[int, int] | None = None
     settings: dict[str, Any] | None = None
@@ -78,6 +79,8 @@ class JournalEntry:
     """When the service took the records in, so that a replay sees the same time pass; or zero."""
     codec: str = "json"
     """The name of the codec that decodes the records."""
+    skipped: Sequence[int] = ()
+    """The rows that are refused unread, because they are known to kill the worker."""
     replication: Sequence[bytes] = ()
     """Other shards' replicated examples, which are learned after the records."""
     defaults_until: tuple[int, int] | None = None
@@ -104,8 +107,15 @@ class JournalEntry:
     def payload(self, row: int) -> bytes:
         return self.data[self.offsets[row] : self.offsets[row + 1]]
 
-    def payloads(self) -> list[bytes]:
-        return [self.data[begin:end] for begin, end in pairwise(self.offsets.tolist())]
+    def payloads(self, rows: range | None = None) -> list[bytes]:
+        offsets = self.offsets if rows is None else self.offsets[rows.start : rows.stop + 1]
+        return [self.data[begin:end] for begin, end in pairwise(offsets.tolist())]
+
+    def name_of(self, row: int) -> str:
+        """Name a record by its place in its source or, if it has none, in the journal."""
+        if self.source is None or self.positions is None:
+            return f"entry-{self.sequence}-{row}"
+        return f"{self.sources[self.source[row]]}{self.positions[row]}"
 
     def encode(self) -> bytes:
         stored = _StoredEntry(
@@ -120,6 +130,7 @@ class JournalEntry:
             feedback=None if self.feedback is None else self.feedback.astype(np.bool_).tobytes(),
             positions=None if self.positions is None else _deltas(self.positions),
             source=None if self.source is None else _deltas(self.source),
+            skipped=list(self.skipped),
             replication=list(self.replication),
             defaults_until=self.defaults_until,
             settings=self.settings,
@@ -159,6 +170,7 @@ class JournalEntry:
             feedback=None if flags is None else np.frombuffer(flags, np.uint8) > 0,
             positions=None if stored.positions is None else _running_sums(stored.positions),
             source=None if stored.source is None else _running_sums(stored.source),
+            skipped=stored.skipped,
             replication=stored.replication,
             defaults_until=stored.defaults_until,
             settings=stored.settings,

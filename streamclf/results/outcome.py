@@ -46,6 +46,10 @@ class Outcome:
     replication: bytes = b""
     """The messages for the other shards' `Engine.replicate`."""
     make_metrics: Callable[[], dict[str, Any]] | None = None
+    forwarded: Callable[[], list[tuple[str, LabelStatus]]] | None = None
+    """It gives the id and the status of each label that came from another shard."""
+    first_row: int = 0
+    """Where the batch begins in its journal entry, which may be taken in pieces."""
 
     @cached_property
     def metrics(self) -> dict[str, Any] | None:

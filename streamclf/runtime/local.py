@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,7 +19,8 @@ from streamclf.persist.directory import StateDirectory
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
 from streamclf.results import Outcome
-from streamclf.runtime.replica import Replica
+from streamclf.runtime.backstop import Backstop, RecordError
+from streamclf.runtime.replica import KILLER, Replica
 from streamclf.runtime.service import Answer, Service, UnavailableError, answers
 
 log = logging.getLogger(__name__)
@@ -36,11 +38,12 @@ class StandaloneService(Service):
         super().__init__(config)
         self._directory = _state_directory(config)
         self._replica: Replica | None = None
+        self._backstop = Backstop("", self._save_notes)
         self._seed = seed
         self._seed_checksum = zlib.crc32(seed.read_bytes()) if seed else None
         self._uncharted = 0
         self._disk_failed = False
-        self._writing = asyncio.Lock()
+        self._writing, self._saving = asyncio.Lock(), asyncio.Lock()
         self._wake_up = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -72,7 +75,8 @@ class StandaloneService(Service):
         if self._replica is None:
             log.info("restoring; the first start on a machine also compiles, which takes a while")
             async with self._writing:
-                self._serve_from(await self.call(self._restore))
+                replica, _ = await self.call(self._restore)
+                self._serve_from(replica)
             self.status = "active"
             log.info("active", extra={"state": str(self._directory.path)})
         elif not _checkpoint_is_due(self._replica):
@@ -93,6 +97,7 @@ class StandaloneService(Service):
             times_ms=np.full(len(payloads), now_ms),
             feedback=np.ones(len(payloads), np.bool_) if feedback else None,
         )
+        self._backstop.screen(entry)
         try:
             self._directory.append(entry)
         except OSError as error:
@@ -108,6 +113,8 @@ class StandaloneService(Service):
     async def _process(self, replica: Replica, entry: JournalEntry) -> list[Answer]:
         try:
             return await self.call(answers, self._outcomes(replica, entry))
+        except RecordError:
+            return await self._answer_by_restoring(entry)
         except Exception:
             # The engine may be half way through the entry, which would also stop every restart.
             self._serve_from(None)
@@ -118,8 +125,26 @@ class StandaloneService(Service):
             if self._replica is None or _checkpoint_is_due(replica):
                 self._wake_up.set()
 
+    async def _answer_by_restoring(self, entry: JournalEntry) -> list[Answer]:
+        """Replay the journal, which singles out the record at fault, and answer the others."""
+        self.engine, self.status, replica = None, "restoring", None
+        try:
+            async with self._saving:
+                replica, found = await self.call(self._restore, entry.sequence)
+            self.status = "active"
+            return found
+        finally:
+            self._serve_from(replica)
+
+    def _save_notes(self, notes: str, dead_letter: tuple[JournalEntry, int] | None) -> None:
+        with suppress(OSError):  # A full disk must not stop a restore.
+            if dead_letter:
+                entry, row = dead_letter
+                self._directory.reject(entry.payload(row), KILLER)
+            self._directory.save_notes(notes)
+
     def _outcomes(self, replica: Replica, entry: JournalEntry) -> Iterator[Outcome]:
-        for outcome in replica.outcomes(entry):
+        for outcome in self._backstop.outcomes(replica, entry):
             if outcome.unmatched:
                 with suppress(OSError):  # The metrics count them in any case.
                     self._directory.dead_letter(outcome.unmatched)
@@ -132,22 +157,35 @@ class StandaloneService(Service):
             self.history.add(replica.engine.metrics())
             self._uncharted = 0
 
-    def _restore(self) -> Replica:
-        """Give the replica that the directory holds, or a new one, ready for the next entry."""
-        snapshot = self._directory.snapshot()
-        if snapshot:
-            replica = self._replay(snapshot)
-            needs_checkpoint = replica.reconfigure(replica.configured_settings())
+    def _restore(self, unanswered: int | None = None) -> tuple[Replica, list[Answer]]:
+        """Give the directory's replica, or a new one, and the answers to the entry named."""
+        while True:
+            self._backstop = Backstop(self._directory.notes(), self._save_notes)
+            with suppress(RecordError):  # The backstop now knows more.
+                return self._try_to_restore(unanswered)
+
+    def _try_to_restore(self, unanswered: int | None) -> tuple[Replica, list[Answer]]:
+        found: list[Answer] = []
+        if snapshot := self._directory.snapshot():
+            replica = self._open(snapshot)
         else:
             replica = Replica.start(self.config, Snapshot.load(self._seed) if self._seed else None)
-            needs_checkpoint = True
-        replica.engine.warm_up()
+        replica.engine.warm_up()  # First, or a crash while compiling would be put down to a record.
+        for entry in self._directory.entries() if snapshot else ():
+            if entry.sequence == unanswered:
+                found = answers(self._outcomes(replica, entry))
+            else:
+                deque(self._backstop.outcomes(replica, entry), maxlen=0)
+                self._chart(replica, entry)
+        if changed := bool(snapshot and replica.reconfigure(replica.configured_settings())):
+            replica.engine.warm_up()
         self._directory.resume()
-        if needs_checkpoint or replica.outdated:
+        if changed or not snapshot or replica.outdated or self._backstop.needs_checkpoint:
             self._finish_checkpoint(replica, *self._begin_checkpoint(replica))
-        return replica
+            self._backstop.checkpointed()
+        return replica, found
 
-    def _replay(self, snapshot: Snapshot) -> Replica:
+    def _open(self, snapshot: Snapshot) -> Replica:
         if self._seed and snapshot.extra.get("seed") != self._seed_checksum:
             raise UserError(
                 f"--load seeds a new service, and {self._directory.path} holds one already; "
@@ -155,11 +193,7 @@ class StandaloneService(Service):
             )
         self._seed_checksum = snapshot.extra.get("seed")
         self.history = LearningCurve(snapshot.extra.get("history", ()))
-        replica = Replica.restore(snapshot, self.config, seeded=self._seed_checksum is not None)
-        for entry in self._directory.entries():
-            replica.apply(entry)
-            self._chart(replica, entry)
-        return replica
+        return Replica.restore(snapshot, self.config, seeded=self._seed_checksum is not None)
 
     async def _checkpoint_in_background(self) -> bool:
         """Tell whether it worked. Requests wait for the copy of the engine, not for the disk."""
@@ -168,7 +202,8 @@ class StandaloneService(Service):
                 if (replica := self._replica) is None:
                     return True
                 snapshot, covered = await self.call(self._begin_checkpoint, replica)
-            await asyncio.to_thread(self._finish_checkpoint, replica, snapshot, covered)
+            async with self._saving:
+                await asyncio.to_thread(self._finish_checkpoint, replica, snapshot, covered)
         except OSError as error:
             log.error("cannot write a snapshot", extra={"cause": error.strerror})
             return False

@@ -6,23 +6,32 @@ is why they build the same model.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
+
+import numpy as np
 
 from streamclf.config import Config
 from streamclf.config import saved as saved_settings
 from streamclf.config.saved import SavedSettings
 from streamclf.engine import Engine
 from streamclf.errors import UserError
-from streamclf.join import Watermark
+from streamclf.features.events import id_of
+from streamclf.join import Watermark, messages
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.versions import REVISION, refuse_newer
 from streamclf.records import codecs
+from streamclf.records.batch import Batch
 from streamclf.results import Outcome
+from streamclf.results.feedback import LabelStatus
 from streamclf.runtime.checkpoint_policy import CheckpointPolicy
 from streamclf.runtime.seed import seeded_engine
+
+KILLER = "handling this record kills the worker"
+"""The reason for refusing a row in `JournalEntry.skipped`."""
 
 
 class StaleReplicaError(UserError):
@@ -81,8 +90,10 @@ class Replica:
         """Run the next entry, for its effect on the state alone."""
         deque(self.outcomes(entry), maxlen=0)
 
-    def outcomes(self, entry: JournalEntry) -> Iterator[Outcome]:
-        """Run the next entry as its outcomes are taken. Rows in them are the entry's."""
+    def outcomes(
+        self, entry: JournalEntry, pieces: Iterable[range] | None = None
+    ) -> Iterator[Outcome]:
+        """Run the next entry as its outcomes are taken. `pieces` cut its rows into batches."""
         if entry.revision > self._revision:
             raise StaleReplicaError
         self._revision = entry.revision
@@ -92,15 +103,15 @@ class Replica:
             yield from self.engine.hold_defaults(Watermark(*entry.defaults_until))
         else:
             self.engine.join.hold_defaults(None)
-        if len(entry):
-            batch = codecs.decode(entry.codec, entry.payloads())
-            batch.times_ms, batch.feedback = entry.times_ms, entry.feedback
-            batch.positions, batch.received_ms = entry.positions, entry.received_ms
-            batch.source, batch.sources = entry.source, entry.sources
-            yield from self.engine.process_lazily(batch)
+        for rows in (pieces or [range(len(entry))]) if len(entry) else ():
+            for outcome in self.engine.process_lazily(_batch(entry, rows)):
+                outcome.first_row = rows.start
+                yield outcome
         for examples in entry.replication:
             for outcome in self.engine.replicate(examples):
-                yield replace(outcome, rejected=[], statuses=None)  # Those rows are not ours.
+                forwarded = partial(_forwarded, examples, outcome.feedback())
+                # Its rows are those of the other shard's messages, not of this entry.
+                yield replace(outcome, rejected=[], statuses=None, forwarded=forwarded)
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
 
     def configured_settings(self) -> SavedSettings:
@@ -132,6 +143,29 @@ class Replica:
     def cap_backlog(self, backlog_bytes: int) -> None:
         """Take the owner's word for the backlog, since a follower does not see its checkpoints."""
         self._checkpointed_bytes = max(self._checkpointed_bytes, self.applied_bytes - backlog_bytes)
+
+
+def _batch(entry: JournalEntry, rows: range) -> Batch:
+    def cut(column: np.ndarray | None) -> np.ndarray | None:
+        return None if column is None else column[rows.start : rows.stop]
+
+    payloads = entry.payloads(rows)
+    skipped = [row - rows.start for row in entry.skipped if row in rows]
+    for row in skipped:
+        payloads[row] = b""
+    batch = codecs.decode(entry.codec, payloads)
+    batch.errors |= dict.fromkeys(skipped, KILLER)
+    batch.times_ms, batch.feedback = cut(entry.times_ms), cut(entry.feedback)
+    batch.positions, batch.received_ms = cut(entry.positions), entry.received_ms
+    batch.source, batch.sources = cut(entry.source), entry.sources
+    return batch
+
+
+def _forwarded(
+    examples: bytes, statuses: list[tuple[int, LabelStatus]]
+) -> list[tuple[str, LabelStatus]]:
+    incoming, _ = messages.decode(examples)
+    return [(id_of(incoming.events, row), status) for row, status in statuses]
 
 
 def _reconcile(settings: SavedSettings, config: Config, seeded: bool) -> Config:

@@ -6,7 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, get_args
+from functools import cache
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -25,10 +26,6 @@ _RESTORE_SECONDS = 2
 """How long a request waits for a restore that is under way."""
 _SMALL_BYTES = 8192
 """Predicting no more than this takes less time than handing it to a thread and back."""
-_FEEDBACK = {
-    status: msgspec.json.encode({"type": "feedback", "status": status})
-    for status in get_args(LabelStatus)
-}
 
 
 class UnavailableError(Exception):
@@ -44,6 +41,7 @@ class Rejected(NamedTuple):
 Answer = bytes | str | Rejected
 """What became of one record: its prediction or its label's status, as JSON; the id under which it
 was queued; or why it was refused."""
+PendingAnswer = Answer | asyncio.Future[Answer]
 
 
 class Service(ABC):
@@ -72,6 +70,12 @@ class Service(ABC):
     @abstractmethod
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
         """Take JSON records, and give one answer for each once all are durable."""
+
+    async def submit_awaited(
+        self, payloads: Sequence[bytes], feedback: bool
+    ) -> Sequence[PendingAnswer]:
+        """Do what `submit` does, but give a queued record's future answer in place of its id."""
+        return await self.submit(payloads, feedback)
 
     async def predict(
         self, payloads: Sequence[bytes], rows: Sequence[int], explain: bool
@@ -133,9 +137,15 @@ def answers(outcomes: Iterable[Outcome]) -> list[Answer]:
 
 
 def answers_by_row(outcome: Outcome) -> dict[int, bytes | Rejected]:
-    """Give the answer to each record that an outcome covers."""
+    """Give the answer to each record that an outcome covers, by its row in the entry."""
+    first = outcome.first_row
     return {
-        **dict(zip(outcome.rows.tolist(), outcome.lines().tolist(), strict=True)),
-        **{row: _FEEDBACK[status] for row, status in outcome.feedback()},
-        **{row: Rejected(reason) for row, reason in outcome.rejected},
+        **dict(zip((first + outcome.rows).tolist(), outcome.lines().tolist(), strict=True)),
+        **{first + row: feedback_answer(status) for row, status in outcome.feedback()},
+        **{first + row: Rejected(reason) for row, reason in outcome.rejected},
     }
+
+
+@cache
+def feedback_answer(status: LabelStatus) -> bytes:
+    return msgspec.json.encode({"type": "feedback", "status": status})

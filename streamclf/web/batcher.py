@@ -9,23 +9,25 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from streamclf.runtime.service import Answer
+from streamclf.runtime.service import PendingAnswer
 
 BATCH_RECORDS = 4096
 """No more requests join a batch that has this many records."""
 
-_Request = tuple[Sequence[bytes], asyncio.Future[list[Answer]]]
+_Request = tuple[Sequence[bytes], asyncio.Future[Sequence[PendingAnswer]]]
 
 
 class RequestBatcher:
     """The batcher calls `work` with the records, and the row of each in its request, from 1."""
 
-    def __init__(self, work: Callable[[list[bytes], list[int]], Awaitable[list[Answer]]]) -> None:
+    def __init__(
+        self, work: Callable[[list[bytes], list[int]], Awaitable[Sequence[PendingAnswer]]]
+    ) -> None:
         self._work = work
         self._queue: deque[_Request] = deque()
         self._running: asyncio.Task[None] | None = None
 
-    def submit(self, payloads: Sequence[bytes]) -> Awaitable[list[Answer]]:
+    def submit(self, payloads: Sequence[bytes]) -> Awaitable[Sequence[PendingAnswer]]:
         """Queue records, which stay together and in order, and give their answers to await."""
         if self._running is None:
             self._running = asyncio.create_task(self._drain())

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.types import Receive, Scope
 
-from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError
+from streamclf.runtime.service import Answer, PendingAnswer, Rejected, Service, UnavailableError
 from streamclf.web.batcher import RequestBatcher
 from streamclf.web.bodies import split_records
 from streamclf.web.replies import Headers, RefusalError
@@ -16,6 +17,8 @@ from streamclf.web.replies import Headers, RefusalError
 PATHS = ("/events", "/labels", "/predict")
 _BODY_SECONDS = 60
 """A body must arrive within this time."""
+_WAIT_SECONDS = 30
+"""A request waits this long for the answers to queued records, which outlasts a takeover."""
 _HELD_BODIES = 8  # The requests in progress may hold this many of the largest body.
 _HELD_ANSWERS = 8  # Their answers may take as much as this many of it.
 # What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
@@ -32,10 +35,12 @@ class IngestHandler:
         self._held_bytes = self._answer_bytes = 0
         self.pending = 0
         """This many records have arrived and are not yet answered."""
-        # By path, and by whether to explain.
+        # By path, and by whether to wait or to explain.
         self._batchers = {
             ("/events", False): RequestBatcher(lambda records, _: service.submit(records, False)),
             ("/labels", False): RequestBatcher(lambda records, _: service.submit(records, True)),
+            ("/events", True): RequestBatcher(lambda some, _: service.submit_awaited(some, False)),
+            ("/labels", True): RequestBatcher(lambda some, _: service.submit_awaited(some, True)),
             ("/predict", False): RequestBatcher(partial(service.predict, explain=False)),
             ("/predict", True): RequestBatcher(partial(service.predict, explain=True)),
         }
@@ -43,12 +48,11 @@ class IngestHandler:
     async def answer(self, scope: Scope, headers: Headers, receive: Receive) -> tuple[int, bytes]:
         """Return the status and the body of the reply, or raise `RefusalError`."""
         path = scope["path"]
-        batcher = self._batchers[
-            path, path == "/predict" and _wants_explanation(scope["query_string"])
-        ]
+        option = _is_set(scope["query_string"], "explain" if path == "/predict" else "wait")
+        batcher = self._batchers[path, option]
         _check_content_type(headers)
         self._check_size(int(headers.get(b"content-length", 0)))
-        body, queued = bytearray(), self._queues and path != "/predict"
+        body, queued = bytearray(), self._queues and path != "/predict" and not option
         try:
             if await self._read_some(receive, body):
                 await self._read_rest(receive, body)
@@ -108,7 +112,8 @@ class IngestHandler:
         self.pending += count
         self._answer_bytes += answer_bytes
         try:
-            return await batcher.submit(payloads)
+            answers = await batcher.submit(payloads)
+            return await _arrived(answers) if self._queues else cast(list[Answer], answers)
         except UnavailableError as error:
             raise RefusalError(503, str(error)) from None
         finally:
@@ -116,11 +121,28 @@ class IngestHandler:
             self._answer_bytes -= answer_bytes
 
 
-def _wants_explanation(query: bytes) -> bool:
+async def _arrived(answers: Sequence[PendingAnswer]) -> list[Answer]:
+    """Wait for the answers that are still to come."""
+    try:
+        async with asyncio.timeout(_WAIT_SECONDS):
+            return [await a if isinstance(a, asyncio.Future) else a for a in answers]
+    except TimeoutError:
+        raise RefusalError(
+            504,
+            f"the records are on the topic, but no answer came in {_WAIT_SECONDS} s; "
+            "send them again with their ids",
+        ) from None
+    finally:
+        for answer in answers:
+            if isinstance(answer, asyncio.Future):
+                answer.cancel()
+
+
+def _is_set(query: bytes, option: str) -> bool:
     if not query:
         return False
     options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    return options.get("explain", "false").lower() not in ("false", "0", "no")
+    return options.get(option, "false").lower() not in ("false", "0", "no")
 
 
 def _check_content_type(headers: Headers) -> None:

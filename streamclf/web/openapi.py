@@ -22,7 +22,7 @@ _ERRORS = {
 
 
 def document(config: Config, queues: bool) -> _Node:
-    """Describe the API. A service that `queues` answers with receipts, not with predictions."""
+    """Describe the API. A service that `queues` answers with receipts, unless asked to wait."""
     records = schemas.models(config.fields)
     _, definitions = models_json_schema(
         [(model, "validation") for model in [*records.values(), *schemas.ANSWERS]],
@@ -44,14 +44,19 @@ def document(config: Config, queues: bool) -> _Node:
 
 def _posts(config: Config, queues: bool) -> _Node:
     def stored(*answers: str) -> _Node:
-        if queues:
-            return {"202": _response("The records are on the topic.", _ref("Receipt"))}
-        return {"200": _response("The records are durable.", _one_or_many(*answers, "Rejection"))}
+        answered = {"200": _response("What was recorded.", _one_or_many(*answers, "Rejection"))}
+        if not queues:
+            return answered
+        return answered | {
+            "202": _response("Without `wait`: the records are on the topic.", _ref("Receipt")),
+            "504": _response("The records are on the topic, but no answer came.", _ref("Error")),
+        }
 
     features = {"amount": 12.5, "country": "DE", "text": "claim your prize"}
     feedback = {config.fields.id: "e17", config.fields.label: "spam"}
     predicted = {"200": _response("An answer a record.", _one_or_many("Prediction", "Rejection"))}
     explain = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
+    wait = {"parameters": [explain | {"name": "wait"}]} if queues else {}
     events = _post(
         "Predict events, and learn those that have a label",
         "Event",
@@ -61,8 +66,8 @@ def _posts(config: Config, queues: bool) -> _Node:
     labels = _post("Give earlier events their labels", "Feedback", feedback, stored("Taken"))
     predict = _post("Predict events and change nothing", "Event", features, predicted)
     return {
-        "/events": {"post": events},
-        "/labels": {"post": labels},
+        "/events": {"post": events | wait},
+        "/labels": {"post": labels | wait},
         "/predict": {"post": predict | {"parameters": [explain]}},
     }
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from streamclf.config.stream import FieldsConfig
+from streamclf.results.feedback import LabelStatus
 
 _Name = str | int | float | bool
 
@@ -44,6 +45,9 @@ class Taken(_OpenSchema):
     """The answer to a label, which has no prediction."""
 
     type: Literal["feedback"]
+    status: LabelStatus = Field(
+        description="`held`: until its event is as old as `labels.after`. `waiting`: for it."
+    )
 
 
 class Rejection(_OpenSchema):
@@ -83,6 +87,15 @@ class Scores(_OpenSchema):
     baselines: Baselines
 
 
+class LabelCounts(_OpenSchema):
+    """What has become of labels, and of the events that wait for them."""
+
+    waiting: int
+    unmatched: int
+    defaulted: int
+    censored: int = Field(description="Events that got no default label, since they were hidden.")
+
+
 class Metrics(Scores):
     """Prequential scores and counts over the life of the stream."""
 
@@ -92,6 +105,10 @@ class Metrics(Scores):
     abstained: int
     rejected: int
     duplicates: int
+    updates: int = Field(description="Records that repeated an event with its label.")
+    edits: int = Field(description="Records that changed an event's text, and so were new events.")
+    mistimed: int = Field(description="Records whose times were out of step with the stream.")
+    labels: LabelCounts
     confusion: dict[str, dict[str, float]] = Field(description="By label, then by prediction.")
     recent: Scores
     warnings: list[str]

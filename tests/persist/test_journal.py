@@ -16,6 +16,7 @@ def example(**changes):
         "replication": [b"one", b"two"],
         "received_ms": 1_700_000_000_000,
         "defaults_until": (5, 6),
+        "skipped": [2],
         "codec": "avro",
         "settings": {"all": {"model": "nb"}},
         "revision": 1,

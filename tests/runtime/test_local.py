@@ -171,11 +171,11 @@ async def test_an_export_overtaken_by_a_checkpoint_reads_again(
     assert module.recover(standalone().config).metrics()["events"] == 30
 
 
-async def test_an_entry_that_breaks_the_engine_is_taken_back(standalone, monkeypatch):
+async def test_an_entry_that_fails_outside_its_records_is_taken_back(standalone, monkeypatch):
     outcomes = Replica.outcomes
 
-    def fragile(replica, entry):
-        yield from outcomes(replica, entry)
+    def fragile(replica, entry, pieces):
+        yield from outcomes(replica, entry, pieces)
         if b"poison" in entry.data:
             raise ZeroDivisionError
 

@@ -215,7 +215,7 @@ class Cluster:
         for name, partitions in reply.topics:
             for index, offset, metadata, code in partitions:
                 raise_for_code(code, name)
-                if offset >= 0:
+                if offset >= 0 or metadata:
                     found[TopicPartition(name, index)] = CommittedOffset(offset, metadata or "")
         return found
 
