@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import faulthandler
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.web.server import serve
 
     logs.configure(config.log)
+    faulthandler.enable(2)  # Or a crash in native code would leave nothing on standard error.
     if config.spamd.enabled:
         from streamclf.files.mail_reader import with_mail_field
         from streamclf.spamd.listener import SpamdListener

@@ -45,14 +45,15 @@ class _Server(uvicorn.Server):
         """Leave signals to `_serve`, which has the service to stop too."""
         yield
 
-    def on_signal(self) -> None:
+    def on_signal(self, number: signal.Signals) -> None:
         """Begin to shut down. A second Ctrl-C ends the process at once, which loses nothing."""
+        _log.info("stopping on %s", number.name)
         self.should_exit = True
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def serve(service: Service, beside: _Listener | None = None) -> None:
-    """Run until SIGTERM or SIGINT, or until the service fails. `beside` opens another listener."""
+    """Run until a signal comes, or until the service fails. `beside` opens another listener."""
     app = App(service)
     with listen(service.config) as listener:
         uvloop.run(_serve(service, app, listener, beside or nullcontext()))
@@ -89,8 +90,10 @@ async def _serve(service: Service, app: App, listener: socket.socket, beside: _L
     """Run both, and answer the requests in progress before the service is told to stop."""
     # On Kafka a standby is waiting to take over, so a slow client gets less time.
     server, stop = _Server(_uvicorn_config(app, 2 if service.queues else 10)), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, server.on_signal)
+    # The kernel sends SIGHUP to a frozen process whose shell exits. Under nohup it stays ignored.
+    hang_up = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
+        asyncio.get_running_loop().add_signal_handler(number, server.on_signal, number)
     port = listener.getsockname()[1]
     url = service.config.http.model_copy(update={"port": port}).url
     _log.info("listening", extra={"url": url})

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -53,8 +54,9 @@ def test_a_write_cut_short_is_refused_and_the_logs_hold_no_content(serve):
     resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
     assert process.post("/events", events(2000)).status_code == 503
     assert process.post("/events", events(5)).status_code == 200
-    process.popen.terminate()
+    process.popen.send_signal(signal.SIGHUP)
     assert process.popen.wait() == 0
+    assert "stopping on SIGHUP" in process.log
     lines = [json.loads(line) for line in process.log.splitlines()]
     assert {"listening", "active", "cannot write the journal"} <= {x["message"] for x in lines}
     assert "secret" not in process.log

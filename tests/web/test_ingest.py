@@ -129,9 +129,9 @@ async def test_a_failed_batch_does_not_stop_the_next(error, status):
 
 @pytest.mark.parametrize(
     ("status", "ready", "active"),
-    [("restoring", 503, 503), ("standby", 200, 503), ("active", 200, 200)],
+    [("restoring", 503, 503), ("standby", 200, 503), ("stalled", 200, 503), ("active", 200, 200)],
 )
-async def test_probes_tell_the_three_statuses_apart(status, ready, active):
+async def test_probes_tell_the_statuses_apart(status, ready, active):
     service = Echo()
     service.status = status
     async with client_of(service) as client:

@@ -14,7 +14,7 @@ import aiokafka.client
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
-from aiokafka.conn import OAuthAuthenticator
+from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
@@ -24,6 +24,7 @@ from streamclf.kafka.client.record_batches import RecordBatch
 
 _their_bootstrap = AIOKafkaClient.bootstrap
 _their_metadata_update = AIOKafkaClient._metadata_update
+_their_connected = AIOKafkaConnection.connected
 _their_oauth_step = OAuthAuthenticator.step
 
 
@@ -40,6 +41,7 @@ def install() -> None:
         errors.kafka_errors[kind.errno] = kind
     AIOKafkaClient.bootstrap = _bootstrap
     AIOKafkaClient._metadata_update = _metadata_update
+    AIOKafkaConnection.connected = _connected
     OAuthAuthenticator.step = _oauth_step
 
 
@@ -59,6 +61,15 @@ async def _metadata_update(client: AIOKafkaClient, *args: Any) -> bool:
         await client.bootstrap()
         return bool(await _their_metadata_update(client, *args))
     return False
+
+
+def _connected(connection: AIOKafkaConnection) -> bool:
+    """Count a connection as lost as soon as it is reset, and not a few turns of the loop later.
+
+    To write to it meanwhile is a RuntimeError under uvloop. A process that thaws is likely to,
+    since its resets and its overdue timers all come in one turn.
+    """
+    return bool(_their_connected(connection) and not connection._writer.is_closing())
 
 
 async def _oauth_step(authenticator: OAuthAuthenticator, challenge: bytes | None) -> Any:

@@ -3,11 +3,13 @@
 import asyncio
 import signal
 import socket
+import struct
 from contextlib import closing
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
+import uvloop
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
 from aiokafka.conn import AIOKafkaConnection
 
@@ -134,3 +136,22 @@ async def test_a_starting_broker_that_names_no_brokers_is_not_believed(rig, monk
                 pass
         assert list(await cluster.describe([rig.events])) == [rig.events]
     assert not empty
+
+
+def test_a_connection_that_was_reset_is_not_offered_for_writing():
+    async def reset_and_write():
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            connection = AIOKafkaConnection(*server.getsockname())
+            connection._do_version_lookup = AsyncMock()
+            _, writer = await connection.connect()
+            with server.accept()[0] as peer:
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        while not writer.is_closing():
+            await asyncio.sleep(0)
+        assert not connection.connected()
+        with pytest.raises(ConnectionResetError):
+            await writer.wait_closed()
+        connection.close()
+
+    workarounds.install()
+    uvloop.run(reset_and_write())
