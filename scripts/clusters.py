@@ -149,7 +149,9 @@ def _backlog_on_two_shards(home: Path, version: str, properties: Mapping[str, ob
             value = json.dumps(event if n < labelled else event | {"label": None})
             producer.produce(rig.events, value, partition=n >= labelled, timestamp=1 + n)
         producer.flush()
-        found = await_each_once(rig, rig.start("serve"), count)
+        (worker := rig.start("serve")).await_log("shard active", count=2)
+        until(lambda: rig.committed() >= count or worker.popen.poll(), PATIENCE_SECONDS, 0.5)
+        found = await_each_once(rig, worker, count)
         # What it predicts before shard 0 has committed anything is bound to be null.
         assert (nulls := sum(p["prediction"] is None for p in found)) < count // 2, nulls
 
