@@ -40,6 +40,7 @@ def new_ring(examples: int, rows: NDArray[Any]) -> ExampleRing:
 
 def clear(ring: ExampleRing) -> None:
     ring.position["oldest"] = ring.position["count"]
+    ring.examples["key"] = ring.rows[: ring.position[0].rows] = 0
 
 
 def ring_state(ring: ExampleRing) -> State:

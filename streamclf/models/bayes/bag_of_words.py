@@ -82,12 +82,16 @@ def can_learn(words: BagOfWords | None, step: Struct, previous: int) -> bool:
 
 @routine
 def count_words(
-    words: BagOfWords, class_stats: StructArray, tokens: NDArray[np.uint32], label: int, sign: float
+    words: BagOfWords,
+    class_stats: StructArray,
+    tokens: NDArray[np.uint32],
+    label: int,
+    weight: float,
 ) -> None:
-    """Add a text to a class or, with a `sign` of -1, take it away."""
-    class_stats[label].texts = max(class_stats[label].texts + sign, 0.0)
+    """Add a text to a class or, with a negative `weight`, take it away."""
+    class_stats[label].texts = max(class_stats[label].texts + weight, 0.0)
     words.summary[label].log_absent = np.nan
-    amount = sign * class_stats[label].weight
+    amount = weight * class_stats[label].weight
     for at in range(len(tokens)):
         key = np.uint64(tokens[at])
         before = add_count(words.counts, key, int64(0), label, amount)

@@ -26,9 +26,10 @@ POOLED_MOMENTS = struct_dtype(
     half_precision=PER_LANE,  # 0.5 / variance, or zero for a constant; derived
 )
 CLASS_MOMENTS = struct_dtype(
-    count=PER_LANE,  # of one class's values, faded
+    count=PER_LANE,  # of one class's values, faded; a heavy one counts for its weight
     mean=PER_LANE,
-    m2=PER_LANE,  # the sum of squared differences from the mean, faded
+    m2=PER_LANE,  # `count` times the mean squared difference from the mean
+    shortfall=PER_LANE,  # `count` less the sum of the weights: a light value still counts as one
 )
 
 _PACKS_PER_PRODUCT = 16  # A product of so many precisions cannot overflow.
@@ -96,9 +97,10 @@ def _density(
 
 @routine
 def learn_numbers(
-    table: StructArray, class_moments: StructArray, packs: StructArray, label: int, keep: float
+    table: StructArray, class_moments: StructArray, packs: StructArray, step: Struct, keep: float
 ) -> None:
     """Add each number to its column and to the class, whose past fades to the share `keep`."""
+    label = np.uint64(step.label)
     for index in range(len(packs)):
         pack = packs[index]
         columns, moments, values = table[pack.at], class_moments[label, pack.at], get(pack.values)
@@ -106,48 +108,61 @@ def learn_numbers(
         for lane in range(4 if emptied else 0):
             for other in range(len(class_moments) if emptied >> lane & 1 else 0):
                 stale = class_moments[other, pack.at]
-                stale.count[lane] = stale.mean[lane] = stale.m2[lane] = 0.0
+                stale.count[lane] = stale.mean[lane] = stale.m2[lane] = stale.shortfall[lane] = 0.0
         gaps = where(get(moments.count) > 0.0, values - get(moments.mean), 0.0)
         values = reject_outliers(columns, values, gaps)
         welford_update(columns, values)
         variance = get(columns.variance)
         put_present(columns.half_precision, values, where(variance > 0.0, 0.5 / variance, 0.0))
-        _add(moments, values, keep)
+        _add(moments, values, keep, step.weight)
 
 
 @routine
-def move_numbers(
-    class_moments: StructArray, packs: StructArray, previous: int, label: int, keep: float
-) -> None:
-    """Take each number from the class `previous` and give it to the class `label`."""
+def move_numbers(class_moments: StructArray, packs: StructArray, step: Struct, keep: float) -> None:
+    """Take each number from a correction's previous class, and give it to its new one."""
     for index in range(len(packs)):
         pack = packs[index]
-        values = _remove(class_moments[previous, pack.at], get(pack.values))
-        _add(class_moments[label, pack.at], values, keep)
+        values = _remove(
+            class_moments[step.previous, pack.at], get(pack.values), step.previous_weight
+        )
+        _add(class_moments[step.label, pack.at], values, keep, step.weight)
 
 
 @inline
-def _add(moments: Struct, values: Lanes, keep: float) -> None:
-    """Take a Welford step, after fading the past to the share `keep`."""
-    count, gaps = get(moments.count) * keep + 1.0, values - get(moments.mean)
-    mean = get(moments.mean) + gaps / count
-    put_present(moments.m2, values, get(moments.m2) * keep + gaps * (values - mean))
+def _add(moments: Struct, values: Lanes, keep: float, weight: float) -> None:
+    """Take a weighted Welford step (West 1979), after fading the past to the share `keep`."""
+    before, m2 = get(moments.count) * keep, get(moments.m2) * keep
+    count, gaps = before + max(weight, 1.0), values - get(moments.mean)
+    if weight >= 1.0 and not bits(get(moments.shortfall) > 0.0):
+        mean = get(moments.mean) + gaps * weight / count
+        m2 = m2 + gaps * weight * (values - mean)
+    else:
+        mass = maximum(before - get(moments.shortfall) * keep, 0.0)
+        mean = get(moments.mean) + gaps * weight / (mass + weight)
+        m2 = m2 * mass / maximum(before, 1e-300) + gaps * weight * (values - mean)
+        m2 = m2 * count / (mass + weight)
+        put_present(moments.shortfall, values, count - (mass + weight))
+    put_present(moments.m2, values, m2)
     put_present(moments.mean, values, mean)
     put_present(moments.count, values, count)
 
 
 @inline
-def _remove(moments: Struct, values: Lanes) -> Lanes:
-    """Undo a Welford step. Returns the values that the class held: no outliers, nor faded ones."""
-    several = get(moments.count) > _SINGLE_COUNT
-    count, gaps, before = get(moments.count) - 1.0, values - get(moments.mean), get(moments.m2)
-    mean = get(moments.mean) - gaps / count
-    m2 = where(several, before - gaps * (values - mean), 0.0)
+def _remove(moments: Struct, values: Lanes, weight: float) -> Lanes:
+    """Undo `_add`. Returns the values that the class held: no outliers, nor faded ones."""
+    count, before = get(moments.count) - max(weight, 1.0), get(moments.m2)
+    held = get(moments.count) - get(moments.shortfall)
+    mass, gaps = held - weight, values - get(moments.mean)
+    several = where(mass > _ROUNDING * held, count, 0.0) > _SINGLE_COUNT - 1.0
+    mean = get(moments.mean) - gaps * weight / mass
+    m2 = before * (held / get(moments.count)) - gaps * weight * (values - mean)
+    m2 = where(several, m2 * (count / mass), 0.0)
     values = where(m2 < -_NOT_HELD * before, np.nan, values)
     rounding = where(count > _SINGLE_COUNT, _ROUNDING * before, np.inf)
     put_present(moments.m2, values, where(m2 > rounding, m2, 0.0))
     put_present(moments.mean, values, where(several, mean, 0.0))
     put_present(moments.count, values, where(several, count, 0.0))
+    put_present(moments.shortfall, values, where(several, maximum(count - mass, 0.0), 0.0))
     return values
 
 

@@ -40,12 +40,13 @@ MAX_WEIGHT = 1e200
 """A class's counts are rescaled when its `weight` reaches this, well before they overflow."""
 
 _IMPOSSIBLE = -1e300  # The log-likelihood of an absent class: finite, so no difference is NaN.
+_LEAST_SHARE = 1e-30  # A class's prior is in proportion to no less than this weight.
 _UNDERFLOW = -700  # The exponential of anything less is as good as zero.
 
 CLASS_STATS = struct_dtype(
     examples=np.float64,  # how many the class has; with none it is absent
-    faded_examples=np.float64,  # the same with fading, which gives the prior
-    texts=np.float64,  # how many of them had text
+    faded_examples=np.float64,  # their weight, with fading, which gives the prior
+    texts=np.float64,  # the weight of those that had text
     weight=np.float64,  # what the newest example counts; it grows, so that the older ones fade
 )
 
@@ -160,13 +161,13 @@ def _add_priors(
     even = False
     if words is not None:
         even = words.style == COMPLEMENT and step.first_token < step.last_token
-    total = 0.0
+    total, least = 0.0, 1.0 if settings.fading else _LEAST_SHARE
     for label in range(step.classes):
-        share = 1.0 if even else max(class_stats[label].faded_examples, 1.0)
+        share = 1.0 if even else max(class_stats[label].faded_examples, least)
         settings.scores[SCRATCH, label] = share
         if class_stats[label].examples > 0 and settings.fixed_priors[label] == 0:
             total += share
-    each = settings.free_prior / max(total, 1.0)
+    each = settings.free_prior / max(total, least)
     for label in range(step.classes):
         fixed = settings.fixed_priors[label]
         prior = fixed if fixed > 0 else each * settings.scores[SCRATCH, label]
@@ -217,7 +218,8 @@ def _count_example(
     """Count an example towards its class's prior, or move it there from `previous`."""
     if step.action & CORRECT:
         class_stats[previous].examples = max(class_stats[previous].examples - 1.0, 0.0)
-        class_stats[previous].faded_examples = max(class_stats[previous].faded_examples - 1.0, 0.0)
+        left = class_stats[previous].faded_examples - step.previous_weight
+        class_stats[previous].faded_examples = max(left, 0.0)
     if fading > 0:
         class_stats[label].weight /= 1.0 - fading
         # At this rate the priors remember as far back as classes of equal size do.
@@ -228,7 +230,7 @@ def _count_example(
         for slot in range(step.classes):
             class_stats[slot].faded_examples *= keep
     class_stats[label].examples += 1.0
-    class_stats[label].faded_examples += 1.0
+    class_stats[label].faded_examples += step.weight
 
 
 @inline
@@ -243,11 +245,12 @@ def _learn(
     """Learn a step's numbers and categories, or move them to the corrected class."""
     label, previous = int64(step.label), int64(step.previous)
     if step.action & CORRECT:
-        move_numbers(model.class_moments, packs, previous, label, keep)
-        count_categories(counts, own, previous, -model.class_stats[previous].weight)
+        move_numbers(model.class_moments, packs, step, keep)
+        withdrawn = step.previous_weight * model.class_stats[previous].weight
+        count_categories(counts, own, previous, -withdrawn)
     else:
-        learn_numbers(model.columns, model.class_moments, packs, label, keep)
-    count_categories(counts, own, label, model.class_stats[label].weight)
+        learn_numbers(model.columns, model.class_moments, packs, step, keep)
+    count_categories(counts, own, label, step.weight * model.class_stats[label].weight)
 
 
 @inline
@@ -264,5 +267,5 @@ def _learn_text(
         size = load_text(words, tokens[step.first_token : step.last_token])
         text = words.current.tokens[:size]
         if step.action & CORRECT:
-            count_words(words, class_stats, text, previous, -1.0)
-        count_words(words, class_stats, text, label, 1.0)
+            count_words(words, class_stats, text, previous, -step.previous_weight)
+        count_words(words, class_stats, text, label, step.weight)

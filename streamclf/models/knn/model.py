@@ -73,6 +73,7 @@ class Knn(Tunable):
             moments=grown(contents.moments, (packs_for(width),)),
             labels=grown(contents.labels, (slots,)),
             keys=grown(contents.keys, (slots,)),
+            weights=grown(contents.weights, (slots,)),
             values=values,
             columns=columns,
             approx=in_blocks(values - columns["origin"]),
@@ -94,9 +95,12 @@ class Knn(Tunable):
     def _contents(self) -> WindowContents:
         window, learned = self._window, int(self._window.learned[0])
         held = min(learned, window.size)
-        examples = window.labels[:held], window.keys[:held], window.values[:held]
+        labels, keys = window.labels[:held], window.keys[:held]
+        weights, values = window.weights[:held], window.values[:held]
         texts = inverted_index.in_use(self._texts, held)
-        return WindowContents(learned, window.kinds, window.moments, *examples, *texts)
+        return WindowContents(
+            learned, window.kinds, window.moments, labels, keys, weights, values, *texts
+        )
 
     def _apply_weights(self) -> None:
         weights = self._window.columns["weight"]
@@ -183,7 +187,8 @@ class Knn(Tunable):
     def nbytes(self) -> int:
         window = self._window
         held = min(int(window.learned[0]), window.size)
-        examples = sum(rows[:held].nbytes for rows in (window.labels, window.keys, window.values))
+        by_slot = window.labels, window.keys, window.weights, window.values
+        examples = sum(rows[:held].nbytes for rows in by_slot)
         tokens = int(self._texts.span[0].tokens) if self._texts else 0
         return examples + window.moments.nbytes + 4 * (held + tokens)
 

@@ -28,6 +28,7 @@ QUERY_TERM = struct_dtype(
 )
 KNN_NEIGHBOUR = struct_dtype(
     distance=np.float64,  # exact
+    weight=np.float64,  # of the example; it is filled in after the search
     age=np.int32,  # how many examples are newer
     slot=np.int32,  # in the window
     label=np.int32,

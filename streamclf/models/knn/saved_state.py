@@ -33,6 +33,7 @@ class WindowContents(NamedTuple):
     moments: StructArray
     labels: NDArray[np.int32]
     keys: NDArray[np.uint64]
+    weights: Floats
     values: Floats
     postings: StructArray
     text_sizes: NDArray[np.int32]
@@ -45,6 +46,7 @@ class WindowContents(NamedTuple):
             moments=np.zeros(0, SCALE_MOMENTS),
             labels=np.zeros(0, np.int32),
             keys=np.zeros(0, np.uint64),
+            weights=np.zeros(0),
             values=np.zeros((0, 0)),
             postings=np.zeros(0, GROUP_POSTING),
             text_sizes=np.zeros(0, np.int32),
@@ -61,6 +63,7 @@ class WindowContents(NamedTuple):
             "moments": unpack(self.moments, _SAVED_MOMENTS, columns),
             "labels": self.labels[by_age],
             "keys": self.keys[by_age],
+            "weights": self.weights[by_age],
             "values": self.values[by_age, :columns],
             "text_sizes": self.text_sizes[by_age],
             "tokens": tokens_of(self.postings, self.learned - held),
@@ -94,6 +97,7 @@ class WindowContents(NamedTuple):
             moments=moments,
             labels=labels[first:],
             keys=state.array("keys", np.uint64, (held,))[first:],
+            weights=state.array("weights", np.float64, (held,))[first:],
             values=np.ascontiguousarray(values[first:, :used]),
             postings=postings_of(tokens[text_sizes[:first].sum() :], text_sizes[first:]),
             text_sizes=text_sizes[first:],

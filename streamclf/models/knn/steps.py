@@ -61,6 +61,8 @@ def run_steps(
                 held = min(window.learned[0], window.size)
                 query.prefilled = measure_quantised(quantised, search, held)
                 find_nearest(search, window, trees, has_text)
+            for neighbour in search.nearest[: query.found]:
+                neighbour.weight = window.weights[neighbour.slot]
             step.choice = vote(
                 search.nearest[: query.found], query.vote, proba[index, : step.classes]
             )

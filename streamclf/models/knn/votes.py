@@ -24,6 +24,7 @@ def vote(nearest: StructArray, power: int, shares: Floats) -> int:
         if power > 0 and nearest[at].distance > nearest[0].distance:
             weight = nearest[0].distance / nearest[at].distance
             weight *= weight if power == 2 else 1.0
+        weight *= nearest[at].weight
         shares[nearest[at].label] += weight
         total += weight
     winner, most = -1, 0.0
@@ -31,7 +32,7 @@ def vote(nearest: StructArray, power: int, shares: Floats) -> int:
         if shares[nearest[at].label] > most:
             winner, most = nearest[at].label, shares[nearest[at].label]
     for label in range(len(shares)):
-        shares[label] /= max(total, 1.0)
+        shares[label] /= total or 1.0
     return winner
 
 

@@ -52,6 +52,7 @@ class SlidingWindow(NamedTuple):
     moments: StructArray  # [pack], of `SCALE_MOMENTS`
     labels: NDArray[np.int32]  # [slot]
     keys: NDArray[np.uint64]  # [slot]: the hash of the example's id
+    weights: Floats  # [slot]: what the example's vote is multiplied by
     values: Floats  # [slot, column]
     columns: StructArray  # [column], of `WINDOW_COLUMN`
     approx: Float32s  # [block, column, slot in the block]: `values` in single precision
@@ -84,7 +85,7 @@ def insert(window: SlidingWindow, slot: int, step: Struct, values: StructArray) 
         row[column], approx[column] = value, value - info.origin
     for index in range(pack_numbers(values, window.packs)):
         _update_moments(window.moments[window.packs[index].at], window.packs[index])
-    window.labels[slot] = step.label
+    window.labels[slot], window.weights[slot] = step.label, step.weight
     window.keys[slot] = step.key
     window.learned[0] += 1
 
@@ -127,7 +128,7 @@ def relabel(window: SlidingWindow, step: Struct) -> None:
     for _ in range(min(window.learned[0], window.size)):
         slot = (slot if slot else window.size) - 1
         if window.keys[slot] == step.key:
-            window.labels[slot] = step.label
+            window.labels[slot], window.weights[slot] = step.label, step.weight
             return
 
 

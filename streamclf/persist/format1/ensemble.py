@@ -61,6 +61,7 @@ def _neighbors(memory: Arrays, metric: Arrays) -> State:
         arrays={
             "slots": slots,
             **{name: memory[name][slots] for name in ("values", "labels", "keys", "serials")},
+            "example_weights": np.ones(len(slots), np.float32),
             "position": memory["cursor"],
             "class_counts": memory["classes"]["learned"],
             "transforms": renamed(memory["scales"], levels="heights"),

@@ -29,6 +29,7 @@ def migrate_knn(arrays: Arrays, settings: dict[str, Any]) -> State:
         "moments": by_column(saved["columns"], len(kinds), names),
         "labels": saved["labels"][oldest_first],
         "keys": saved["keys"][oldest_first],
+        "weights": np.ones(held),
         "values": saved["values"][oldest_first],
         "text_sizes": saved["sizes"][oldest_first],
         "tokens": _tokens(saved["postings"], learned - held),

@@ -7,6 +7,9 @@ code. The categories' rows come first, then the bias, then each column's.
 A row holds weights into the *network's* hidden layer, which finds interactions, and then two for
 each class: the *additive* model's, and the *linear* one's, which leaves out the bins and so learns
 a straight boundary soonest.
+
+A gradient step cannot be taken back, and a run of corrections would pull the weights to one class.
+So each correction is followed by the *rehearsal* of a few recent examples, as now labelled.
 """
 
 import math
@@ -24,6 +27,7 @@ from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.ensemble.members.encoded_values import (
     CATEGORY_SLOTS,
     CODE_RANGE,
+    ENCODED_VALUE,
     KNOWN_CATEGORY,
     NUMBER,
     UNKNOWN_CATEGORY,
@@ -34,6 +38,19 @@ from streamclf.models.ensemble.members.interface import (
     Regime,
     ScreenedRun,
     with_slack,
+)
+from streamclf.models.erased import Erased
+from streamclf.models.example_ring import (
+    ExampleRing,
+    add_example,
+    clear,
+    correct_example,
+    example_at,
+    new_ring,
+    restore_ring,
+    ring_bytes,
+    ring_state,
+    rows_of,
 )
 from streamclf.models.stacker import to_logit
 from streamclf.persist.state import IncompatibleStateError, State
@@ -64,6 +81,8 @@ _SLOPE_SPREAD, _CONSTANT_SPREAD = 3.5, 1.75  # The width of a row's initial nois
 _LEAST_LOG_ODDS = -8.0  # A class that is further behind gets the same logit.
 _LOGIT_SCALE = 0.5  # It brings these logits to the range of the other members'.
 _NEGLIGIBLE_ERROR = 0.03  # Of the three models together; so little is not worth a backward pass.
+_RECENT_EXAMPLES, _RECENT_VALUES = 1 << 11, 1 << 15  # The room for examples to rehearse.
+_REHEARSALS = 16  # A correction rehearses so many, but no more than one in so many of those held.
 
 
 class NetworkWeights(NamedTuple):
@@ -96,6 +115,7 @@ class NetworkMember(Member):
         super().__init__(config, first_column)
         shapes = (0, HIDDEN), (0, 2), (0, HIDDEN + 2)
         self.weights = NetworkWeights(*(np.zeros(shape, np.float32) for shape in shapes))
+        self.recent = new_ring(_RECENT_EXAMPLES, np.zeros(_RECENT_VALUES, ENCODED_VALUE))
         self.resize(0, 0)
 
     def resize(self, columns: int, classes: int) -> None:
@@ -112,18 +132,24 @@ class NetworkMember(Member):
 
     def run(self, run: ScreenedRun) -> None:
         head, logits = run.fields.head, run.answers.logits
-        run_network(head, run.encoded, logits, self.first_column, self.weights, self.buffers)
+        learned = self.weights, self.recent
+        run_network(head, run.encoded, logits, self.first_column, *learned, self.buffers)
 
     def forget(self, columns: Ints, classes: Ints) -> None:
         table, squared_gradients, output = self.weights
         rows = (_BIAS_ROW + 1 + columns[:, None] * _COLUMN_ROWS + np.arange(_COLUMN_ROWS)).ravel()
         table[rows] = squared_gradients[rows] = output[classes] = 0
         table[:, HIDDEN + 2 * classes] = table[:, HIDDEN + 2 * classes + 1] = 0
+        clear(self.recent)
+
+    def erase(self, erased: Erased) -> None:
+        clear(self.recent)
 
     @property
     def nbytes(self) -> int:
         categories = int(np.count_nonzero(self.weights.squared_gradients[:CATEGORY_SLOTS, 0]))
-        return 4 * (categories + self._columns * _COLUMN_ROWS) * (HIDDEN + 2 * self._classes)
+        rows = categories + self._columns * _COLUMN_ROWS
+        return 4 * rows * (HIDDEN + 2 * self._classes) + ring_bytes(self.recent)
 
     def state(self) -> State:
         table, squared_gradients, output = self.weights
@@ -141,6 +167,7 @@ class NetworkMember(Member):
                 "output_bias": output[:classes, HIDDEN].copy(),
                 "output_squared_gradients": output[:classes, HIDDEN + 1].copy(),
             },
+            parts={"recent": ring_state(self.recent)},
         )
 
     def restore(self, state: State) -> None:
@@ -166,6 +193,17 @@ class NetworkMember(Member):
         state.load_into("output", output[:classes, :units])
         state.load_into("output_bias", output[:classes, HIDDEN])
         state.load_into("output_squared_gradients", output[:classes, HIDDEN + 1])
+        restore_ring(self.recent, state.parts.get("recent"), classes)
+        _check_recent(self.recent, self._columns)
+
+
+def _check_recent(recent: ExampleRing, columns: int) -> None:
+    """Raise ValueError if a rehearsal could lead a kernel out of bounds."""
+    column, slot, kind = (recent.rows[name] for name in ("column", "slot", "kind"))
+    is_stray = (column < 0) | (column >= max(columns, 1))
+    is_stray |= (kind == KNOWN_CATEGORY) & ((slot < 0) | (slot >= CATEGORY_SLOTS))
+    if is_stray.any() or recent.examples["length"].max() > columns:
+        raise ValueError("the network has a recent example out of range")
 
 
 def _input_parameters() -> dict[str, float]:
@@ -200,6 +238,7 @@ def run_network(
     logits: NDArray[np.int16],
     first_column: int,
     weights: NetworkWeights,
+    recent: ExampleRing,
     buffers: NetworkBuffers,
 ) -> None:
     """Write the logits of the steps to predict, and learn from the labelled ones."""
@@ -219,9 +258,54 @@ def run_network(
                     logits[index, label, first_column + model] = to_logit(_LOGIT_SCALE * lead)
         if labelled:
             count = _add_new_categories(event, weights, buffers.inputs, count)
-            if _softmax_errors(buffers.scores, classes, step.label) > _NEGLIGIBLE_ERROR:
-                _backpropagate(weights, buffers, classes)
-                _update_rows(weights, buffers, count, classes)
+            _descend(weights, buffers, count, classes, int64(step.label), step.weight)
+        if step.action & LEARN:
+            _remember(recent, step, event)
+        elif step.action & CORRECT:
+            correct_example(recent, step)
+            _rehearse(weights, recent, buffers, step.key, classes)
+
+
+@routine
+def _descend(
+    weights: NetworkWeights,
+    buffers: NetworkBuffers,
+    count: int,
+    classes: int,
+    label: int,
+    weight: float,
+) -> None:
+    """Learn the label of the event that has just been through `_forward`."""
+    if _softmax_errors(buffers.scores, classes, label, np.float32(weight)) > _NEGLIGIBLE_ERROR:
+        _backpropagate(weights, buffers, classes)
+        _update_rows(weights, buffers, count, classes)
+
+
+@inline
+def _remember(recent: ExampleRing, step: Struct, event: StructArray) -> None:
+    kept = recent.rows[rows_of(recent, add_example(recent, step, len(event)))]
+    for at in range(len(event)):
+        kept[at] = event[at]
+        if event[at].kind == UNKNOWN_CATEGORY and event[at].slot >= 0:
+            kept[at].kind = KNOWN_CATEGORY
+
+
+@routine
+def _rehearse(
+    weights: NetworkWeights,
+    recent: ExampleRing,
+    buffers: NetworkBuffers,
+    seed: np.uint64,
+    classes: int,
+) -> None:
+    """Learn again from recent examples, drawn at random."""
+    oldest, held = recent.position[0].oldest, recent.position[0].count - recent.position[0].oldest
+    for turn in range(min(_REHEARSALS, held // _REHEARSALS)):
+        number = oldest + int64(mix(mix(seed) + np.uint64(turn)) % np.uint64(held))
+        example = example_at(recent, number)
+        count = _list_inputs(recent.rows[rows_of(recent, number)], buffers.inputs)
+        _forward(weights, buffers, count, classes)
+        _descend(weights, buffers, count, classes, int64(example.label), np.float64(example.weight))
 
 
 @inline
@@ -230,7 +314,7 @@ def _append(inputs: StructArray, at: int, row: int, amount: float, kind: int) ->
     return at + 1
 
 
-@inline
+@routine
 def _list_inputs(event: StructArray, inputs: StructArray) -> int:
     """Fill `inputs`, and return how many there are."""
     count = _append(inputs, int64(0), int64(_BIAS_ROW), 1.0, int64(CONSTANT))
@@ -261,7 +345,7 @@ def _add_new_categories(
     return count
 
 
-@inline
+@routine
 def _forward(weights: NetworkWeights, buffers: NetworkBuffers, count: int, classes: int) -> None:
     """Fill `sums`, and `scores` with each model's log-odds against its favourite class."""
     inputs, sums, scores, output = buffers.inputs, buffers.sums, buffers.scores, weights.output
@@ -305,8 +389,8 @@ def _dot(left: Singles, right: Singles, scratch: Singles) -> np.float32:
 
 
 @inline
-def _softmax_errors(scores: Singles, classes: int, truth: int) -> float:
-    """Turn the scores into errors of probability, and return the true class's shortfall."""
+def _softmax_errors(scores: Singles, classes: int, truth: int, weight: np.float32) -> float:
+    """Turn the scores into weighted errors of probability; return the true class's shortfall."""
     for model in range(3):
         total = np.float32(1e-30)
         for label in range(classes):
@@ -314,8 +398,9 @@ def _softmax_errors(scores: Singles, classes: int, truth: int) -> float:
             scores[model, label] = math.exp(log) if log > -12 else 0.0
             total += scores[model, label]
         for label in range(classes):
-            scores[model, label] = scores[model, label] / total - np.float32(label == truth)
-    return float(-scores[0, truth] - scores[1, truth] - scores[2, truth])
+            error = scores[model, label] / total - np.float32(label == truth)
+            scores[model, label] = weight * error
+    return float((-scores[0, truth] - scores[1, truth] - scores[2, truth]) / weight)
 
 
 @inline

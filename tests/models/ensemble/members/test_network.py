@@ -26,7 +26,7 @@ def test_the_network_descends_its_gradient(rng):
     event = np.zeros(2, ENCODED_VALUE)
     event["gate"], event["code"][0], event["kind"][1], event["slot"][1] = 1, 999, KNOWN_CATEGORY, 42
     logits = np.zeros((1, 5, 4), np.int16)
-    network.run_network(head, event, logits, 1, net, buffers)
+    network.run_network(head, event, logits, 1, net, member.recent, buffers)
 
     picked = buffers.inputs[:5]
     assert picked["amount"][picked["kind"] == network.BIN].sum() == pytest.approx(1)

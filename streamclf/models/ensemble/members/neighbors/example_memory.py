@@ -55,6 +55,7 @@ class ExampleMemory(NamedTuple):
     values: Floats  # [slot, column], or NaN: kept so that the codes can follow their transform
     labels: NDArray[np.int16]  # [slot]
     keys: NDArray[np.uint64]  # [slot]: the hash of the example's id
+    weights: NDArray[np.float32]  # [slot]: what the example's vote is multiplied by
     serials: NDArray[np.int64]  # [slot]: how many examples came before
     transforms: StructArray  # [column] of QUANTILE_TRANSFORM
     categories: StructArray  # [category slot] of CACHED_CATEGORY
@@ -88,7 +89,7 @@ def store_example(
     if memory.labels[slot] != VACANT:
         _move_to_archive(memory, slot, step.classes)
     memory.labels[slot], memory.keys[slot] = step.label, step.key
-    memory.serials[slot] = memory.position[0].stored
+    memory.serials[slot], memory.weights[slot] = memory.position[0].stored, step.weight
     memory.position[0].stored += 1
     memory.classes[step.label].learned += 1
     memory.classes[step.label].windowed += 1
@@ -110,7 +111,7 @@ def _move_to_archive(memory: ExampleMemory, source: int, classes: int) -> None:
     memory.classes[label].windowed -= 1
     memory.classes[label].archived += 1
     memory.labels[target], memory.keys[target] = label, memory.keys[source]
-    memory.serials[target] = memory.serials[source]
+    memory.serials[target], memory.weights[target] = memory.serials[source], memory.weights[source]
     values = memory.values
     leaving = memory.codes[source // BLOCK, :, source % BLOCK]
     arriving = memory.codes[target // BLOCK, :, target % BLOCK]
@@ -166,7 +167,7 @@ def relabel(memory: ExampleMemory, step: Struct) -> None:
         if memory.keys[slot] == step.key and memory.labels[slot] != VACANT and serial > newest:
             found, newest = slot, serial
     if found >= 0 and memory.labels[found] == step.previous:
-        memory.labels[found] = step.label
+        memory.labels[found], memory.weights[found] = step.label, step.weight
         archived = found < ARCHIVE
         before.archived -= archived
         after.archived += archived

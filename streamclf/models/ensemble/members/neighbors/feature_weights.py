@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.jit import Struct, StructArray, inline, struct_dtype
+from streamclf.jit import Struct, StructArray, inline, int64, struct_dtype
 from streamclf.models.ensemble.members.encoded_values import NUMBER, UNKNOWN_CATEGORY
 from streamclf.models.ensemble.members.neighbors.example_memory import BLOCK, VACANT, ExampleMemory
 from streamclf.models.ensemble.members.neighbors.horizon_search import (
@@ -77,9 +77,10 @@ def update_feature_weights(
     memory: ExampleMemory,
     search: SearchBuffers,
     event: StructArray,
-    label: int,
+    step: Struct,
 ) -> None:
     """Learn from the latest search, which was for `event`. Reorders its `nearest`."""
+    label = int64(step.label)
     nearest = memory.labels[slot_of(memory, search.nearest[_WHOLE_WINDOW, 0])]
     _reset_on_drift(weights, memory.classes, nearest != label)
     hits, misses, to_hits, to_misses = _select_hits_and_misses(memory, search, label)
@@ -89,6 +90,7 @@ def update_feature_weights(
     units = search.units[0]
     rate = _LAST_RATE + _FIRST_RATE / math.sqrt(1.0 + weights.progress[0].updates / _RATE_SPAN)
     rate *= units.per_code * math.sqrt(len(event)) / (1.0 + math.exp(_MARGIN_SLOPE * margin))
+    rate *= step.weight
     pull, age_pull = search.pull, 0.0
     for at in range(len(event)):
         pull[at] = 0.0

@@ -101,6 +101,7 @@ class NeighborsMember(Member):
             values=np.zeros((SLOTS, 0)),
             labels=np.full(SLOTS, VACANT, np.int16),
             keys=np.zeros(SLOTS, np.uint64),
+            weights=np.zeros(SLOTS, np.float32),
             serials=np.zeros(SLOTS, np.int64),
             transforms=np.zeros(0, QUANTILE_TRANSFORM),
             categories=np.zeros(CATEGORY_SLOTS, CACHED_CATEGORY),
@@ -171,7 +172,7 @@ class NeighborsMember(Member):
     @property
     def nbytes(self) -> int:
         examples = min(int(self.memory.position["stored"][0]), SLOTS)
-        return examples * (8 * self._columns + 26) + self._columns * QUANTILE_TRANSFORM.itemsize
+        return examples * (8 * self._columns + 30) + self._columns * QUANTILE_TRANSFORM.itemsize
 
     def state(self) -> State:
         """Save the slots too: they decide what is evicted next, and who shares a bucket."""
@@ -185,6 +186,7 @@ class NeighborsMember(Member):
                 "values": memory.values[slots, :columns],
                 "labels": memory.labels[slots],
                 "keys": memory.keys[slots],
+                "example_weights": memory.weights[slots],
                 "serials": memory.serials[slots],
                 "position": memory.position,
                 "class_counts": memory.classes["learned"].copy(),
@@ -205,6 +207,7 @@ class NeighborsMember(Member):
         labels = state.array("labels", np.int16, slots.shape)
         memory.labels[slots] = _in_range("class", labels, classes)
         memory.keys[slots] = state.array("keys", np.uint64, slots.shape)
+        memory.weights[slots] = state.array("example_weights", np.float32, slots.shape)
         memory.serials[slots] = state.array("serials", np.int64, slots.shape)
         state.load_into("position", memory.position)
         state.load_into("class_counts", memory.classes["learned"])
@@ -278,7 +281,7 @@ def run_neighbors(
             for vote in range(2 * _WHOLE_MEMORY + 2 if predicting else 0):
                 _vote(memory, search, vote, logits[index], first_column + vote, step.classes)
             if learning:
-                update_feature_weights(weights, memory, search, event, step.label)
+                update_feature_weights(weights, memory, search, event, step)
         if learning:
             for at in range(step.first, step.last):
                 if encoded[at].kind != NUMBER:
@@ -315,10 +318,12 @@ def _vote(
     least, most = distance_of(keys[0]) + 1.0, distance_of(keys[_WIDE]) + 2.0
     total = 0.0
     for rank in range(_WIDE if wide else _NEAR):
-        label = memory.labels[slot_of(memory, keys[rank])]
+        slot = slot_of(memory, keys[rank])
+        label = memory.labels[slot]
         if label != VACANT:
             distance = distance_of(keys[rank]) + 1.0
             vote = most - distance if wide else (least / distance) ** _NEAR_POWER
+            vote *= memory.weights[slot]
             if horizon == _WHOLE_MEMORY:
                 # The archive favours small classes, so an example stands for those it dropped.
                 held = memory.classes[label]
