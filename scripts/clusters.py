@@ -6,6 +6,7 @@ python scripts/clusters.py --version 2.8.2 truncation moved
 
 import argparse
 import json
+import re
 import socket
 import sys
 import tempfile
@@ -141,7 +142,9 @@ def _backlog_on_two_shards(home: Path, version: str, properties: Mapping[str, ob
     with cluster(home, version, properties) as (_, rig):
         rig.settings["kafka.shards"] = 2
         anytime = {
-            key.removeprefix("log."): str(2**62) for key in properties if key.endswith(".ms")
+            key.removeprefix("log."): str(2**62)
+            for key in properties
+            if re.search("timestamp.*ms", key)
         }
         rig.create(rig.events, 2, {"message.timestamp.type": "CreateTime"} | anytime)
         producer = Producer(rig.client | {"queue.buffering.max.messages": 0})

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
@@ -13,28 +12,22 @@ from streamclf.config import Config
 from streamclf.config.kafka import KafkaConfig
 from streamclf.config.stream import FieldsConfig
 from streamclf.engine import Engine
-from streamclf.errors import UserError
 from streamclf.kafka import http_bridge
 from streamclf.kafka.assignment import assign_encoded, encode_claims
 from streamclf.kafka.changelog import ShardState
 from streamclf.kafka.client import record_batches
 from streamclf.kafka.client.cancellation import first_of
-from streamclf.kafka.client.cluster import Cluster, connect_at_start
-from streamclf.kafka.client.failures import KafkaError, OutageError
+from streamclf.kafka.client.cluster import connect_at_start
+from streamclf.kafka.client.failures import OutageError
 from streamclf.kafka.client.group import ConsumerGroup, join_group
-from streamclf.kafka.client.security import probe
 from streamclf.kafka.http_bridge import HttpBridge
 from streamclf.kafka.shard import Shard, WorkerContext
-from streamclf.kafka.stall import Stall, StallDetector
 from streamclf.kafka.topics import Topics
+from streamclf.kafka.watchdog import Watchdog
 from streamclf.runtime.service import Answer, PendingAnswer, Service, Status, UnavailableError
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 2
-"""How often the topics are checked, and how long the answer may take."""
-_OBSERVE_SECONDS = 5
-"""How long the brokers together may take to say where the input stands."""
 _LAG_SECONDS = 0.25
 """How often the lag is measured."""
 
@@ -52,8 +45,7 @@ class KafkaService(Service):
         self._shards: dict[int, Shard] = {}
         self._answering: ShardState | None = None
         self._bridge: HttpBridge | None = None
-        self._stalls = StallDetector()
-        self._stall: Stall | None = None
+        self._watchdog = Watchdog(self._topics, self._owned, self._update_status)
 
     async def run(self, stop: asyncio.Event) -> None:
         work = asyncio.create_task(self._work_through_outages())
@@ -79,8 +71,8 @@ class KafkaService(Service):
         if self._answering is None:
             return await super().stats()
         metrics: dict[str, Any] = await self.call(self._answering.metrics)
-        if self._stall:
-            metrics["warnings"] = [f"stalled: {self._stall.cause}", *metrics["warnings"]]
+        if stall := self._watchdog.stall:
+            metrics["warnings"] = [f"stalled: {stall.cause}", *metrics["warnings"]]
         return metrics
 
     async def _work_through_outages(self) -> None:
@@ -108,7 +100,7 @@ class KafkaService(Service):
             duties = (
                 self._follow_assignments(group, failure),
                 group.keep_alive(),
-                self._watch_cluster(cluster),
+                self._watchdog.run(cluster),
                 self._measure_lag(),
             )
             try:
@@ -162,13 +154,17 @@ class KafkaService(Service):
         await asyncio.gather(*(shard.stop() for i, shard in self._shards.items() if i in indices))
         self._shards = {i: shard for i, shard in self._shards.items() if i not in indices}
 
+    def _owned(self) -> list[int]:
+        return [index for index, shard in self._shards.items() if shard.owned]
+
     def _update_status(self) -> None:
-        shards = self._shards.values()
-        status: Status = "active" if any(shard.owned for shard in shards) else "standby"
-        if self._stall and status == "active":
-            status = "stalled"
+        shards, stall = self._shards.values(), self._watchdog.stall
+        self.stalled_seconds = stall.seconds if stall else 0.0
+        status: Status = "standby"
         if not all(shard.ready for shard in shards):
             status = "restoring"
+        elif self._owned():
+            status = "stalled" if stall else "active"
         if status != self.status and not self._leaving:
             log.info("status is %s", status, extra={"status": status})
         self.status = status
@@ -178,49 +174,7 @@ class KafkaService(Service):
     async def _measure_lag(self) -> None:
         while True:
             tasks = (shard.stream_task for shard in self._shards.values() if shard.stream_task)
-            self.lag = max(sum(task.inputs.lag() for task in tasks), self._stalls.lag)
+            self.lag = max(sum(task.inputs.lag() for task in tasks), self._watchdog.detector.lag)
             if self._answering:  # A change of settings replaces the engine.
                 self.engine = self._answering.engine
             await asyncio.sleep(_LAG_SECONDS)
-
-    async def _watch_cluster(self, cluster: Cluster) -> None:
-        """Notice changed topics and stalls, and say why Kafka does not answer when it does not."""
-        trouble = None
-        while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            try:
-                async with asyncio.timeout(_WATCH_SECONDS):
-                    await self._topics.refresh(cluster)
-                cause = None
-            except TimeoutError:
-                cause = await self._diagnose()
-            await self._check_progress(cluster, cause)
-            if cause != trouble:
-                log.warning(f"waiting: {cause}" if cause else "Kafka answers again")
-            trouble = cause
-
-    async def _check_progress(self, cluster: Cluster, trouble: str | None) -> None:
-        topics = self._topics
-        owned = {i: topics.input_partitions(i) for i, shard in self._shards.items() if shard.owned}
-        if not (trouble and owned):
-            try:
-                async with asyncio.timeout(_OBSERVE_SECONDS):
-                    observation = await self._stalls.observe(cluster, topics.group, owned)
-                return self._report(self._stalls.update(observation, time.monotonic()))
-            except (TimeoutError, KafkaError):
-                trouble = "the brokers do not answer in time; check their logs and addresses"
-        return self._report(self._stalls.unanswered(trouble, time.monotonic()))
-
-    def _report(self, stall: Stall | None) -> None:
-        if stall and not (self._stall and self._stall.cause == stall.cause):
-            log.warning("no progress: %s", stall.cause)
-        changed = bool(stall) != bool(self._stall)
-        self._stall, self.stalled_seconds = stall, stall.seconds if stall else 0.0
-        if changed:
-            self._update_status()
-
-    async def _diagnose(self) -> str | None:
-        try:
-            return await probe(self.config.kafka)
-        except (UserError, OSError) as refusal:
-            return str(refusal)

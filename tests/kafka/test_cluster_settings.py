@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource
 
 from scripts.rig import until
-from streamclf.kafka import stall, topics, worker
+from streamclf.kafka import stall, topics, watchdog
 from streamclf.kafka.client import TopicPartition, producer
 from streamclf.kafka.client.cluster import Cluster
 from streamclf.kafka.client.leader_epochs import EpochEntry
@@ -67,7 +67,7 @@ def test_a_compacted_input_has_tombstones_and_needs_keys(rig, workers):
 
 
 def test_an_open_transaction_upstream_shows_as_lag_and_as_a_stall(rig, workers, monkeypatch):
-    monkeypatch.setattr(worker, "_WATCH_SECONDS", 0.2)
+    monkeypatch.setattr(watchdog, "_WATCH_SECONDS", 0.2)
     monkeypatch.setattr(stall, "STALL_SECONDS", 0.3)
     rig.create(rig.events)
     upstream = Producer(rig.client | {"transactional.id": rig.events})

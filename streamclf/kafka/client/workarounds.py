@@ -22,6 +22,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 from streamclf.kafka.client.protocol import InvalidRecordError, UnsupportedCompressionTypeError
 from streamclf.kafka.client.record_batches import RecordBatch
 
+_REBOOTSTRAP_SECONDS = 0.2
+"""A producer that knows no leader asks for metadata again at once, and must not flood a broker."""
 _their_bootstrap = AIOKafkaClient.bootstrap
 _their_metadata_update = AIOKafkaClient._metadata_update
 _their_connected = AIOKafkaConnection.connected
@@ -58,6 +60,7 @@ async def _metadata_update(client: AIOKafkaClient, *args: Any) -> bool:
     with suppress(KafkaError):
         if await _their_metadata_update(client, *args):
             return True
+        await asyncio.sleep(_REBOOTSTRAP_SECONDS)
         await client.bootstrap()
         return bool(await _their_metadata_update(client, *args))
     return False

@@ -9,7 +9,9 @@ import time
 import pytest
 from aiokafka.conn import AIOKafkaConnection
 
+from streamclf.kafka import watchdog
 from streamclf.kafka.client.security import probe
+from streamclf.kafka.topics import Topics
 from streamclf.persist.snapshot import Snapshot
 from tests.kafka.support import PASSWORD, configure, events, offline, predictions
 
@@ -140,6 +142,18 @@ async def test_extensions_go_with_the_token(rig, through, monkeypatch):
     pairs = {"sasl_extensions": {"logicalCluster": "lkc-1", "identityPoolId": "pool-2"}}
     assert await probe(configure(rig, through("SECURE", oauth("token") | pairs)).kafka) is None
     assert b"\1logicalCluster=lkc-1\1identityPoolId=pool-2\1\1" in b"".join(sent)
+
+
+def test_revoked_credentials_stop_the_worker(rig, workers, through, monkeypatch, tmp_path):
+    (password := tmp_path / "password").write_text(PASSWORD)
+    rig.create(rig.events)
+    from_file = {"sasl_password": None, "sasl_password_file": password}
+    worker = workers.active(through("CLEAR", CLEAR | from_file))
+    password.write_text("revoked")
+    monkeypatch.setattr(watchdog, "_WATCH_SECONDS", 0.05)
+    monkeypatch.setattr(watchdog, "_STRIKES", 2)
+    monkeypatch.setattr(Topics, "refresh", lambda *_: asyncio.sleep(60))  # It cannot reconnect.
+    worker.fails("rejected the credentials")
 
 
 def test_a_password_comes_from_the_environment(rig, through, tmp_path):
