@@ -1,4 +1,4 @@
-"""The commands that read files share these arguments."""
+"""Several commands share these arguments."""
 
 import argparse
 from pathlib import Path
@@ -32,6 +32,11 @@ def _event_count(text: str) -> int:
     if not text.isdecimal() or len(text) > 15:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of events, such as 100")
     return int(text)
+
+
+def is_url(target: str) -> bool:
+    """Tell a service from a model file."""
+    return target.lower().startswith(("http://", "https://"))
 
 
 def input_paths(args: argparse.Namespace) -> list[Path | None]:

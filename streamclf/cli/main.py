@@ -19,7 +19,7 @@ from typing import NoReturn
 from streamclf.errors import UserError, printable
 
 COMMANDS = ["demo", "replay", "publish", "serve", "export", "train", "predict", "tune", "compare",
-            "inspect", "filter"]  # fmt: skip
+            "inspect", "filter", "undo", "erase"]  # fmt: skip
 
 
 class _UsageError(UserError):

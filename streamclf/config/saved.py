@@ -21,7 +21,7 @@ SavedSettings = dict[str, Any]
 _MODEL_SECTIONS = [name for name in MODELS if name in Config.model_fields]
 _SECTIONS = ["fields", *_MODEL_SECTIONS, "labels", "verdicts", "metrics"]
 _SAVED = {"model", *_SECTIONS}
-_FREE_IN_SERVICES = re.compile(r"labels\.(?!default).*|(verdicts|metrics)\..*")
+_FREE_IN_SERVICES = re.compile(r"labels\.(?!default).*|(verdicts|metrics)\..*|fields\.labeller")
 # A model file may meet tables with other columns, and be asked its questions in another way.
 _FIXED_IN_FILES = {"model", "fields.numeric", "fields.categorical", "fields.text"} | {
     f"{section}.{key}"

@@ -24,6 +24,8 @@ class FieldsConfig(Section):
     time: str | None = None
     weight: str | None = None
     """This field says for how many examples an event counts, in learning and in the scores."""
+    labeller: str | None = None
+    """The field that says who gave a label, for `undo --by`; it is never a feature."""
     numeric: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:NUMERIC")] = ()
     categorical: Annotated[
         StringList, KindAt("streamclf.features.kinds.primitives:CATEGORICAL")
@@ -41,7 +43,8 @@ class FieldsConfig(Section):
     def declared(self) -> list[str]:
         """List every field that the settings name."""
         with_kinds = [name for name, _ in self._kinds()]
-        optional = filter(None, [self.time, self.weight])
+        labeller = None if self.labeller in self.ignore else self.labeller
+        optional = filter(None, [self.time, self.weight, labeller])
         return [self.id, self.label, *optional, *with_kinds, *self.ignore]
 
     @property
@@ -75,6 +78,8 @@ class LabelsConfig(Section):
     after: CountOrDuration | None = None
     patience: Duration = "1h"
     memory_mb: int = Field(640, ge=1, le=4096)
+    history_mb: int = Field(32, ge=0, le=2048)
+    """The size of the example log, and so how far back `undo` reaches; 0 keeps none."""
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:

@@ -13,7 +13,11 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.config import saved as saved_settings
+from streamclf.engine.checkpoint import Checkpoint
+from streamclf.engine.example_log import ExampleLog
 from streamclf.engine.learner import Learner
+from streamclf.engine.retraction.coordinator import MARKER, Retractions
+from streamclf.engine.retraction.parts import EngineParts
 from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
@@ -22,9 +26,11 @@ from streamclf.features.events import Events
 from streamclf.jit import Ints
 from streamclf.jit.arrays import copied
 from streamclf.join import LabelJoin, Watermark, messages
+from streamclf.join.logged_labels import LoggedLabels, given_in
 from streamclf.join.plan import Plan, Planner, plan_without_join
 from streamclf.metrics import accumulators
 from streamclf.metrics.evaluator import Evaluator
+from streamclf.metrics.labeller_counts import LabellerCounts
 from streamclf.metrics.record import MetricsSnapshot
 from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
 from streamclf.persist.snapshot import Snapshot
@@ -48,6 +54,10 @@ class Engine:
         self.join = LabelJoin(config, learner.model.logit_names)
         self.evaluator = Evaluator(config, learner.model.reports_drift)
         self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))
+        self.log, self.labellers = ExampleLog(config), LabellerCounts()
+        self.retractions = Retractions(
+            EngineParts(config, learner, self.evaluator, self.join, self.log, self.labellers)
+        )
         self.records = 0
         """How many records have come, good or bad."""
 
@@ -99,6 +109,9 @@ class Engine:
         """Take another shard's `Outcome.replication`."""
         if not data:
             return []
+        if data.startswith(MARKER):
+            self.retractions.receive(data)
+            return []
         incoming, classes = messages.decode(data)
         fill = partial(self.join.plan_messages, incoming)
         return list(self._take(Encoded(incoming.events, classes, {}), fill))
@@ -130,7 +143,8 @@ class Engine:
     def begin_plan(self, rows: range, single: bool = False, trial: bool = False) -> Plan:
         """Begin a plan for the first of `rows`. That of a `trial` changes no count or clock."""
         classes = len(self.learner.classes.names)
-        return self._planner.begin(self.join.lasting(trial), classes, rows, single)
+        log = None if trial else self._log_with_room()
+        return self._planner.begin(self.join.lasting(trial), classes, rows, single, log)
 
     def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> Iterator[Outcome]:
         slots, every = self.learner.classes.find_all(encoded.labels), self.config.metrics.every
@@ -143,6 +157,8 @@ class Engine:
             cursor.received_ms, cursor.history = encoded.received_ms, encoded.history
             fill(plan, encoded.events, slots)
             outcome = self._run(plan, encoded, row, explain)
+            if self.config.fields.labeller:
+                self._count_labellers(plan, encoded, row)
             self._tidy_up(plan, outcome)
             row = int(cursor.row)
             if cursor.wanted >= 0:
@@ -184,6 +200,29 @@ class Engine:
         if self.join.events == plan.cursor[0].last_event:
             outcome.make_metrics = partial(self._metrics_snapshot().record, self.config)
 
+    # The example log.
+
+    def close_log(self) -> None:
+        """Keep no example log, where nobody could ever undo or erase what is in it."""
+        self.retractions.abandon()
+        self.log.close()
+
+    def _log_with_room(self) -> LoggedLabels:
+        # A generation grows on while the model is learned again, rather than wait for that.
+        if self.log.is_due(stretch=2 if self.retractions.is_stale else 1):
+            self.retractions.settle()
+            counts = self.join.events, int(self.join.clock.since_label)
+            self.log.begin(Checkpoint.of(self.learner, self.evaluator, *counts))
+        return self.log.for_plan()
+
+    def _count_labellers(self, plan: Plan, encoded: Encoded, first: int) -> None:
+        """Count the labels of a plan that began at the row `first` and has run."""
+        head = encoded.events.head[first : plan.cursor[0].row]
+        labelled = np.flatnonzero((head["label"] >= 0) & (head["kind"] != events.BAD)) + first
+        if names := encoded.labellers:
+            self.labellers.meet(name for row in labelled.tolist() if (name := names[row]))
+        self.labellers.count(given_in(plan.log, plan.steps.head["choice"], plan.answers.proba))
+
     # Classes.
 
     def class_slot(self, label: str) -> int:
@@ -211,12 +250,14 @@ class Engine:
                 encoded.refuse(row, UNLISTED_CLASS)
 
     def _drop_rare_classes(self) -> bool:
+        self.retractions.settle()
         dropped = self.learner.classes.drop_rare(self.evaluator.learned, self.join.policy.default)
         if dropped:
             self.learner.announce_names()
             self.learner.model.forget([], dropped)
             self.evaluator.forget_classes(dropped)
             self.join.forget_classes(dropped)
+            self.log.forget_classes(dropped)
         return bool(dropped)
 
     def _admit_label(self, encoded: Encoded, row: int, slots: Ints) -> None:
@@ -259,7 +300,7 @@ class Engine:
     @property
     def nbytes(self) -> int:
         """Roughly what a snapshot would hold, before compression."""
-        return self.join.nbytes + self.learner.model.nbytes
+        return self.join.nbytes + self.learner.model.nbytes + self.log.nbytes
 
     def describe(self) -> dict[str, Any]:
         """Say what has been learned, and under which settings."""
@@ -284,6 +325,7 @@ class Engine:
             self.join.reach,
             self.evaluator.drift.report() if self.evaluator.drift else None,
             self.learner.model.report(),
+            self.labellers.summary(),
         )
 
     # Its life.
@@ -304,10 +346,11 @@ class Engine:
             "learner": self.learner.state(),
             "join": self.join.state(remembered),
             "evaluator": self.evaluator.state(),
+            "log": self.log.state(),
+            "labellers": self.labellers.state(),
+            "retractions": self.retractions.state(),
         }
-        state = State(facts={"records": self.records}, parts=parts)
-        for part in state.walk():
-            part.arrays = {name: copied(array) for name, array in part.arrays.items()}
+        state = State(facts={"records": self.records}, parts=parts).copy()
         return Snapshot(saved_settings.saved(self.config), state, extra or {})
 
     @classmethod
@@ -324,6 +367,8 @@ class Engine:
             saved_settings.check(snapshot.settings, config, from_file=adopt)
             engine = cls(config)
             engine._restore(snapshot.state, scores)
+            if adopt:
+                engine.retractions.abandon()
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"the saved model is damaged ({error}); restore it from a copy"
@@ -337,12 +382,34 @@ class Engine:
         self.evaluator.restore(saved.parts["evaluator"], classes, scores)
         self.join.restore(saved.parts["join"], len(classes.names), clock_only=not scores)
         self.records = saved.facts["records"] if scores else 0
+        self._restore_log(saved, scores)
+
+    def _restore_log(self, saved: State, scores: bool) -> None:
+        if "log" in saved.parts:
+            self.log.restore(saved.parts["log"], len(self.learner.classes.names))
+            self.labellers.restore(saved.parts["labellers"])
+            self.retractions.restore(saved.parts["retractions"])
+        if not scores and self.log.generations:
+            events_then = int(saved.parts["join"].arrays["counts"]["events"][0])
+            self.log.inherit(self.evaluator.state(), -events_then)
+        if not self.log.half:
+            self.retractions.settle()
+            self.log.close()
+        if not self.log.generations and self.evaluator.learned.any():
+            now_ms = int(self.join.clock.now_ms - self.join.clock.offset_ms)
+            self.log.departed.add(now_ms, np.array([*self.labellers.tallies], np.int64))
+        if not scores:
+            self.labellers.tallies.clear()
 
     def merge(self, other: Self) -> None:
         """Take over another shard's waiting events and scores. That shard is of no use after."""
+        self.retractions.abandon()
+        other.retractions.abandon()
         classes = self.learner.classes
         slots = classes.add_all(other.learner.classes.names)
         self._follow_classes()
         self.evaluator.merge(other.evaluator, slots)
         self.join.merge(other.join, slots, len(classes.names))
+        self.labellers.merge(other.labellers.summary())
+        self.log.inherit(self.evaluator.state(), other.join.events)
         self.records += other.records

@@ -95,6 +95,7 @@ class Interactive:
 
     def __init__(self, engine: Engine, unasked: int | None = None) -> None:
         self.engine = engine
+        engine.close_log()  # These examples have no ids, times or labellers to be undone by.
         self.unasked = BULK if unasked is None else unasked
         """How many examples have come since the last question."""
         self._since_label = NO_LABELS if unasked is None else int(engine.join.clock.since_label)

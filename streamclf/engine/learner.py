@@ -1,22 +1,30 @@
 """A model, with the names of what it has learned. It knows nothing of waiting or of scores."""
 
+from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamclf.config import Config
 from streamclf.config.models import MODELS
 from streamclf.engine.reverse_lookup import ReverseLookup
 from streamclf.features import columns, recent_ids
 from streamclf.features.classes import Classes
+from streamclf.features.conditions import Condition
 from streamclf.features.encoder import Encoded, Encoder
 from streamclf.models.base import Model
+from streamclf.models.erased import Erased
 from streamclf.persist.state import State
 
 
 class Learner:
-    def __init__(self, config: Config, model: Model | None = None) -> None:
+    def __init__(
+        self, config: Config, model: Model | None = None, encoder: Encoder | None = None
+    ) -> None:
         self.model: Model = model or resolve_name(MODELS[config.model])(config)
-        self.encoder = Encoder(config.fields, self.model.rich_tokens)
+        self.encoder = encoder or Encoder(config.fields, self.model.rich_tokens)
         self.classes = Classes()
         self.columns = columns.create()
         self.ids = recent_ids.create(self.model.recent_ids)
@@ -57,23 +65,46 @@ class Learner:
         }
         return {"examples": sum(examples), "classes": classes, "fields": fields | own} | described
 
-    def state(self) -> State:
+    def erase(self, keys: NDArray[np.uint64], conditions: Sequence[Condition]) -> None:
+        """Blank the whole examples that have one of the keys or meet all the conditions."""
+        erased = Erased(keys, [condition.in_columns(self.columns) for condition in conditions])
+        self.model.erase(erased)
+        if len(erased.keys) > len(keys):  # What knows no values can now know them by key.
+            self.model.erase(erased)
+        recent_ids.erase(self.ids, erased.keys)
+
+    def adopt(self, other: Self) -> None:
+        """Take over what another has learned. Plans keep hold of the columns and the ids."""
+        self.model, self._announced = other.model, ()
+        for own, theirs in zip(
+            (*self.columns, *self.ids), (*other.columns, *other.ids), strict=True
+        ):
+            own[...] = theirs
+        self.announce_names()
+
+    def knowledge(self) -> State:
+        """Give the part of the state that only labels change."""
         self.announce_names()
         parts = {
-            "classes": self.classes.state(),
             "columns": columns.state(self.columns),
             "recent_ids": recent_ids.state(self.ids),
-            "encoder": self.encoder.state(),
             "model": self.model.state(),
         }
         return State(parts=parts)
 
+    def state(self) -> State:
+        names = {"classes": self.classes.state(), "encoder": self.encoder.state()}
+        return State(parts=self.knowledge().parts | names)
+
     def restore(self, saved: State) -> None:
         saved.require("learner", 1)
         self.classes = Classes.restore(saved.parts["classes"])
+        self.encoder.restore(saved.parts["encoder"])
+        self.restore_knowledge(saved)
+
+    def restore_knowledge(self, saved: State) -> None:
         columns.restore(self.columns, saved.parts["columns"])
         recent_ids.restore(self.ids, saved.parts["recent_ids"])
-        self.encoder.restore(saved.parts["encoder"])
         self.model.resize(int(self.columns.sizes[0].width), len(self.classes.names))
         self.model.restore(saved.parts["model"])
         self.announce_names()

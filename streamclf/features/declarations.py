@@ -38,7 +38,7 @@ class Declarations:
             SPARSE: roles.TEXT,
             **outputs,
             **dict.fromkeys([*fields.ignore, *filter(None, [fields.time])], roles.IGNORED),
-            **dict.fromkeys(filter(None, [fields.weight]), roles.IGNORED),
+            **dict.fromkeys(filter(None, [fields.weight, fields.labeller]), roles.IGNORED),
             **{name: kind.role for name, kind in kinds.items()},
             fields.id: roles.ID,
             fields.label: roles.LABEL,

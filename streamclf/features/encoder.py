@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.config.stream import FieldsConfig
@@ -11,10 +12,11 @@ from streamclf.features.declarations import Declarations
 from streamclf.features.encode_kernel import Dictionaries, EncoderBuffers
 from streamclf.features.event_time import read_times
 from streamclf.features.events import Events
+from streamclf.features.labellers import read_labellers
 from streamclf.features.sparse_tokens import SparseTokens
 from streamclf.features.text.tokeniser import token_names, tokenise
 from streamclf.features.type_inference import CATEGORY_BYTES
-from streamclf.jit import Struct, StructArray
+from streamclf.jit import Floats, Struct, StructArray
 from streamclf.persist.state import State
 from streamclf.records.batch import Batch, Cells, as_bytes, name_of
 from streamclf.records.labels import is_blank, spell_number
@@ -48,6 +50,8 @@ class Encoded:
     received_ms: int = 0
     history: bool = False
     """These two are the batch's."""
+    labellers: list[str | None] | None = None
+    """This names each record's labeller, if the settings name such a field."""
 
     def refuse(self, row: int, reason: str) -> None:
         """Make a record a bad one."""
@@ -94,6 +98,8 @@ class Encoder:
         spans = buffers.spans[: run.spans]
         encoded = Encoded(self.with_tokens(records, spans, out), labels, errors, records, spans)
         encoded.received_ms, encoded.history = batch.received_ms, batch.history
+        if self._config.labeller and learn:
+            encoded.labellers = read_labellers(batch, self._config.labeller, out.head)
         if any(map(is_blank, labels)):
             self._drop_blank_labels(encoded)
         if learn and (self._config.weight or batch.weights is not None):
@@ -172,6 +178,15 @@ class Encoder:
         spans, sparse = self._sparse.part(encoded.spans[begin:end])
         names = token_names(*self.declarations.split(encoded.records.text, spans), self.rich_tokens)
         return names if sparse is None else names | self._sparse.names(encoded.records.text, sparse)
+
+    def forget_names(self, codes: Floats, feature_keys: NDArray[np.uint64]) -> None:
+        """Forget these categories, and each field that only the listed features have had."""
+        fields, categories = self.dictionaries.fields.terms, self.dictionaries.categories.terms
+        categories["uses"][np.isin(categories["key"], codes.astype(np.uint64))] = 0
+        erased, own = np.sort(feature_keys | events.TYPE_BITS), fields["key"] | events.TYPE_BITS
+        uses = np.searchsorted(erased, own, side="right") - np.searchsorted(erased, own)
+        fields["uses"][fields["uses"] <= uses] = 0
+        self.restore(self.state())  # This closes the gaps, as a restart would.
 
     def state(self) -> State:
         """Give the names of the fields and of the categories, with their counts."""

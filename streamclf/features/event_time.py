@@ -15,13 +15,14 @@ def read_times(records: Cells, field: str, times_ms: Ints) -> dict[int, str]:
     errors = {}
     for row, value in values_of(records, field):
         try:
-            times_ms[row] = _milliseconds(value)
+            times_ms[row] = time_of(value)
         except (ValueError, OverflowError):
             errors[row] = f"{field!r} is neither an ISO 8601 time nor a Unix time"
     return errors
 
 
-def _milliseconds(value: str | float) -> int:
+def time_of(value: str | float) -> int:
+    """Give an ISO 8601 time, or a Unix time in any unit, in milliseconds."""
     try:
         number = float(value)
     except ValueError:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.jit import Bytes, Ints, Struct, StructArray, inline, int64, struct_dtype
@@ -51,6 +52,19 @@ def find(ids: RecentIds, key: int) -> str | None:
     if begin < ids.next[1] - len(ids.text):
         return None
     return ids.text.take(np.arange(begin, end) % len(ids.text)).tobytes().decode(errors="replace")
+
+
+def erase(ids: RecentIds, keys: NDArray[np.uint64]) -> None:
+    """Remove some ids, and leave no byte of them."""
+    if not len(ids.spans):
+        return
+    held = state(ids).arrays
+    kept = ~np.isin(held["keys"], keys)
+    text = held["text"][np.repeat(kept, held["lengths"])]
+    for array in ids:
+        array[:] = 0
+    arrays = {"keys": held["keys"][kept], "lengths": held["lengths"][kept], "text": text}
+    restore(ids, State(arrays=arrays))
 
 
 def state(ids: RecentIds) -> State:

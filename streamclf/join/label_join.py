@@ -1,6 +1,6 @@
 """The label join as the engine sees it: this class owns the store, and keeps it between plans."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,8 +11,9 @@ from streamclf.features import events
 from streamclf.features.events import Events
 from streamclf.jit import Ints, StructArray
 from streamclf.jit.arrays import as_dict
-from streamclf.join import exposure, states, transitions
+from streamclf.join import amendments, exposure, states, transitions
 from streamclf.join import store as stores
+from streamclf.join.amendments import Relabelling
 from streamclf.join.messages import Messages
 from streamclf.join.plan import COUNTS, NEVER, POLICY, Plan
 from streamclf.join.replication import plan_messages
@@ -146,6 +147,29 @@ class LabelJoin:
         head, entries = self._store.events.head[:count], self._store.entries[:count]
         for column in head["label"], entries["carried"], entries["choice"], entries["verdict"]:
             column[np.isin(column, slots)] = -1
+
+    @property
+    def store(self) -> stores.Store:
+        """The store as it is now. Making room replaces it."""
+        return self._store
+
+    def in_state(self, mask: int) -> Ints:
+        return stores.in_state(self._store, mask)
+
+    def relabel(self, changes: Mapping[tuple[int, int], Relabelling], classes: int) -> None:
+        """Give events, by key and fingerprint, the labels that an undo has left them."""
+        reopened = states.CENSORED if self.policy.default >= 0 else states.WAITING
+        self._store = amendments.relabel(self._store, changes, classes, reopened)
+
+    def recount(self, changes: Mapping[str, int]) -> None:
+        for name, change in changes.items():
+            self._counts[name] += change
+
+    def erase(self, entries: Ints) -> None:
+        """Remove entries, and whatever earlier ones have left in their gaps."""
+        amendments.remove(self._store, entries)
+        if stores.length(self._store):
+            stores.compact(self._store)
 
     def merge(self, other: Self, slots: Ints, classes: int) -> None:
         """Take over another shard's entries and counts. Its class `c` is `slots[c]` here."""

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.features import events
 from streamclf.features.events import EVENT, FEATURE, Events, check_slots
-from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import grown
+from streamclf.metrics.labeller_counts import CONFIDENT
 from streamclf.persist.state import State
 
 # What happened, which is a row's `kind`. These numbers are part of the format.
@@ -37,6 +38,7 @@ LOGGED_LABEL = struct_dtype(
 _SPACE = struct_dtype(
     free=np.int64,  # in bytes; a plan ends once there are none
     wanted=np.bool_,  # whether rows are written at all
+    first=np.int64,  # the first row of the plan in hand
 )
 
 _ROW_BYTES = EVENT.itemsize + LOGGED_LABEL.itemsize
@@ -66,7 +68,7 @@ class LoggedLabels(NamedTuple):
 
 def create(lengths: Sequence[int] = (0, 0, 0, 0)) -> LoggedLabels:
     """Make a log that takes no rows from plans, with arrays of these lengths as in `USED`."""
-    space = np.array([(1, False)], _SPACE)
+    space = np.array([(1, False, 0)], _SPACE)
     return LoggedLabels(events.allocate(*lengths), np.zeros(lengths[0], LOGGED_LABEL), space)
 
 
@@ -99,7 +101,7 @@ def with_room(log: LoggedLabels, free: int) -> LoggedLabels:
         )
     )
     held = Events(head, features, tokens, text, log.events.used)
-    return LoggedLabels(held, about, np.array([(free, True)], _SPACE))
+    return LoggedLabels(held, about, np.array([(free, True, 0)], _SPACE))
 
 
 @inline
@@ -113,6 +115,30 @@ def append(log: LoggedLabels, source: Events, index: int) -> Struct:
         + int64(event.id_end - event.id)
     )
     return event
+
+
+def given_in(
+    log: LoggedLabels, choices: NDArray[np.int32], proba: Floats
+) -> list[tuple[int, bool]]:
+    """Finish the rows of a plan that has run, and list them as `LabellerCounts` takes them."""
+    first = log.space[0].first
+    head, rows = log.head[first:], log.rows[first:]
+    recent = np.flatnonzero(rows["step"] >= 0)
+    steps = rows["step"][recent]
+    choice = choices[steps]
+    wrong = (choice >= 0) & (choice != head["label"][recent])
+    rows["contradicts"][recent] = wrong & (proba[steps, choice] >= CONFIDENT)
+    return by_labeller(head, rows, ~rows["replicated"])
+
+
+def by_labeller(
+    head: StructArray, rows: StructArray, marks: NDArray[np.bool_]
+) -> list[tuple[int, bool]]:
+    """Give the labeller of each marked row that has one, and whether the label contradicts."""
+    marks = marks & (head["labeller"] != 0)
+    return list(
+        zip(head["labeller"][marks].tolist(), rows["contradicts"][marks].tolist(), strict=True)
+    )
 
 
 @kernel

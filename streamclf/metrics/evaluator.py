@@ -57,6 +57,21 @@ class Evaluator:
         joined.status["written"] = own.status["written"]
         self.accumulators = joined._replace(recent=own.recent)
 
+    def set_learned(self, learned: Ints) -> None:
+        """Say how many examples of the first class slots the model has. It has none of the rest."""
+        self.learned[:], self.learned[: len(learned)] = 0, learned
+        self.accumulators.status["known"] = np.count_nonzero(learned)
+
+    def adopt(self, other: Self, classes: Classes) -> None:
+        """Take over the scores of one that has seen the same labels, but not every prediction."""
+        other.accumulators.sums["abstained"] = self.accumulators.sums["abstained"]
+        self.restore(other.state(), classes, scores=True)
+
+    @staticmethod
+    def classes_in(saved: State) -> int:
+        """Tell how many class slots a `state` has."""
+        return len(saved.parts["scores"].arrays["learned"])
+
     def state(self) -> State:
         drift = {"drift": self.drift.state()} if self.drift else {}
         return State(parts={"scores": accumulators.state(self.accumulators)} | drift)
@@ -68,8 +83,7 @@ class Evaluator:
         recent = self._config.metrics.recent
         restored = accumulators.restore(saved.parts["scores"], len(classes.names), recent)
         if not scores:
-            self.learned[:] = restored.learned
-            self.accumulators.status["known"] = restored.status["known"]
+            self.set_learned(restored.learned)
             return
         self.accumulators = restored
         self.set_classes(classes)

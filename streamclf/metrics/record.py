@@ -1,6 +1,6 @@
 """The metrics record, for one shard or for all."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from streamclf.config import Config
 from streamclf.features.classes import Classes
 from streamclf.metrics import accumulators, scores
 from streamclf.metrics.accumulators import Accumulators
+from streamclf.metrics.labeller_counts import Summary, labellers_record
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
 
@@ -29,9 +30,11 @@ class MetricsSnapshot:
     drift: dict[str, Any] | None
     report: dict[str, Any]
     """The model's own additions."""
+    labellers: Summary = field(default_factory=list)
 
     def encode(self) -> bytes:
         facts = {"names": self.names, "counts": self.counts, "reach": self.reach}
+        facts["labellers"] = self.labellers
         parts = {"scores": accumulators.state(self.accumulators)}
         return Snapshot({}, State(facts=facts, parts=parts)).encode()
 
@@ -40,7 +43,9 @@ class MetricsSnapshot:
         saved = Snapshot.decode(data, "another shard's scores").state
         names, counts, reach = (saved.facts[key] for key in ("names", "counts", "reach"))
         restored = accumulators.restore(saved.parts["scores"], len(names))
-        return cls(tuple(names), restored, counts, reach, None, {})
+        return cls(
+            tuple(names), restored, counts, reach, None, {}, saved.facts.get("labellers", [])
+        )
 
     def joined(self, other: Self) -> Self:
         """Add another shard's scores. Every shard learns every label, so `learned` is our own."""
@@ -58,6 +63,7 @@ class MetricsSnapshot:
             ),
             counts={name: count + other.counts.get(name, 0) for name, count in self.counts.items()},
             reach=reach,
+            labellers=self.labellers + other.labellers,
         )
 
     def record(self, config: Config) -> dict[str, Any]:
@@ -82,6 +88,7 @@ class MetricsSnapshot:
             **lifetime,
             "recent": scores.recent(self.accumulators, self.names, positive),
             "labels": {key: counts[key] for key in labels} | {"labelled_share": share} | self.reach,
+            **({"labellers": labellers_record(self.labellers)} if config.fields.labeller else {}),
             "drift": self.drift,
             **self.report,
             "warnings": [*self._warnings(config), *self.report.get("warnings", ())],

@@ -1,7 +1,7 @@
 """How a model tells which of the examples that it holds whole have been erased."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from streamclf.jit import Floats
 
 
-class Erased(NamedTuple):
+@dataclass
+class Erased:
     """The examples with these keys, and those whose values meet every condition."""
 
     keys: NDArray[np.uint64]
+    """Those of the examples that are found by their values are added."""
     conditions: Sequence[Sequence[tuple[int, float]]] = ()
     """Each lists columns with a value for each, and is met by any one of them."""
 
@@ -28,4 +30,5 @@ class Erased(NamedTuple):
                 if column < values.shape[1]:
                     meets |= values[:, column] == values.dtype.type(value)
             meets_all &= meets
+        self.keys = np.union1d(self.keys, keys[meets_all])
         return found | meets_all

@@ -1,5 +1,6 @@
 """Replacing a file in one step, so that a reader sees the old content or the new."""
 
+import fcntl
 import os
 import secrets
 import shutil
@@ -40,6 +41,14 @@ def replacing(path: Path, mode: int = 0o666, durable: bool = False) -> Iterator[
         draft.unlink(missing_ok=True)
     if durable:
         sync_directory(path.parent)
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Keep out every other process that reads this file in order to replace it."""
+    with open(path.with_name(f".{path.name}.lock"), "ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def sync_directory(path: Path) -> None:

@@ -6,6 +6,7 @@ When it is restored, it takes the right values or refuses with the true reason.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamclf.errors import UserError
+from streamclf.jit.arrays import copied
 
 Shape = tuple[int | None, ...]
 """An array's shape, with None for a length that may be anything."""
@@ -75,6 +77,12 @@ class State:
     def load_into(self, name: str, target: NDArray[Any]) -> None:
         """Overwrite `target` with the saved array, which must have its shape."""
         target[...] = self.array(name, target.dtype, target.shape)
+
+    def copy(self) -> "State":
+        """Give a state that shares nothing with this one."""
+        arrays = {name: copied(array) for name, array in self.arrays.items()}
+        parts = {name: part.copy() for name, part in self.parts.items()}
+        return State(self.version, deepcopy(self.parameters), deepcopy(self.facts), arrays, parts)
 
     def walk(self) -> Iterator["State"]:
         """Give this state and all those inside it."""

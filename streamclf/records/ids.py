@@ -12,7 +12,8 @@ import numpy as np
 from streamclf import limits
 from streamclf.jit import Bytes, Ints, Struct, inline, int64, kernel
 from streamclf.jit.arrays import extend
-from streamclf.records.batch import Batch, Cells, field_key, trim
+from streamclf.jit.hashing import SEED, digest, mix
+from streamclf.records.batch import Batch, Cells, as_bytes, field_key, trim
 from streamclf.records.numbers.digits import ROOM, write_number
 
 _LARGEST_NUMBER = 1e19
@@ -33,6 +34,16 @@ def write_id(out: Bytes, at: int, text: Bytes, cell: Struct) -> int:
     if begin < end:
         return extend(out, at, text, begin, end)
     return at if math.isnan(cell.number) else write_number(out, at, cell.number)
+
+
+def key_of(name: str) -> int:
+    """Give the hash that stands for an id."""
+    return int(_key(as_bytes(name.encode())))
+
+
+@kernel
+def _key(name: Bytes) -> np.uint64:
+    return mix(digest(SEED, name, 0, len(name)))
 
 
 def ids_of(batch: Batch, field: str) -> list[str | None]:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
+from streamclf.cli.arguments import is_url
 from streamclf.errors import UserError
 from streamclf.mail.spam_labels import ExitStatus, read_verdict
 
@@ -77,7 +78,7 @@ def _read_stdin() -> bytes:
 
 
 def _open_filter(target: str, config: Config) -> MailFilter:
-    if target.lower().startswith(("http://", "https://")):
+    if is_url(target):
         from streamclf.cli.filter.service_filter import ServiceFilter
 
         return ServiceFilter(target, config)

@@ -1,6 +1,5 @@
 """This is `streamclf filter MODEL`, which works on a model file."""
 
-import fcntl
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from streamclf.errors import UserError
 from streamclf.files.mail_reader import with_mail_field
 from streamclf.mail.headers import identity
 from streamclf.mail.spam_labels import check_label
+from streamclf.persist.atomic import changing
 from streamclf.persist.snapshot import Snapshot
 from streamclf.records.batch import Batch
 from streamclf.records.decode import from_objects
@@ -33,8 +33,7 @@ class FileFilter:
 
     def learn(self, message: bytes, label: str) -> None:
         path = self._path.resolve()
-        with open(path.with_name(f".{path.name}.lock"), "ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with changing(path):
             engine, extra = self._open_for_learning()
             check_label(label, engine.classes, engine.config.verdicts.positive)
             _accepted(engine.process(self._batch(engine, message, label)))

@@ -12,6 +12,7 @@ from streamclf.models.ensemble import registry
 from streamclf.models.ensemble.decision import Decider
 from streamclf.models.ensemble.members.interface import Logit, Member, Regime
 from streamclf.models.ensemble.screening import Screener
+from streamclf.models.erased import Erased
 from streamclf.models.stacker import MemberReport
 from streamclf.persist.state import State
 
@@ -72,6 +73,10 @@ class Ensemble(Model):
         self._decider.forget(freed_classes)
         for member in self._members:
             member.forget(freed_columns, freed_classes)
+
+    def erase(self, erased: Erased) -> None:
+        for member in self._members:
+            member.erase(erased)
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         """Explain an event by its fields, and by its text wherever those have nothing to say."""

@@ -11,6 +11,7 @@ from streamclf.config import Config
 from streamclf.jit import StructArray
 from streamclf.jit.arrays import grown
 from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
+from streamclf.models.erased import Erased
 from streamclf.models.example_ring import clear, new_ring, restore_ring, ring_bytes, ring_state
 from streamclf.models.stacker import Stacker
 from streamclf.models.stacker_log import StackerLog
@@ -91,6 +92,10 @@ class TextModel(Model):
         window["mass"][~kept[window["label"]]] = 0
         self._log.clear()
         clear(self._updates)
+
+    def erase(self, erased: Erased) -> None:
+        window = self._statistics.window
+        window[erased.among(window["key"])] = 0
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()

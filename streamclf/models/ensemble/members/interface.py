@@ -16,6 +16,7 @@ import numpy as np
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, StructArray, inline
 from streamclf.models.base import Answers, NameLookup, Steps
+from streamclf.models.erased import Erased
 from streamclf.models.stacker import MemberReport, to_logit
 from streamclf.persist.state import State
 
@@ -100,6 +101,9 @@ class Member(ABC):
     @abstractmethod
     def forget(self, columns: Ints, classes: Ints) -> None:
         """Empty these columns and class slots."""
+
+    def erase(self, erased: Erased) -> None:  # noqa: B027
+        """Blank the erased ones of the examples that it holds whole."""
 
     def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
         """Give its part of the `explain` object for a run of one prediction."""

@@ -6,6 +6,7 @@ from streamclf.config import Config
 from streamclf.jit import Ints
 from streamclf.models.base import LEARN, NameLookup, Steps
 from streamclf.models.ensemble.members.interface import Logit, Member, ScreenedRun
+from streamclf.models.erased import Erased
 from streamclf.models.stacker import MemberReport
 from streamclf.models.text import TextModel
 from streamclf.persist.state import State
@@ -54,6 +55,10 @@ class TextMember(Member):
     def forget(self, columns: Ints, classes: Ints) -> None:
         if self._model:
             self._model.forget([], classes.tolist())
+
+    def erase(self, erased: Erased) -> None:
+        if self._model:
+            self._model.erase(erased)
 
     def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
         return self._model.explain(run.given, 0, names) if self._model else {}

@@ -1,0 +1,150 @@
+"""Finding the events to be erased, and clearing them from every component that holds them.
+
+A component that holds anything of single events takes part by a function in `_HOLDERS`. One that
+holds whole `Events`, among which erased ones can be recognised, is also listed in `_held`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclf.engine.retraction.parts import EngineParts, Marks, owned
+from streamclf.engine.retraction.requests import Erase, Tally
+from streamclf.features import events
+from streamclf.features.events import FEATURE, Events
+from streamclf.jit import StructArray
+from streamclf.join import states
+from streamclf.join.logged_labels import DUE
+
+Keys = NDArray[np.uint64]
+
+
+@dataclass
+class Erasure:
+    """A request, with all that has been found of its events."""
+
+    request: Erase
+    shard: int | None
+    """It is None while another shard's word is acted on, which leaves this one's own events."""
+    keys: Keys
+    features: StructArray
+    """The events' features, end to end."""
+    labellers: set[int] = field(default_factory=set)
+    first_changed: int | None = None
+    """The first generation of the log that has lost a row."""
+
+
+def matching(request: Erase, held: Events) -> Marks:
+    """Mark the events that a request erases."""
+    head = events.filled_arrays(held)["head"]
+    marks = np.isin(head["key"], request.keys)
+    if request.conditions:
+        marks |= reduce(np.logical_and, (each.met_by(held) for each in request.conditions))
+    return marks
+
+
+def find(request: Erase, parts: EngineParts, shard: int | None, known: Keys) -> Erasure:
+    """Look for a request's events, of which another shard may have `known` some."""
+    keys, features = [request.keys, known], [np.empty(0, FEATURE)]
+    for held in _held(parts):
+        marks = matching(request, held)
+        keys.append(held.head["key"][: len(marks)][marks])
+        features.append(_features_of(held, marks))
+    return Erasure(request, shard, np.unique(np.concatenate(keys)), np.concatenate(features))
+
+
+def tally(request: Erase, parts: EngineParts, shard: int) -> Tally:
+    """Count the events of one shard that a request erases, and their logged labels."""
+    store, labels = parts.join.store, 0
+    entries = parts.join.in_state(states.ANY_EVENT)
+    keys = [store.events.head["key"][entries[matching(request, store.events)[entries]]]]
+    for log in parts.logged:
+        own = owned(log, shard)
+        marks = matching(request, log.events) & own
+        keys.append(log.head["key"][marks])
+        if request.labeller is not None:
+            marks |= own & (log.head["labeller"] == request.labeller)
+        labels += int(np.count_nonzero(marks & (log.rows["kind"] != DUE)))
+    return Tally(events=len(np.unique(np.concatenate(keys))), labels=labels)
+
+
+def erase(erasure: Erasure, parts: EngineParts) -> None:
+    for holder in _HOLDERS:
+        holder(erasure, parts)
+
+
+def _held(parts: EngineParts) -> list[Events]:
+    return [parts.join.store.events, *(log.events for log in parts.logged)]
+
+
+def _features_of(held: Events, marks: Marks) -> StructArray:
+    head = held.head[: len(marks)]
+    first, lengths = (
+        head["first"][marks].astype(int),
+        (head["last"] - head["first"])[marks].astype(int),
+    )
+    starts = np.repeat(first - (lengths.cumsum() - lengths), lengths)
+    return held.features[starts + np.arange(len(starts))]
+
+
+def _from_log(erasure: Erasure, parts: EngineParts) -> None:
+    kept = []
+    for log in parts.logged:
+        marks = matching(erasure.request, log.events)
+        if erasure.shard is None:
+            marks &= ~owned(log, 0)
+        parts.uncount(log, marks)
+        erasure.labellers.update(log.head["labeller"][marks].tolist())
+        kept.append(~marks)
+    erasure.first_changed = parts.log.keep_only(kept)
+
+
+def _from_join(erasure: Erasure, parts: EngineParts) -> None:
+    """Remove the waiting and remembered events, and the labels that wait for any of them."""
+    join = parts.join
+    labels = join.in_state(states.ANY_LABEL)
+    entries = labels[np.isin(join.store.events.head["key"][labels], erasure.keys)]
+    if erasure.shard is not None:
+        entries = np.union1d(entries, np.flatnonzero(matching(erasure.request, join.store.events)))
+    join.erase(entries)
+
+
+def _from_models(erasure: Erasure, parts: EngineParts) -> None:
+    """Clear the windows and samples of the model, and of its copies in the checkpoints."""
+    learner, conditions = parts.learner, erasure.request.conditions
+    learner.erase(erasure.keys, conditions)
+    for generation in parts.log.generations:
+        earlier = generation.checkpoint.learner(learner, parts.config, learner.classes)
+        earlier.erase(erasure.keys, conditions)
+        generation.checkpoint.knowledge = earlier.knowledge().copy()
+
+
+def _from_dictionaries(erasure: Erasure, parts: EngineParts) -> None:
+    """Forget the names of the categories that no other event has, and of fields that none had."""
+    features, conditions = erasure.features, erasure.request.conditions
+    named = [code for condition in conditions for code in condition.codes]
+    is_category = features["key"] & events.TYPE_BITS == events.CATEGORY
+    codes = np.union1d(features["value"][is_category], named)
+    for held in _held(parts):
+        values = events.filled_arrays(held)["features"]["value"]
+        codes = np.setdiff1d(codes, values[np.isin(values, codes)])
+    parts.learner.encoder.forget_names(codes, features["key"])
+
+
+def _from_labellers(erasure: Erasure, parts: EngineParts) -> None:
+    if erasure.request.labeller is not None:
+        parts.labellers.erase(erasure.request.labeller)
+    for code in erasure.labellers - parts.labellers.tallies.keys():
+        parts.labellers.erase(code)
+
+
+_HOLDERS: tuple[Callable[[Erasure, EngineParts], None], ...] = (
+    _from_log,
+    _from_join,
+    _from_models,
+    _from_dictionaries,  # This asks what the first two still hold.
+    _from_labellers,
+)

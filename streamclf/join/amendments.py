@@ -1,0 +1,78 @@
+"""The changes that undo and erasure make to the join's store, outside the state machine."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.jit import Ints, int64, kernel
+from streamclf.jit.arrays import extend
+from streamclf.join import states
+from streamclf.join import store as stores
+from streamclf.join.store import Store
+
+
+class Relabelling(NamedTuple):
+    """What an event is left with once some of its labels have been taken back."""
+
+    label: int
+    """It is -1 if there is none."""
+    weight: float
+    lost_its_own: bool
+    """The label that it came with is gone, so a re-send brings that anew."""
+
+
+@kernel
+def _set_states(store: Store, entries: Ints, state: int) -> None:
+    for entry in entries:
+        stores.set_state(store, entry, state)
+
+
+def remove(store: Store, entries: Ints) -> None:
+    """Make entries gaps, whose content stays until the next compaction."""
+    if len(entries):
+        _set_states(store, entries, states.GONE)
+
+
+def relabel(
+    store: Store, events: Mapping[tuple[int, int], Relabelling], classes: int, reopened: int
+) -> Store:
+    """Change the labels of events, by key and fingerprint.
+
+    A learned event that is left with no label goes back to the state `reopened`.
+    """
+    head, keys = store.events.head, np.array([key for key, _ in events], np.uint64)
+    entries = stores.in_state(store, states.HELD | states.LEARNED)
+    entries = entries[np.isin(head["key"][entries], keys)]
+    for entry, name in zip(
+        entries.tolist(), head[["key", "fingerprint"]][entries].tolist(), strict=True
+    ):
+        if change := events.get(name):
+            head[entry].label, head[entry].weight = change.label, change.weight
+            if change.lost_its_own:
+                store.entries[entry].carried = -1
+    bare = entries[head["label"][entries] < 0]
+    is_held = store.entries["state"][bare] == states.HELD
+    if is_held.any():
+        _set_states(store, bare[is_held], states.WAITING)
+    if len(learned := bare[~is_held]):
+        spans = ("first", "last"), ("first_token", "last_token"), ("id", "id_end")
+        sizes = [int((head[end][learned] - head[begin][learned]).sum()) for begin, end in spans]
+        store = stores.with_room(store, [len(learned), *sizes], classes)
+        _reopen(store, learned, reopened)
+    return store
+
+
+@kernel
+def _reopen(store: Store, entries: Ints, state: int) -> None:
+    """Add learned events again, with room for logits. Those are gone, and so teach nothing."""
+    for entry in entries:
+        old = store.entries[entry]
+        stores.set_state(store, entry, int64(states.GONE))
+        new = store.entries[stores.add(store, store.events, entry, state, int64(old.classes))]
+        new.serial, new.choice, new.verdict = old.serial, old.choice, old.verdict
+        new.carried, new.band, new.probe = old.carried, old.band, old.probe
+        extend(store.proba, new.proba, store.proba, old.proba, old.proba + old.classes)
+        for slot in range(old.classes):
+            for at in range(store.logits.shape[1]):
+                store.logits[new.logits + slot, at] = 0
