@@ -14,6 +14,7 @@ from streamclf.jit import Floats, Struct, StructArray
 from streamclf.jit.arrays import grown
 from streamclf.jit.dispatch import Prepared
 from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
+from streamclf.models.erased import Erased
 from streamclf.models.knn import inspection, inverted_index
 from streamclf.models.knn.indexes import SearchIndexes
 from streamclf.models.knn.query import KNN_NEIGHBOUR, KNN_QUERY, METRICS, QUERY_TERM, KnnSearch
@@ -28,6 +29,7 @@ from streamclf.models.knn.window import (
     WINDOW_COLUMN,
     SlidingWindow,
     in_blocks,
+    oldest_first,
 )
 from streamclf.models.moments import PACKED_NUMBERS, clear_columns, packs_for
 from streamclf.models.tunable import Choices, Combination, Grid, Tunable
@@ -160,6 +162,16 @@ class Knn(Tunable):
         window.values[:, columns] = window.approx[:, columns] = np.nan
         if columns:
             self._indexes = SearchIndexes(self._config, window)
+
+    def erase(self, erased: Erased) -> None:
+        held = self._contents()
+        if (gone := erased.among(held.keys, held.values)).any():
+            saved = self.state()
+            kept, arrays = ~gone[oldest_first(held.learned, len(gone))], saved.arrays
+            arrays["tokens"] = arrays["tokens"][np.repeat(kept, arrays["text_sizes"])]
+            for name in ("labels", "keys", "weights", "values", "text_sizes"):
+                arrays[name] = arrays[name][kept]
+            self.restore(saved)
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()

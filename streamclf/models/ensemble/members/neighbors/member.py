@@ -63,6 +63,7 @@ from streamclf.models.ensemble.members.neighbors.horizon_search import (
     slot_of,
 )
 from streamclf.models.ensemble.members.neighbors.quantiles import QUANTILE_TRANSFORM, quantile_code
+from streamclf.models.erased import Erased
 from streamclf.models.stacker import Logits
 from streamclf.persist.state import State
 
@@ -137,10 +138,22 @@ class NeighborsMember(Member):
         memory.transforms[columns] = 0
         memory.categories[np.isin(memory.categories["column"], columns)] = 0
         self.weights.fields[columns] = NEUTRAL
-        slots = np.flatnonzero(np.isin(memory.labels, classes))
+        self._vacate(np.flatnonzero(np.isin(memory.labels, classes)))
+        memory.classes[classes] = 0
+
+    def erase(self, erased: Erased) -> None:
+        self._vacate(np.flatnonzero(erased.among(self.memory.keys, self.memory.values)))
+        self._count_holdings()
+
+    def _vacate(self, slots: Ints) -> None:
+        memory = self.memory
         memory.codes[slots // BLOCK, :, slots % BLOCK] = MISSING
         memory.values[slots], memory.labels[slots] = math.nan, VACANT
-        memory.classes[classes] = 0
+
+    def _count_holdings(self) -> None:
+        labels, holdings = self.memory.labels, self.memory.classes
+        for part, held in ("archived", labels[:ARCHIVE]), ("windowed", labels[ARCHIVE:]):
+            holdings[part] = np.bincount(held[held != VACANT], minlength=len(holdings))
 
     def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
         """List the nearest examples, and of equals the newest.
@@ -211,11 +224,7 @@ class NeighborsMember(Member):
         memory.serials[slots] = state.array("serials", np.int64, slots.shape)
         state.load_into("position", memory.position)
         state.load_into("class_counts", memory.classes["learned"])
-        for part, held in (
-            ("archived", memory.labels[:ARCHIVE]),
-            ("windowed", memory.labels[ARCHIVE:]),
-        ):
-            memory.classes[part] = np.bincount(held[held != VACANT], minlength=classes)
+        self._count_holdings()
         state.load_into("transforms", memory.transforms[:columns])
         used = _in_range("category slot", state.array("category_slots", np.int64), CATEGORY_SLOTS)
         memory.categories[used] = state.array("categories", CACHED_CATEGORY, used.shape)
