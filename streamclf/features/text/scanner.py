@@ -93,7 +93,7 @@ class TokenBuffers(NamedTuple):
     plain: Chars  # [token, letter]: each reading, or only the latest if no source is wanted
     scan: StructArray  # one `SPAN_SCAN`
     codes: Bytes  # the `spelling` of the current row
-    spelled: Bytes  # by row, how many of its last tokens are its spelling; empty for no spelling
+    spelled: Bytes  # see `tokenise`; empty for no spelling
     hash_bits: np.uint32  # those of a token that are its hash
 
 
@@ -267,6 +267,7 @@ def scan(
     out.starts[0] = 0
     for row in range(len(out.starts) - 1):
         limit, codes, spells = count + _MAX_TOKENS, int64(0), len(out.spelled) > 0
+        spells = spells and out.spelled[row] > 0
         while index < len(spans) and spans[index].row == row:
             span, index = spans[index], index + 1
             current.length = fold(table, text, span.begin, span.end, out.chars)
@@ -276,7 +277,8 @@ def scan(
             spells &= not (span.headers and current.length)  # A mail has words enough.
             if spells:
                 codes = spelling.spell(table.readings, out.chars, current.length, out.codes, codes)
-        if spells:
+        if len(out.spelled) and complete:
+            codes *= spells and count > out.starts[row]
             out.spelled[row] = spelling.pack(out.codes, codes, out.tokens[count:], limit - count)
             count += out.spelled[row]
         out.starts[row + 1] = count

@@ -15,7 +15,7 @@ def hashes(text):
 
 def spelling_of(*texts, mail=False):
     text, spans = spans_of(texts, mail)
-    spans["row"], spelled = 0, np.zeros(1, np.uint8)
+    spans["row"], spelled = 0, np.ones(1, np.uint8)
     tokens = tokenise(text, spans, 1, UNMASKED, spelled)[1]
     return tokens[len(tokens) - int(spelled[0]) :].tobytes().rstrip(b"\0")
 
