@@ -1,22 +1,19 @@
 """The spelling of a text is what a model needs to find its character n-grams.
 
 It has a byte for each of the first characters, which is zero between words. Look-alikes have the
-code of their Latin letter, and accents have none. It travels behind the tokens, four bytes to one.
+code of their Latin letter. It travels behind the tokens, four bytes to one.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.features.text.disguises import Readings, letter_for
-from streamclf.features.text.folding import GLYPH, MARK, Chars, char_class, code_point
+from streamclf.features.text.folding import GLYPH, Chars, char_class, code_point
 from streamclf.features.text.lookalikes import LATIN
 from streamclf.jit import Bytes, inline, int64
 
 CODES = 256
 """A longer text has enough whole words to go by."""
-
-_END_OF_ACCENTS = 0x370
-"""The marks below this are accents. Those above are mostly vowels."""
 
 
 @inline
@@ -26,17 +23,12 @@ def spell(readings: Readings, chars: Chars, length: int, codes: Bytes, count: in
     for at in range(np.uint64(max(length, 0))):  # This is all that ASCII needs, and it vectorises.
         bits |= chars[at]
         codes[np.uint64(count) + at] = chars[at] * (char_class(chars[at]) >= GLYPH)
-    if code_point(bits) < 0x80:
-        return count + length
-    for at in range(length):
+    for at in range(length if code_point(bits) >= 0x80 else 0):
         kind, point = char_class(chars[at]), code_point(chars[at])
-        if kind == MARK and point < _END_OF_ACCENTS:
-            continue
         if point >= 0x80:
             point = letter_for(readings, int64(LATIN), chars[at], int64(0)) or point | 0x80
-        codes[count] = point * (kind >= GLYPH)
-        count += 1
-    return count
+            codes[count + at] = point * (kind >= GLYPH)
+    return count + length
 
 
 @inline

@@ -31,8 +31,8 @@ def tokenise(
 ) -> tuple[Ints, NDArray[np.uint32]]:
     """Give `starts` and `tokens`, of which row `r` has `tokens[starts[r]:starts[r + 1]]`.
 
-    The spans come by rising row. `style` is one of the scanner's. The tokens of a row that is marked
-    in `spelled` end with its `spelling`, and the mark becomes how many of them that takes.
+    The spans come by rising row. `style` is one of the scanner's. The tokens of a row that is
+    marked in `spelled` end with its `spelling`, and the mark becomes how many of them that takes.
     """
     found = _scan(text, spans.copy(), rows, style, spelled, with_sources=False)
     return found.starts, found.tokens[: found.starts[-1]]

@@ -77,7 +77,7 @@ def test_the_worst_texts_stay_in_their_buffers_and_spare_their_neighbours(rng):
 
 
 def test_the_spelling_has_a_code_for_each_letter_of_the_first_words():
-    assert spelling_of("Top-up", "café саsh") == b"top\0up\0cafe\0cash"
+    assert spelling_of("Top-up", "in саsh") == b"top\0up\0in\0cash"
     assert spelling_of("a" * 1000, "b") == b"a" * CODES
     assert len(set(spelling_of("жюлиз"))) == 5
     assert spelling_of("Subject: hi\n\nthere", mail=True) == b""
