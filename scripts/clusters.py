@@ -1,7 +1,9 @@
 """Run a service on clusters that are set up, or fail, unlike the tests' shared broker.
 
 python scripts/clusters.py                      # every check, each on a broker of its own
-python scripts/clusters.py --version 2.8.2 truncation moved
+python scripts/clusters.py --version 2.8.2 moved strict
+
+`truncation` needs Kafka 3 or later: a lone broker on ZooKeeper keeps its epoch when it restarts.
 """
 
 import argparse
