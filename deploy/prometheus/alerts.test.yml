@@ -11,6 +11,7 @@ tests:
       - {series: 'streamclf_lag_records{job="streamclf"}', values: 10x60 500000x30}
       - {series: 'streamclf_stalled_seconds{job="streamclf"}', values: 0x52 20 40 0x5 60+60x30}
       - {series: 'streamclf_accuracy{job="streamclf",window="recent"}', values: 0.95x60 0.6x30}
+      - {series: 'streamclf_alarm{job="streamclf",field="amount",change="scale"}', values: _x60 1x30}
       - {series: 'streamclf_rejected_total{job="streamclf"}', values: 3x60 4+1x30}
       - {series: 'streamclf_unmatched_labels_total{job="streamclf"}', values: 0x90}
       - series: 'streamclf_http_request_duration_seconds_count{job="streamclf",code="503"}'
@@ -23,6 +24,7 @@ tests:
           - {labels: '{alertname="StreamclfLag"}', value: 1}
           - {labels: '{alertname="StreamclfStalled"}', value: 1}
           - {labels: '{alertname="StreamclfAccuracyFalling"}', value: 1}
+          - {labels: '{alertname="StreamclfDataChanged"}', value: 1}
           - {labels: '{alertname="StreamclfDeadLetters"}', value: 1}
           - {labels: '{alertname="StreamclfNoActiveWorker"}', value: 1}
           - {labels: '{alertname="StreamclfRefusingRequests"}', value: 1}

@@ -24,6 +24,15 @@ groups:
         annotations:
           summary: "{{ $labels.job }} is ten points less accurate than over the last day."
 
+      - alert: StreamclfDataChanged
+        expr: max by (job, field, change) (streamclf_alarm) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.job }}: {{ with $labels.field }}the field '{{ . }}'{{ else }}the output{{ end }}
+            has changed ({{ $labels.change }}); check what feeds it.
+
       - alert: StreamclfDeadLetters
         # Every worker counts for the whole service, hence max rather than sum.
         expr: >-

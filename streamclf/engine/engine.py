@@ -29,6 +29,7 @@ from streamclf.join import LabelJoin, Watermark, messages
 from streamclf.join.logged_labels import LoggedLabels, given_in
 from streamclf.join.plan import Plan, Planner, plan_without_join
 from streamclf.metrics import accumulators
+from streamclf.metrics.alarms import DataMonitor
 from streamclf.metrics.evaluator import Evaluator
 from streamclf.metrics.labeller_counts import LabellerCounts
 from streamclf.metrics.record import MetricsSnapshot
@@ -53,6 +54,7 @@ class Engine:
         self.learner = learner = Learner(config, model)
         self.join = LabelJoin(config, learner.model.logit_names)
         self.evaluator = Evaluator(config, learner.model.reports_drift)
+        self._monitor = DataMonitor()
         self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))
         self.log, self.labellers = ExampleLog(config), LabellerCounts()
         self.retractions = Retractions(
@@ -185,6 +187,8 @@ class Engine:
             outcome.explanations[step] = model.explain(steps, step, names)
         model.run(steps, answers)
         self.evaluator.evaluate(steps.head, routes, answers.proba, trial)
+        if not trial:
+            self._monitor.observe(encoded.events, steps.head, routes, self._positive)
         kept = [steps.head, routes, answers.proba]
         if 4 * count < len(plan.routes):  # Or each outcome of a batch would hold a whole plan.
             kept = list(map(copied, kept))
@@ -236,9 +240,14 @@ class Engine:
         self._follow_classes()
         return slot
 
+    @property
+    def _positive(self) -> int:
+        """The slot of `verdicts.positive`, or -1."""
+        return int(self.evaluator.cutoffs[0].positive)
+
     def _follow_classes(self) -> None:
         self.evaluator.set_classes(self.learner.classes)
-        policy, positive = self.join.policy, self.evaluator.cutoffs[0].positive
+        policy, positive = self.join.policy, self._positive
         policy.censors = policy.default >= 0 and positive not in (-1, policy.default)
 
     def _refuse_unlisted_labels(self, encoded: Encoded) -> None:
@@ -318,6 +327,7 @@ class Engine:
         return self._metrics_snapshot().encode()
 
     def _metrics_snapshot(self) -> MetricsSnapshot:
+        field_name = self.learner.encoder.field_name
         return MetricsSnapshot(
             self.learner.classes.names,
             accumulators.copy(self.evaluator.accumulators),
@@ -326,6 +336,7 @@ class Engine:
             self.evaluator.drift.report() if self.evaluator.drift else None,
             self.learner.model.report(),
             self.labellers.summary(),
+            self._monitor.alarms(field_name, self.learner.classes.names, self._positive),
         )
 
     # Its life.
@@ -346,6 +357,7 @@ class Engine:
             "learner": self.learner.state(),
             "join": self.join.state(remembered),
             "evaluator": self.evaluator.state(),
+            "monitor": self._monitor.state(),
             "log": self.log.state(),
             "labellers": self.labellers.state(),
             "retractions": self.retractions.state(),
@@ -382,6 +394,8 @@ class Engine:
         self.evaluator.restore(saved.parts["evaluator"], classes, scores)
         self.join.restore(saved.parts["join"], len(classes.names), clock_only=not scores)
         self.records = saved.facts["records"] if scores else 0
+        if "monitor" in saved.parts:
+            self._monitor.restore(saved.parts["monitor"])
         self._restore_log(saved, scores)
 
     def _restore_log(self, saved: State, scores: bool) -> None:

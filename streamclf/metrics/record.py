@@ -9,6 +9,7 @@ from streamclf.config import Config
 from streamclf.features.classes import Classes
 from streamclf.metrics import accumulators, scores
 from streamclf.metrics.accumulators import Accumulators
+from streamclf.metrics.alarms import Alarm
 from streamclf.metrics.labeller_counts import Summary, labellers_record
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
@@ -31,10 +32,11 @@ class MetricsSnapshot:
     report: dict[str, Any]
     """The model's own additions."""
     labellers: Summary = field(default_factory=list)
+    alarms: list[Alarm] = field(default_factory=list)
 
     def encode(self) -> bytes:
         facts = {"names": self.names, "counts": self.counts, "reach": self.reach}
-        facts["labellers"] = self.labellers
+        facts |= {"labellers": self.labellers, "alarms": list(map(list, self.alarms))}
         parts = {"scores": accumulators.state(self.accumulators)}
         return Snapshot({}, State(facts=facts, parts=parts)).encode()
 
@@ -43,9 +45,9 @@ class MetricsSnapshot:
         saved = Snapshot.decode(data, "another shard's scores").state
         names, counts, reach = (saved.facts[key] for key in ("names", "counts", "reach"))
         restored = accumulators.restore(saved.parts["scores"], len(names))
-        return cls(
-            tuple(names), restored, counts, reach, None, {}, saved.facts.get("labellers", [])
-        )
+        labellers, alarms = (saved.facts.get(key, []) for key in ("labellers", "alarms"))
+        alarms = [Alarm(*alarm) for alarm in alarms]
+        return cls(tuple(names), restored, counts, reach, None, {}, labellers, alarms)
 
     def joined(self, other: Self) -> Self:
         """Add another shard's scores. Every shard learns every label, so `learned` is our own."""
@@ -64,6 +66,7 @@ class MetricsSnapshot:
             counts={name: count + other.counts.get(name, 0) for name, count in self.counts.items()},
             reach=reach,
             labellers=self.labellers + other.labellers,
+            alarms=list({alarm.field: alarm for alarm in other.alarms + self.alarms}.values()),
         )
 
     def record(self, config: Config) -> dict[str, Any]:
@@ -91,7 +94,12 @@ class MetricsSnapshot:
             **({"labellers": labellers_record(self.labellers)} if config.fields.labeller else {}),
             "drift": self.drift,
             **self.report,
-            "warnings": [*self._warnings(config), *self.report.get("warnings", ())],
+            "alarms": [alarm.record() for alarm in self.alarms],
+            "warnings": [
+                *(alarm.message for alarm in self.alarms),
+                *self._warnings(config),
+                *self.report.get("warnings", ()),
+            ],
         }
 
     def _warnings(self, config: Config) -> list[str]:

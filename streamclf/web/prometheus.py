@@ -84,6 +84,8 @@ def _counts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
         yield _gauge(name, about, [], {(): _at(metrics, place)})
     warnings = len(metrics.get("warnings", ()))
     yield _gauge("warnings", "Warnings in the metrics record.", [], {(): warnings})
+    alarms = {(alarm["field"] or "", alarm["change"]): 1 for alarm in metrics["alarms"]}
+    yield _gauge("alarm", "1 while a field is not as it was learned.", ["field", "change"], alarms)
 
 
 def _scores(metrics: Mapping[str, Any]) -> Iterator[Metric]:

@@ -96,6 +96,14 @@ class LabelCounts(_OpenSchema):
     censored: int = Field(description="Events that got no default label, since they were hidden.")
 
 
+class DataAlarm(_OpenSchema):
+    """A field, or the predictions, are no longer as the model has learned them."""
+
+    field: str | None
+    change: str
+    events: int = Field(description="For about how many events it has lasted.")
+
+
 class Metrics(Scores):
     """Prequential scores and counts over the life of the stream."""
 
@@ -111,6 +119,7 @@ class Metrics(Scores):
     labels: LabelCounts
     confusion: dict[str, dict[str, float]] = Field(description="By label, then by prediction.")
     recent: Scores
+    alarms: list[DataAlarm]
     warnings: list[str]
 
 
