@@ -45,6 +45,7 @@ CHART = struct_dtype(
     mean=np.float64,
     variance=np.float64,
     latest=np.float64,  # the statistic of the latest window that had one
+    judged=np.int64,  # how many have been in control
     windows=np.int64,  # how many are in the mean
     settled=np.int64,  # the number of the latest of those
     unsettled=np.int64,  # the number of the window that is to join them next, or zero
@@ -68,6 +69,8 @@ _SIGMAS = 5.0
 _FEWEST_VALUES = 6  # of a window, for it to have a statistic
 _LEAST_SHIFT = 0.4  # of a share
 _LEAST_FACTOR = math.log2(1.5)  # Miles to kilometres is 1.6.
+_LEAST_STEP = math.log2(30)
+_STUCK = 0.9  # of the numbers equal the one before
 _LEAST_FLAGGED_SHIFT = 0.12  # as from 1% to 5%, or from 10% to 19%
 _MATURE = 1000  # Until a model has so many examples, its predictions are bound to change.
 _RELEARNING = 50_000  # examples from after a change
@@ -155,15 +158,17 @@ def _sample(state: Charts, features: StructArray, window: int) -> None:
 
 
 @inline
-def _least_shift(field: Struct, chart: Struct, statistic: int) -> float:
+def _least_shift(field: Struct, charts: StructArray, statistic: int) -> float:
     """Give the least change, in the direction of the latest one, that is worth an alarm."""
+    chart = charts[statistic]
     rising = chart.latest > chart.mean
     if statistic == PRESENCE:
         return math.inf if rising else max(_LEAST_SHIFT * chart.mean, 0.1)
-    if statistic == MAGNITUDE:
-        return float(max(_LEAST_FACTOR, field.spread))
+    if statistic == MAGNITUDE:  # A number that seldom changes, such as the month, moves in steps.
+        stepwise = charts[REPEATED].mean > _STUCK
+        return float(max(_LEAST_STEP if stepwise else _LEAST_FACTOR, field.spread))
     if statistic == REPEATED:  # Only a number that has stuck.
-        return _LEAST_SHIFT if rising and chart.latest > 0.95 else math.inf
+        return _LEAST_SHIFT if rising and chart.latest > _STUCK else math.inf
     if statistic == NOVEL:  # One new category is only the next month, or the next version.
         return _LEAST_SHIFT if rising and field.new_categories > 1 else math.inf
     return _LEAST_FLAGGED_SHIFT if statistic == FLAGGED else _LEAST_SHIFT
@@ -178,17 +183,18 @@ def _absorb(chart: Struct, value: float) -> None:
 
 
 @routine
-def _plot(totals: Struct, field: Struct, chart: Struct, statistic: int) -> None:
+def _plot(totals: Struct, field: Struct, charts: StructArray, statistic: int) -> None:
     """Judge a window's statistic. The window before joins the mean if both are in control.
 
     It waits so long because a change mostly begins inside a window, and shows only in the next.
     """
+    chart = charts[statistic]
     if chart.count < _FEWEST_VALUES:
         chart.run = 0
         return
     before, chart.latest = chart.latest, chart.total / chart.count
     chart.latest = math.sqrt(chart.latest) if statistic == FLAGGED else chart.latest
-    limit = max(_SIGMAS * math.sqrt(chart.variance), _least_shift(field, chart, statistic))
+    limit = max(_SIGMAS * math.sqrt(chart.variance), _least_shift(field, charts, statistic))
     if chart.windows >= _WARM_UP and abs(chart.latest - chart.mean) > limit:
         if not chart.run:  # The labels of earlier events come first, if they ever do.
             awaited = min(max(totals.events - totals.examples, 0), totals.examples)
@@ -196,8 +202,9 @@ def _plot(totals: Struct, field: Struct, chart: Struct, statistic: int) -> None:
         chart.run, chart.unsettled = chart.run + 1, 0
         if totals.examples < chart.learned_by:
             return
-        chart.windows = chart.settled = 0
-    if chart.unsettled and (statistic != NOVEL or chart.settled):  # At first all is new.
+        chart.windows = chart.judged = 0
+    chart.judged += 1
+    if chart.unsettled and (statistic != NOVEL or chart.judged > 3):  # At first all is new.
         _absorb(chart, before)
     chart.settled = max(chart.settled, chart.unsettled)
     chart.run, chart.unsettled = 0, totals.events // WINDOW
@@ -215,7 +222,7 @@ def _close_window(state: Charts) -> None:
         if at < totals.fields:
             charts[PRESENCE].total, charts[PRESENCE].count = charts[NUMERIC].count, totals.sampled
         for statistic in range(STATISTICS):
-            _plot(totals, field, charts[statistic], statistic)
+            _plot(totals, field, charts, statistic)
             charts[statistic].total = charts[statistic].count = 0.0
         field.squares, field.new_categories = 0.0, 0
     totals.sampled = 0

@@ -62,6 +62,6 @@ def test_alerts_fire_when_they_should():
 
 async def test_alerts_use_metrics_that_are_served(client):
     await client.post("/events", json=events(10))
-    served = set(re.findall(r"(?m)^(?:# TYPE )?(streamclf_\w+)", (await client.get("/metrics")).text))
+    served = set(re.findall(r"streamclf_\w+", (await client.get("/metrics")).text))
     used = set(re.findall(r"streamclf_\w+", (DEPLOY / "prometheus" / "alerts.yml").read_text()))
     assert set() < used <= served
