@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,7 @@ def run(kind: str, criteria: dict[str, Any], args: argparse.Namespace, config: "
     return 0
 
 
-def _on_file(path: Path, kind: str, criteria: dict[str, Any], dry_run: bool) -> dict[str, Any]:
+def _on_file(path: Path, kind: str, criteria: dict[str, Any], dry_run: bool) -> Mapping[str, Any]:
     from contextlib import nullcontext
 
     from streamclf.config import Config
@@ -54,7 +55,7 @@ def _on_file(path: Path, kind: str, criteria: dict[str, Any], dry_run: bool) -> 
     return record
 
 
-def _sentence(record: dict[str, Any]) -> str:
+def _sentence(record: Mapping[str, Any]) -> str:
     labels, events = (
         f"{record[n]:,} {n[:-1] if record[n] == 1 else n}" for n in ("labels", "events")
     )

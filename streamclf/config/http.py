@@ -17,6 +17,8 @@ class HttpConfig(Section):
     port: int = Field(8000, ge=0, le=65_535)
     token: SecretStr | None = Field(None, exclude=True)
     token_file: Path | None = None
+    classify_token: SecretStr | None = Field(None, exclude=True)
+    """A second token, good only for predictions: it cannot teach, undo, erase or read events."""
     allowed_hosts: StringList = ()
     max_body_mb: int = Field(16, ge=1, le=256)
     max_pending: PositiveInt = 100_000
@@ -30,23 +32,28 @@ class HttpConfig(Section):
     def secret(self) -> str | None:
         """Give the token, from the setting or from its file."""
         if self.token_file:
-            token = self.token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
-        elif self.token is not None:
-            token = self.token.get_secret_value().strip()
-        else:
-            return None
-        if not re.fullmatch(r"[!-~]+", token):
-            raise UserError(
-                "http.token is empty, or is not printable ASCII without spaces; "
-                "`openssl rand -hex 32` makes a good one"
-            )
-        return token
+            text = self.token_file.read_text(encoding="utf-8-sig", errors="replace")
+            return _checked("token", SecretStr(text))
+        return _checked("token", self.token)
+
+    def classify_secret(self) -> str | None:
+        return _checked("classify_token", self.classify_token)
 
     @model_validator(mode="after")
     def _one_token(self) -> Self:
         if self.token is not None and self.token_file:
             raise ValueError("http.token and http.token_file are both set; keep one")
         return self
+
+
+def _checked(setting: str, secret: SecretStr | None) -> str | None:
+    token = None if secret is None else secret.get_secret_value().strip()
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise UserError(
+            f"http.{setting} is empty, or is not printable ASCII without spaces; "
+            "`openssl rand -hex 32` makes a good one"
+        )
+    return token
 
 
 class StateConfig(Section):

@@ -12,12 +12,13 @@ import fcntl
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from streamclf.errors import UserError
-from streamclf.persist.atomic import sync_directory
+from streamclf.persist.atomic import replacing, sync_directory
 from streamclf.persist.journal import DamagedEntryError, JournalEntry
 from streamclf.persist.log_file import DamagedLogError, LogFile, read_frames
 from streamclf.persist.snapshot import Snapshot
@@ -161,6 +162,16 @@ class StateDirectory:
         self._keep(
             "rejected.jsonl", [{"reason": reason, "value": payload.decode(errors="replace")}]
         )
+
+    def erase_dead_letters(self, is_erased: Callable[[str], bool]) -> None:
+        """Remove the labels with such ids, and every refused record: reading one is not safe."""
+        for path in self.path.glob("rejected*.jsonl"):
+            path.unlink()
+        for path in self.path.glob("unmatched*.jsonl"):
+            with replacing(path, 0o600, durable=True) as file:
+                for line in path.read_bytes().splitlines(keepends=True):
+                    with suppress(ValueError):  # A crash may have torn the line.
+                        file.write(b"" if is_erased(json.loads(line)["id"]) else line)
 
     def notes(self) -> str:
         return (self.path / "in-hand").read_text(errors="replace")

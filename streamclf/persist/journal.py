@@ -55,6 +55,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     feedback: bytes | None = None
     positions: bytes | None = None
     source: bytes | None = None
+    command: bytes = b""
     skipped: list[int] = []
     replication: list[bytes] = []
     defaults_until: tuple[int, int] | None = None
@@ -79,6 +80,8 @@ class JournalEntry:
     """When the service took the records in, so that a replay sees the same time pass; or zero."""
     codec: str = "json"
     """The name of the codec that decodes the records."""
+    command: bytes = b""
+    """A step of an undo or an erasure (see `runtime.commands`), which is taken last."""
     skipped: Sequence[int] = ()
     """The rows that are refused unread, because they are known to kill the worker."""
     replication: Sequence[bytes] = ()
@@ -130,6 +133,7 @@ class JournalEntry:
             feedback=None if self.feedback is None else self.feedback.astype(np.bool_).tobytes(),
             positions=None if self.positions is None else _deltas(self.positions),
             source=None if self.source is None else _deltas(self.source),
+            command=self.command,
             skipped=list(self.skipped),
             replication=list(self.replication),
             defaults_until=self.defaults_until,
@@ -170,6 +174,7 @@ class JournalEntry:
             feedback=None if flags is None else np.frombuffer(flags, np.uint8) > 0,
             positions=None if stored.positions is None else _running_sums(stored.positions),
             source=None if stored.source is None else _running_sums(stored.source),
+            command=stored.command,
             skipped=stored.skipped,
             replication=stored.replication,
             defaults_until=stored.defaults_until,

@@ -1,6 +1,6 @@
 """What a stretch of records gave. Nothing is serialised until it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, get_args
@@ -45,6 +45,8 @@ class Outcome:
     """A row of the batch, and from there on the code of what became of each feedback, or zero."""
     replication: bytes = b""
     """The messages for the other shards' `Engine.replicate`."""
+    retractions: Sequence[Any] = ()
+    """The record of each undo or erasure that has been completed."""
     make_metrics: Callable[[], dict[str, Any]] | None = None
     forwarded: Callable[[], list[tuple[str, LabelStatus]]] | None = None
     """It gives the id and the status of each label that came from another shard."""

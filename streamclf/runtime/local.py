@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 import zlib
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,20 +12,26 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.engine import Engine
+from streamclf.engine.retraction.coordinator import erased_keys
+from streamclf.engine.retraction.requests import Erase, Record, Request, record_of
 from streamclf.errors import UserError
 from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.persist.directory import StateDirectory
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
+from streamclf.records.ids import key_of
 from streamclf.results import Outcome
+from streamclf.runtime import commands
 from streamclf.runtime.backstop import Backstop, RecordError
 from streamclf.runtime.replica import KILLER, Replica
-from streamclf.runtime.service import Answer, Service, UnavailableError, answers
+from streamclf.runtime.service import Answer, Service, UnavailableError, UnfinishedError, answers
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
 """The pause after a snapshot could not be written."""
+_POLL_SECONDS = 0.02
+"""How often to look whether the model has been learned again."""
 _CHART_RECORDS = 20
 """The fewest records between two points of the learning curve, each of which costs the metrics."""
 
@@ -64,10 +69,47 @@ class StandaloneService(Service):
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
         await self.answering()
         async with self._writing:
-            if self._replica is None:
-                raise UnavailableError("the service is restoring or stopping; try again")
+            replica = self._serving()
             entry = await asyncio.to_thread(self._append, payloads, feedback)
-            return await self._process(self._replica, entry)
+            return await self._process(replica, entry)
+
+    async def retract(self, request: Request, dry_run: bool) -> Record:
+        await self.answering()
+        async with self._writing:
+            tally = await self.call(self._serving().engine.retractions.count, request)
+            if dry_run:
+                return record_of(request, tally, dry_run)
+            await self._command(commands.Begin(request))
+        try:
+            record = await self._finish(request)
+        except UnavailableError as error:
+            raise UnfinishedError(f"it is stored, and ends at the next start: {error}") from None
+        if isinstance(request, Erase) and not await self._checkpoint_in_background():
+            raise UnfinishedError("the files still hold the events; make room and erase again")
+        return record
+
+    async def _finish(self, request: Request) -> Record:
+        """Wait for the model to be learned again, while other requests go on, and adopt it."""
+        while True:
+            async with self._writing:
+                retractions = self._serving().engine.retractions
+                if request.id not in retractions.finished and await self.call(
+                    retractions.can_finish
+                ):
+                    await self._command(commands.Finish())
+                if record := retractions.finished.get(request.id):
+                    return record
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _command(self, command: commands.Begin | commands.Finish) -> None:
+        entry = JournalEntry(self._directory.sequence, command=commands.encode(command))
+        await asyncio.to_thread(self._journal, entry)
+        await self._process(self._serving(), entry)
+
+    def _serving(self) -> Replica:
+        if self._replica is None:
+            raise UnavailableError("the service is restoring or stopping; try again")
+        return self._replica
 
     async def _maintain(self, stopping: asyncio.Task[bool]) -> None:
         """Restore the replica or take a checkpoint, or else wait until one of them is needed."""
@@ -98,6 +140,10 @@ class StandaloneService(Service):
             feedback=np.ones(len(payloads), np.bool_) if feedback else None,
         )
         self._backstop.screen(entry)
+        self._journal(entry)
+        return entry
+
+    def _journal(self, entry: JournalEntry) -> None:
         try:
             self._directory.append(entry)
         except OSError as error:
@@ -108,7 +154,6 @@ class StandaloneService(Service):
                 f"nothing was stored: {error.strerror}; make room in state.dir and try again"
             ) from None
         self._disk_failed = False
-        return entry
 
     async def _process(self, replica: Replica, entry: JournalEntry) -> list[Answer]:
         try:
@@ -148,8 +193,17 @@ class StandaloneService(Service):
             if outcome.unmatched:
                 with suppress(OSError):  # The metrics count them in any case.
                     self._directory.dead_letter(outcome.unmatched)
+            if entry.command:
+                self._follow_command(outcome)
             yield outcome
         self._chart(replica, entry)
+
+    def _follow_command(self, outcome: Outcome) -> None:
+        if outcome.replication and (erased := erased_keys(outcome.replication)) is not None:
+            keys = set(erased.tolist())
+            self._directory.erase_dead_letters(lambda name: key_of(name) in keys)
+        for record in outcome.retractions:
+            commands.announce(record)
 
     def _chart(self, replica: Replica, entry: JournalEntry) -> None:
         self._uncharted += len(entry)
@@ -166,6 +220,7 @@ class StandaloneService(Service):
 
     def _try_to_restore(self, unanswered: int | None) -> tuple[Replica, list[Answer]]:
         found: list[Answer] = []
+        commanded = False
         if snapshot := self._directory.snapshot():
             replica = self._open(snapshot)
         else:
@@ -175,14 +230,22 @@ class StandaloneService(Service):
             if entry.sequence == unanswered:
                 found = answers(self._outcomes(replica, entry))
             else:
-                deque(self._backstop.outcomes(replica, entry), maxlen=0)
+                for outcome in self._backstop.outcomes(replica, entry):
+                    if entry.command and outcome.replication:  # A crash may have come in between.
+                        self._follow_command(outcome)
                 self._chart(replica, entry)
+            commanded |= bool(entry.command)
+        # No entry records this step, so the checkpoint below must follow it.
+        finished = replica.engine.retractions.finish()
         if changed := bool(snapshot and replica.reconfigure(replica.configured_settings())):
             replica.engine.warm_up()
         self._directory.resume()
-        if changed or not snapshot or replica.outdated or self._backstop.needs_checkpoint:
+        amended = changed or commanded or finished or self._backstop.needs_checkpoint
+        if amended or not snapshot or replica.outdated:
             self._finish_checkpoint(replica, *self._begin_checkpoint(replica))
             self._backstop.checkpointed()
+        for record in finished:
+            commands.announce(record)
         return replica, found
 
     def _open(self, snapshot: Snapshot) -> Replica:

@@ -27,6 +27,7 @@ from streamclf.records import codecs
 from streamclf.records.batch import Batch
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
+from streamclf.runtime import commands
 from streamclf.runtime.checkpoint_policy import CheckpointPolicy
 from streamclf.runtime.seed import seeded_engine
 
@@ -112,6 +113,8 @@ class Replica:
                 forwarded = partial(_forwarded, examples, outcome.feedback())
                 # Its rows are those of the other shard's messages, not of this entry.
                 yield replace(outcome, rejected=[], statuses=None, forwarded=forwarded)
+        if entry.command:
+            yield commands.run(self.engine, entry.command)
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
 
     def configured_settings(self) -> SavedSettings:

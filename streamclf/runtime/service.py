@@ -14,6 +14,7 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.engine import Engine
+from streamclf.engine.retraction.requests import Record, Request
 from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.decode import from_json
 from streamclf.results import Outcome
@@ -30,6 +31,10 @@ _SMALL_BYTES = 8192
 
 class UnavailableError(Exception):
     """The service cannot do this now, and the caller should try again. The message says why."""
+
+
+class UnfinishedError(Exception):
+    """A request is stored and will be carried out, but its end cannot be waited for."""
 
 
 class Rejected(NamedTuple):
@@ -76,6 +81,10 @@ class Service(ABC):
     ) -> Sequence[PendingAnswer]:
         """Do what `submit` does, but give a queued record's future answer in place of its id."""
         return await self.submit(payloads, feedback)
+
+    async def retract(self, request: Request, dry_run: bool) -> Record:
+        """Undo or erase, and return once that is complete. Raises `UserError` to refuse."""
+        raise UnavailableError("this service cannot undo or erase")
 
     async def predict(
         self, payloads: Sequence[bytes], rows: Sequence[int], explain: bool

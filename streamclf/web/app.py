@@ -24,7 +24,8 @@ class App:
 
     def __init__(self, service: Service) -> None:
         settings = service.config.http
-        self._guard = Guard(settings.secret(), [settings.host, *settings.allowed_hosts])
+        hosts = [settings.host, *settings.allowed_hosts]
+        self._guard = Guard(settings.secret(), settings.classify_secret(), hosts)
         self._ingest = ingest.IngestHandler(service)
         self.monitor = Monitor(service, self._ingest)
         self._exporter = PrometheusExporter(service, self.monitor)
@@ -33,7 +34,7 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, path, headers = time.perf_counter(), scope["path"], dict(scope["headers"])
         try:
-            self._guard.check(path, headers)
+            self._guard.check(path, scope["query_string"], headers)
             if path not in ingest.PATHS:
                 return await self._views(scope, receive, send)
             if scope["method"] != "POST":

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from streamclf.errors import UserError
+from streamclf.web.ingest import is_set
 from streamclf.web.replies import Headers, RefusalError
 
 _PROBES = ("/healthz", "/readyz")
@@ -18,12 +20,19 @@ _PAGES = ("/", "/docs")
 class Guard:
     """The guard checks the token, and defends against cross-site requests and DNS rebinding."""
 
-    def __init__(self, token: str | None, allowed_hosts: Iterable[str]) -> None:
+    def __init__(
+        self, token: str | None, classify_token: str | None, allowed_hosts: Iterable[str]
+    ) -> None:
+        if classify_token and token in (None, classify_token):
+            raise UserError(
+                "http.classify_token limits nobody unless http.token is set, and differs"
+            )
+        self._classify_token = classify_token.encode() if classify_token else None
         self._token = token.encode() if token else None
         self._sites = {host.lower().encode() for host in allowed_hosts}
         self._names = {"localhost", *filter(None, map(_host_name, self._sites))}
 
-    def check(self, path: str, headers: Headers) -> None:
+    def check(self, path: str, query: bytes, headers: Headers) -> None:
         """Raise `RefusalError` unless the request may go on."""
         if self._is_from_another_site(path, headers):
             raise RefusalError(403, "another site's page may not use this service")
@@ -32,7 +41,15 @@ class Guard:
             name = _host_name(headers.get(b"host", b"localhost"))
             if name not in self._names and not is_loopback(name):
                 raise RefusalError(403, "unknown Host; use localhost, or set http.allowed_hosts")
-        elif path not in _PROBES and not hmac.compare_digest(_offered_token(headers), self._token):
+        elif path not in _PROBES:
+            self._check_token(self._token, _offered_token(headers), path, query)
+
+    def _check_token(self, token: bytes, offered: bytes, path: str, query: bytes) -> None:
+        if self._classify_token and hmac.compare_digest(offered, self._classify_token):
+            # An explanation names other events, and their labels.
+            if path != "/predict" or is_set(query, "explain"):
+                raise RefusalError(403, "this token is good only for /predict, without `explain`")
+        elif not hmac.compare_digest(offered, token):
             raise RefusalError(
                 401,
                 "the token is missing or wrong; set http.token, send `Authorization: Bearer TOKEN`"

@@ -48,7 +48,7 @@ class IngestHandler:
     async def answer(self, scope: Scope, headers: Headers, receive: Receive) -> tuple[int, bytes]:
         """Return the status and the body of the reply, or raise `RefusalError`."""
         path = scope["path"]
-        option = _is_set(scope["query_string"], "explain" if path == "/predict" else "wait")
+        option = is_set(scope["query_string"], "explain" if path == "/predict" else "wait")
         batcher = self._batchers[path, option]
         _check_content_type(headers)
         self._check_size(int(headers.get(b"content-length", 0)))
@@ -138,7 +138,7 @@ async def _arrived(answers: Sequence[PendingAnswer]) -> list[Answer]:
                 answer.cancel()
 
 
-def _is_set(query: bytes, option: str) -> bool:
+def is_set(query: bytes, option: str) -> bool:
     if not query:
         return False
     options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))

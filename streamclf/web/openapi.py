@@ -2,17 +2,20 @@
 
 from typing import Any
 
+import msgspec
 from pydantic.json_schema import models_json_schema
 
 from streamclf.config import Config
+from streamclf.engine.retraction.requests import Record
 from streamclf.web import schemas
+from streamclf.web.retraction_views import EraseBody, UndoBody
 
 _Node = dict[str, Any]
 _REFERENCE = "#/components/schemas/{model}"
 _ERRORS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
-    403: "The request came from another site's page, or by an unknown host name.",
+    403: "It came from another site's page, by an unknown host name, or with the classify token.",
     413: "The body is too large, or its answers would be.",
     415: "The body is not declared as JSON.",
     422: "The one record sent is bad.",
@@ -28,15 +31,18 @@ def document(config: Config, queues: bool) -> _Node:
         [(model, "validation") for model in [*records.values(), *schemas.ANSWERS]],
         ref_template=_REFERENCE,
     )
+    _, structs = msgspec.json.schema_components(
+        [UndoBody, EraseBody, Record], ref_template=_REFERENCE.format(model="{name}")
+    )
     about = "JSON Schemas: " + ", ".join(f"[{name}](schemas/{name}.json)" for name in records)
     return {
         "openapi": "3.1.0",
         "info": {"title": config.name, "version": "1", "description": about},
         "servers": [{"url": "."}],
         "security": [{"token": []}, {}],
-        "paths": _posts(config, queues) | _gets(),
+        "paths": _posts(config, queues) | _retractions() | _gets(),
         "components": {
-            "schemas": definitions["$defs"],
+            "schemas": definitions["$defs"] | structs,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -80,6 +86,27 @@ def _post(summary: str, record: str, example: _Node, success: _Node) -> _Node:
         "requestBody": {"required": True, "content": content},
         "responses": success | _errors(*_ERRORS),
     }
+
+
+def _retractions() -> _Node:
+    def post(summary: str, body: str, example: _Node, more: _Node) -> _Node:
+        content = {"application/json": {"schema": _ref(body), "example": example}}
+        responses = {
+            "200": _response("It is done, or with `dry_run` counted.", _ref("Record")),
+            "422": _response("The request cannot be understood.", _ref("Error")),
+            "504": _response("It is stored and will be carried out later.", _ref("Error")),
+        }
+        return {
+            "tags": ["Taking back"],
+            "summary": summary,
+            "requestBody": {"required": True, "content": content},
+            "responses": responses | more | _errors(400, 401, 403, 503),
+        }
+
+    too_far = {"409": _response("The example log does not reach that far.", _ref("Error"))}
+    undo = post("Take labels back", "UndoBody", {"since": "2h", "dry_run": True}, too_far)
+    erase = post("Forget events", "EraseBody", {"where": {"author": 42}, "dry_run": True}, {})
+    return {"/undo": {"post": undo}, "/erase": {"post": erase}}
 
 
 def _gets() -> _Node:

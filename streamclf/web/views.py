@@ -14,6 +14,7 @@ from streamclf.runtime.service import Service, UnavailableError
 from streamclf.web import pages, prometheus
 from streamclf.web.monitor import Monitor
 from streamclf.web.replies import SECURITY_HEADERS, RefusalError
+from streamclf.web.retraction_views import RetractionViews
 
 _SCRAPE_SECONDS = 2
 """A scrape waits this long for fresh metrics."""
@@ -41,6 +42,7 @@ class Views:
             "/schemas/{name}.json": self.schema,
         }
         routes = [Route(path, view) for path, view in views.items()]
+        routes += RetractionViews(self._service).routes()
         return Router(routes, redirect_slashes=False, default=_not_found)
 
     async def alive(self, request: Request) -> Response:

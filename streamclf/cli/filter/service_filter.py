@@ -17,7 +17,8 @@ class ServiceFilter:
     """This filter sends the mail to a running service."""
 
     def __init__(self, url: str, config: Config) -> None:
-        self._client = Client(url, config.http.secret(), patience=_PATIENCE_SECONDS)
+        token = config.http.secret() or config.http.classify_secret()
+        self._client = Client(url, token, patience=_PATIENCE_SECONDS)
         self._config = config
 
     def classify(self, message: bytes, explain: bool) -> tuple[dict[str, Any], Config]:

@@ -11,7 +11,7 @@ Steps 1, 2 and 4 are entries of a service's journal. No result depends on how lo
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,7 +20,7 @@ from streamclf.engine.retraction import erasure, undo
 from streamclf.engine.retraction.erasure import Keys
 from streamclf.engine.retraction.parts import EngineParts, owned
 from streamclf.engine.retraction.relearning import Relearner
-from streamclf.engine.retraction.requests import Request, Tally, Undo, record_of
+from streamclf.engine.retraction.requests import Record, Request, Tally, Undo, record_of
 from streamclf.features.classes import Classes
 from streamclf.join import logged_labels
 from streamclf.persist.state import State
@@ -29,14 +29,22 @@ MARKER = b"\0\0"
 """A marker begins with this, where other messages between shards have their format."""
 _REMEMBERED = 64  # So many finished requests are known again, and never carried out twice.
 
-Record = dict[str, Any]
-
 
 class _Marker(msgspec.Struct):
     request: Request
     tally: Tally
     keys: bytes
     """Those of the sender's events that the request touched."""
+
+
+def erased_keys(marker: bytes) -> Keys | None:
+    """Give the keys of the events that `begin` has erased, or None if it began an undo."""
+    decoded = _decode(marker)
+    return None if isinstance(decoded.request, Undo) else np.frombuffer(decoded.keys, np.uint64)
+
+
+def _decode(marker: bytes) -> _Marker:
+    return msgspec.msgpack.decode(marker[len(MARKER) :], type=_Marker)
 
 
 class _Pending(msgspec.Struct):
@@ -105,7 +113,7 @@ class Retractions:
 
     def receive(self, data: bytes) -> None:
         """Take step 2, with what `begin` gave on another shard."""
-        parts, marker = self._parts, msgspec.msgpack.decode(data[len(MARKER) :], type=_Marker)
+        parts, marker = self._parts, _decode(data)
         request, keys = marker.request, np.frombuffer(marker.keys, np.uint64)
         if isinstance(request, Undo):
             marks = [
@@ -120,6 +128,10 @@ class Retractions:
     @property
     def is_stale(self) -> bool:
         return self._stale is not None
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self._pending)
 
     def can_finish(self) -> bool:
         """Tell whether `finish` has work that it would not have to wait for."""

@@ -7,7 +7,7 @@ import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Literal, Self, TypedDict
 
 import msgspec
 import numpy as np
@@ -106,10 +106,22 @@ class Tally(msgspec.Struct, frozen=True):
         return Tally(self.events + other.events, self.labels + other.labels)
 
 
-def record_of(request: Request, tally: Tally, dry_run: bool = False) -> dict[str, Any]:
-    """Give the record that a request leaves in the results and in the log: counts, no content."""
-    kind = "undo" if isinstance(request, Undo) else "erase"
-    return {"type": kind, "labels": tally.labels, "events": tally.events, "dry_run": dry_run}
+class Record(TypedDict):
+    """What an undo or an erasure leaves in the results: counts, and no content."""
+
+    type: Literal["undo", "erase"]
+    labels: int
+    events: int
+    dry_run: bool
+
+
+def record_of(request: Request, tally: Tally, dry_run: bool = False) -> Record:
+    return Record(
+        type="undo" if isinstance(request, Undo) else "erase",
+        labels=tally.labels,
+        events=tally.events,
+        dry_run=dry_run,
+    )
 
 
 def _spelled(value: Value) -> str:

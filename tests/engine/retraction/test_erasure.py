@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+
+from streamclf.errors import UserError
+from streamclf.records.ids import key_of
+from tests.engine.retraction.support import (
+    beliefs,
+    engine_after,
+    erase,
+    plain_bytes,
+    post,
+    through_file,
+    undo,
+)
+from tests.support import batch_of, feed, predictions
+
+SECRET = "xyzzy plugh frobnitz quux zork grue"
+MODELS = ["nb", "knn", "auto"]
+
+
+def forum(size, author="mallory", others=("ann", "bob")):
+    """Give posts, of which every tenth is by the `author`. Some are labelled late, some never."""
+    rng, records = np.random.default_rng(2), []
+    for number in range(size):
+        event = post(rng, number, number % 2) | {"author": others[number % 3 % 2]}
+        if number % 10 == 9:
+            event |= {"id": f"private{number}", "author": author, "text": SECRET}
+            event |= {"town": "Innsmouth", "hidden_field": 1}
+        label = {"label": ["ham", "spam"][number % 2]}
+        records += [[event | label], [event, {"id": event["id"]} | label], [event]][number % 3]
+    return records
+
+
+def of_others(records):
+    return [record for record in records if not record["id"].startswith("private")]
+
+
+def proba_of(engine, text):
+    return predictions(engine.predict(batch_of([{"text": text}])))[0]["proba"]
+
+
+@pytest.mark.parametrize("ignored", [[], ["author"]], ids=["a feature", "ignored"])
+@pytest.mark.parametrize("model", MODELS)
+def test_nothing_is_left_of_an_author(model, ignored):
+    records, settings = forum(200), {"model": model, "fields.ignore": ignored}
+    engine = engine_after(records, settings)
+    unknown = "aa bb cc dd ee ff"
+    assert proba_of(engine, SECRET) != proba_of(engine, unknown)
+    traces = [b"private", b"Innsmouth", b"hidden_field", np.uint64(key_of("private9")).tobytes()]
+    assert all(trace in plain_bytes(engine.snapshot().encode()) for trace in traces)
+
+    counted = erase(engine, {"author": "mallory"}, dry_run=True)
+    assert (counted["events"], counted["labels"]) == (20, 14)
+    assert erase(engine, {"author": "mallory"}) == counted | {"dry_run": False}
+
+    saved = plain_bytes(engine.snapshot().encode())
+    assert not [trace for trace in [*traces, b"mallory"] if trace in saved]
+    assert b"post198" in saved
+    assert proba_of(engine, SECRET) == proba_of(engine, unknown)
+    clean = engine_after(of_others(records), settings)
+    assert engine.metrics()["labels"]["waiting"] == clean.metrics()["labels"]["waiting"]
+    for ours, theirs in zip(beliefs(engine), beliefs(clean), strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-9)
+    assert beliefs(through_file(engine)) == beliefs(engine)
+
+
+@pytest.mark.parametrize("role", ["ignore", "categorical", "text", None])
+@pytest.mark.parametrize(
+    ("sent", "others", "typed"),
+    [
+        (42, (41, 43), "42"),
+        ("42", ("41", "420"), 42),
+        (42.0, ("ann", "bob"), " 42"),
+        ("007", (7, "07"), "007"),
+        (2**60 + 1, (2**60, 2**60 + 2), str(2**60 + 1)),
+        (True, (False, False), True),
+        ("Zoë Ng", ("Zoe Ng", "Zoë"), "ZOË ng"),
+        (
+            "Sir John of the Long Name",
+            ("Sir John of the Other Name", "x"),
+            "Sir John of the Long Name",
+        ),
+        (42, ("one two three four five six",) * 2, "42"),
+        (["a@b.c", "d@e.f"], (["d@e.f"], []), "a@b.c"),
+    ],
+)
+def test_a_value_is_found_as_it_is_typed(role, sent, others, typed):
+    engine = engine_after(forum(40, sent, others), {f"fields.{role}": ["author"]} if role else {})
+    assert erase(engine, {"author": typed}, dry_run=True)["events"] == 4
+
+
+def test_events_are_erased_by_id_and_by_several_fields():
+    engine = engine_after([*forum(40), {"id": 7, "x": 1}, {"id": "unseen", "label": "ham"}])
+    assert erase(engine, {"author": "mallory", "board": "nowhere"})["events"] == 0
+    assert erase(engine, {"id": "post3"}, ids=[7.0, "unseen"])["events"] == 2
+    assert erase(engine, {"author": "mallory", "town": "innsmouth"}, ids=["post4"])["events"] == 5
+    assert b"unseen" not in plain_bytes(engine.snapshot().encode())
+
+
+def test_an_erased_labeller_leaves_no_name_and_no_label():
+    records = forum(60)
+    labels = [{"id": f"post{n}", "label": "spam", "by": "eve@example.org"} for n in (0, 2, 8)]
+    engine = engine_after([*records, *labels])
+    assert erase(engine, {"by": "eve@example.org"})["labels"] == 3
+    assert b"eve@" not in plain_bytes(engine.snapshot().encode())
+    assert beliefs(engine) == beliefs(engine_after(records))
+
+
+@pytest.mark.parametrize("model", ["knn", "auto"])
+@pytest.mark.parametrize("ignored", [[], ["author"]], ids=["by value", "by the join's memory"])
+def test_windows_lose_examples_that_have_left_the_log(model, ignored):
+    engine = engine_after(forum(100), {"model": model, "fields.ignore": ignored})
+    engine.close_log()
+    engine = type(engine).restore(engine.snapshot(remembered=bool(ignored)), engine.config)
+    feed(engine, [{"x": 0, "label": "ham"}])  # The checkpoint now has the examples too.
+    probe = batch_of([{"text": SECRET, "town": "Innsmouth"}])
+
+    def shown():
+        return str(predictions(engine.predict(probe, explain=True))[0]["explain"]["neighbors"])
+
+    assert "private" in shown()
+    erase(engine, {"author": "mallory"})
+    undo(engine, ids=[engine.records])
+    assert "private" not in shown()
+    assert "None" not in shown()
+    saved = plain_bytes(engine.snapshot().encode())
+    assert b"private" not in saved
+    assert b"mallory" not in saved
+
+
+@pytest.mark.parametrize(
+    ("where", "complaint"),
+    [({}, "say which"), ({"a": " "}, "empty"), ({"label": "x"}, "undo"), ({"id": 1, "a": 1}, "id")],
+)
+def test_a_request_that_makes_no_sense_is_refused(where, complaint):
+    with pytest.raises(UserError, match=complaint):
+        erase(engine_after([]), where)
