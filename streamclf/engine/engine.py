@@ -381,7 +381,7 @@ class Engine:
             engine._restore(snapshot.state, scores)
             if adopt:
                 engine.retractions.abandon()
-        except (KeyError, IndexError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"the saved model is damaged ({error}); restore it from a copy"
             ) from None
@@ -393,7 +393,7 @@ class Engine:
         classes = self.learner.classes
         self.evaluator.restore(saved.parts["evaluator"], classes, scores)
         self.join.restore(saved.parts["join"], len(classes.names), clock_only=not scores)
-        self.records = saved.facts["records"] if scores else 0
+        self.records = int(saved.facts["records"]) if scores else 0
         if "monitor" in saved.parts:
             self._monitor.restore(saved.parts["monitor"])
         self._restore_log(saved, scores)
