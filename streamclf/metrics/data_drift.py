@@ -65,7 +65,7 @@ _SIGHTING_BITS = 14
 _SAMPLING_BITS = np.uint64(61)  # One event in eight, spread so as to miss no periodic pattern.
 _WARM_UP = 3  # windows
 _MEMORY = 12  # A mean covers about so many windows.
-_SIGMAS = 5.0
+_SIGMAS = 3.5
 _FEWEST_VALUES = 6  # of a window, for it to have a statistic
 _LEAST_SHIFT = 0.4  # of a share
 _LEAST_FACTOR = math.log2(1.5)  # Miles to kilometres is 1.6.
@@ -73,7 +73,7 @@ _LEAST_STEP = math.log2(30)
 _STUCK = 0.9  # of the numbers equal the one before
 _LEAST_FLAGGED_SHIFT = 0.12  # as from 1% to 5%, or from 10% to 19%
 _MATURE = 1000  # Until a model has so many examples, its predictions are bound to change.
-_RELEARNING = 50_000  # examples from after a change
+_RELEARNING = 50_000  # examples from after a field's change; a tenth do for the predictions
 _STALE = 8  # A category that has not come in so many windows gives way to another.
 _LOG2_UNIT, _LOG2_OF_ONE = 2.0**-52, 1023.0
 
@@ -198,7 +198,8 @@ def _plot(totals: Struct, field: Struct, charts: StructArray, statistic: int) ->
     if chart.windows >= _WARM_UP and abs(chart.latest - chart.mean) > limit:
         if not chart.run:  # The labels of earlier events come first, if they ever do.
             awaited = min(max(totals.events - totals.examples, 0), totals.examples)
-            chart.learned_by = totals.examples + awaited + _RELEARNING
+            needed = _RELEARNING // 10 if statistic == FLAGGED else _RELEARNING
+            chart.learned_by = totals.examples + awaited + needed
         chart.run, chart.unsettled = chart.run + 1, 0
         if totals.examples < chart.learned_by:
             return
