@@ -148,7 +148,8 @@ def _backlog_on_two_shards(home: Path, version: str, properties: Mapping[str, ob
             for key in properties
             if re.search("timestamp.*ms", key)
         }
-        rig.create(rig.events, 2, {"message.timestamp.type": "CreateTime"} | anytime)
+        kept = {"message.timestamp.type": "CreateTime", "retention.ms": "-1"}
+        rig.create(rig.events, 2, kept | anytime)
         producer = Producer(rig.client | {"queue.buffering.max.messages": 0})
         for n, event in enumerate(events(0, count)):
             value = json.dumps(event if n < labelled else event | {"label": None})

@@ -45,7 +45,7 @@ def test_a_saved_epoch_that_the_log_has_lost_stops_the_service(rig, workers, mon
 def test_shards_carry_record_time_in_their_updates_and_not_in_timestamps(rig, workers):
     lessons = f"{rig.name}-lessons"
     rig.create(lessons, 2, {"retention.ms": "-1", "message.timestamp.before.max.ms": "600000"})
-    rig.create(rig.events, 2)
+    rig.create(rig.events, 2, {"retention.ms": "-1"})
     rig.produce(rig.events, events(0, 20), partition=0, timestamp=12345)
     workers.active({"kafka.shards": 2})
     metrics(rig, events=20)
