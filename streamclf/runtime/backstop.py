@@ -83,8 +83,9 @@ class Backstop:
             found = msgspec.json.decode(notes, type=_Notes)
         except msgspec.DecodeError:  # There are none yet, or a power cut has torn them.
             found = _Notes()
-        last = [found.in_hand] if found.in_hand else []
-        self._suspects = {suspect.sequence: suspect for suspect in [*found.suspects, *last]}
+        self._suspects = {suspect.sequence: suspect for suspect in found.suspects}
+        if last := found.in_hand:
+            self._suspects[last.sequence] = _widened(last, self._suspects.get(last.sequence, last))
         self._suspect_entries = range(0) if last else range(*found.replaying)
         self._notes, self._save = replace(found, in_hand=None, replaying=(0, 0)), save
 
@@ -192,6 +193,13 @@ class Backstop:
         text = msgspec.json.encode(replace(notes, in_hand=in_hand, suspects=suspects)).decode()
         self._save(text, dead_letter)
         notes.in_hand = in_hand
+
+
+def _widened(last: _InHand, earlier: _InHand) -> _InHand:
+    """Suspect both stretches of an entry, or two that each kill when whole would take turns."""
+    if last.name or (earlier.begin <= last.begin and last.end <= earlier.end):
+        return last
+    return _InHand(last.sequence, min(last.begin, earlier.begin), max(last.end, earlier.end))
 
 
 def _identify(entry: JournalEntry, row: int) -> tuple[int, int]:

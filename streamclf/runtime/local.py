@@ -43,7 +43,9 @@ class StandaloneService(Service):
         super().__init__(config)
         self._directory = _state_directory(config)
         self._replica: Replica | None = None
-        self._backstop = Backstop("", self._save_notes)
+        self._notes = ""
+        """The backstop's latest, in case the disk has refused them."""
+        self._backstop = Backstop(self._notes, self._save_notes)
         self._seed = seed
         self._seed_checksum = zlib.crc32(seed.read_bytes()) if seed else None
         self._uncharted = 0
@@ -182,6 +184,7 @@ class StandaloneService(Service):
             self._serve_from(replica)
 
     def _save_notes(self, notes: str, dead_letter: tuple[JournalEntry, int] | None) -> None:
+        self._notes = notes
         with suppress(OSError):  # A full disk must not stop a restore.
             if dead_letter:
                 entry, row = dead_letter
@@ -214,7 +217,7 @@ class StandaloneService(Service):
     def _restore(self, unanswered: int | None = None) -> tuple[Replica, list[Answer]]:
         """Give the directory's replica, or a new one, and the answers to the entry named."""
         while True:
-            self._backstop = Backstop(self._directory.notes(), self._save_notes)
+            self._backstop = Backstop(self._notes or self._directory.notes(), self._save_notes)
             with suppress(RecordError):  # The backstop now knows more.
                 return self._try_to_restore(unanswered)
 

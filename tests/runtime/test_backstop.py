@@ -70,13 +70,14 @@ def test_batches_that_kill_only_when_whole_lose_nothing(monkeypatch):
     decode = killers.from_json
 
     def small_only(payloads):
-        if len(payloads) > 10:
+        is_unlucky = machine.deaths == 1 and b'"e15"' in payloads[0]  # An ordinary crash.
+        if len(payloads) > 10 or is_unlucky:
             raise Death
         return decode(payloads)
 
     monkeypatch.setattr(killers, "from_json", small_only)
-    machine = Machine(events(20), events(20, 20))
-    assert (machine.recover()["events"], machine.dead_letters) == (40, [])
+    machine = Machine(events(30), events(20, 30))
+    assert (machine.recover()["events"], machine.dead_letters) == (50, [])
 
 
 @pytest.mark.parametrize("lifetimes", [lambda _: 0.0205, lambda rng: rng.uniform(0, 0.03)])
