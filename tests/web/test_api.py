@@ -140,3 +140,11 @@ async def test_each_label_is_answered_with_what_became_of_it(standalone):
         expected = ["held", "repeated", "corrected", "waiting"]
         assert await statuses(client, "/labels", *labels) == expected
         assert await statuses(client, "/events", (0, "spam")) == ["repeated"]
+
+
+async def test_prometheus_gets_the_joins_counts(client):
+    await client.post("/events", json={"id": 1, "x": 5.5, "status": "new"})
+    await client.post("/events", json={"id": 1, "x": 5.5, "status": "refunded", "label": "fraud"})
+    text = (await client.get("/metrics")).text
+    for name, count in {"updates": 1, "edits": 0, "mistimed": 0, "censored_events": 0}.items():
+        assert f"\nstreamclf_{name}_total {count}.0\n" in text
