@@ -65,7 +65,7 @@ _SIGHTING_BITS = 14
 _SAMPLING_BITS = np.uint64(61)  # One event in eight, spread so as to miss no periodic pattern.
 _WARM_UP = 3  # windows
 _MEMORY = 12  # A mean covers about so many windows.
-_SIGMAS = 3.5
+_SIGMAS = 4.0
 _FEWEST_VALUES = 6  # of a window, for it to have a statistic
 _LEAST_SHIFT = 0.4  # of a share
 _LEAST_FACTOR = math.log2(1.5)  # Miles to kilometres is 1.6.
@@ -189,7 +189,7 @@ def _plot(totals: Struct, field: Struct, charts: StructArray, statistic: int) ->
     It waits so long because a change mostly begins inside a window, and shows only in the next.
     """
     chart = charts[statistic]
-    if chart.count < _FEWEST_VALUES:
+    if chart.count < (WINDOW if statistic == FLAGGED else _FEWEST_VALUES):
         chart.run = 0
         return
     before, chart.latest = chart.latest, chart.total / chart.count
