@@ -203,6 +203,7 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     step.weight = step.previous_weight = events.weight_of(event)
     step.classes, step.choice, step.replicated = cursor.classes, -1, False
     step.since_label = min(plan.clock[0].since_label, NO_LABELS)
+    step.label_lag = min(plan.clock[0].label_lag, NO_LABELS)
     step.origin = number if action == PREDICT | LEARN else -1
     step.first, step.first_token = cursor.values, cursor.tokens
     route.row, route.entry, route.probe = -1, -1, 0
@@ -228,6 +229,7 @@ def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
     plan.routes[step].row = row
     plan.counts[0].events += 1
     clock.since_label = 0 if label >= 0 else clock.since_label + 1
+    clock.label_lag = 0 if label >= 0 else clock.label_lag
     return step
 
 

@@ -25,6 +25,7 @@ STREAM_CLOCK = struct_dtype(
     voting_since=np.int64,  # how many events had come before the first of them
     observed=np.bool_,  # the record in hand has been seen, and timers are firing ahead of it
     since_label=np.int64,  # how many events have been predicted since a label was last learned
+    label_lag=np.int64,  # and before that, since the newest event with a learned label
 )
 
 _USUAL_STEPS = 8  # A Poisson stream has a gap of so many times its pace once in 3,000 records.

@@ -45,6 +45,7 @@ STEP = struct_dtype(
     classes=np.int32,  # how many class slots are in use
     origin=np.int32,  # the row of the answers that this event got, or -1; no logits for CORRECT
     since_label=np.int32,  # how many events have been predicted since a label was last learned
+    label_lag=np.int32,  # and before that, since the newest event with a learned label
     choice=np.int32,  # set by the model for PREDICT: the class it picks, or -1 if it knows none
     action=np.uint8,  # zero for a step that is no concern of the model's
     replicated=np.bool_,  # another shard predicted this example, and sent it here to be learned

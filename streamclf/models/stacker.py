@@ -38,6 +38,7 @@ class StackerWeight(NamedTuple):
 
     initial: float
     learning_rate: float
+    signed: bool = True  # whether it may fall below zero
 
 
 class StackerArrays(NamedTuple):
@@ -46,6 +47,7 @@ class StackerArrays(NamedTuple):
     columns: NDArray[np.uint32]  # [member]: where its logit is
     weights: Floats  # [regime, member]
     learning_rates: Floats  # [regime, member]; zero holds a weight still
+    floors: Floats  # [regime, member]: the least weights
     squared_gradients: Floats  # [regime, member]: AdaGrad's accumulator
     correct: Floats  # [member]: the fading count of labels that it would have picked alone
     scored: Floats  # [member]: the fading count of labels on which it had an opinion
@@ -69,8 +71,9 @@ class Stacker:
         damping: float,
     ) -> None:
         self._members, self._regimes = list(columns), [str(regime) for regime in regimes]
+        silent = StackerWeight(0.0, 0.0)
         table = np.array(
-            [[weights.get(name, (0.0, 0.0)) for name in columns] for weights in regimes.values()],
+            [[weights.get(name, silent) for name in columns] for weights in regimes.values()],
             np.float64,
         )
         size = table[..., 0].size
@@ -82,6 +85,7 @@ class Stacker:
             columns=np.array(list(columns.values()), np.uint32),
             weights=weights,
             learning_rates=table[..., 1].copy(),
+            floors=np.where(table[..., 2], -math.inf, 0.0),
             squared_gradients=squared_gradients,
             correct=correct,
             scored=scored,
@@ -117,7 +121,6 @@ class Stacker:
         for name in "correct", "scored":
             saved = state.array(name, np.float64)
             getattr(self.arrays, name)[:] = by_name(saved, members, self._members)
-        self.arrays.weights[:, [name not in members for name in self._members]] = 0.0
         for name in "weights", "squared_gradients":
             saved = state.array(name, np.float64, (len(regimes), None))
             for regime, row in zip(self._regimes, getattr(self.arrays, name), strict=True):
@@ -189,7 +192,8 @@ def update_weights(
             gradient[m] += error * logits[c, stacker.columns[m]]
     for m in range(len(weights)):
         squares[m] = stacker.decay * squares[m] + gradient[m] * gradient[m]
-        weights[m] -= rates[m] * gradient[m] / math.sqrt(squares[m] + stacker.damping)
+        step = rates[m] * gradient[m] / math.sqrt(squares[m] + stacker.damping)
+        weights[m] = max(weights[m] - step, stacker.floors[regime, m])
         gradient[m] = 0.0
 
 

@@ -76,6 +76,6 @@ def test_members_and_regimes_are_restored_by_name(examples):
     taught(stacker, *examples)
     changed.restore(stacker.state())
     a, b, _ = stacker.arrays.weights[0]
-    assert changed.arrays.weights.tolist() == [[0.3, 0, 0.3], [b, 0, a]]
+    assert changed.arrays.weights.tolist() == [[0.3, 0.3, 0.3], [b, 0, a]]
     assert changed.report("x")["a"]["accuracy"] == stacker.report("x")["a"]["accuracy"]
     assert changed.report("x")["d"]["accuracy"] is None

@@ -64,18 +64,23 @@ from streamclf.models.stacker_log import (
 )
 from streamclf.persist.state import State
 
-# Each stacker's regimes, with their learning rates.
+# Each stacker's regimes, with their learning rates. Late labels answer for a stretch of the stream
+# that is over, so they move the weights slowly, and in `LATE` never set one member against another.
 _FIELD_RATES = {
     Regime.LIVE: 0.07,
+    Regime.RECENT: 0.025,
+    Regime.LATE: 0.0125,
     Regime.RARE_CLASS: 0.07,
     Regime.SHUFFLED: 0.035,
     Regime.SORTED: 0.0,
 }
 _SOURCE_RATES = {Regime.TEXT_AND_FIELDS: 0.03, Regime.TEXT_ONLY: 0.03}
 
-_LIVE, _RARE_CLASS, _SHUFFLED, _SORTED = map(
-    list(_FIELD_RATES).index, (Regime.LIVE, Regime.RARE_CLASS, Regime.SHUFFLED, Regime.SORTED)
-)
+_LATE_SHARE = 0.5  # Of its weight in `SHUFFLED`, with which a logit starts in `LATE`.
+_RECENT_AGE, _LATE_AGE = 8, 256  # The age of the newest label, in events, from which each holds.
+_SEASONED = 512  # Until one of the three has had these labels, the one with the most answers.
+
+_LIVE, _RECENT, _LATE, _RARE_CLASS, _SHUFFLED, _SORTED = range(len(_FIELD_RATES))
 _TEXT_AND_FIELDS, _TEXT_ONLY = map(
     list(_SOURCE_RATES).index, (Regime.TEXT_AND_FIELDS, Regime.TEXT_ONLY)
 )
@@ -86,6 +91,8 @@ _SOURCES = (
     # Fields and text each count the prior, so this starts by taking one of them back.
     Logit("prior", {Regime.TEXT_AND_FIELDS: -0.5}),
 )
+_DELAY = Logit("delay", {})
+"""No member's: its first row keeps the event's regime by label age, until its own label comes."""
 
 _FEWEST_LABELS = 20  # On fewer, a run of bad luck could turn every weight negative.
 _SUSPICION = 1.8 * LOGIT_UNIT  # The logit of a fifth of the votes.
@@ -107,6 +114,7 @@ class DecisionArrays(NamedTuple):
     sources: StackerArrays
     statistics: LabelStatistics
     knots: StructArray  # [field regime, knot] of CALIBRATION_KNOT
+    taught: Floats  # [regime by label age]: how many labels it has learned from
     log: ReplayArrays
     notes: StructArray  # the log's, of LEARNING_REGIMES
     scratch: Floats  # [class]
@@ -115,6 +123,7 @@ class DecisionArrays(NamedTuple):
     fields_column: int
     text_column: int
     prior_column: int
+    delay_column: int
     stacks_text: bool  # whether any member joins the text model on events with only text
 
 
@@ -125,7 +134,7 @@ def _new_stacker(
     columns = {logit.name: at for at, logit in enumerate(logits) if rates.keys() & logit.weights}
     regimes = {
         regime.value: {
-            logit.name: StackerWeight(logit.weights[regime], rate)
+            logit.name: StackerWeight(logit.weights[regime], rate, regime != Regime.LATE)
             for logit in logits
             if regime in logit.weights
         }
@@ -134,11 +143,20 @@ def _new_stacker(
     return Stacker(columns, regimes, decay, damping)
 
 
+def _with_delays(logit: Logit) -> Logit:
+    """Give a logit that has a say in `LIVE` its weights in the delayed regimes."""
+    if Regime.LIVE not in logit.weights:
+        return logit
+    late = _LATE_SHARE * logit.weights.get(Regime.SHUFFLED, 0.0)
+    delayed = {Regime.RECENT: logit.weights[Regime.LIVE], Regime.LATE: late}
+    return logit._replace(weights={**delayed, **logit.weights})
+
+
 class Decider:
     """Turns the members' logits, which fill the first columns, into calibrated probabilities."""
 
     def __init__(self, member_logits: Sequence[Logit]) -> None:
-        logits = [*member_logits, *_SOURCES]
+        logits = [*map(_with_delays, member_logits), *_SOURCES, _DELAY]
         self.logit_names = names = tuple(logit.name for logit in logits)
         self.field_stacker = _new_stacker(logits, _FIELD_RATES, decay=0.999, damping=8.0)
         self.source_stacker = _new_stacker(logits, _SOURCE_RATES, decay=0.9999, damping=1.0)
@@ -146,13 +164,15 @@ class Decider:
         noise = np.full(len(_FIELD_RATES), INITIAL_NOISE)
         knots = np.zeros((len(_FIELD_RATES), CALIBRATION_KNOTS), CALIBRATION_KNOT)
         stackers = self.field_stacker.learned, self.source_stacker.learned
-        learned = *stackers, noise, np.asarray(knots).view(np.float64).ravel()
+        taught = np.zeros(_LATE + 1)
+        learned = *stackers, noise, taught, np.asarray(knots).view(np.float64).ravel()
         self.log = StackerLog(names, learned, LEARNING_REGIMES)
         self.arrays = DecisionArrays(
             fields=self.field_stacker.arrays,
             sources=self.source_stacker.arrays,
             statistics=LabelStatistics(np.zeros(0), np.zeros(0), np.zeros(1, LABEL_ORDER), noise),
             knots=knots,
+            taught=taught,
             log=self.log.arrays,
             notes=self.log.notes,
             scratch=np.zeros(0),
@@ -161,8 +181,14 @@ class Decider:
             fields_column=names.index("fields"),
             text_column=names.index("text"),
             prior_column=names.index("prior"),
+            delay_column=names.index(_DELAY.name),
             stacks_text=any(Regime.TEXT_ONLY in logit.weights for logit in member_logits),
         )
+
+    @property
+    def usual_regime(self) -> Regime:
+        """The regime by label age that has learned from the most labels."""
+        return list(_FIELD_RATES)[self.arrays.taught.argmax()]
 
     def resize(self, classes: int) -> None:
         statistics = self.arrays.statistics
@@ -193,6 +219,7 @@ class Decider:
                 "recent_shares": statistics.recent,
                 "label_order": statistics.order,
                 "label_noise": statistics.noise,
+                "taught": self.arrays.taught,
                 "calibration": self.arrays.knots,
             },
             parts={
@@ -208,6 +235,10 @@ class Decider:
         state.load_into("class_counts", statistics.counts)
         state.load_into("recent_shares", statistics.recent)
         state.load_into("label_order", statistics.order)
+        if "taught" in state.arrays:
+            state.load_into("taught", self.arrays.taught)
+        else:  # It had one regime for labels of any age.
+            self.arrays.taught[_LIVE] = statistics.counts.sum()
         noise = state.array("label_noise", np.float64, (len(regimes),))
         knots = state.array("calibration", CALIBRATION_KNOT, (len(regimes), CALIBRATION_KNOTS))
         for at, regime in enumerate(_FIELD_RATES):
@@ -245,6 +276,9 @@ def decide(
         has_text = has_text_answers and step.first_token < step.last_token
         stacks_text = has_text and decider.stacks_text
         if screened.action & PREDICT:
+            if classes:
+                age = int64(step.since_label) + step.label_lag
+                logits[index, 0, decider.delay_column] = (age >= _RECENT_AGE) + (age >= _LATE_AGE)
             step.choice = _answer(decider, logits[index], proba[index], has_text, screened)
         elif step.action & PREDICT:
             step.choice = given[index].choice if has_text_answers else -1
@@ -273,12 +307,13 @@ def decide(
 
 @routine
 def _live_regime(
-    recent: Floats, detectors: NDArray[np.uint32], logits: Logits, classes: int
+    recent: Floats, detectors: NDArray[np.uint32], logits: Logits, classes: int, by_age: int
 ) -> int:
     """Choose the regime for while labels come.
 
     Members with short memories always vote against a class that they have hardly seen, and are
     nearly always right. So when those with long ones suspect such a class, other weights decide.
+    When labels are late, the long memories lead anyway.
     """
     commonest, rarest = 0.0, 1.0
     for label in range(classes):
@@ -286,7 +321,21 @@ def _live_regime(
         for at in range(len(detectors)):
             if logits[label, detectors[at]] > _SUSPICION:
                 rarest = min(rarest, recent[label])
-    return _RARE_CLASS if rarest < _RARE_SHARE * commonest else _LIVE
+    return _RARE_CLASS if rarest < _RARE_SHARE * commonest and by_age != _LATE else by_age
+
+
+@inline
+def _regime_by_age(decider: DecisionArrays, logits: Logits) -> int:
+    """Give the regime for the age that the newest label had when an event was predicted."""
+    return min(max(int64(logits[0, decider.delay_column]), _LIVE), _LATE)
+
+
+@inline
+def _seasoned(taught: Floats, regime: int) -> int:
+    """Give the regime that answers for one by label age: itself, or one that knows better."""
+    usual = _LIVE if taught[_LIVE] >= taught[_RECENT] else _RECENT
+    usual = _LATE if taught[_LATE] > taught[usual] else usual
+    return usual if taught[regime] < min(taught[usual], _SEASONED) else regime
 
 
 @inline
@@ -308,7 +357,9 @@ def _answer(
     classes, counts = int64(step.classes), statistics.counts
     # Until some class comes back after another, the latest labels say nothing of other events.
     if statistics.order[0].returns and not step.since_label:
-        regime = _live_regime(statistics.recent, decider.rare_class_detectors, logits, classes)
+        by_age = _seasoned(decider.taught, _regime_by_age(decider, logits))
+        detectors = decider.rare_class_detectors
+        regime = _live_regime(statistics.recent, detectors, logits, classes, by_age)
     else:
         regime = _stopped_regime(statistics, classes)
     if has_text:
@@ -358,7 +409,8 @@ def _note_regimes(
     if not step.action:
         note.source = _TEXT_ONLY
     elif order.returns and order.labels >= _FEWEST_LABELS:
-        note.live = _live_regime(statistics.recent, decider.rare_class_detectors, logits, classes)
+        by_age, detectors = _regime_by_age(decider, logits), decider.rare_class_detectors
+        note.live = _live_regime(statistics.recent, detectors, logits, classes, by_age)
         note.stopped = _SHUFFLED if classes_are_mixed(statistics, classes) else -1
         note.source = _TEXT_AND_FIELDS if has_text else -1
 
@@ -377,6 +429,8 @@ def _learn(decider: DecisionArrays, number: int) -> None:
     classes, label, weight = len(logits), int64(example.label), np.float64(example.weight)
     if note.has_fields:
         score_members(decider.fields, logits, known, classes, label)
+    if _LIVE <= note.live <= _LATE:
+        decider.taught[note.live] += 1.0
     for regime in int64(note.live), int64(note.stopped):
         if regime < 0:
             continue

@@ -19,6 +19,7 @@ INITIAL_NOISE = 0.01
 _CHANGES_SPAN, _RECENT_SPAN = 200, 1000  # The labels that `changes` and `recent` cover.
 _LEAST_CHANGES = 0.5  # Mixed classes change at least this share as often as shuffled ones,
 _LARGEST_SKEW = 0.4  # and their recent shares are within this of the priors, in sum.
+_CHANGES_BY_LUCK = 4 / _CHANGES_SPAN  # A rare class may miss a whole span.
 _NOISE_SPAN = 200  # The labels that the estimate of noise covers.
 _NOISE_PRIOR_LABELS = 50  # `INITIAL_NOISE` counts as so many.
 _LEAST_NOISE, _MOST_NOISE = 1e-4, 0.5
@@ -69,7 +70,7 @@ def classes_are_mixed(statistics: LabelStatistics, classes: int) -> bool:
         share = statistics.counts[label] / max(order.labels, 1)
         repeat += share * share
         skew += abs(share - statistics.recent[label])
-    changing = order.changes > _LEAST_CHANGES * (1.0 - repeat)
+    changing = order.changes + _CHANGES_BY_LUCK > _LEAST_CHANGES * (1.0 - repeat)
     return bool(order.returns != 0 and changing and skew < _LARGEST_SKEW)
 
 

@@ -127,7 +127,7 @@ class Ensemble(Model):
         inner = {member.name: rows for member in self._members if (rows := member.report())}
         table: MemberReport = {}
         if self._screener.has_learned_values or not inner:
-            table |= decider.field_stacker.report(Regime.LIVE)
+            table |= decider.field_stacker.report(decider.usual_regime)
             table |= decider.source_stacker.report(Regime.TEXT_AND_FIELDS) if inner else {}
         elif decider.arrays.stacks_text:
             table |= decider.source_stacker.report(Regime.TEXT_ONLY)

@@ -28,7 +28,11 @@ class Regime(StrEnum):
     """A kind of event that has stacker weights of its own."""
 
     LIVE = "live"
-    """The event has fields, and labels are coming."""
+    """The event has fields, and labels are coming for the events just before it."""
+    RECENT = "recent"
+    """The newest label is some events old. A logit's say and initial weight are those of `LIVE`."""
+    LATE = "late"
+    """It is hundreds of events old. Unless a logit names a weight, it starts from `SHUFFLED`'s."""
     RARE_CLASS = "rare_class"
     """Labels are coming, and the event's fields resemble those of a rare class."""
     SHUFFLED = "shuffled"

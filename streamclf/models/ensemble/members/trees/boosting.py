@@ -15,6 +15,7 @@ from streamclf.jit import Floats, Ints, StructArray, kernel
 from streamclf.models.ensemble.members.trees.design_matrix import design_matrix
 from streamclf.models.ensemble.members.trees.forest import (
     DEPTH,
+    MOST_OUTPUTS,
     NODES,
     Forest,
     descend,
@@ -26,9 +27,8 @@ from streamclf.models.ensemble.members.trees.tree_grower import tree_grower
 
 _Singles = NDArray[np.float32]
 
-MOST_OUTPUTS = 64
 _TREES, _TREES_FOR_MANY = 48, 96  # For two outputs, and for more.
-_TURNS = 3  # A tree is grown anew in one fit out of so many.
+_TURNS = 5  # A tree is grown anew in one fit out of so many.
 _LEARNING_RATE = 0.2
 _DAMPING = 3.0  # Added to a leaf's hessian: an L2 penalty.
 _LONGEST_STEP = 4.0  # In nats, before the learning rate. Newton's steps overshoot on a rare class.
@@ -46,7 +46,7 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     ranks = np.argsort(np.argsort(-masses, kind="stable"))
     outputs = np.where(masses > 0, np.minimum(ranks, MOST_OUTPUTS - 1), -1)
     targets, count = outputs[labels], int(outputs.max()) + 1
-    design = design_matrix(sample, targets, count)
+    design = design_matrix(sample, targets, count, previous.pairs)
     proba = _initial_probabilities(examples, targets, count)
 
     trees = _TREES if count == 2 else _TREES_FOR_MANY
@@ -67,7 +67,9 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
             )
     nodes["input"] = design.inputs[nodes["input"]]
     priors = np.log(np.where(masses > 0, masses, 1.0))
-    return Forest(nodes, scores, design.categories, design.statistics, outputs, priors)
+    return Forest(
+        nodes, scores, design.pairs, design.categories, design.statistics, outputs, priors
+    )
 
 
 def _initial_probabilities(examples: StructArray, targets: Ints, outputs: int) -> _Singles:

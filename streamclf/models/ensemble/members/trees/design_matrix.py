@@ -3,6 +3,9 @@
 A category becomes its count, and the shares of a few outputs among its examples. An example's own
 label must not show in those, so it gets the shares of the other folds (Micci-Barreca 2001, "A
 preprocessing scheme for high-cardinality categorical attributes").
+
+A tree can only approach `a - b` by a staircase. So where two numbers move together on one scale, as
+a balance before and after does, their difference is an input too.
 """
 
 from typing import NamedTuple
@@ -12,9 +15,9 @@ import numpy as np
 from streamclf.jit import Floats, Ints
 from streamclf.models.ensemble.members.trees.forest import (
     ABSENT_INPUT,
+    DIFFERENCES,
     INPUTS_PER_COLUMN,
-    NEWEST,
-    RECENCY,
+    first_input,
 )
 from streamclf.models.ensemble.members.trees.training_sample import TrainingSample
 
@@ -23,18 +26,21 @@ _MOST_INPUTS = 1024  # and past this.
 _FEWEST_VALUES = 8  # A column with fewer could not fill a leaf.
 _FOLDS = 5
 _PRIOR_EXAMPLES = 4.0  # A category's shares start from so many examples' worth of the overall ones.
-_NEWEST_EXAMPLES = 1024  # Recency falls by one at this age, and again each time that it doubles.
+_PAIRED_NUMBERS, _PAIRING_EXAMPLES = 48, 512  # Pairs are sought among no more than these.
+_WIDEST_DIFFERENCE = 0.8  # Its spread, as a share of that of the narrower of its two numbers.
+_INCUMBENCY = 0.7  # The spread of a pair in use counts this much, since trees depend on it.
 
 
 class DesignMatrix(NamedTuple):
     cells: Floats  # [example, place]
     inputs: Ints  # [place]: the input that it holds, rising
-    categories: Floats  # as in a `Forest`
+    pairs: Ints  # these three as in a `Forest`
+    categories: Floats
     statistics: Floats
 
 
-def design_matrix(sample: TrainingSample, targets: Ints, outputs: int) -> DesignMatrix:
-    """Lay out a sample whose examples have these outputs, the commonest of which come first."""
+def design_matrix(sample: TrainingSample, targets: Ints, outputs: int, pairs: Ints) -> DesignMatrix:
+    """Lay out a sample whose examples have these outputs. `pairs` are those of the last fit."""
     examples = sample.examples
     rows = np.repeat(np.arange(len(examples)), examples["size"])
     categorical = sample.columns < 0
@@ -47,15 +53,19 @@ def design_matrix(sample: TrainingSample, targets: Ints, outputs: int) -> Design
     widths[commonest[np.cumsum(widths[commonest]) > room]] = 0
     widths[counts < _FEWEST_VALUES] = 0
     owners, parts = np.nonzero(np.arange(INPUTS_PER_COLUMN) < widths[:, None])
-    inputs = np.append(RECENCY, 1 + owners * INPUTS_PER_COLUMN + parts)
+    inputs = np.append(np.arange(DIFFERENCES), first_input(owners) + parts)
 
     cells = np.full((len(examples), len(inputs)), ABSENT_INPUT)
-    ages = sample.extent["added"] - 1 - examples["serial"]
-    cells[:, 0] = NEWEST - np.frexp(ages // _NEWEST_EXAMPLES)[1]
-    places = rows * len(inputs) + (1 + np.cumsum(widths) - widths)[columns]
+    places = rows * len(inputs) + (DIFFERENCES + np.cumsum(widths) - widths)[columns]
     used = (widths > 0)[columns]
     numbers, coded = used & ~categorical, used & categorical
     cells.ravel()[places[numbers]] = sample.values[numbers]
+
+    numeric = DIFFERENCES + np.flatnonzero(widths[owners] == 1)
+    few = cells[:: 1 + len(cells) // _PAIRING_EXAMPLES, numeric]
+    pairs = _close_pairs(few.T, inputs[numeric], pairs)
+    for at, (first, second) in enumerate(np.searchsorted(inputs, pairs)):
+        cells[:, at] = cells[:, first] - cells[:, second]
 
     codes, which = np.unique(sample.values[coded], return_inverse=True)
     rows, places = rows[coded], places[coded]
@@ -72,7 +82,33 @@ def design_matrix(sample: TrainingSample, targets: Ints, outputs: int) -> Design
         statistics[:, part] = np.append(_smoothed(all_hits, all_seen, prior), prior)
         others = _smoothed(all_hits - hits, all_seen - seen, prior)
         cells.ravel()[places + part] = others.ravel()[groups]
-    return DesignMatrix(cells, inputs, codes, statistics)
+    return DesignMatrix(cells, inputs, pairs, codes, statistics)
+
+
+def _close_pairs(numbers: Floats, inputs: Ints, previous: Ints) -> Ints:
+    """Choose the pairs of inputs, by their `numbers`. One that is chosen again keeps its place."""
+    numbers = np.where(numbers == ABSENT_INPUT, np.nan, numbers)
+    spreads = _spreads(numbers)
+    varied = np.flatnonzero(spreads > 0)[:_PAIRED_NUMBERS]
+    first, second = (varied[side] for side in np.triu_indices(len(varied), 1))
+    widths = _spreads(numbers[first] - numbers[second]) / np.minimum(
+        spreads[first], spreads[second]
+    )
+    candidates = np.column_stack([inputs[first], inputs[second]])
+    same = (candidates[:, None] == previous).all(axis=2)  # [candidate, difference]
+    widths[same.any(axis=1)] *= _INCUMBENCY
+    chosen = np.argsort(widths, kind="stable")[:DIFFERENCES]
+    chosen = chosen[widths[chosen] < _WIDEST_DIFFERENCE]
+    stays, new = same[chosen].any(axis=0), chosen[~same[chosen].any(axis=1)]
+    pairs: Ints = previous * stays[:, None]
+    pairs[np.flatnonzero(~stays)[: len(new)]] = candidates[new]
+    return pairs
+
+
+def _spreads(numbers: Floats) -> Floats:
+    """Give the range of each row without its outer sevenths; NaN if more than one is missing."""
+    rising, tail = np.sort(numbers, axis=1), numbers.shape[1] // 7
+    return rising[:, -1 - tail] - rising[:, tail]
 
 
 def _smoothed(hits: Floats, seen: Ints, prior: float) -> Floats:

@@ -1,18 +1,20 @@
 """Fitted trees, in the form in which kernels walk them.
 
-The trees read a row of *inputs*. Input `RECENCY` says how new an example is, and each column has
-`INPUTS_PER_COLUMN` more: its number, or else the statistics of its category. A leaf has a score for
-each *output*, which is a class, or all the rarest classes together.
+The trees read a row of *inputs*. The first few are differences between two numbers. Then each
+column has its own: its number, or else the statistics of its category. A leaf has a score for each
+*output*, which is a class, or all the rarest classes together.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray, inline, struct_dtype
 from streamclf.persist.state import State
+
+_Columns = TypeVar("_Columns", int, Ints)
 
 DEPTH, LEAVES = 8, 32
 """The most that a tree may have."""
@@ -24,9 +26,8 @@ TREE_NODE = struct_dtype(
     child=np.uint32,  # a leaf is its own child, so every walk can take DEPTH steps with no branch
 )
 
-RECENCY, INPUTS_PER_COLUMN = 0, 4
-NEWEST = 1.0
-"""The recency of an event to predict."""
+DIFFERENCES, INPUTS_PER_COLUMN = 8, 4
+MOST_OUTPUTS = 64
 ABSENT_INPUT = -1e35
 """What stands for a missing value. It is below every number, so one split can set it apart."""
 
@@ -36,6 +37,7 @@ class Forest(NamedTuple):
 
     nodes: StructArray  # [tree, node] of TREE_NODE; the root is first
     scores: NDArray[np.float32]  # [tree, node, output]: in nats, for the leaves
+    pairs: Ints  # [difference, 2]: the two inputs; zeros for one that is not in use
     categories: Floats  # [category]: their codes, rising
     statistics: Floats  # [category and then any other, input of its column]
     outputs: Ints  # [class]: its output, or -1 if the fit had no example of it
@@ -43,9 +45,19 @@ class Forest(NamedTuple):
 
 
 def empty_forest() -> Forest:
-    nodes, scores = np.zeros((0, NODES), TREE_NODE), np.zeros((0, NODES, 0), np.float32)
-    statistics = np.zeros((1, INPUTS_PER_COLUMN))
-    return Forest(nodes, scores, np.zeros(0), statistics, np.zeros(0, np.int64), np.zeros(0))
+    return Forest(
+        nodes=leaves_only(0),
+        scores=np.zeros((0, NODES, 0), np.float32),
+        pairs=np.zeros((DIFFERENCES, 2), np.int64),
+        categories=np.zeros(0),
+        statistics=np.zeros((1, INPUTS_PER_COLUMN)),
+        outputs=np.zeros(0, np.int64),
+        priors=np.zeros(0),
+    )
+
+
+def first_input(column: _Columns) -> _Columns:
+    return DIFFERENCES + column * INPUTS_PER_COLUMN
 
 
 def leaves_only(trees: int) -> StructArray:
@@ -57,11 +69,12 @@ def leaves_only(trees: int) -> StructArray:
 
 def without(forest: Forest, columns: Ints, classes: Ints) -> Forest:
     """Give a forest that takes these columns for missing, and does not know these classes."""
-    nodes, outputs = forest.nodes.copy(), forest.outputs.copy()
-    tested = (nodes["input"].astype(np.int64) - 1) // INPUTS_PER_COLUMN
-    nodes["threshold"][np.isin(tested, columns)] = math.inf
+    nodes, pairs, outputs = forest.nodes.copy(), forest.pairs.copy(), forest.outputs.copy()
+    gone = first_input(columns)[:, None] + np.arange(INPUTS_PER_COLUMN)
+    nodes["threshold"][np.isin(nodes["input"], gone)] = math.inf
+    pairs[np.isin(pairs, gone).any(axis=1)] = 0
     outputs[classes[classes < len(outputs)]] = -1
-    return forest._replace(nodes=nodes, outputs=outputs)
+    return forest._replace(nodes=nodes, pairs=pairs, outputs=outputs)
 
 
 def only_categories(forest: Forest, codes: Floats) -> Forest:
@@ -81,24 +94,25 @@ def restored_forest(state: State, columns: int) -> Forest:
     scores = state.array("scores", np.float32, (*nodes.shape, None))
     categories, outputs = state.array("categories", np.float64), state.array("outputs", np.int64)
     statistics = state.array("statistics", np.float64, (len(categories) + 1, INPUTS_PER_COLUMN))
+    pairs = state.array("pairs", np.int64, (DIFFERENCES, 2))
+    inputs = np.append(nodes["input"], pairs)
     farthest = nodes["child"].astype(np.int64) + (nodes["threshold"] < math.inf)
     if (
         (farthest >= NODES).any()
-        or (nodes["input"] > columns * INPUTS_PER_COLUMN).any()
+        or ((inputs < 0) | (inputs >= first_input(columns))).any()
         or (outputs >= scores.shape[2]).any()
+        or scores.shape[2] > MOST_OUTPUTS
     ):
         raise ValueError("a tree points out of range")
     priors = state.array("priors", np.float64, outputs.shape)
-    return Forest(nodes, scores, categories, statistics, outputs, priors)
+    return Forest(nodes, scores, pairs, categories, statistics, outputs, priors)
 
 
 def _parameters() -> dict[str, int]:
     return {"depth": DEPTH, "leaves": LEAVES, "inputs_per_column": INPUTS_PER_COLUMN}
 
 
-@inline
-def first_input(column: int) -> int:
-    return 1 + column * INPUTS_PER_COLUMN
+_first_input = inline(first_input)
 
 
 @inline
@@ -127,15 +141,17 @@ def score_event(
     reached: NDArray[np.uint32],
     scores: NDArray[np.float32],
 ) -> None:
-    """Fill `scores` by output. `inputs` is all `ABSENT_INPUT` but for recency, and is left so."""
+    """Fill `scores` by output. Each column's `inputs` are `ABSENT_INPUT`, before and after."""
     for at in range(len(event)):
-        first = first_input(event[at].column)
+        first = _first_input(event[at].column)
         if event[at].categorical:
             category = _find_category(forest.categories, event[at].value)
             for part in range(INPUTS_PER_COLUMN):
                 inputs[first + part] = forest.statistics[category, part]
         else:
             inputs[first] = event[at].value
+    for at in range(DIFFERENCES):
+        inputs[at] = inputs[forest.pairs[at, 0]] - inputs[forest.pairs[at, 1]]
     trees, outputs = np.uint64(len(forest.nodes)), np.uint64(forest.scores.shape[2])
     for tree in range(trees):
         reached[tree] = descend(forest.nodes[tree], np.uint32(0), inputs)
@@ -151,4 +167,4 @@ def score_event(
             scores[output] += leaf[output]
     for at in range(len(event)):
         for part in range(INPUTS_PER_COLUMN):
-            inputs[first_input(event[at].column) + part] = ABSENT_INPUT
+            inputs[_first_input(event[at].column) + part] = ABSENT_INPUT

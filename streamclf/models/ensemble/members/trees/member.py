@@ -18,14 +18,13 @@ from streamclf.jit import Floats, Ints, StructArray, inline, kernel, struct_dtyp
 from streamclf.jit.arrays import grown
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.ensemble.members.interface import Logit, Member, Regime, ScreenedRun
-from streamclf.models.ensemble.members.trees.boosting import MOST_OUTPUTS, fit_forest
+from streamclf.models.ensemble.members.trees.boosting import fit_forest
 from streamclf.models.ensemble.members.trees.forest import (
     ABSENT_INPUT,
-    INPUTS_PER_COLUMN,
-    NEWEST,
-    RECENCY,
+    MOST_OUTPUTS,
     Forest,
     empty_forest,
+    first_input,
     forest_state,
     only_categories,
     restored_forest,
@@ -59,11 +58,11 @@ FIT_SCHEDULE = struct_dtype(
 FIRST_FIT = 256
 """The count of examples at which the first fit begins."""
 
-_GROWTH = 6  # The next fit begins when the examples have grown by one part in so many,
+_GROWTH = 8  # The next fit begins when the examples have grown by one part in so many,
 _SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 16  # within these bounds.
 _SHORTEST_LAG, _LONGEST_LAG = 64, 1 << 14  # A fit is adopted after half of that gap, within these.
 _LEAST_LOG_ODDS = -10.0  # A class that is further behind gets the same logit.
-_LOGIT_SCALE = 0.5  # It brings the logits to the range of the other members'.
+_REGIMES = Regime.LIVE, Regime.SHUFFLED, Regime.SORTED
 
 
 class TreeBuffers(NamedTuple):
@@ -79,11 +78,7 @@ class TreesMember(Member):
 
     name = "trees"
     logits = (
-        Logit(
-            name,
-            {Regime.LIVE: 0.6, Regime.RARE_CLASS: 1.0, Regime.SHUFFLED: 0.6},
-            detects_rare_classes=False,
-        ),
+        Logit(name, dict.fromkeys(_REGIMES, 0.3) | {Regime.LATE: 0.5, Regime.RARE_CLASS: 0.5}),
     )
 
     def __init__(self, config: Config, first_column: int) -> None:
@@ -99,8 +94,7 @@ class TreesMember(Member):
         self._allocate()
 
     def _allocate(self) -> None:
-        inputs = np.full(1 + self._columns * INPUTS_PER_COLUMN, ABSENT_INPUT)
-        inputs[RECENCY] = NEWEST
+        inputs = np.full(first_input(self._columns), ABSENT_INPUT)
         reached = np.zeros(len(self.forest.nodes), np.uint32)
         self._buffers = TreeBuffers(inputs, reached, np.zeros(MOST_OUTPUTS, np.float32))
 
@@ -170,8 +164,6 @@ class TreesMember(Member):
         state.load_into("arrivals", self._arrivals)
         restore_sample(self.sample, state.parts["sample"], self._columns, len(self._arrivals))
         self.forest = restored_forest(state.parts["forest"], self._columns)
-        if self.forest.scores.shape[2] > MOST_OUTPUTS:
-            raise ValueError("a forest's count of outputs is out of range")
         self._allocate()
 
 
@@ -224,4 +216,4 @@ def _write_tree_logits(
             behind = forest.priors[label] + scores[forest.outputs[label]] - best
         else:
             behind = math.log((arrivals[label] + 1.0) / total)
-        logits[label, column] = to_logit(_LOGIT_SCALE * max(behind - _LEAST_LOG_ODDS, 0.0))
+        logits[label, column] = to_logit(max(behind - _LEAST_LOG_ODDS, 0.0))

@@ -88,7 +88,7 @@ def thin(sample: TrainingSample) -> None:
     room = min(KEPT_EXAMPLES, KEPT_VALUES * len(examples) // max(len(values), 1))
     older = examples[: len(examples) - room // _LATEST_SHARE]
     labels = older["label"].astype(np.int64)
-    populations = np.bincount(labels, older["stands_for"])
+    populations = np.bincount(labels, older["stands_for"]).astype(np.float64)
     quota = _quota(populations[populations > 0], room - room // _LATEST_SHARE)
     older["stands_for"] = np.maximum(older["stands_for"], (populations / quota)[labels])
     drawn = examples["lot"] * examples["stands_for"] < 1

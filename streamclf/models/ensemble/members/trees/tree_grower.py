@@ -24,10 +24,10 @@ _SETTINGS = {
     "objective": "custom",
     "num_leaves": LEAVES,
     "max_depth": DEPTH,
-    "min_data_in_leaf": 10,
+    "min_data_in_leaf": 25,
     "lambda_l2": 3.0,
     "feature_fraction_bynode": 0.5,
-    "max_bin": 127,
+    "max_bin": 255,
     "bin_construct_sample_cnt": 8192,
     "use_missing": "false",
     # With these, the same examples give the same trees whatever the cores and their load.
@@ -77,7 +77,7 @@ class TreeGrower:
         _call("BoosterUpdateOneIterCustom", self._booster, *derivatives, ctypes.byref(stuck))
         if stuck.value:
             self._grown = max(self._grown, 1)  # LightGBM keeps a bare root only as its first tree.
-            return leaves_only(1)[0]
+            return leaves_only(1).ravel()
         into = ctypes.c_int64(_TEXT_BYTES), ctypes.byref(length), self._text
         _call("BoosterSaveModelToString", self._booster, self._grown, 1, 0, *into)
         self._grown += 1
@@ -109,7 +109,7 @@ def _parse_tree(model: bytes) -> StructArray:
     children = np.column_stack([numbers(b"left_child"), numbers(b"right_child")]).ravel()
     places = np.zeros(len(children) // 2, np.int64)
     places[children[children >= 0].astype(np.int64)] = 1 + np.flatnonzero(children >= 0)
-    tree: StructArray = leaves_only(1)[0]
+    tree = leaves_only(1).ravel()
     tree["input"][places] = numbers(b"split_feature")
     tree["threshold"][places] = numbers(b"threshold")
     tree["child"][places] = 1 + 2 * np.arange(len(places))
