@@ -27,12 +27,16 @@ class Checkpointer:
         self._saving: asyncio.Task[None] | None = None
         self._began = time.monotonic()
 
-    def is_due(self, state_bytes: int, idle: bool) -> bool:
-        """Tell whether to `start` a checkpoint. This raises what the last one raised."""
-        if self._saving:
-            if not self._saving.done():
-                return False
+    def is_saving(self) -> bool:
+        """Tell whether a checkpoint is under way. This raises what the last one raised."""
+        if self._saving and self._saving.done():
             self._saving.result()
+        return bool(self._saving and not self._saving.done())
+
+    def is_due(self, state_bytes: int, idle: bool) -> bool:
+        """Tell whether to `start` a checkpoint."""
+        if self.is_saving():
+            return False
         replica, seconds = self._state.replica, time.monotonic() - self._began
         return replica.policy.is_due(replica.backlog_bytes, state_bytes, seconds, idle)
 

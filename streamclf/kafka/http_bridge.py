@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from typing import NamedTuple
 
 import msgspec
@@ -11,9 +10,9 @@ import numpy as np
 
 from streamclf.config.stream import FieldsConfig
 from streamclf.kafka.client import TopicPartition
-from streamclf.kafka.client.failures import KafkaError, refusal_of
-from streamclf.kafka.client.producer import Acknowledged, ProduceBatch, Producer, open_producer
+from streamclf.kafka.client.producer import ProduceBatch
 from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
+from streamclf.kafka.on_demand import SEND_SECONDS, OnDemandProducer
 from streamclf.kafka.partition_group import id_prefix
 from streamclf.kafka.replies import AWAITED
 from streamclf.kafka.reply_listener import ReplyListener
@@ -22,8 +21,6 @@ from streamclf.records.decode import from_json
 from streamclf.records.ids import ids_of
 from streamclf.runtime.service import Answer, PendingAnswer, Rejected, UnavailableError
 
-_SEND_SECONDS = 20
-"""How long a request waits for the broker's acknowledgement."""
 _KEY_BYTES = 12
 """The random bytes in the key of a record that has no id. Each takes two characters."""
 _INLINE_BYTES = 8192
@@ -47,9 +44,7 @@ class HttpBridge:
 
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
-        self._producer: Producer | None = None
-        self._stack = AsyncExitStack()
-        self._opening = asyncio.Lock()
+        self._producer = OnDemandProducer(topics.kafka, topics.inputs)
         self._listener = ReplyListener(topics)
         self._requests = 0
         """Records without an id go round the partitions by this count."""
@@ -66,7 +61,7 @@ class HttpBridge:
     ) -> list[PendingAnswer]:
         """Produce JSON records, and give the answers that their shards will commit."""
         try:
-            async with self._listener.sending(_SEND_SECONDS) as expect:
+            async with self._listener.sending(SEND_SECONDS) as expect:
                 queued = await self._queue(payloads, feedback, fields, AWAITED)
                 return [r if isinstance(r, Rejected) else expect(r.name, r.id) for r in queued]
         except TimeoutError:
@@ -74,11 +69,7 @@ class HttpBridge:
 
     async def aclose(self) -> None:
         self._listener.close()
-        await self._close_producer()
-
-    async def _close_producer(self) -> None:
-        self._producer = None
-        await self._stack.pop_all().aclose()
+        await self._producer.aclose()
 
     async def _queue(
         self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig, suffix: bytes = b""
@@ -109,27 +100,11 @@ class HttpBridge:
         )
         offsets = {
             partition: (offset for span in spans for offset in span)
-            for partition, spans in (await self._send(batch)).items()
+            for partition, spans in (await self._producer.send(batch)).items()
         }
         places = (TopicPartition(topic, index) for index in chosen.tolist())
         names = [f"{id_prefix(place)}{next(offsets[place])}" for place in places]
         return [_Queued(r.id or name, name) for r, name in zip(records, names, strict=True)]
-
-    async def _send(self, batch: ProduceBatch) -> Acknowledged:
-        used = None
-        try:
-            async with asyncio.timeout(_SEND_SECONDS):
-                async with self._opening:
-                    if self._producer is None:
-                        opening = open_producer(self._topics.kafka, self._topics.inputs)
-                        self._producer = await self._stack.enter_async_context(opening)
-                    used = self._producer
-                return await used.send(batch)
-        except (KafkaError, TimeoutError) as error:
-            if used is self._producer:
-                await self._close_producer()
-            cause = refusal_of(error) or "Kafka did not confirm the records"
-            raise UnavailableError(str(cause)) from None
 
 
 def keyed_records(
@@ -139,6 +114,8 @@ def keyed_records(
     batch = from_json(payloads)
     ids = ids_of(batch, fields.id)
     labels = ids_of(batch, fields.label) if feedback else []
+    about = filter(None, [fields.labeller, fields.weight]) if feedback else ()
+    others = {field: ids_of(batch, field) for field in about}
 
     def keyed(row: int, value: bytes) -> KeyedRecord | Rejected:
         if row in batch.errors:
@@ -148,7 +125,8 @@ def keyed_records(
             if not (name and labels[row]):
                 return Rejected(f"feedback needs the fields {fields.id} and {fields.label}")
             # An id and a label alone are feedback on any topic.
-            value = msgspec.json.encode({fields.id: name, fields.label: labels[row]})
+            kept = {field: values[row] for field, values in others.items() if values[row]}
+            value = msgspec.json.encode(kept | {fields.id: name, fields.label: labels[row]})
         if (len(name.encode()) or 2 * _KEY_BYTES) + len(value) > room:
             return Rejected(f"longer than the {room} bytes that the topic takes")
         return KeyedRecord(name, value)

@@ -74,7 +74,7 @@ class OutputBuilder:
     ) -> Iterator[OutputPart]:
         """Give the output of an entry, taking only as many of its outcomes as each part needs."""
         results: list[_KeysAndValues] = []
-        outcomes, size, changed = [], 0, bool(len(entry) or entry.replication)
+        outcomes, size, changed = [], 0, bool(len(entry) or entry.replication or entry.command)
         replies = ReplyCollector(entry, delta)
         for outcome in pending:
             replies.collect(outcome)
@@ -83,6 +83,9 @@ class OutputBuilder:
                 size += len(lines.data)
             if not self._sharded and outcome.metrics:
                 results.append(self._metrics(outcome.metrics))
+            for record in outcome.retractions if self._shard == 0 else ():
+                key, value = record["type"].encode(), msgspec.json.encode(record)
+                results.append((strings([key]), strings([value])))
             changed |= outcome.answered is not None
             outcome.answered = None  # It is the bulk of an outcome.
             outcomes.append(outcome)
@@ -95,7 +98,9 @@ class OutputBuilder:
         if dead_letters := list(self._dead_letters(entry, outcomes)):
             keys, values = zip(*dead_letters, strict=True)
             self._add(batch, self._topics.dead_letters, [(strings(keys), strings(values))])
-        if self._sharded and (update := self._update(outcomes, idle, watermark_ms, read)):
+        # The others keep this shard's last scores, which may name a labeller who is now erased.
+        with_scores = idle or bool(entry.command)
+        if self._sharded and (update := self._update(outcomes, with_scores, watermark_ms, read)):
             update.awaited = any(reply.is_waiting for reply in delta.replies)
             self._add_update(batch, update, entry)
         yield OutputPart(batch, is_last=True)
@@ -141,7 +146,7 @@ class OutputBuilder:
     def _update(
         self,
         outcomes: list[Outcome],
-        idle: bool,
+        with_scores: bool,
         watermark_ms: int | None,
         read: ReadProgress | None,
     ) -> ShardUpdate | None:
@@ -157,7 +162,7 @@ class OutputBuilder:
             read=read,
         )
         stale = time.monotonic() - self._scores_sent_at > _SCORES_SECONDS
-        if self._scores_unsent and (idle or stale or update.metrics_due):
+        if self._scores_unsent and (with_scores or stale or update.metrics_due):
             update.scores = self._state.engine.encoded_scores()
             self._scores_unsent, self._scores_sent_at = False, time.monotonic()
         moved = (watermark_ms, read) != (self._sent_watermark_ms, self._sent_read)

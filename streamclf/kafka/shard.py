@@ -17,6 +17,8 @@ from streamclf.kafka.client.failures import cause_of, is_transient, refusal_of
 from streamclf.kafka.client.fetcher import Fetcher
 from streamclf.kafka.client.group import ConsumerGroup
 from streamclf.kafka.client.producer import Producer, open_producer
+from streamclf.kafka.command_board import CommandBoard
+from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.group_notes import GroupNotes
 from streamclf.kafka.output_builder import MetricsRecord, OutputBuilder
 from streamclf.kafka.partition_group import PartitionGroup
@@ -45,6 +47,7 @@ class WorkerContext:
     config: Config
     topics: Topics
     group: ConsumerGroup
+    board: CommandBoard
     call: Call
     seed: Path | None
     on_metrics: Callable[[MetricsRecord], object]
@@ -101,7 +104,8 @@ class Shard:
             await inputs.add(partition, *position)
         outputs = OutputBuilder(topics, self.index, state, self._context.on_metrics)
         checkpointer = Checkpointer(changelog, state, snapshot_producer)
-        task = StreamTask(changelog, state, inputs, outputs, producer, checkpointer, backstop)
+        desk = CommandDesk(self._context.board, changelog, state, inputs, checkpointer)
+        task = StreamTask(changelog, state, inputs, outputs, producer, checkpointer, backstop, desk)
         await self._run(task, began)
 
     async def _follow(self, stack: AsyncExitStack) -> None:

@@ -17,6 +17,7 @@ from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import CommittedOffset
 from streamclf.kafka.client.producer import Producer
+from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.default_hold import DefaultHold
 from streamclf.kafka.output_builder import OutputBuilder, OutputPart
 from streamclf.kafka.partition_group import PartitionGroup, Polled
@@ -24,6 +25,7 @@ from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
 from streamclf.kafka.resume import own_offset
 from streamclf.kafka.skew import SkewLimit
 from streamclf.persist.journal import JournalEntry
+from streamclf.runtime import commands
 from streamclf.runtime.backstop import PIECES, Backstop
 
 log = logging.getLogger(__name__)
@@ -58,12 +60,13 @@ class StreamTask:
         producer: Producer,
         checkpointer: Checkpointer,
         backstop: Backstop,
+        desk: CommandDesk,
     ) -> None:
         self.stopping = False
         self.inputs = inputs
         self._changelog, self._topics, self._state = changelog, changelog.topics, state
         self._outputs, self._producer, self._checkpointer = outputs, producer, checkpointer
-        self._backstop = backstop
+        self._backstop, self._desk = backstop, desk
         self._to_watch = _WATCHED_RECORDS if state.progress.sequence else 0
         """How many more records the backstop watches, unless they run out first."""
         self._committing: asyncio.Task[None] | None = None
@@ -112,6 +115,8 @@ class StreamTask:
             idle = not polled and time.monotonic() - self._last_input > _IDLE_SECONDS
             if polled or due or (idle and self._has_unsent()):
                 await self._process(*self._next_entry(polled), idle)
+            if self._desk.has_work:
+                await self._follow_commands()
             if self._checkpointer.is_due(self._state_bytes, idle):
                 await self._committed()  # A snapshot must hold nothing that the journal lacks.
                 await self._checkpointer.start()
@@ -124,6 +129,15 @@ class StreamTask:
         abandon(self._committing)
         if self._hold:
             self._hold.close()
+
+    async def _follow_commands(self) -> None:
+        """Take the steps of an undo or an erasure that are due, each in an entry of its own."""
+        await self._committed()
+        while command := await self._desk.work():
+            entry, delta = self._next_entry(None)
+            entry.command = commands.encode(command)
+            await self._process(entry, delta, idle=False)
+            await self._committed()
 
     async def _process(self, entry: JournalEntry, delta: ProgressDelta, idle: bool) -> None:
         """Take one entry through the commit order. It is committed while the next is computed."""

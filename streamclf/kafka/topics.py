@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 _GONE_SECONDS = 2
 """One broker can hear of a new topic after another, so a shorter absence proves nothing."""
-_KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _UNCLEAN_ELECTION = "unclean.leader.election.enable"
 _NO_TRUNCATION = {_UNCLEAN_ELECTION: "false"}
 _SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "3600000"}
@@ -40,6 +40,8 @@ class Topics:
         self.snapshots = f"{name}-snapshots"
         self.updates = f"{name}-lessons"
         """Each shard sends its `ShardUpdate`s to the others through its partition of this."""
+        self.commands = f"{name}-commands"
+        """Requests to undo or erase go through this. The service can do without it."""
         self.dead_letters = kafka.dead_letter_topic or f"{name}-dead-letters"
         self.inputs = [kafka.events_topic, *filter(None, [kafka.labels_topic])]
         self.outputs = [kafka.results_topic, self.dead_letters]
@@ -48,7 +50,7 @@ class Topics:
         self.limits: dict[str, int] = {}
         """The largest record batch that each topic takes, in bytes."""
         self._missing_since: dict[str, float] = {}
-        names = self.inputs + self.outputs + self.internal
+        names = self.inputs + self.outputs + self.internal + [self.commands]
         if twice := [name for name in names if names.count(name) > 1]:
             raise UserError(f"topic {twice[0]} is given two jobs; name another for one of them")
 
@@ -70,7 +72,7 @@ class Topics:
         kafka = self.kafka
         await wait_at_start(kafka, lambda: self._absent_input(cluster))
         for name in self.internal + self.outputs:
-            required, small = (_KEEP_ALL, _SMALL_SEGMENTS) if name in self.internal else ({}, {})
+            required, small = (KEEP_ALL, _SMALL_SEGMENTS) if name in self.internal else ({}, {})
             partitions = 1 if name == self.dead_letters else kafka.shards
             self.info[name] = await cluster.create(
                 name, partitions, kafka.replication_factor, required, _NO_TRUNCATION | small
@@ -135,7 +137,7 @@ class Topics:
                 f"kafka.shards is {self.kafka.shards}, but service {self.group} has {shards}; set "
                 "it back, or `streamclf export` the model and --load it under a new `name`"
             )
-        for key, wanted in _KEEP_ALL.items():
+        for key, wanted in KEEP_ALL.items():
             if settings.get(key, wanted) != wanted:
                 raise UserError(
                     f"topic {name} has {key}={settings[key]}, which would lose the model; "

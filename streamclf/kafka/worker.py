@@ -12,6 +12,7 @@ from streamclf.config import Config
 from streamclf.config.kafka import KafkaConfig
 from streamclf.config.stream import FieldsConfig
 from streamclf.engine import Engine
+from streamclf.engine.retraction.requests import Record, Request
 from streamclf.kafka import http_bridge
 from streamclf.kafka.assignment import assign_encoded, encode_claims
 from streamclf.kafka.changelog import ShardState
@@ -20,6 +21,7 @@ from streamclf.kafka.client.cancellation import first_of
 from streamclf.kafka.client.cluster import connect_at_start
 from streamclf.kafka.client.failures import OutageError
 from streamclf.kafka.client.group import ConsumerGroup, join_group
+from streamclf.kafka.command_board import CommandBoard
 from streamclf.kafka.http_bridge import HttpBridge
 from streamclf.kafka.shard import Shard, WorkerContext
 from streamclf.kafka.topics import Topics
@@ -45,6 +47,7 @@ class KafkaService(Service):
         self._shards: dict[int, Shard] = {}
         self._answering: ShardState | None = None
         self._bridge: HttpBridge | None = None
+        self._board = CommandBoard(self._topics, config.model)
         self._watchdog = Watchdog(self._topics, self._owned, self._update_status)
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -58,6 +61,9 @@ class KafkaService(Service):
         self, payloads: Sequence[bytes], feedback: bool
     ) -> Sequence[PendingAnswer]:
         return await self._open_bridge().submit_awaited(payloads, feedback, self._fields())
+
+    async def retract(self, request: Request, dry_run: bool) -> Record:
+        return await self._board.retract(request, dry_run)
 
     def _open_bridge(self) -> HttpBridge:
         if self._bridge is None:
@@ -92,6 +98,7 @@ class KafkaService(Service):
             cluster = await stack.enter_async_context(connect_at_start(kafka))
             await topics.prepare(cluster)
             self._bridge = await stack.enter_async_context(aclosing(HttpBridge(topics)))
+            stack.push_async_callback(self._board.aclose)
             await self.call(self._warm_up)  # Before joining, so that no shard waits for it.
             joining = join_group(kafka, topics.group, topics.journal, self._claims, assign)
             group = await stack.enter_async_context(joining)
@@ -102,6 +109,7 @@ class KafkaService(Service):
                 group.keep_alive(),
                 self._watchdog.run(cluster),
                 self._measure_lag(),
+                self._board.run(),
             )
             try:
                 self._leaving = False
@@ -129,6 +137,7 @@ class KafkaService(Service):
             self.config,
             self._topics,
             group,
+            self._board,
             self.call,
             self._seed,
             on_metrics=lambda metrics: loop.call_soon_threadsafe(self.history.add, metrics),

@@ -1,6 +1,7 @@
 """The steps of an undo or an erasure as entries of a journal, so that each happens exactly once."""
 
 import logging
+from functools import cache
 
 import msgspec
 
@@ -39,9 +40,10 @@ def announce(record: Record) -> None:
     log.info("undo done" if record["type"] == "undo" else "erasure done", extra=counts)
 
 
-def warm_up(config: Config) -> None:
+@cache
+def warm_up(model: str) -> None:
     """Compile or load the kernels, so that the engine's thread does not stop to do it."""
-    engine = Engine(Config(model=config.model))
+    engine = Engine(Config(model=model))
     engine.process(from_objects([{"id": n, "x": n, "label": n % 2} for n in range(4)]))
     engine.retractions.carry_out(Undo.of(engine.config.fields, ids=[0]))
     engine.retractions.carry_out(Erase.of(engine.config.fields, {"x": 1}, ()))

@@ -43,7 +43,6 @@ class EraseBody(msgspec.Struct, forbid_unknown_fields=True):
 class RetractionViews:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._warm = False
 
     def routes(self) -> list[Route]:
         views = {"/undo": self.undo, "/erase": self.erase}
@@ -65,9 +64,8 @@ class RetractionViews:
         try:
             config = (await self._service.answering()).config
             request = await asyncio.to_thread(make, config.fields)
-            if not dry_run and not self._warm:
-                await asyncio.to_thread(commands.warm_up, config)
-                self._warm = True
+            if not dry_run:
+                await asyncio.to_thread(commands.warm_up, config.model)
             record = await self._service.retract(request, dry_run)
         except UserError as error:
             status = 409 if isinstance(error, BeyondReachError) else 422
