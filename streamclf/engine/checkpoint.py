@@ -26,14 +26,23 @@ class Checkpoint:
     events: int
     """How many events had come."""
     since_label: int
+    label_lag: int
+    """These two are the stream clock's."""
     forgotten_classes: set[int] = field(default_factory=set)
     """The class slots that have since been given to other labels."""
 
     @classmethod
-    def of(cls, learner: Learner, evaluator: Evaluator, events: int, since_label: int) -> Self:
+    def of(
+        cls,
+        learner: Learner,
+        evaluator: Evaluator,
+        events: int,
+        since_label: int,
+        label_lag: int = 0,
+    ) -> Self:
         learned = evaluator.learned[: len(learner.classes.names)].copy()
         knowledge, scores = learner.knowledge().copy(), evaluator.state().copy()
-        return cls(knowledge, scores, learned, events, since_label)
+        return cls(knowledge, scores, learned, events, since_label, label_lag)
 
     @property
     def nbytes(self) -> int:
@@ -41,7 +50,7 @@ class Checkpoint:
 
     def learner(self, like: Learner, config: Config, classes: Classes) -> Learner:
         """Make the learner that was copied. It shares the encoder of the one it is `like`."""
-        learner = Learner(config, type(like.model)(config), like.encoder)
+        learner = Learner(config, encoder=like.encoder)
         learner.classes = Classes(classes.names[: len(self.learned)])
         learner.restore_knowledge(self.knowledge.copy())
         if forgotten := self._forgotten():
@@ -65,7 +74,11 @@ class Checkpoint:
         return sorted(slot for slot in self.forgotten_classes if slot < len(self.learned))
 
     def state(self) -> State:
-        facts = {"events": self.events, "since_label": self.since_label}
+        facts = {
+            "events": self.events,
+            "since_label": self.since_label,
+            "label_lag": self.label_lag,
+        }
         return State(
             facts=facts | {"forgotten_classes": sorted(self.forgotten_classes)},
             arrays={"learned": self.learned},
@@ -77,6 +90,16 @@ class Checkpoint:
         saved.require("checkpoint", 1)
         facts, learned = saved.facts, saved.array("learned", np.int64)
         check_slots(np.array([len(learned) - 1, *facts["forgotten_classes"]]), classes)
-        counts = int(facts["events"]), int(facts["since_label"])
-        parts = saved.parts["knowledge"], saved.parts["scores"]
-        return cls(*parts, learned, *counts, set(facts["forgotten_classes"]))
+        events, since_label, label_lag = [
+            int(facts[name]) for name in ("events", "since_label", "label_lag")
+        ]
+        knowledge, scores = saved.parts["knowledge"], saved.parts["scores"]
+        return cls(
+            knowledge,
+            scores,
+            learned,
+            events,
+            since_label,
+            label_lag,
+            set(facts["forgotten_classes"]),
+        )

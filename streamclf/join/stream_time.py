@@ -36,6 +36,12 @@ _VOTES_CANCELLED = 2  # by each record that is in step
 
 
 @inline
+def note_label(clock: Struct, waited: int) -> None:
+    """Note that an event has been learned, after so many later ones were predicted."""
+    clock.label_lag, clock.since_label = min(clock.label_lag + clock.since_label, waited), 0
+
+
+@inline
 def observe(
     clock: Struct, policy: Struct, counts: Struct, time_ms: int, received_ms: int, may_vote: bool
 ) -> bool:

@@ -35,7 +35,7 @@ class MetricsSnapshot:
     alarms: list[Alarm] = field(default_factory=list)
 
     def encode(self) -> bytes:
-        facts = {"names": self.names, "counts": self.counts, "reach": self.reach}
+        facts: dict[str, Any] = {"names": self.names, "counts": self.counts, "reach": self.reach}
         facts |= {"labellers": self.labellers, "alarms": list(map(list, self.alarms))}
         parts = {"scores": accumulators.state(self.accumulators)}
         return Snapshot({}, State(facts=facts, parts=parts)).encode()

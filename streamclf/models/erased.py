@@ -18,8 +18,13 @@ class Erased:
     conditions: Sequence[Sequence[tuple[int, float]]] = ()
     """Each lists columns with a value for each, and is met by any one of them."""
 
-    def among(self, keys: NDArray[np.uint64], values: Floats | None = None) -> NDArray[np.bool_]:
-        """Mark the erased ones of some examples, whose `values` are by example and column."""
+    def among(
+        self, keys: NDArray[np.uint64], values: Floats | None = None, columns: Sequence[int] = ()
+    ) -> NDArray[np.bool_]:
+        """Mark the erased ones of some examples, whose `values` are by example and column.
+
+        If the values are those of only some `columns`, these must include the conditions'.
+        """
         found = np.isin(keys, self.keys)
         if values is None or not self.conditions:
             return found
@@ -27,8 +32,8 @@ class Erased:
         for condition in self.conditions:
             meets = np.zeros(len(keys), np.bool_)
             for column, value in condition:
-                if column < values.shape[1]:
-                    meets |= values[:, column] == values.dtype.type(value)
+                if (place := columns.index(column) if columns else column) < values.shape[1]:
+                    meets |= values[:, place] == values.dtype.type(value)
             meets_all &= meets
         self.keys = np.union1d(self.keys, keys[meets_all])
         return found | meets_all

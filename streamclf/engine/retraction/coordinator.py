@@ -157,7 +157,7 @@ class Retractions:
             parts.log.generations[-1].checkpoint = checkpoint
         parts.learner.adopt(relearner.learner)
         parts.evaluator.adopt(relearner.evaluator, parts.learner.classes)
-        parts.join.clock.since_label = max(parts.join.events - relearner.taught_at, 0)
+        relearner.set_pace(parts.join.clock, parts.join.events)
         self._stale = self._relearning = None
 
     def abandon(self) -> None:

@@ -87,7 +87,7 @@ def _features_of(held: Events, marks: Marks) -> StructArray:
         (head["last"] - head["first"])[marks].astype(int),
     )
     starts = np.repeat(first - (lengths.cumsum() - lengths), lengths)
-    return held.features[starts + np.arange(len(starts))]
+    return np.take(held.features, starts + np.arange(len(starts)))
 
 
 def _from_log(erasure: Erasure, parts: EngineParts) -> None:

@@ -14,8 +14,8 @@ from streamclf.engine.checkpoint import Checkpoint
 from streamclf.engine.learner import Learner
 from streamclf.features.classes import Classes
 from streamclf.features.events import Events
-from streamclf.jit import Ints, StructArray, int64, kernel, struct_dtype
-from streamclf.join import LabelJoin
+from streamclf.jit import Ints, Struct, StructArray, int64, kernel, struct_dtype
+from streamclf.join import LabelJoin, stream_time
 from streamclf.join.logged_labels import HELD, LoggedLabels
 from streamclf.join.plan import Plan, Planner, add_step, take_turn
 from streamclf.models.base import ABSENT, CORRECT, LEARN, NO_LABELS, PREDICT, Answers
@@ -44,6 +44,8 @@ def _plan_steps(plan: Plan, source: Events, about: StructArray, order: StructArr
         step.replicated = row.replicated
         if replayed.action == CORRECT:
             step.previous_weight = row.previous_weight
+        if learns and not row.replicated:
+            stream_time.note_label(plan.clock[0], int64(row.waited))
         cursor.row += 1
 
 
@@ -94,11 +96,11 @@ class Relearner:
         self.evaluator = start.evaluator(like, config, classes)
         self.checkpoints: list[Checkpoint] = []
         """Those that `run` has taken."""
-        self.taught_at = start.events - start.since_label
-        """How many events had come when it last learned a label."""
-        self._events = start.events
+        self._events, self._taught_at = start.events, start.events - start.since_label
+        """How many events have come, and how many had when it last learned a label."""
         self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))
         self._join = LabelJoin(config, learner.model.logit_names)
+        self._join.clock.label_lag = start.label_lag
 
     def run(self, log: LoggedLabels, names: Sequence[str], cut: int | None = None) -> None:
         """Learn a log whose classes have these `names`, with a checkpoint before the row `cut`."""
@@ -110,12 +112,23 @@ class Relearner:
             earlier = (order["action"] != PREDICT) & (order["row"] < cut)
             end = np.flatnonzero(earlier).max(initial=-1) + 1
             self._take(log, order[:end], kept, names)
-            since_label = self._events - self.taught_at
+            self.set_pace(clock := self._join.clock, self._events)
             self.checkpoints.append(
-                Checkpoint.of(self.learner, self.evaluator, self._events, since_label)
+                Checkpoint.of(
+                    self.learner,
+                    self.evaluator,
+                    self._events,
+                    int(clock.since_label),
+                    int(clock.label_lag),
+                )
             )
             order = order[end:]
         self._take(log, order, kept, names)
+
+    def set_pace(self, clock: Struct, events: int) -> None:
+        """Tell a clock how stale the labels are, once so many events have come."""
+        clock.since_label = max(events - self._taught_at, 0)
+        clock.label_lag = self._join.clock.label_lag
 
     def _order(self, log: LoggedLabels) -> StructArray:
         """List the steps that the rows stand for, in the order in which they were first taken."""
@@ -141,9 +154,9 @@ class Relearner:
         order["classes"] = np.maximum.accumulate(order["classes"])
         order["classes"] = np.maximum(order["classes"], len(self.learner.classes.names))
         teaches = order["action"] != PREDICT
-        taught_at = np.maximum.accumulate(np.where(teaches, order["events"], self.taught_at))
+        taught_at = np.maximum.accumulate(np.where(teaches, order["events"], self._taught_at))
         before = order["events"] - (order["action"] == PREDICT | LEARN)
-        since_label = before - np.append(self.taught_at, taught_at)[:-1]
+        since_label = before - np.append(self._taught_at, taught_at)[:-1]
         order["since_label"] = np.clip(since_label, 0, NO_LABELS)
         _share_places(order["answer"], teaches)
         return order
@@ -160,7 +173,7 @@ class Relearner:
             begin, done = done, int(plan.cursor[0].row)
             self._run(plan, order[begin:done], log.about, kept)
         if len(taught := order["events"][order["action"] != PREDICT]):
-            self._events = self.taught_at = int(taught[-1])
+            self._events = self._taught_at = int(taught[-1])
 
     def follow(self, classes: Classes) -> None:
         """Take up the classes that had appeared by some point."""

@@ -19,7 +19,9 @@ from streamclf.join.logged_labels import DUE, GIVEN, HELD, LoggedLabels
 
 def selected(request: Undo, log: LoggedLabels) -> Marks:
     """Mark the logged labels that a request takes back. Nobody gave a default label."""
-    return _meeting(request, log.head, log.rows["given_ms"]) & (log.rows["kind"] != DUE)
+    marks = _meeting(request, log.head, log.rows["given_ms"])
+    marks &= log.rows["kind"] != DUE
+    return marks
 
 
 def early_labels(request: Undo, parts: EngineParts) -> Ints:
@@ -123,7 +125,7 @@ def _counts(logs: Sequence[LoggedLabels]) -> Counter[str]:
         first, repeats = rows["previous"] < 0, rows["previous"] == log.head["label"]
         kinds = {"labelled": first, "repeated": repeats, "corrections": ~first & ~repeats}
         for name, marked in (kinds | {"matched": ~rows["carried"]}).items():
-            counts[name] += np.count_nonzero(given & marked)
+            counts[name] += int(np.count_nonzero(given & marked))
     return counts
 
 

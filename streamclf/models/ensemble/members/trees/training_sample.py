@@ -133,8 +133,7 @@ def erase_in_sample(sample: TrainingSample, erased: Erased) -> bool:
     for place, column in enumerate(named):
         present = (columns == column) | (columns == ~column)
         table[owners[present], place] = values[present]
-    conditions = [[(named.index(c), value) for c, value in one] for one in erased.conditions]
-    gone = erased._replace(conditions=conditions).among(examples["key"], table)
+    gone = erased.among(examples["key"], table, named)
     if gone.any():
         _compact(sample, ~gone)
     return bool(gone.any())
