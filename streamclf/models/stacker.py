@@ -28,8 +28,6 @@ LOGIT_UNIT = 1024.0
 """Logits are kept in steps of 1 / LOGIT_UNIT nats, so they span 32 nats either way."""
 
 _LEAST_SCORE = -80.0  # In nats. A known class never gets a probability of exactly zero.
-_SLIPS = 0.01  # The share of labels that are taken to be mistakes.
-_LEAST_CREDENCE = 0.1
 _ACCURACY_FADING = 1e-3  # A member's reported accuracy covers about a thousand labels.
 
 
@@ -159,16 +157,6 @@ def combine(
         for c in range(classes):
             proba[c] /= total
     return choice
-
-
-@inline
-def credence(probability: float, classes: int) -> float:
-    """Say how far to believe a label that was given this probability, as a share of its weight.
-
-    It is the chance that the label is no slip. But some always counts, or nothing that the model
-    is sure of could ever change.
-    """
-    return max(probability / (probability + _SLIPS / max(classes - 1, 1)), _LEAST_CREDENCE)
 
 
 @routine

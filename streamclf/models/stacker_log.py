@@ -36,7 +36,8 @@ _ROWS = 1 << 15  # An example has a row for each class.
 _EXAMPLES = _ROWS // 2
 _CHECKPOINT_EVERY = 128
 _MOST_DEBT = 1 << 22  # About half a second's work, which a burst of corrections may take at once.
-_CORRECTION_CREDIT = 32  # A correction earns the replay of so many examples, and a label of one.
+_LABEL_CREDIT = 2  # A label earns the replay of so many examples: over one, so as to catch up.
+_CORRECTION_CREDIT = 32  # And a correction earns so many.
 _LATELY, _USUALLY = 32, 8192  # The examples that the two shares of corrected labels cover.
 _BURST_SHARE, _BURST_RATIO = 0.1, 2.0  # In a burst, the first is so far above so many of the other.
 
@@ -113,7 +114,7 @@ def log_example(log: ReplayArrays, step: Struct, logits: Logits, known: Floats) 
         for column in range(np.uint64(last)):
             rows[c, column] = logits[c, column]
         rows[c, last] = known[c] > 0
-    log.budget[0].debt = max(log.budget[0].debt - len(rows), 0)
+    log.budget[0].debt = max(log.budget[0].debt - _LABEL_CREDIT * len(rows), 0)
     return number
 
 

@@ -42,6 +42,7 @@ from streamclf.models.ensemble.label_statistics import (
 )
 from streamclf.models.ensemble.members.interface import Logit, Regime, ScreenedRun
 from streamclf.models.example_ring import example_at, rows_of
+from streamclf.models.label_noise import credence
 from streamclf.models.stacker import (
     LOGIT_UNIT,
     Logits,
@@ -49,7 +50,6 @@ from streamclf.models.stacker import (
     StackerArrays,
     StackerWeight,
     combine,
-    credence,
     score_members,
     to_logit,
     update_weights,
@@ -443,5 +443,5 @@ def _learn(decider: DecisionArrays, number: int) -> None:
     if note.source >= 0:
         score_members(decider.sources, logits, known, classes, label)
         combine(decider.sources, int64(note.source), logits, known, classes, proba)
-        weight *= credence(proba[label], classes)
+        weight *= credence(proba[label], classes, number)
         update_weights(decider.sources, int64(note.source), logits, proba, classes, label, weight)

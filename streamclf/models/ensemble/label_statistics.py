@@ -33,6 +33,24 @@ class LabelStatistics(NamedTuple):
 
 
 @inline
+def _remaining_share(labels: int, age: int, span: int) -> float:
+    """Give what a label of this age counts for, in a mean over the `span` latest of `labels`."""
+    return float((1.0 - 1.0 / span) ** min(age, max(labels - span, 0)) / max(min(labels, span), 1))
+
+
+@inline
+def _move_recent_label(statistics: LabelStatistics, step: Struct, age: int) -> None:
+    """Correct the recent shares and changes. The label's two neighbours are taken to be typical."""
+    recent, order = statistics.recent, statistics.order[0]
+    # None are lost: a run of wrong labels had no changes to lose.
+    gained = 2.0 * max(recent[step.previous] - recent[step.label], 0.0)
+    order.changes += gained * _remaining_share(order.labels, age, _CHANGES_SPAN)
+    share = min(_remaining_share(order.labels, age, _RECENT_SPAN), recent[step.previous])
+    recent[step.previous] -= share
+    recent[step.label] += share
+
+
+@inline
 def count_label(statistics: LabelStatistics, step: Struct, age: int) -> None:
     """Count the label of a step that learns, or that corrects one of this `age`: -1 if long ago."""
     counts, recent, order = statistics.counts, statistics.recent, statistics.order[0]
@@ -40,14 +58,9 @@ def count_label(statistics: LabelStatistics, step: Struct, age: int) -> None:
     counts[step.label] += step.weight
     if step.action & CORRECT:
         counts[step.previous] = max(counts[step.previous] - step.previous_weight, 0.0)
+        order.returns += returning
         if age >= 0:
-            rate = 1.0 / min(order.labels, _RECENT_SPAN)
-            share = rate * (1.0 - 1.0 / _RECENT_SPAN) ** min(
-                age, max(order.labels - _RECENT_SPAN, 0)
-            )
-            share = min(share, recent[step.previous])
-            recent[step.previous] -= share
-            recent[step.label] += share
+            _move_recent_label(statistics, step, age)
         return
     changed = step.label != order.latest
     order.labels += 1

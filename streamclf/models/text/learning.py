@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamclf.jit import Struct, StructArray, inline, int64, routine
+from streamclf.models.base import CORRECT
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
 from streamclf.models.text.scoring import damping, rarity
 from streamclf.models.text.text_state import (
@@ -19,8 +20,8 @@ from streamclf.models.text.text_state import (
 
 _RATE, _BIAS_RATE = 0.45, 0.1  # The learning rates of the linear members.
 _MOST_BIAS_STEPS = 5.0  # However heavy an example is, it moves the bias no more than so many do.
-_BIAS_SPAN = 300  # Later examples make up for a step of the bias in about so many.
-_DAMPING = 1e-3  # Added to AdaGrad's accumulator, to soften the first steps.
+_BIAS_SPAN = 10.0  # A wrong step of the bias is made up for in about so many changes of label.
+_DAMPING = 2e-3  # Added to AdaGrad's accumulator, to soften the first steps.
 _NEGLIGIBLE_ERROR = 0.05  # A smaller error leaves the linear weights alone.
 _GRADIENT_FADING = 0.01  # The share of that accumulator that a whole error wipes out.
 _LINEAR_SCALE, _HARD_SCALE = 1.5, 0.55  # What a member's score is worth when it stands alone.
@@ -114,18 +115,22 @@ def learn(
     amount: float,
     made: StructArray,
 ) -> None:
-    """Learn the text that has just been scored, as `amount` examples. Fills the updates `made`."""
+    """Learn the text that has just been scored, and fill the updates `made`.
+
+    The members that learn from errors take it as `amount` examples, its weight if it is believed.
+    """
     label, now, mass = int64(step.label), statistics.progress[0].learned + 1, 0.0
     for part in range(2):
         words = buffers.sizes[0, part] + buffers.sizes[1, part]
         size = words + buffers.sizes[0, part + PAIR] + buffers.sizes[1, part + PAIR]
         update = made[part]
-        update.number, update.count, update.hard, update.error = now, amount, 0.0, 0.0
+        update.number, update.count, update.hard, update.error = now, step.weight, 0.0, 0.0
+        update.changes = statistics.progress[0].changes
         if size == 0:
             continue
         hard, error = _measure_errors(statistics, buffers, part, step, amount)
         update.hard, update.error = amount * hard, amount * error * (error > _NEGLIGIBLE_ERROR)
-        statistics.word_totals[label, part] += amount * words
+        statistics.word_totals[label, part] += step.weight * words
         statistics.hard_totals[label, part] += amount * hard * size
         for index in range(len(features)):
             if features[index].key & HEADER == part:
@@ -141,9 +146,11 @@ def learn(
 
 
 @inline
-def update_streak(statistics: TextStatistics, label: int, classes: int) -> None:
+def update_streak(statistics: TextStatistics, step: Struct, classes: int) -> None:
     """Extend or end the streak. A class's first streak is infinitely unlikely."""
     progress, total = statistics.progress[0], 0.0
+    label = int64(step.label)
+    progress.changes += label != progress.label and step.action != CORRECT
     if statistics.examples[label] == 0:
         progress.streak = math.inf
     elif label == progress.label:
@@ -168,12 +175,25 @@ def _less(value: float, taken: float) -> float:
 
 
 @inline
-def _take_step_back(table: FeatureTable, entry: Struct, step: Struct, gradient: float) -> None:
+def _unmended(statistics: TextStatistics, update: Struct, rate: float) -> float:
+    """Give the share of a wrong step that later examples have yet to make up for.
+
+    Only examples of another class pull back, so time is counted in changes of label.
+    """
+    return math.exp(-rate * (statistics.progress[0].changes - update.changes))
+
+
+@inline
+def _take_step_back(
+    table: FeatureTable, entry: Struct, step: Struct, gradient: float, share: float
+) -> None:
     """Reverse `_update_weights`. The error is taken to have been in favour of the right label."""
     move = _RATE * gradient / math.sqrt(max(entry.squared_gradients, gradient**2) + _DAMPING)
     entry.squared_gradients = _less(entry.squared_gradients, gradient**2)
     for cell in table.cells[entry.first : entry.first + entry.length]:
-        cell.weight += move * (int64(cell.label == step.label) - int64(cell.label == step.previous))
+        cell.weight += (
+            share * move * (int64(cell.label == step.label) - int64(cell.label == step.previous))
+        )
 
 
 @routine
@@ -217,7 +237,8 @@ def unlearn_features(
             kept = seen / entry.seen
         elif taken:
             size = headers if part else len(features) - headers
-            _take_step_back(table, entry, step, made[part].error / damping(size))
+            share = _unmended(statistics, made[part], seen / min(max(now, 1), FADE_EVERY))
+            _take_step_back(table, entry, step, made[part].error / damping(size), share)
         for cell in cells:
             cell.weight *= kept * (cell.count > 0)
         entry.squared_gradients *= kept
@@ -232,7 +253,7 @@ def unlearn_example(statistics: TextStatistics, step: Struct, made: StructArray)
     if not len(made):
         return
     age = statistics.progress[0].learned - made[0].number
-    move = _BIAS_RATE * made[0].error * math.exp(-age / _BIAS_SPAN)
+    move = _BIAS_RATE * made[0].error * _unmended(statistics, made[0], 1.0 / _BIAS_SPAN)
     statistics.bias[step.previous] -= move
     statistics.bias[step.label] += move
     if age < WINDOW:

@@ -29,6 +29,7 @@ _POOLED = 0.01  # with this share of the word's count over all classes.
 _HARD_ALPHA = 0.03  # This is added to each hard count.
 _HEADER_SHARE = 0.4  # What headers count for in the `counts` member, beside the body.
 _SIMILAR_NATS, _COPY_NATS = 4.0, 8.0  # The scores that an identical text gets.
+_DOUBT_BOOST = 2.0  # A copy of a wholly doubted example scores so many times that again.
 _NEAR = 0.4  # The similarity at which a text starts to be a copy.
 _HUGE = 1e250  # A product this large is moved into a sum of logarithms, before it overflows.
 # The last axis of `TextBuffers.sums`.
@@ -214,6 +215,6 @@ def find_similar(
     excess = max(similarity - _NEAR, 0.0)
     # If the others doubted the label, it is left to this member to catch a copy.
     buffers.scores[example.label, COPY] = (
-        _COPY_NATS * (1.0 + example.doubt) * excess / (1.0 - _NEAR)
+        _COPY_NATS * (1.0 + _DOUBT_BOOST * example.doubt) * excess / (1.0 - _NEAR)
     )
     return best, similarity

@@ -15,11 +15,11 @@ from streamclf.models.example_ring import (
     example_at,
     rows_of,
 )
+from streamclf.models.label_noise import credence
 from streamclf.models.stacker import (
     Logits,
     StackerArrays,
     combine,
-    credence,
     score_members,
     to_logit,
     update_weights,
@@ -107,7 +107,7 @@ def _train_stacker(
         classes, label = len(logits), int64(example.label)
         combine(stacker, 0, logits, known, classes, proba)
         score_members(stacker, logits, known, classes, label)
-        weight = example.weight * credence(proba[label], classes)
+        weight = example.weight * credence(proba[label], classes, number)
         update_weights(stacker, 0, logits, proba, classes, label, weight)
         for member in range(len(stacker.columns)):
             if member != PRIOR:
@@ -188,7 +188,7 @@ def run_text_steps(
         if step.action & PREDICT:
             step.choice = choice
         if labelled:
-            update_streak(statistics, step.label, classes)
+            update_streak(statistics, step, classes)
             is_new = step.action & LEARN != 0 and looks_shuffled(statistics)
             if is_new:  # A late label teaches from what the members said at the time.
                 is_late = step.action == LEARN and step.origin >= 0
@@ -200,7 +200,7 @@ def run_text_steps(
                 statistics.examples[step.label] >= _KNOWN_CLASS
                 and statistics.progress[0].streak < math.inf
             ):
-                amount *= credence(proba[step.label], classes)
+                amount *= credence(proba[step.label], classes, statistics.progress[0].learned)
             made = updates.rows[rows_of(updates, add_example(updates, step, int64(2)))]
             learn(table, statistics, features, buffers, step, amount, made)
             if is_overfull(table) or statistics.progress[0].learned % FADE_EVERY == 0:

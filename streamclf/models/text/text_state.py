@@ -44,13 +44,15 @@ RECENT_TEXT = struct_dtype(
 TEXT_PROGRESS = struct_dtype(
     learned=np.int64,  # how many examples have been learned
     label=np.int64,  # the class of the latest
+    changes=np.int64,  # how often a label has differed from the one before, corrections apart
     streak=np.float64,  # in nats, how unlikely that class's present run is in a shuffled stream
 )
 TEXT_UPDATE = struct_dtype(
     number=np.int64,  # how many examples had been learned with it
+    changes=np.int64,  # and how often the label had changed
     count=np.float32,  # what it added to each feature's count
     hard=np.float32,  # and to each hard count
-    error=np.float32,  # the linear member's, times `count`
+    error=np.float32,  # the linear member's, weighted
 )
 """What an example did to one part, which is kept so that a correction can take just that back."""
 UPDATES = 1 << 15

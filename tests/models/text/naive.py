@@ -50,7 +50,7 @@ class Members:
         [(best, most)] = votes.most_common(1)
         label, mass, doubt = self.window[best]
         similarity = min(most / math.sqrt((votes.total() + 0.5) * (mass + 0.5)), 1)
-        scores[label, 6:] = 4 * similarity, 8 * (1 + doubt) * max(similarity - 0.4, 0) / 0.6
+        scores[label, 6:] = 4 * similarity, 8 * (1 + 2 * doubt) * max(similarity - 0.4, 0) / 0.6
         return scores
 
     def learn(self, text, label, probability):
@@ -68,16 +68,17 @@ class Members:
         errors = (truth - softmax(1.5 * scores[:, 3])) * (self.streak < 9)
         amount = 1.0
         if self.examples[label] >= 20 and self.streak < math.inf:
-            amount = max(probability / (probability + 0.01 / (len(truth) - 1)), 0.1)
+            amount = probability / (probability + 0.02 / (len(truth) - 1))
+            amount = max(amount, min(300 / (len(self.window) + 1), 1) ** 2, 0.03)
         scale, error = amount / math.sqrt(len(features) + 4), errors[label]
         for feature in features:
-            self.count[feature][label] += amount
+            self.count[feature][label] += 1
             self.hard[feature][label] += amount * hard if self.streak < math.inf else 0.5
             self.last[feature], weight = len(self.window), self.weight[feature]
             if error > 0.05:
                 squares = self.squares[feature] * (1 - 0.01 * error) + (scale * error) ** 2
                 self.squares[feature] = squares
-                step = 0.45 * scale / math.sqrt(squares + 1e-3)
+                step = 0.45 * scale / math.sqrt(squares + 2e-3)
                 weight += step * errors * (self.count[feature] > 0)
         self.window.append((label, sum(map(self.rarity, features)), 1 - amount))
         self.bias += 0.1 * amount * errors

@@ -47,10 +47,10 @@ def accuracy(proba, labels):
     return (proba.argmax(axis=1) == labels).mean()
 
 
-@pytest.mark.parametrize("classes", [2, 5])
-def test_members_match_a_slow_reference(rng, classes):
+@pytest.mark.parametrize(("classes", "count"), [(2, 350), (5, 100)])
+def test_members_match_a_slow_reference(rng, classes, count):
     model, slow = model_for(classes), naive.Members(classes)
-    for text, label in zip(*corpus(rng, 150, classes), strict=True):
+    for text, label in zip(*corpus(rng, count, classes), strict=True):
         ask(model, text, classes=classes)
         assert_allclose(model._buffers.scores, slow.scores(text), rtol=1e-4, atol=1e-4)
         slow.learn(text, label, teach(model, [text], label, classes=classes)[0, label])
@@ -113,7 +113,7 @@ def test_a_correction_leaves_the_counts_as_if_the_label_had_been_right(trained):
         rows = zip(keys, cells[["label", "count"]].tolist(), strict=True)
         return {(key, label): count for key, (label, count) in rows if count}
 
-    assert counts(trained) == pytest.approx(counts(right), abs=0.02)
+    assert counts(trained) == counts(right)
     assert_array_equal(trained.state().arrays["examples"], right.state().arrays["examples"])
     assert ask(trained, "brand new words")[0, 1] > 0.9
 
