@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from streamclf.engine import Engine
+from streamclf.engine.retraction.requests import Undo
 from streamclf.errors import UserError
 from streamclf.mail.headers import as_json, as_sent, identity
 from streamclf.records.labels import canonical
@@ -57,20 +58,33 @@ async def _classify(service: Service, request: SpamdRequest) -> Markup:
 
 
 async def _tell(service: Service, request: SpamdRequest) -> dict[str, str]:
-    """Learn a mail. The answer lacks `DidSet` if that changed nothing."""
-    if "local" not in request.headers.get("set", "").lower():
-        return {}
+    """Learn or forget a mail, and say so if that changed anything. Nothing is told to others."""
+    if "local" in request.headers.get("set", "").lower():
+        return {"DidSet": "local"} if await _learn(service, request) else {}
+    if "local" in request.headers.get("remove", "").lower():
+        return {"DidRemove": "local"} if await _forget(service, request) else {}
+    return {}
+
+
+async def _learn(service: Service, request: SpamdRequest) -> bool:
     message_class = request.headers.get("message-class", "").lower()
     if message_class not in ("spam", "ham"):
         raise SpamdError(os.EX_PROTOCOL, "Message-class should be spam or ham")
     engine = await service.answering()
     event, fields = await service.call(_event, engine, request), engine.config.fields
     label = await service.call(_label, engine, message_class == "spam")
+    feedback = {fields.id: event[fields.id], fields.label: label}
+    if fields.labeller:
+        feedback[fields.labeller] = request.headers.get("user")
     # The event is a re-send if the mail is known, and its label then a repeat or a correction.
-    records = [event, {fields.id: event[fields.id], fields.label: label}]
-    answers = await service.submit(list(map(msgspec.json.encode, records)), feedback=False)
-    _, feedback = map(_accepted, answers)
-    return {} if feedback.get("status") == "repeated" else {"DidSet": "local"}
+    answers = await service.submit(list(map(msgspec.json.encode, [event, feedback])), False)
+    return [*map(_accepted, answers)][-1].get("status") != "repeated"
+
+
+async def _forget(service: Service, request: SpamdRequest) -> bool:
+    fields = (await service.answering()).config.fields
+    undo = Undo.of(fields, ids=[identity(as_sent(request.message))])
+    return (await service.retract(undo, dry_run=False))["labels"] > 0
 
 
 def _event(engine: Engine, request: SpamdRequest) -> dict[str, Any]:

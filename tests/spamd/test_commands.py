@@ -54,6 +54,16 @@ async def test_a_delivered_mail_is_learned_once_and_can_be_corrected(port, spamd
     assert (classes["spam"]["learned"], classes["ham"]["learned"]) == (3, 5)
 
 
+async def test_a_mail_can_be_forgotten_and_a_users_labels_undone(spamd):
+    port = await spamd({"fields.labeller": "by"})
+    await teach(port, "-u", "ann")
+    answers = [(await spamc(port, mail("spam", n), "-L", "forget")).stdout for n in (1, 1, 99)]
+    assert [b"successfully" in answer for answer in answers] == [True, False, False]
+    assert (await spamd.http.get("/stats")).json()["classes"]["spam"]["learned"] == 3
+    undone = await spamd.http.post("/undo", json={"by": "ann", "dry_run": True})
+    assert undone.json()["labels"] == 7
+
+
 async def test_a_compressed_mail_gets_the_same_answer(port):
     """Debian builds spamc without zlib."""
     plain = await exchange(port, b"PROCESS SPAMC/1.5\r\n\r\n" + mail("spam"))
