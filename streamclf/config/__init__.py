@@ -11,6 +11,7 @@ from streamclf.config.models import MODELS, KnnConfig, NbConfig
 from streamclf.config.section import Section
 from streamclf.config.spamd import SpamdConfig
 from streamclf.config.stream import FieldsConfig, LabelsConfig, MetricsConfig
+from streamclf.config.text import TextConfig
 from streamclf.config.verdicts import VerdictsConfig
 
 
@@ -21,6 +22,7 @@ class Config(Section):
     model: str = "auto"
     explain: bool = False
     fields: FieldsConfig = FieldsConfig()
+    text: TextConfig = TextConfig()
     nb: NbConfig = NbConfig()
     knn: KnnConfig = KnnConfig()
     labels: LabelsConfig = LabelsConfig()
@@ -48,6 +50,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _nothing_ignored(self) -> Self:
+        if self.text.encoder and self.model != "auto":
+            raise ValueError(f"text.encoder has no effect on model {self.model}; use --model auto")
         for model in self.model_sections():
             given = getattr(self, model).model_fields_set
             if given and model != self.model:

@@ -19,11 +19,15 @@ SavedSettings = dict[str, Any]
 """Two nested mappings: "all" has every value, and "given" has those that the user chose."""
 
 _MODEL_SECTIONS = [name for name in MODELS if name in Config.model_fields]
-_SECTIONS = ["fields", *_MODEL_SECTIONS, "labels", "verdicts", "metrics"]
+_SECTIONS = ["fields", "text", *_MODEL_SECTIONS, "labels", "verdicts", "metrics"]
 _SAVED = {"model", *_SECTIONS}
-_FREE_IN_SERVICES = re.compile(r"labels\.(?!default).*|(verdicts|metrics)\..*|fields\.labeller")
+# A sentence encoder may move, since it is known by its fingerprint.
+_FREE_IN_SERVICES = re.compile(
+    r"labels\.(?!default).*|(text|verdicts|metrics)\..*|fields\.labeller"
+)
 # A model file may meet tables with other columns, and be asked its questions in another way.
-_FIXED_IN_FILES = {"model", "fields.numeric", "fields.categorical", "fields.text"} | {
+_FIXED_IN_FILES = {"model", *(f"fields.{k}" for k in ("numeric", "categorical", "text", "vector"))}
+_FIXED_IN_FILES |= {
     f"{section}.{key}"
     for section in _MODEL_SECTIONS
     for key, info in type(Config.model_fields[section].default).model_fields.items()

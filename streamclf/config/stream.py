@@ -32,6 +32,10 @@ class FieldsConfig(Section):
     ] = ()
     text: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:TEXT")] = ()
     mail: Annotated[StringList, KindAt("streamclf.features.kinds.raw_mail:MAIL")] = ()
+    vector: Annotated[StringList | None, KindAt("streamclf.features.kinds.primitives:VECTOR")] = (
+        None
+    )
+    """Each of these holds a list of numbers that is one vector; by default, any of 32 or more."""
     ignore: StringList = ()
 
     @property
@@ -58,7 +62,7 @@ class FieldsConfig(Section):
             for setting, info in type(self).model_fields.items()
             for marker in info.metadata
             if isinstance(marker, KindAt)
-            for name in getattr(self, setting)
+            for name in getattr(self, setting) or ()
         ]
 
     @model_validator(mode="after")

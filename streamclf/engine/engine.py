@@ -36,7 +36,7 @@ from streamclf.metrics.record import MetricsSnapshot
 from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
-from streamclf.records.batch import Batch
+from streamclf.records.batch import Batch, Embeddings
 from streamclf.records.decode import from_json
 from streamclf.results.outcome import Answered, Outcome
 
@@ -193,6 +193,7 @@ class Engine:
         if 4 * count < len(plan.routes):  # Or each outcome of a batch would hold a whole plan.
             kept = list(map(copied, kept))
         outcome.answered = Answered(encoded.events, *kept)
+        outcome.records_read = encoded.records
         return outcome
 
     def _tidy_up(self, plan: Plan, outcome: Outcome) -> None:
@@ -346,6 +347,8 @@ class Engine:
         engine, fields = Engine(self.config), self.config.fields
         record = f'{{"{fields.id}":%d,"{fields.label}":%d,"\\u0000":1.5,"\\u0001":"a b c d e f"}}'
         batch = from_json([record.encode() % (n, n % 2) for n in range(8)])
+        if self.config.text.encoder:  # Replaying a journal must not need the encoder.
+            batch.embeddings = Embeddings("0", [np.ones(2, np.float32).tobytes()] * len(batch))
         for outcome in engine.process(batch) + engine.predict(batch):
             outcome.lines()
             engine.replicate(outcome.replication)

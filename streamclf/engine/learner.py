@@ -24,7 +24,9 @@ class Learner:
         self, config: Config, model: Model | None = None, encoder: Encoder | None = None
     ) -> None:
         self.model: Model = model or resolve_name(MODELS[config.model])(config)
-        self.encoder = encoder or Encoder(config.fields, self.model.rich_tokens)
+        self.encoder = encoder or Encoder(
+            config.fields, self.model.rich_tokens, config.text.encoder
+        )
         self.classes = Classes()
         self.columns = columns.create()
         self.ids = recent_ids.create(self.model.recent_ids)
@@ -62,6 +64,10 @@ class Learner:
             name: own.pop(name, {}) | ({"kind": "text"} if is_text else {})
             for name, is_text in self.encoder.fields().items()
             if is_text or name in own
+        } | {
+            name: {"kind": "vector", "length": length}
+            for name, length in self.encoder.vectors.lengths.items()
+            if name in self.encoder.fields()
         }
         return {"examples": sum(examples), "classes": classes, "fields": fields | own} | described
 

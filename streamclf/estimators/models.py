@@ -23,7 +23,8 @@ _FIELDS = _keys("fields", "numeric categorical text mail ignore")
 class Blend(Classifier):
     """The default model: nearest neighbours, naive Bayes and others, weighted as they do well.
 
-    Each parameter lists fields; the kind of any other field is inferred from its values.
+    `encoder` is `text.encoder`. Each other parameter lists fields, and the kind of any field that
+    they leave out is inferred from its values.
 
     >>> model = Blend()
     >>> for size in range(40):
@@ -33,7 +34,7 @@ class Blend(Classifier):
     """
 
     _MODEL = "auto"
-    _KEYS = _FIELDS
+    _KEYS = _FIELDS | _keys("fields", "vector") | _keys("text", "encoder")
 
     def __init__(
         self,
@@ -42,7 +43,9 @@ class Blend(Classifier):
         categorical: Fields = None,
         text: Fields = None,
         mail: Fields = None,
+        vector: Fields = None,
         ignore: Fields = None,
+        encoder: str | None = None,
     ) -> None:
         self._start(locals())
 

@@ -1,5 +1,6 @@
 """The encoder turns batches of cells into events, and knows the names behind their hashes."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,13 @@ from streamclf.features.encode_kernel import Dictionaries, EncoderBuffers
 from streamclf.features.event_time import read_times
 from streamclf.features.events import Events
 from streamclf.features.labellers import read_labellers
+from streamclf.features.sentences.embedder import Embedder
 from streamclf.features.sparse_tokens import SparseTokens
+from streamclf.features.text.scanner import PLAIN, RICH, UNMASKED
 from streamclf.features.text.tokeniser import token_names, tokenise
 from streamclf.features.type_inference import CATEGORY_BYTES
+from streamclf.features.vector_reader import BatchVectors, VectorReader
+from streamclf.features.vectors import VectorFinder
 from streamclf.jit import Floats, Struct, StructArray
 from streamclf.persist.state import State
 from streamclf.records.batch import Batch, Cells, as_bytes, name_of
@@ -61,14 +66,20 @@ class Encoded:
 class Encoder:
     """This validates records, infers the type of each value, and hashes names and words.
 
-    Plain tokens are words. `rich_tokens` adds signs, the shapes of numbers, and domain names.
+    Plain tokens are words. `rich_tokens` adds signs, the shapes of numbers, domain names, the
+    words behind disguises and each text's spelling, and takes long lists of numbers as vectors.
     """
 
-    def __init__(self, fields: FieldsConfig, rich_tokens: bool) -> None:
+    def __init__(
+        self, fields: FieldsConfig, rich_tokens: bool, sentences: str | None = None
+    ) -> None:
         self._config = fields
-        self.rich_tokens = rich_tokens
+        self.style = UNMASKED if rich_tokens else PLAIN
+        """This is the scanner's style of token. A saved model keeps its own."""
         self.declarations = Declarations(fields)
         self._sparse = SparseTokens()
+        embedder = Embedder(sentences, Encoder(fields, True)._sentences) if sentences else None
+        self.vectors = VectorReader(self._vector_finder(), embedder)
         self.dictionaries = Dictionaries(
             self.declarations.table,
             reverse_hashes.create(limits.NAME_BYTES),
@@ -76,8 +87,14 @@ class Encoder:
         )
         self.weight_history = np.zeros(1, weights.WEIGHT_HISTORY)
 
+    def _vector_finder(self) -> VectorFinder:
+        declared = self._config.vector if self.style != PLAIN else ()
+        finds = declared is None and self.style == UNMASKED
+        return VectorFinder(self.declarations.table, declared or (), finds)
+
     def encode(self, batch: Batch, records_before: int, learn: bool) -> Encoded:
         """Encode a batch. Unless `learn`, labels and times are not read, and nothing changes."""
+        batch, vectors = self.vectors.read(batch, learn)
         batch = self.declarations.with_outputs(batch)
         records, errors = batch.records, dict(batch.errors)
         buffers, out = _buffers_for(batch, records_before, learn), _events_for(batch)
@@ -96,7 +113,9 @@ class Encoder:
                 errors[row] = self.reason(records, buffers.statuses[row])
         labels = _labels(records, records.cells[buffers.label_cells[: run.labels]])
         spans = buffers.spans[: run.spans]
-        encoded = Encoded(self.with_tokens(records, spans, out), labels, errors, records, spans)
+        out = self.with_tokens(records, spans, out, vectors)
+        spans = vectors.texts_among(spans) if vectors else spans
+        encoded = Encoded(out, labels, errors, records, spans)
         encoded.received_ms, encoded.history = batch.received_ms, batch.history
         if self._config.labeller and learn:
             encoded.labellers = read_labellers(batch, self._config.labeller, out.head)
@@ -109,21 +128,52 @@ class Encoder:
             encoded.anonymous = bool(((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all())
         return encoded
 
-    def with_tokens(self, records: Cells, spans: StructArray, out: Events) -> Events:
-        """Give the events with the tokens of the texts that the kernel found."""
-        if not len(spans):
+    def with_tokens(
+        self, records: Cells, found: StructArray, out: Events, vectors: BatchVectors | None
+    ) -> Events:
+        """Give the events with the tokens of the texts that the kernel `found`, and the vectors."""
+        if not len(found):
             return out
-        spans, sparse = self._sparse.part(spans)
+        spans, sparse = self._sparse.part(vectors.texts_among(found) if vectors else found)
+        spelled = np.full(len(out.head), self.style == UNMASKED and len(spans) > 0, np.uint8)
+        if sparse is not None:
+            spelled[sparse["row"]] = 0
         if len(spans):
             text, spans = self.declarations.split(records.text, spans)
-            starts, tokens = tokenise(text, spans, len(out.head), self.rich_tokens)
+            starts, tokens = tokenise(text, spans, len(out.head), self.style, spelled)
         else:
             starts, tokens = np.zeros(len(out.head) + 1, np.int64), np.empty(0, np.uint32)
         if sparse is not None:
             starts, tokens = self._sparse.append(records.text, sparse, starts, tokens)
         out.head["first_token"], out.head["last_token"] = starts[:-1], starts[1:]
-        out.used["tokens"] = starts[-1]
-        return out._replace(tokens=tokens)
+        out.head["spelling"], out.head["vectors"], out.used["tokens"] = spelled, 0, starts[-1]
+        out = out._replace(tokens=tokens)
+        return vectors.attached(out, found) if vectors else out
+
+    def _sentences(self, batch: Batch) -> dict[int, str]:
+        """Give each record's texts as one, shortest first, as a subject comes before its body.
+
+        A record that has no plain text gives its categories, since a field that usually holds a
+        text may have only a word or two.
+        """
+        encoded = self.encode(batch, 0, learn=False)
+        assert encoded.records is not None
+        assert encoded.spans is not None
+        text, spans = self.declarations.split(
+            encoded.records.text, self._sparse.part(encoded.spans)[0]
+        )
+        parts = defaultdict(list)
+        for span in spans[~spans["headers"]]:
+            parts[int(span.row)].append(text[span.begin : span.end].tobytes())
+        starts, cells, text = encoded.records
+        for row, event in enumerate(encoded.events.head):
+            if row not in parts and event.first < event.last:
+                keys = encoded.events.features["key"][event.first : event.last]
+                own = cells[starts[row] : starts[row + 1]]
+                own = own[np.isin(own["key"] & ~events.TYPE_BITS | events.CATEGORY, keys)]
+                parts[row] = [text[cell.begin : cell.end].tobytes() for cell in own]
+        joined = (b"\n".join(sorted(texts, key=lambda t: (len(t), t))) for texts in parts.values())
+        return {row: t.decode(errors="replace") for row, t in zip(parts, joined, strict=True) if t}
 
     def reason(self, records: Cells, status: Struct) -> str:
         """Say why the kernel refused a record."""
@@ -150,7 +200,8 @@ class Encoder:
         used = np.flatnonzero(terms["uses"])
         for slot in used[np.lexsort((terms["place"][used], terms["position"][used]))].tolist():
             name = reverse_hashes.name_at(known, slot)
-            fields[name] = bool(terms[slot].text_votes > 0) or self.declarations.is_text(name)
+            is_text = bool(terms[slot].text_votes > 0) or self.declarations.is_text(name)
+            fields[name] = is_text and name not in self.vectors.lengths
         return fields
 
     def field_name(self, feature_key: int) -> str | None:
@@ -176,7 +227,7 @@ class Encoder:
             return {}
         begin, end = np.searchsorted(encoded.spans["row"], [row, row + 1])
         spans, sparse = self._sparse.part(encoded.spans[begin:end])
-        names = token_names(*self.declarations.split(encoded.records.text, spans), self.rich_tokens)
+        names = token_names(*self.declarations.split(encoded.records.text, spans), self.style)
         return names if sparse is None else names | self._sparse.names(encoded.records.text, sparse)
 
     def forget_names(self, codes: Floats, feature_keys: NDArray[np.uint64]) -> None:
@@ -191,11 +242,12 @@ class Encoder:
     def state(self) -> State:
         """Give the names of the fields and of the categories, with their counts."""
         return State(
-            parameters={"category_bytes": CATEGORY_BYTES},
+            parameters={"style": self.style, "category_bytes": CATEGORY_BYTES},
             arrays={"weight_history": self.weight_history},
             parts={
                 "fields": reverse_hashes.state(self.dictionaries.fields),
                 "categories": reverse_hashes.state(self.dictionaries.categories),
+                "vectors": self.vectors.state(),
             },
         )
 
@@ -208,6 +260,10 @@ class Encoder:
             reverse_hashes.restore(saved.parts["categories"], CATEGORY_BYTES),
         )
         encode_kernel.resolve_roles(self.dictionaries)
+        self.style = min(self.style, saved.parameters.get("style", RICH))
+        self.vectors.finder = self._vector_finder()
+        if "vectors" in saved.parts:
+            self.vectors.restore(saved.parts["vectors"])
         if "weight_history" in saved.arrays:
             saved.load_into("weight_history", self.weight_history)
 

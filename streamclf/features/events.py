@@ -37,6 +37,8 @@ EVENT = struct_dtype(
     id=np.uint32,  # its id is text[id:id_end]
     id_end=np.uint32,
     label=np.int32,  # -1 for none
+    vectors=np.uint16,  # so many of its last tokens are its `vectors`,
+    spelling=np.uint8,  # and so many before those are its `text.spelling`
     kind=np.uint8,
     fleeting=np.bool_,  # it has no id of its own, and once labelled is unlikely to be named again
 )

@@ -11,6 +11,7 @@ from streamclf import limits
 from streamclf.features import encode_kernel, events
 from streamclf.features.encoder import Encoder
 from streamclf.features.events import Events
+from streamclf.features.vector_reader import BatchVectors
 from streamclf.jit.dispatch import prepared
 from streamclf.records import flatten
 from streamclf.records.batch import CELL, Batch, Cells
@@ -27,7 +28,10 @@ class SingleEncoder:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._has_outputs = bool(encoder.declarations.derivations)
+        self._lacks_vectors = encoder.vectors.finder.lacks_vectors
+        self._is_plain = not encoder.declarations.derivations and not encoder.vectors.embedder
+        self._narrowest = encoder.vectors.finder.narrowest if self._is_plain else 0
+        """A record of fewer cells goes to the kernel as it is."""
         self._bounds, self._faults = np.zeros(2, np.int64), np.zeros(1, np.uint8)
         self._frames = np.empty(limits.NESTING, flatten.FRAME)
         self._allocate_cells(_FIRST_TEXT_BYTES)
@@ -61,7 +65,11 @@ class SingleEncoder:
             failed = True
         if failed:
             self._flatten_slowly(record)
-        cells = self._with_outputs() if self._has_outputs else self._cells
+        cells, vectors = self._cells, None
+        if self._starts[1] >= self._narrowest and not (
+            self._is_plain and self._lacks_vectors(cells)
+        ):
+            cells, vectors = self._with_outputs(learn)
 
         self._learn[0], self._position[0] = learn, position
         self._encode(cells, self._encoder.dictionaries, self._buffers, self._event)
@@ -70,14 +78,16 @@ class SingleEncoder:
             self._buffers.statuses["fault"] = 0
             raise ValueError(reason)
         if spans := self._span_count[0]:
-            return self._encoder.with_tokens(cells, self._buffers.spans[:spans], self._event)
+            return self._encoder.with_tokens(
+                cells, self._buffers.spans[:spans], self._event, vectors
+            )
         return self._event
 
     def _allocate_cells(self, text_bytes: int) -> None:
         # The cell to spare lets `flatten` find that a record is too wide, and not ask for room.
         cells = np.empty(limits.RECORD_FIELDS + 1, CELL)
         self._cells = Cells(np.zeros(2, np.int64), cells, np.empty(text_bytes, np.uint8))
-        self._text = self._cells.text.data
+        self._text, self._starts = self._cells.text.data, self._cells.starts.data
 
     def _flatten_slowly(self, record: Any) -> None:
         """Flatten a record that has unusual types or needs more room, or say why it is bad."""
@@ -95,8 +105,9 @@ class SingleEncoder:
         if failed:
             raise ValueError(flatten.REASONS[self._faults[0]])
 
-    def _with_outputs(self) -> Cells:
-        batch = self._encoder.declarations.with_outputs(Batch(self._cells))
+    def _with_outputs(self, learn: bool) -> tuple[Cells, BatchVectors | None]:
+        batch, vectors = self._encoder.vectors.read(Batch(self._cells), learn)
+        batch = self._encoder.declarations.with_outputs(batch)
         if batch.errors:
             raise ValueError(batch.errors[0])
-        return batch.records
+        return batch.records, vectors

@@ -21,8 +21,8 @@ MAX_REPEATS = 16
 
 _SPACE, _COLON, _MINUS = b" :-"
 _PAIR = re.compile(rb"[^\0- ]+")
-_BODY = np.uint64(0xFFFF_FFFE)
-"""A token keeps these bits of its hash. The lowest would mark it as a header's."""
+_BODY = np.uint64(0x7FFF_FFFE)
+"""A token keeps these bits of its hash. The others would mark it as a header's, and as a word."""
 
 Tokens = NDArray[np.uint32]
 

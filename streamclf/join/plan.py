@@ -24,7 +24,18 @@ from streamclf.jit.arrays import extend
 from streamclf.join import logged_labels, messages
 from streamclf.join.logged_labels import GIVEN, LoggedLabels
 from streamclf.join.messages import Messages
-from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT, STEP, VALUE, Answers, Steps
+from streamclf.models.base import (
+    CORRECT,
+    LEARN,
+    NO_DOUBT,
+    NO_LABELS,
+    PREDICT,
+    STEP,
+    UNKNOWN,
+    VALUE,
+    Answers,
+    Steps,
+)
 
 COUNTS = struct_dtype(
     events=np.int64,  # new events, each of which was predicted
@@ -207,14 +218,18 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     step.origin = number if action == PREDICT | LEARN else -1
     step.first, step.first_token = cursor.values, cursor.tokens
     route.row, route.entry, route.probe = -1, -1, 0
-    learns = action & (LEARN | CORRECT) != 0
+    learns, fields = action & (LEARN | CORRECT) != 0, plan.columns.sizes[0].live
     if action:
         features, values = source.features[event.first : event.last], plan.steps.values
         cursor.values = columns.bind(plan.columns, features, learns, values, cursor.values)
         cursor.tokens = extend(
             plan.steps.tokens, cursor.tokens, source.tokens, event.first_token, event.last_token
         )
-    step.last, step.last_token = cursor.values, cursor.tokens
+    step.vectors = min(event.vectors, cursor.tokens - step.first_token)
+    step.spelling = min(event.spelling, cursor.tokens - step.first_token - step.vectors)
+    step.last, step.last_token = cursor.values, cursor.tokens - step.vectors - step.spelling
+    new_fields = plan.columns.sizes[0].live - fields
+    step.doubt = NO_DOUBT if step.last - step.first > new_fields else UNKNOWN
     if action & LEARN:
         recent_ids.add(plan.ids, event, source.text)
     cursor.steps += 1

@@ -17,7 +17,7 @@ from streamclf.jit.arrays import extend, grown
 from streamclf.join import states
 from streamclf.join.states import CLOSED, EARLY, GONE, HELD, LEARNED, PENDING, UNMATCHED
 from streamclf.metrics.verdicts import FLAGGED, NO_VERDICT, PASSED
-from streamclf.models.base import ABSENT
+from streamclf.models.base import ABSENT, NO_DOUBT
 from streamclf.persist.state import State, by_name
 
 STORE_ENTRY = struct_dtype(
@@ -29,6 +29,7 @@ STORE_ENTRY = struct_dtype(
     verdict=np.int16,  # see `metrics.verdicts`
     carried=np.int16,  # the label that the event came with, which a re-send repeats; or -1
     searching=np.int16,  # for an early label, how many shards still look for its event
+    doubt=np.uint8,  # its step's
     state=np.uint8,  # see `states`
     band=np.uint8,  # the band of its verdict, and whether it is a probe; see `exposure`
     probe=np.bool_,
@@ -172,6 +173,7 @@ def add(store: Store, source: Events, row: int, state: int, classes: int) -> int
     known = store.entries[entry]
     known.classes, known.choice, known.verdict = classes, -1, NO_VERDICT
     known.carried, known.searching, known.band, known.probe = -1, 0, PASSED, False
+    known.doubt = NO_DOUBT
     _reserve(store, entry, state)
     _index(store, entry)
     return entry
@@ -275,6 +277,7 @@ def _copy_renumbered(target: Store, source: Store, slots: Ints, classes: int) ->
             slots[old.choice],
         )
         new.verdict = slots[old.verdict] if old.verdict >= 0 else old.verdict
+        new.doubt = old.doubt
         new.serial, new.searching, new.band, new.probe = old.serial, 1, old.band, old.probe
         for slot in range(classes):
             target.proba[new.proba + slot] = ABSENT

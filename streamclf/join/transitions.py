@@ -146,6 +146,7 @@ def add_stored_step(
         step.origin = plan.entry_steps[entry - cursor.first_entry]
         return number
     step.origin, step.choice, plan.routes[number].verdict = number, known.choice, known.verdict
+    step.doubt = known.doubt
     for slot in range(cursor.classes):
         existed = slot < known.classes
         proba[number, slot] = store.proba[known.proba + slot] if existed else ABSENT
@@ -165,6 +166,7 @@ def store_answers(plan: Plan, store: Store) -> None:
         known = store.entries[route.entry]
         known.choice, known.verdict = plan.steps.head[number].choice, route.verdict
         known.band, known.probe = route.band, route.probe
+        known.doubt = plan.steps.head[number].doubt
         for slot in range(known.classes):
             store.proba[known.proba + slot] = proba[number, slot]
             for at in range(logits.shape[2] if known.state & (PENDING | CENSORED) else 0):

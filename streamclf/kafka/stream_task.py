@@ -34,6 +34,8 @@ _IDLE_SECONDS = 0.5
 """The input counts as idle after this long without a record."""
 _BATCH_SECONDS = 0.15
 """The engine's time for one batch of a backlog, and so the longest that a request waits for it."""
+_ENCODING_SECONDS = 1.5
+"""The same with a sentence encoder, which needs many texts at a time to be at its fastest."""
 _FEWEST_RECORDS, _FIRST_RECORDS, _MOST_RECORDS = 16, 1024, 1 << 16
 """The bounds and the first value of the batch size, which adapts to `_BATCH_SECONDS`."""
 _WATCHED_RECORDS = 2 * _MOST_RECORDS
@@ -208,7 +210,9 @@ class StreamTask:
     def _adapt_batch_size(self, records: int, seconds: float) -> None:
         """Aim at `_BATCH_SECONDS`, growing at most fourfold. A small batch tells too little."""
         if records >= min(self._max_records, _BACKLOG_RECORDS):
-            fitting = max(records * _BATCH_SECONDS / max(seconds, 1e-4), _FEWEST_RECORDS)
+            encodes = self._state.engine.config.text.encoder
+            allowed = _ENCODING_SECONDS if encodes else _BATCH_SECONDS
+            fitting = max(records * allowed / max(seconds, 1e-4), _FEWEST_RECORDS)
             self._max_records = int(min(fitting, 4 * self._max_records, _MOST_RECORDS))
 
     async def _poll(self) -> Polled | None:

@@ -13,6 +13,7 @@ from streamclf.config.kafka import KafkaConfig
 from streamclf.config.stream import FieldsConfig
 from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import Record, Request
+from streamclf.features.sentences.embedder import open_sentence_encoder
 from streamclf.kafka import http_bridge
 from streamclf.kafka.assignment import assign_encoded, encode_claims
 from streamclf.kafka.changelog import ShardState
@@ -121,6 +122,8 @@ class KafkaService(Service):
         record_batches.warm_up()
         http_bridge.warm_up()
         Engine(self.config).warm_up()
+        if self.config.text.encoder:
+            open_sentence_encoder(self.config.text.encoder)
 
     def _claims(self) -> bytes:
         claims = {

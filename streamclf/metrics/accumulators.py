@@ -289,9 +289,12 @@ def evaluate(
             for slot in range(classes):
                 if not proba[number, slot]:
                     proba[number, slot] = 0.0 if counts.learned[slot] else ABSENT
-            judge(cutoffs[0], counts.learned, status.known, proba[number], classes, route)
+            judge(
+                cutoffs[0], counts.learned, status.known, proba[number], classes, step.doubt, route
+            )
         elif not step.action:  # A re-send gets the answer of its origin.
             step.choice, route.verdict = steps[step.origin].choice, routes[step.origin].verdict
+            step.doubt = steps[step.origin].doubt
             for slot in range(classes):
                 proba[number, slot] = proba[step.origin, slot]
         if step.action & LEARN and step.origin >= 0:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamclf.jit import Floats, Ints, Struct, inline, struct_dtype
+from streamclf.models.base import DILUTED, PADDED, UNKNOWN
 
 NO_VERDICT, UNSURE = -2, -1
 """A verdict is one of these, or a class slot."""
@@ -10,7 +11,8 @@ NO_VERDICT, UNSURE = -2, -1
 PASSED, DOUBTED, FLAGGED = range(3)
 """The bands of verdict, by rising probability of the positive class.
 
-An event that is `UNSURE` only for want of examples has PASSED, since nothing was said against it.
+An event that is `UNSURE` only for want of examples, or because it is unknown, has PASSED, since
+nothing was said against it.
 """
 
 CUTOFFS = struct_dtype(
@@ -24,7 +26,13 @@ CUTOFFS = struct_dtype(
 
 @inline
 def judge(
-    cutoffs: Struct, learned: Ints, known: int, proba: Floats, classes: int, route: Struct
+    cutoffs: Struct,
+    learned: Ints,
+    known: int,
+    proba: Floats,
+    classes: int,
+    doubt: int,
+    route: Struct,
 ) -> None:
     """Set a route's verdict and band. `known` classes have examples, and `learned` counts those.
 
@@ -41,11 +49,15 @@ def judge(
         if slot != positive and learned[slot]:
             others += learned[slot]
             rival = slot if rival < 0 or proba[slot] > proba[rival] else rival
-    if min(learned[positive], others) < cutoffs.min_examples:
+    if min(learned[positive], others) < cutoffs.min_examples or doubt == UNKNOWN:
         route.verdict = UNSURE
         return
     risk = proba[positive]
     band = FLAGGED if risk >= cutoffs.above else DOUBTED if risk > cutoffs.below else PASSED
+    if band == PASSED and doubt == DILUTED:
+        route.verdict = UNSURE
+        return
+    band = DOUBTED if band == PASSED and doubt == PADDED else band
     route.probe = probe >> band & 1
     route.band = band - route.probe
     route.verdict = positive if route.band == FLAGGED else UNSURE if route.band else rival

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, StructArray, struct_dtype
+from streamclf.jit import Floats, StructArray, inline, struct_dtype
 from streamclf.models.erased import Erased
 from streamclf.persist.state import State
 
@@ -22,6 +22,17 @@ LEARN = 2
 """The model learns `label`; after answering, if the step has both bits."""
 CORRECT = 4
 """The example `key`, learned earlier as `previous`, is a `label`. Never set with another bit."""
+
+NO_DOUBT, PADDED, DILUTED, UNKNOWN = range(4)
+"""These are the doubts about an event, which matter for PREDICT.
+
+A step comes as `UNKNOWN` if it has no value in a known field, and a model lowers that if it knows
+the text. An event that is `PADDED` or `DILUTED` can be flagged, but cannot pass: the first has a
+passage that would be flagged alone, and the second has a text that is mostly unknown.
+"""
+
+_ENOUGH_KNOWN = 8
+"""So many known tokens can convict a text, however many unknown ones it has been given."""
 
 NO_LABELS = 1 << 30
 """The `since_label` of a model that is no longer being taught."""
@@ -47,6 +58,9 @@ STEP = struct_dtype(
     since_label=np.int32,  # how many events have been predicted since a label was last learned
     label_lag=np.int32,  # and before that, since the newest event with a learned label
     choice=np.int32,  # set by the model for PREDICT: the class it picks, or -1 if it knows none
+    vectors=np.uint16,  # after `last_token` come its spelling and then its vectors, which take
+    spelling=np.uint8,  # so many tokens
+    doubt=np.uint8,  # why its verdict must be cautious
     action=np.uint8,  # zero for a step that is no concern of the model's
     replicated=np.bool_,  # another shard predicted this example, and sent it here to be learned
 )
@@ -57,6 +71,14 @@ VALUE = struct_dtype(value=np.float64, column=np.int32, categorical=np.bool_)
 A column holds numbers only or categories only, and occurs once in a step. What is missing has no
 entry. A column or a class slot that has nothing learned in it must count as absent.
 """
+
+
+@inline
+def doubt_about_text(known_tokens: int, mostly_unknown: bool) -> int:
+    """Give the doubt about an event that has nothing to go by but its text."""
+    if known_tokens and not mostly_unknown:
+        return NO_DOUBT
+    return DILUTED if known_tokens >= _ENOUGH_KNOWN else UNKNOWN
 
 
 class Steps(NamedTuple):

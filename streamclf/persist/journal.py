@@ -57,6 +57,8 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     source: bytes | None = None
     command: bytes = b""
     skipped: list[int] = []
+    embeddings: list[bytes] = []
+    fingerprint: str = ""
     replication: list[bytes] = []
     defaults_until: tuple[int, int] | None = None
     settings: dict[str, Any] | None = None
@@ -84,6 +86,10 @@ class JournalEntry:
     """A step of an undo or an erasure (see `runtime.commands`), which is taken last."""
     skipped: Sequence[int] = ()
     """The rows that are refused unread, because they are known to kill the worker."""
+    embeddings: list[bytes] = field(default_factory=list)
+    """Each row's vector from the sentence encoder, if it has one, so that no replay encodes."""
+    fingerprint: str = ""
+    """That of the sentence encoder."""
     replication: Sequence[bytes] = ()
     """Other shards' replicated examples, which are learned after the records."""
     defaults_until: tuple[int, int] | None = None
@@ -104,8 +110,8 @@ class JournalEntry:
 
     @property
     def nbytes(self) -> int:
-        """The size of the records and the replicated examples."""
-        return len(self.data) + sum(map(len, self.replication))
+        """The size of the records, their vectors and the replicated examples."""
+        return len(self.data) + sum(map(len, self.embeddings)) + sum(map(len, self.replication))
 
     def payload(self, row: int) -> bytes:
         return self.data[self.offsets[row] : self.offsets[row + 1]]
@@ -135,6 +141,8 @@ class JournalEntry:
             source=None if self.source is None else _deltas(self.source),
             command=self.command,
             skipped=list(self.skipped),
+            embeddings=self.embeddings,
+            fingerprint=self.fingerprint,
             replication=list(self.replication),
             defaults_until=self.defaults_until,
             settings=self.settings,
@@ -176,6 +184,8 @@ class JournalEntry:
             source=None if stored.source is None else _running_sums(stored.source),
             command=stored.command,
             skipped=stored.skipped,
+            embeddings=stored.embeddings,
+            fingerprint=stored.fingerprint,
             replication=stored.replication,
             defaults_until=stored.defaults_until,
             settings=stored.settings,
@@ -188,6 +198,7 @@ class JournalEntry:
         source = np.zeros(len(self), np.int64) if self.source is None else self.source
         return bool(
             all(column is None or len(column) == len(self) for column in columns)
+            and len(self.embeddings) in (0, len(self))
             and self.offsets[-1] == len(self.data)
             and (self.offsets[1:] >= self.offsets[:-1]).all()
             and ((source >= 0) & (source < len(self.sources))).all()

@@ -41,11 +41,10 @@ class Cells(NamedTuple):
 
 
 class Embeddings(NamedTuple):
-    """These are the vectors that a sentence encoder gave for some rows of a batch."""
+    """These are the vectors that a sentence encoder gave for a batch."""
 
     fingerprint: str
-    rows: Ints
-    vectors: NDArray[np.float32]  # [one for each of `rows`, dimension]
+    vectors: list[bytes]  # by row, its floats of 32 bits, or nothing
 
 
 @dataclass

@@ -10,10 +10,11 @@ import numpy as np
 
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray
-from streamclf.records.batch import as_bytes
+from streamclf.records.batch import Cells, as_bytes
 from streamclf.results import json_kernels
 from streamclf.results.feedback import LabelStatus
 from streamclf.results.strings import Strings
+from streamclf.results.unknown_fields import with_unknown_fields
 
 __all__ = ["Answered", "Outcome", "Strings"]
 
@@ -35,6 +36,8 @@ class Outcome:
 
     classes: tuple[str, ...] = ()
     answered: Answered | None = None
+    records_read: Cells | None = None
+    """The records of the batch, which have the names of the fields that were unknown."""
     explanations: dict[int, dict[str, Any]] = field(default_factory=dict)
     """The `explain` object of each step that has one."""
     rejected: list[tuple[int, str]] = field(default_factory=list)
@@ -112,6 +115,11 @@ class Outcome:
         verdicts = self.answered.routes["verdict"][steps]
         json_kernels.write_predictions(ids, self.choice, verdicts, proba, numbers, pieces, lines)
         lines = Strings(lines.data[: lines.offsets[-1]], lines.offsets)
+        if self.records_read:
+            doubts, source = self.answered.steps["doubt"][steps], self.answered.events
+            lines = with_unknown_fields(
+                lines, 1 + newline, doubts, self.rows, source, self.records_read
+            )
         return self._explained(lines, b"}\n" if newline else b"}") if self.explanations else lines
 
     def _explained(self, lines: Strings, end: bytes) -> Strings:

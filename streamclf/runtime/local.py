@@ -142,6 +142,8 @@ class StandaloneService(Service):
             feedback=np.ones(len(payloads), np.bool_) if feedback else None,
         )
         self._backstop.screen(entry)
+        if self._replica:
+            self._replica.embed(entry)
         self._journal(entry)
         return entry
 

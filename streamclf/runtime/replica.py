@@ -24,7 +24,7 @@ from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.versions import REVISION, refuse_newer
 from streamclf.records import codecs
-from streamclf.records.batch import Batch
+from streamclf.records.batch import Batch, Embeddings
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
 from streamclf.runtime import commands
@@ -105,7 +105,7 @@ class Replica:
         else:
             self.engine.join.hold_defaults(None)
         for rows in (pieces or [range(len(entry))]) if len(entry) else ():
-            for outcome in self.engine.process_lazily(_batch(entry, rows)):
+            for outcome in self.engine.process_lazily(self._embedded_batch(entry, rows)):
                 outcome.first_row = rows.start
                 yield outcome
         for examples in entry.replication:
@@ -117,10 +117,29 @@ class Replica:
             yield commands.run(self.engine, entry.command)
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
 
+    def embed(self, entry: JournalEntry) -> None:
+        """Give its vectors to an entry that is journaled before it is run. Any thread may call."""
+        if self.engine.config.text.encoder:
+            self._embedded_batch(entry, range(len(entry)))
+
+    def _embedded_batch(self, entry: JournalEntry, rows: range) -> Batch:
+        """Give a batch with the entry's vectors, which are made now if it does not have them."""
+        batch, embedder = _batch(entry, rows), self.engine.learner.encoder.vectors.embedder
+        if embedder and len(entry.embeddings) < rows.stop:
+            entry.fingerprint, vectors = embedder.embed(batch)
+            entry.embeddings += vectors
+        if embedder:
+            batch.embeddings = Embeddings(
+                entry.fingerprint, entry.embeddings[rows.start : rows.stop]
+            )
+        return batch
+
     def configured_settings(self) -> SavedSettings:
         """Give the settings that this process is to run with, once it owns the journal."""
         current = saved_settings.saved(self.engine.config)
-        return saved_settings.saved(_reconcile(current, self._config, self.seeded))
+        config = _reconcile(current, self._config, self.seeded)
+        self.engine.learner.encoder.vectors.check_encoder(config.text.encoder)
+        return saved_settings.saved(config)
 
     def reconfigure(self, settings: SavedSettings) -> bool:
         """Go on with these settings, and tell whether they are a change."""

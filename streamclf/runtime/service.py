@@ -98,7 +98,7 @@ class Service(ABC):
             return answers(engine.predict_lazily(batch, explain, live=True))
 
         small = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
-        if small and self._in_use.acquire(blocking=False):
+        if small and not engine.config.text.encoder and self._in_use.acquire(blocking=False):
             try:
                 return work()
             finally:

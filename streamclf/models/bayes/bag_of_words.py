@@ -133,8 +133,8 @@ def score_words(
     tokens: NDArray[np.uint32],
     alpha: float,
     scores: Floats,
-) -> None:
-    """Multiply the evidence of the tokens that are present into `scores`."""
+) -> int:
+    """Multiply the evidence of the tokens that are present into `scores`; count the known ones."""
     known = 0
     for at in range(len(tokens)):
         first = first_entry(words.counts, np.uint64(tokens[at]))
@@ -142,7 +142,7 @@ def score_words(
             known += 1
             _score_token(words, class_stats, first, alpha, scores)
     if known == 0:
-        return
+        return 0
     totals = words.counts.totals
     smoothing = alpha * words.counts.distinct_keys[0]
     all_classes = 0.0
@@ -157,6 +157,7 @@ def score_words(
         else:
             unseen = max(all_classes - own, 0.0) + smoothing
         scores[LOG, label] += known * math.log(unseen)
+    return known
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, struct_dtype
-from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.base import CORRECT, LEARN, PREDICT, UNKNOWN, doubt_about_text
 from streamclf.models.bayes.bag_of_words import (
     BERNOULLI,
     COMPLEMENT,
@@ -147,7 +147,10 @@ def _score_text(
     if words is not None and step.first_token < step.last_token:
         size = load_text(words, tokens[step.first_token : step.last_token])
         text = words.current.tokens[:size]
-        score_words(words, class_stats[: step.classes], text, settings.alpha, settings.scores)
+        in_use = class_stats[: step.classes]
+        known = score_words(words, in_use, text, settings.alpha, settings.scores)
+        if step.doubt == UNKNOWN:
+            step.doubt = doubt_about_text(known, 2 * known < size)
         if words.style == BERNOULLI and step.action & PREDICT:
             score_absent_words(words, class_stats[: step.classes], settings.alpha, settings.scores)
 

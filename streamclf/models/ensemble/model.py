@@ -65,6 +65,7 @@ class Ensemble(Model):
         for member in self._members:
             if has_values or member.reads_text:
                 member.run(run)
+        steps.head["doubt"][steps.head["first_token"] < steps.head["last_token"]] = 0
         self._decider.run(steps.head, run)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, StructArray, kernel
-from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.jit import Floats, StructArray, inline, kernel
+from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PREDICT, UNKNOWN
 from streamclf.models.knn.inverted_index import (
     InvertedIndex,
     has_room_for,
@@ -17,6 +17,14 @@ from streamclf.models.knn.quantised import QuantisedWindow, measure_quantised, q
 from streamclf.models.knn.query import KnnSearch, add_text_term, begin_query, finish_query
 from streamclf.models.knn.votes import vote
 from streamclf.models.knn.window import SlidingWindow, insert, relabel
+
+
+@inline
+def _shares_words(gaps: NDArray[np.float32], window: SlidingWindow) -> bool:
+    slot, held = 0, min(window.learned[0], window.size)
+    while slot < held and not gaps[slot] < 1:
+        slot += 1
+    return bool(slot < held)
 
 
 @kernel
@@ -57,6 +65,8 @@ def run_steps(
                 )
                 if has_text:
                     add_text_term(search)
+                    if step.doubt == UNKNOWN and _shares_words(search.text_gaps, window):
+                        step.doubt = NO_DOUBT
                 finish_query(search)
                 held = min(window.learned[0], window.size)
                 query.prefilled = measure_quantised(quantised, search, held)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamclf.jit import Struct, StructArray, inline, int64, routine
+from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
 from streamclf.models.base import CORRECT
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
 from streamclf.models.text.scoring import damping, rarity
@@ -81,7 +81,7 @@ def _measure_errors(
     if statistics.progress[0].streak < math.inf:
         buffers.scores[label, HARD[part]] -= _MARGIN
         hard = _softmax_errors(statistics, buffers, HARD[part], label, classes, _HARD_SCALE)
-    if looks_shuffled(statistics):
+    if looks_shuffled(statistics.progress[0]):
         error = _softmax_errors(statistics, buffers, LINEAR[part], label, classes, _LINEAR_SCALE)
         if part != HEADER:
             for c in range(classes):
@@ -146,26 +146,26 @@ def learn(
 
 
 @inline
-def update_streak(statistics: TextStatistics, step: Struct, classes: int) -> None:
+def update_streak(progress: Struct, examples: Floats, step: Struct, classes: int) -> None:
     """Extend or end the streak. A class's first streak is infinitely unlikely."""
-    progress, total = statistics.progress[0], 0.0
+    total = 0.0
     label = int64(step.label)
     progress.changes += label != progress.label and step.action != CORRECT
-    if statistics.examples[label] == 0:
+    if examples[label] == 0:
         progress.streak = math.inf
     elif label == progress.label:
         for c in range(classes):
-            total += statistics.examples[c]
-        progress.streak += math.log(total / statistics.examples[label])
+            total += examples[c]
+        progress.streak += math.log(total / examples[label])
     else:
         progress.streak = 0.0
     progress.label = label
 
 
 @inline
-def looks_shuffled(statistics: TextStatistics) -> bool:
+def looks_shuffled(progress: Struct) -> bool:
     """Say whether the latest labels could have come in random order."""
-    return bool(statistics.progress[0].streak < _UNLIKELY_STREAK)
+    return bool(progress.streak < _UNLIKELY_STREAK)
 
 
 @inline
