@@ -188,8 +188,8 @@ def run_text_steps(
         if step.action & PREDICT:
             step.choice = choice
         if labelled:
-            update_streak(statistics, step, classes)
-            is_new = step.action & LEARN != 0 and looks_shuffled(statistics)
+            update_streak(statistics.progress[0], statistics.examples, step, classes)
+            is_new = step.action & LEARN != 0 and looks_shuffled(statistics.progress[0])
             if is_new:  # A late label teaches from what the members said at the time.
                 is_late = step.action == LEARN and step.origin >= 0
                 then = answers.logits[step.origin] if is_late else logits
