@@ -22,7 +22,7 @@ from streamclf.records.batch import Batch, Cells, as_bytes, field_key
 
 Numbers = NDArray[np.float32]
 
-SHORTEST_FOUND = limits.RECORD_FIELDS + 1
+SHORTEST_FOUND = 32
 """A shorter list is a vector only if it is declared, since it is more likely a row of features."""
 
 _DENSE = 0.75

@@ -273,7 +273,8 @@ def decide(
     for index in range(len(head)):
         step, screened = head[index], fields[index]
         classes = int64(step.classes)
-        has_text = has_text_answers and step.first_token < step.last_token
+        has_text = (has_text_answers and step.first_token < step.last_token) or step.vectors > 0
+        step.doubt = given[index].doubt
         stacks_text = has_text and decider.stacks_text
         if screened.action & PREDICT:
             if classes:
@@ -281,7 +282,7 @@ def decide(
                 logits[index, 0, decider.delay_column] = (age >= _RECENT_AGE) + (age >= _LATE_AGE)
             step.choice = _answer(decider, logits[index], proba[index], has_text, screened)
         elif step.action & PREDICT:
-            step.choice = given[index].choice if has_text_answers else -1
+            step.choice = given[index].choice if has_text_answers or has_text else -1
             if step.choice < 0:
                 step.choice = shrink_to_priors(statistics.counts, 1.0, classes, proba[index])
             elif stacks_text:

@@ -50,6 +50,10 @@ class Ensemble(Model):
         for member in self._members:
             member.resize(self._columns, self._classes)
 
+    def bind_names(self, names: NameLookup) -> None:
+        for member in self._members:
+            member.bind_names(names)
+
     def run(self, steps: Steps, answers: Answers) -> None:
         cuts = {cut for member in self._members if (cut := member.cut_before(steps))}
         if not cuts:
@@ -65,7 +69,6 @@ class Ensemble(Model):
         for member in self._members:
             if has_values or member.reads_text:
                 member.run(run)
-        steps.head["doubt"][steps.head["first_token"] < steps.head["last_token"]] = 0
         self._decider.run(steps.head, run)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
@@ -86,7 +89,7 @@ class Ensemble(Model):
         shape = 1, self._classes
         answers = Answers(np.zeros(shape), np.zeros((*shape, len(self.logit_names)), np.int16))
         run, has_values = self._screener.screen(steps._replace(head=head), answers)
-        has_text = head["first_token"][0] < head["last_token"][0]
+        has_text = head["first_token"][0] < head["last_token"][0] or head["vectors"][0]
         fields: dict[str, Any] = {"neighbors": [], "features": [], "words": []}
         text: dict[str, Any] = {}
         for member in self._members:

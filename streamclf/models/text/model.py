@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.config import Config
-from streamclf.jit import StructArray
+from streamclf.jit import Floats, StructArray
 from streamclf.jit.arrays import grown
 from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
 from streamclf.models.erased import Erased
@@ -57,6 +57,7 @@ class TextModel(Model):
         self._log = StackerLog([""] * first_column + list(MEMBERS), [self._stacker.learned])
         self._updates = new_ring(UPDATES, np.zeros(2 * UPDATES, TEXT_UPDATE))
         self._statistics = new_statistics()
+        self._positive_name, self._positive = config.verdicts.positive, -1
         self._buffers = new_buffers(0, self._logit_width)
         empty = np.zeros(0, FEATURE_ENTRY), np.zeros(0, FEATURE_CELL)
         self._table = feature_table.rebuilt(*empty, self._every_class())
@@ -68,11 +69,15 @@ class TextModel(Model):
             self._statistics = self._statistics._replace(**larger)
             self._buffers = new_buffers(classes, self._logit_width)
 
+    def bind_names(self, names: NameLookup) -> None:
+        slot = names.slot(self._positive_name)
+        self._positive = -1 if slot is None else slot
+
     def run(self, steps: Steps, answers: Answers) -> None:
         index, logs = 0, (self._log.arrays, self._updates)
         while True:
             arrays = self._table, self._statistics, self._stacker.arrays, self._buffers
-            index, reason = run_text_steps(*arrays, *logs, steps, answers, index)
+            index, reason = run_text_steps(*arrays, *logs, steps, answers, self._positive, index)
             if reason == FINISHED:
                 return
             if reason == AGED:
@@ -99,13 +104,20 @@ class TextModel(Model):
 
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         head = steps.head[index : index + 1].copy()
-        head["action"], step = PREDICT, head[0]
+        head["action"] = PREDICT
         shape = (1, len(self._statistics.examples))
         answers = Answers(np.zeros(shape), np.zeros((*shape, self._logit_width), np.int16))
         self.run(steps._replace(head=head), answers)
-        if np.count_nonzero(answers.proba) < 2:
+        return self.explain_answer(steps, index, answers.proba[0], names)
+
+    def explain_answer(
+        self, steps: Steps, index: int, proba: Floats, names: NameLookup
+    ) -> dict[str, Any]:
+        """Give the words that set the likeliest class of `proba` apart from the next."""
+        if np.count_nonzero(proba) < 2:
             return {"words": [], "neighbors": []}
-        winner, second = np.argsort(-answers.proba[0], kind="stable")[:2].tolist()
+        winner, second = np.argsort(-proba, kind="stable")[:2].tolist()
+        step = steps.head[index]
         tokens = steps.tokens[step.first_token : step.last_token][: limits.TOKENS]
         arrays = self._table, self._statistics, self._buffers, self._stacker.arrays.weights[0]
         return explanation.explain(*arrays, tokens, (winner, second), names)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.jit import Struct, StructArray, inline, int64, kernel
-from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, Steps
+from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PADDED, PREDICT, Answers, Steps
 from streamclf.models.example_ring import (
     ExampleRing,
     add_example,
@@ -31,6 +31,7 @@ from streamclf.models.stacker_log import (
     log_example,
     open_example,
 )
+from streamclf.models.text.doubt import judge_familiarity, worst_passage
 from streamclf.models.text.feature_table import FeatureTable, has_room, is_overfull
 from streamclf.models.text.learning import (
     learn,
@@ -48,6 +49,7 @@ _TOKENS = limits.TOKENS
 _MOST_NATS = 30.0  # No class is ever further behind the best.
 _LEAST_WEIGHT = 0.03  # A long spell of noise must not turn a member's meaning round.
 _KNOWN_CLASS = 20  # With fewer examples, too little is known of a class to doubt a label.
+_SUSPECT = 0.9  # A passage so likely to be of the positive class keeps its text from passing.
 _HALF_TRUST_EXAMPLES = 12.0  # With so many examples, scores count half.
 
 
@@ -143,6 +145,47 @@ def _unlearn_text(
     return extract_features(table, tokens, buffers)
 
 
+@routine
+def _answer(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    stacker: StackerArrays,
+    buffers: TextBuffers,
+    count: int,
+    classes: int,
+    logits: Logits,
+    proba: Floats,
+) -> int:
+    """Score the `count` features that were extracted, and give the likeliest class."""
+    features = buffers.features[:count]
+    score_features(table, statistics, features, buffers, classes)
+    find_similar(table.entries, statistics, features, buffers)
+    _write_logits(statistics, buffers, classes, logits, stacker.columns)
+    return combine(stacker, int64(0), logits, statistics.examples, classes, proba)
+
+
+@inline
+def _check_passages(
+    table: FeatureTable,
+    statistics: TextStatistics,
+    stacker: StackerArrays,
+    buffers: TextBuffers,
+    tokens: NDArray[np.uint32],
+    step: Struct,
+    positive: int,
+) -> None:
+    """Doubt a text whose worst passage is suspect alone. The buffers end as they began."""
+    begin, end = worst_passage(table, statistics, buffers, tokens, positive)
+    if begin == end:
+        return
+    for turn in range(1 + (step.action & LEARN != 0)):
+        count = extract_features(table, tokens if turn else tokens[begin:end], buffers)
+        classes, proba = int64(step.classes), buffers.proba
+        _answer(table, statistics, stacker, buffers, count, classes, buffers.logits, proba)
+        if not turn and proba[positive] >= _SUSPECT:
+            step.doubt = PADDED
+
+
 @kernel
 def run_text_steps(
     table: FeatureTable,
@@ -153,11 +196,13 @@ def run_text_steps(
     updates: ExampleRing,
     steps: Steps,
     answers: Answers,
+    positive: int,
     begin: int,
 ) -> tuple[int, int]:
     """Take steps from `begin`, and return the next one with the reason for stopping.
 
     That is `FINISHED`, `AGED` if features are due to fade or be dropped, or the cells it lacks.
+    `positive` is the class slot that padding could hide, or -1.
     """
     for index in range(begin, len(steps.head)):
         step = steps.head[index]
@@ -181,12 +226,12 @@ def run_text_steps(
         logits, proba = buffers.logits, buffers.proba
         if step.action & PREDICT:
             logits, proba = answers.logits[index], answers.proba[index]
-        score_features(table, statistics, features, buffers, classes)
-        find_similar(table.entries, statistics, features, buffers)
-        _write_logits(statistics, buffers, step.classes, logits, stacker.columns)
-        choice = combine(stacker, 0, logits, statistics.examples, step.classes, proba)
+        choice = _answer(table, statistics, stacker, buffers, count, classes, logits, proba)
+        judge_familiarity(statistics, buffers, tokens, step)
         if step.action & PREDICT:
             step.choice = choice
+            if step.doubt == NO_DOUBT and 0 <= positive < classes and proba[positive] < _SUSPECT:
+                _check_passages(table, statistics, stacker, buffers, tokens, step, positive)
         if labelled:
             update_streak(statistics.progress[0], statistics.examples, step, classes)
             is_new = step.action & LEARN != 0 and looks_shuffled(statistics.progress[0])

@@ -46,6 +46,7 @@ TEXT_PROGRESS = struct_dtype(
     label=np.int64,  # the class of the latest
     changes=np.int64,  # how often a label has differed from the one before, corrections apart
     streak=np.float64,  # in nats, how unlikely that class's present run is in a shuffled stream
+    unfamiliar=np.float64,  # the share of the latest examples whose words were mostly unknown
 )
 TEXT_UPDATE = struct_dtype(
     number=np.int64,  # how many examples had been learned with it

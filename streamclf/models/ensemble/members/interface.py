@@ -94,6 +94,9 @@ class Member(ABC):
     def resize(self, columns: int, classes: int) -> None:
         """Make room for so many columns and class slots; neither ever shrinks."""
 
+    def bind_names(self, names: NameLookup) -> None:  # noqa: B027
+        """Resolve settings that name a field or a class."""
+
     def cut_before(self, steps: Steps) -> int:
         """Give the step that needs the final answers of all before it, or zero if none does."""
         return 0

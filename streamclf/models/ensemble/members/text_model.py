@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from streamclf.config import Config
 from streamclf.jit import Ints
 from streamclf.models.base import LEARN, NameLookup, Steps
@@ -9,6 +11,7 @@ from streamclf.models.ensemble.members.interface import Logit, Member, ScreenedR
 from streamclf.models.erased import Erased
 from streamclf.models.stacker import MemberReport
 from streamclf.models.text import TextModel
+from streamclf.models.text.refinement import LOGIT_NAMES, Refinement
 from streamclf.persist.state import State
 
 
@@ -21,26 +24,45 @@ def _first_text_example(steps: Steps) -> int | None:
 
 
 class TextMember(Member):
-    """Stacks its logits by itself, and hands the ensemble the probabilities."""
+    """Stacks its logits by itself, and hands the ensemble the probabilities.
+
+    Those are from words, refined by character n-grams and by vectors.
+    """
 
     name = "text"
-    logits = tuple(Logit(f"text_{name}", {}) for name in TextModel.logit_names)
+    logits = tuple(Logit(f"text_{name}", {}) for name in (*TextModel.logit_names, *LOGIT_NAMES))
     reads_text = True
 
     def __init__(self, config: Config, first_column: int) -> None:
         super().__init__(config, first_column)
         self._config, self._classes = config, 0
         self._model: TextModel | None = None
+        self._refinement: Refinement | None = None
+        self._names: NameLookup | None = None
 
     def _build(self) -> TextModel:
         self._model = TextModel(self._config, self.first_column)
         self._model.resize(0, self._classes)
+        if self._names:
+            self._model.bind_names(self._names)
         return self._model
+
+    def _build_refinement(self) -> Refinement:
+        self._refinement = Refinement(self.first_column + len(TextModel.logit_names))
+        self._refinement.resize(self._classes)
+        return self._refinement
+
+    def bind_names(self, names: NameLookup) -> None:
+        self._names = names
+        if self._model:
+            self._model.bind_names(names)
 
     def resize(self, columns: int, classes: int) -> None:
         self._classes = classes
         if self._model:
             self._model.resize(columns, classes)
+        if self._refinement:
+            self._refinement.resize(classes)
 
     def cut_before(self, steps: Steps) -> int:
         return 0 if self._model else _first_text_example(steps) or 0
@@ -51,32 +73,50 @@ class TextMember(Member):
         if self._model:
             self._model.run(run.given, run.answers)
             run.has_text_answers = True
+        if self._model or np.count_nonzero(run.given.head["vectors"]):
+            refinement = self._refinement or self._build_refinement()
+            refinement.run(run.given, run.answers, run.has_text_answers)
 
     def forget(self, columns: Ints, classes: Ints) -> None:
         if self._model:
             self._model.forget([], classes.tolist())
+        if self._refinement:
+            self._refinement.forget(classes)
 
     def erase(self, erased: Erased) -> None:
         if self._model:
             self._model.erase(erased)
+        if self._refinement:
+            self._refinement.erase(erased)
 
     def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
-        return self._model.explain(run.given, 0, names) if self._model else {}
+        self.run(run)
+        step, proba = run.given.head[0], run.answers.proba[0]
+        explained = self._model.explain_answer(run.given, 0, proba, names) if self._model else {}
+        if self._refinement and step.vectors:
+            explained["neighbors"] = self._refinement.neighbors(run.given, names)
+        return explained
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
         return self._model.describe(names) if self._model else {}
 
     def report(self) -> MemberReport:
-        return dict(self._model.report()["members"]) if self._model else {}
+        rows = dict(self._model.report()["members"]) if self._model else {}
+        return rows | (self._refinement.report() if self._refinement else {})
 
     @property
     def nbytes(self) -> int:
-        return self._model.nbytes if self._model else 0
+        return sum(part.nbytes for part in (self._model, self._refinement) if part)
 
     def state(self) -> State:
-        return State(parts={"model": self._model.state()} if self._model else {})
+        parts = {"model": self._model.state()} if self._model else {}
+        if self._refinement and self._refinement.has_learned:
+            parts["refinement"] = self._refinement.state()
+        return State(parts=parts)
 
     def restore(self, state: State) -> None:
         state.require("text member", 1)
         if "model" in state.parts:
             self._build().restore(state.parts["model"])
+        if "refinement" in state.parts:
+            self._build_refinement().restore(state.parts["refinement"])
