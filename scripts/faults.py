@@ -4,6 +4,7 @@
 
 It then checks that no prediction or dead letter is lost or doubled and that every shard has
 learned each label once. With one shard, the predictions must also equal those of `replay`.
+Among the faults are false labels that are undone and events that are erased, while a worker fails.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -25,12 +27,17 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from scripts import broker as kafka
 from scripts.rig import Process, Rig, until
+from scripts.traces import in_own_topics
 from streamclf.config.sources import put, validate
+from streamclf.errors import UserError
 from streamclf.kafka.merge import read_shards
+from streamclf.web.client import Client
 
 SESSION_SECONDS = 2
 DELAY = 1000
 """How many events late each label is."""
+RETRACTED = 50
+"""How many labels each undo takes back, and how many events each erasure forgets."""
 PATIENCE_SECONDS = 300
 """How long the service may take to recover from one fault."""
 
@@ -98,6 +105,23 @@ class Chaos:
         for worker in self.workers:
             worker.thaw()
 
+    def ask_amid_failure(self, path: str, body: dict[str, object]) -> None:
+        """Send a request while an owner is killed or frozen, and again until it is answered."""
+
+        def ask() -> bool:
+            try:
+                with Client(self.workers[-1].await_log("listening")["url"]) as client:
+                    return bool(client.request(path, json.dumps(body).encode()))
+            except (UserError, RuntimeError) as error:
+                print(f"asking again: {str(error)[:200]}", file=sys.stderr)
+                return False
+
+        with ThreadPoolExecutor(1) as thread:
+            answered = thread.submit(until, ask, PATIENCE_SECONDS, 0.5)
+            time.sleep(self.rng.uniform(0, 2.5))
+            self.rng.choice([self.kill, self.kill, self.freeze])()
+            answered.result()
+
     def await_refusal(self, cause: str) -> None:
         """Wait until every worker has exited, in its turn as the owner, with that cause."""
         for worker in self.workers:
@@ -142,7 +166,7 @@ class Chaos:
 
 
 def plan(faults: int, rng: random.Random) -> list[str]:
-    round_ = ["kill", "freeze", "join", "leave", "group_coordinator"]
+    round_ = ["kill", "freeze", "join", "leave", "group_coordinator", "undo", "erase"]
     round_ += ["kill", "freeze", "kill", "freeze", "join", "leave", "transaction_coordinator"]
     rare = ["outage"] * (faults // 40) + ["truncation"] * ((faults + 20) // 30)
     kinds = (round_ * faults)[: faults - len(rare)] + rare
@@ -159,6 +183,7 @@ class Trial:
         self.labels_topic = rig.labels if shards > 1 else rig.events
         self.truncated = 0
         """How many records were cut from the input after they had been read."""
+        self.retractions: Counter[str] = Counter()
         rig.settings |= {
             "model": "nb",
             "kafka.shards": shards,
@@ -166,6 +191,8 @@ class Trial:
             "kafka.startup_wait": "5m",
             "kafka.snapshot_every": "3s",
             "labels.memory_mb": 64,
+            "fields.labeller": "by",
+            "fields.ignore": "author",
         }
         rig.create(rig.events, 2 * shards - 1)
         if shards > 1:
@@ -185,6 +212,9 @@ class Trial:
             print(f"fault {n + 1} of {len(kinds)}: {kind}", file=sys.stderr)
             if kind == "truncation":
                 self._truncate(chaos, begin, end)
+                continue
+            if kind in ("undo", "erase"):
+                self._retract(chaos, kind, begin, end)
                 continue
             feeder = threading.Thread(target=self._feed, args=(begin, end))
             feeder.start()
@@ -218,6 +248,34 @@ class Trial:
         chaos.workers.pop().stop()
         chaos.workers = [rig.start("serve") for _ in range(3)]
 
+    def _retract(self, chaos: Chaos, kind: str, begin: int, end: int) -> None:
+        """Teach the service what is false or private, and take it back.
+
+        One shard gets no other input meanwhile, so its predictions must still equal `replay`'s.
+        """
+        self._await(chaos, begin)
+        name = f"{kind}-subject-{begin}"
+        if kind == "undo":
+            labelled = [(key, label) for key, _, label in self.records[:begin] if label]
+            wrong = {key: "ab"[label == "a"] for key, label in labelled[-RETRACTED:]}
+            records = [{"id": key, "label": label, "by": name} for key, label in wrong.items()]
+        else:
+            private = {"x": 9, "y": 9, "label": "a", "author": name}
+            records = [{"id": f"{name}-{n}"} | private for n in range(RETRACTED)]
+        self.rig.produce(self.labels_topic if kind == "undo" else self.rig.events, records)
+        self.retractions[kind] += len(records)
+        feeder = threading.Thread(target=self._feed, args=(begin, end))
+        if self.shards > 1:
+            feeder.start()
+        body = {"by": name} if kind == "undo" else {"where": {"author": name}}
+        chaos.ask_amid_failure(f"/{kind}", body)
+        if kind == "erase" and name.encode() in in_own_topics(self.rig):
+            raise AssertionError("the service's own topics still hold erased events")
+        if self.shards == 1:
+            feeder.start()
+        feeder.join()
+        self._await(chaos, end)
+
     def _feed(self, begin: int, end: int) -> None:
         """Produce a span of the records, over about a second."""
         for n, (key, value, label) in enumerate(self.records[begin:end]):
@@ -229,7 +287,7 @@ class Trial:
         def done() -> bool:
             chaos.check_alive()
             try:
-                return self.rig.committed() >= count - self.truncated
+                return self.rig.committed() >= count - self.truncated + self.retractions.total()
             except KafkaException as error:
                 print(f"the checker waits: {error.args[0].str()}", file=sys.stderr)
                 return False
@@ -238,7 +296,11 @@ class Trial:
 
     def check(self) -> None:
         rig = self.rig
-        served = [m.value() for m in rig.messages(rig.results) if m.key() != b"metrics"]
+        served = [m.value() for m in rig.messages(rig.results) if m.key()[1:].isdigit()]
+        taken = Counter(
+            {k: sum(r["labels"] for r in rig.read(rig.results, k)) for k in ("undo", "erase")}
+        )
+        _same("labels undone and erased", +taken, +self.retractions)
         ids = Counter(json.loads(line)["id"] for line in served)
         _same("predictions by id", ids, Counter(f"e{n}" for n in range(self.events)))
         dead_letters = Counter(m.key() for m in rig.messages(f"{rig.name}-dead-letters"))

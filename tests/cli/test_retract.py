@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.engine.retraction.support import plain_bytes
+from scripts.traces import plain_bytes
 
 ROWS = [
     f"{n},{n % 4},{'ab'[n % 2]},{['Ann', 'Eve'][n > 49]},{4000 + n % 5},2025-03-01T10:{n:02}"

@@ -5,11 +5,10 @@ import msgspec
 import pytest
 
 from scripts.rig import until
+from scripts.traces import in_own_topics
 from streamclf.engine.retraction.requests import BeyondReachError, Erase, Undo
 from streamclf.kafka.command_board import Posting
 from streamclf.kafka.merge import read_shards
-from streamclf.persist.journal import JournalEntry
-from tests.engine.retraction.support import plain_bytes
 from tests.kafka.support import configure, events, predictions
 
 SETTINGS = {"fields.labeller": "by", "fields.ignore": "author"}
@@ -20,18 +19,6 @@ PRIVATE = [
     | ({"label": "a", "by": "mallory"} if n < 9 else {})
     for n in range(12)
 ]
-
-
-def own_topics(rig):
-    """Give all that can be read in the service's own topics, decompressed."""
-    found = b""
-    for suffix in ("journal", "snapshots", "lessons", "commands"):
-        for message in rig.messages(topic) if rig.exists(topic := f"{rig.name}-{suffix}") else ():
-            data = message.value()[1:]
-            if suffix == "journal":
-                data = repr(JournalEntry.decode(data)).encode()
-            found += plain_bytes(data) if suffix == "snapshots" else data
-    return found
 
 
 def learned_by_shard(rig):
@@ -65,11 +52,11 @@ def test_every_shard_undoes_and_erases(rig, workers, shards):
     }
 
     traces = [b"private", b"Innsmouth", b"mallory", b"4815162342"]
-    assert all(trace in own_topics(rig) for trace in traces)
+    assert all(map(in_own_topics(rig).__contains__, traces))
     erased = {"type": "erase", "labels": 9, "events": 12, "dry_run": False}
     request = Erase.of(fields, {"author": "4815162342"}, ())
     assert worker.do(service.retract(request, False)) == erased
-    held = own_topics(rig)
+    held = in_own_topics(rig)
     assert [trace for trace in traces if trace in held] == []
     assert b"e119" in held
 

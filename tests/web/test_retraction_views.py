@@ -6,12 +6,10 @@ import threading
 import httpx
 import pytest
 
+from scripts.traces import in_folder
 from streamclf.engine.retraction.relearning import Relearner
 from streamclf.errors import UserError
-from streamclf.persist.journal import JournalEntry
-from streamclf.persist.log_file import read_frames
 from streamclf.web.app import App
-from tests.engine.retraction.support import plain_bytes
 from tests.web.helpers import events, running
 
 SETTINGS = {"fields.labeller": "by", "fields.ignore": ["author"]}
@@ -23,17 +21,6 @@ PROBES = [{"x": x} for x in range(4)]
 
 async def beliefs(client):
     return (await client.post("/predict", json=PROBES)).json()
-
-
-def all_bytes(folder):
-    """Give what every file of a service holds, decompressed."""
-    found = []
-    for path in folder.iterdir():
-        data = path.read_bytes()
-        if path.suffix == ".log":
-            data = repr([JournalEntry.decode(frame) for frame in read_frames(data)[0]]).encode()
-        found.append(plain_bytes(data) if path.name == "snapshot" else data)
-    return b"".join(found)
 
 
 @pytest.fixture
@@ -78,10 +65,10 @@ async def test_no_file_holds_what_was_erased(standalone, tmp_path):
         await client.post("/events", json=HONEST + PRIVATE)
         (tmp_path / "state/unmatched.jsonl").write_text('{"id":"private1"}\n{"id":"other"}\n')
         (tmp_path / "state/rejected.jsonl").write_text("mallory")
-        assert b"mallory" in all_bytes(tmp_path / "state")
+        assert b"mallory" in in_folder(tmp_path / "state")
         answer = await client.post("/erase", json={"where": {"author": "mallory"}})
         assert answer.json() == {"type": "erase", "labels": 5, "events": 5, "dry_run": False}
-        held = all_bytes(tmp_path / "state")
+        held = in_folder(tmp_path / "state")
     assert [word in held for word in (b"mallory", b"private", b"other")] == [False, False, True]
 
 
@@ -106,7 +93,7 @@ async def test_the_service_answers_meanwhile_and_a_crash_leaves_it_done_once(
     assert expected[1]["learned"] == 60 + 4 + 9
     async with running(standalone(SETTINGS | {"state.dir": tmp_path / "crashed"})) as client:
         assert (await beliefs(client), (await client.get("/stats")).json()) == expected
-        assert (b"private1" in all_bytes(tmp_path / "crashed")) == (path == "/undo")
+        assert (b"private1" in in_folder(tmp_path / "crashed")) == (path == "/undo")
 
 
 async def test_a_record_cannot_undo_or_erase(client):

@@ -4,7 +4,6 @@ import numpy as np
 
 from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import Erase, Undo
-from streamclf.persist import container
 from streamclf.persist.snapshot import Snapshot
 from tests.support import batch_of, configured, predictions
 
@@ -73,12 +72,6 @@ def beliefs(engine):
     rng = np.random.default_rng(0)
     batch = batch_of([post(rng, number, number % 2) for number in range(40)])
     return [answer["proba"] for answer in predictions(engine.predict(batch, live=True))]
-
-
-def plain_bytes(data):
-    """Give all that a model file or a snapshot holds, decompressed."""
-    header, arrays = container.unpack(data)
-    return repr(header).encode() + b"".join(array.tobytes() for array in arrays.values())
 
 
 def through_file(engine, **options):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from scripts.traces import plain_bytes
 from streamclf.errors import UserError
 from streamclf.records.ids import key_of
 from tests.engine.retraction.support import (
     beliefs,
     engine_after,
     erase,
-    plain_bytes,
     post,
     through_file,
     undo,
