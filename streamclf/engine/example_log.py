@@ -15,7 +15,7 @@ from streamclf.engine.checkpoint import Checkpoint
 from streamclf.features.labellers import NOBODY
 from streamclf.jit import Bytes, Ints
 from streamclf.join import logged_labels
-from streamclf.join.logged_labels import DUE, LoggedLabels
+from streamclf.join.logged_labels import LoggedLabels
 from streamclf.persist.state import State
 
 _FIRST_ROOM = 1 << 20  # A generation's arrays start with room for so many bytes.
@@ -150,8 +150,7 @@ class ExampleLog:
 
     def _drop_oldest(self) -> LoggedLabels:
         labels = self.generations.pop(0).labels
-        times = labels.rows["given_ms"]
-        until_ms = times.max(initial=0, where=labels.rows["kind"] != DUE)
+        until_ms = labels.rows["given_ms"].max(initial=0)
         labellers = labels.head["labeller"] if self._counts_labellers else np.zeros(0, np.int64)
         self.departed.add(int(until_ms), labellers)
         return labels

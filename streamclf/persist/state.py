@@ -6,7 +6,6 @@ When it is restored, it takes the right values or refuses with the true reason.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,10 +78,10 @@ class State:
         target[...] = self.array(name, target.dtype, target.shape)
 
     def copy(self) -> "State":
-        """Give a state that shares nothing with this one."""
+        """Give a state that shares no array with this one."""
         arrays = {name: copied(array) for name, array in self.arrays.items()}
         parts = {name: part.copy() for name, part in self.parts.items()}
-        return State(self.version, deepcopy(self.parameters), deepcopy(self.facts), arrays, parts)
+        return State(self.version, self.parameters, self.facts, arrays, parts)
 
     def walk(self) -> Iterator["State"]:
         """Give this state and all those inside it."""
