@@ -135,3 +135,19 @@ def test_windows_lose_examples_that_have_left_the_log(model, ignored):
 def test_a_request_that_makes_no_sense_is_refused(where, complaint):
     with pytest.raises(UserError, match=complaint):
         erase(engine_after([]), where)
+
+
+def test_a_fitted_forest_s_sample_loses_examples_that_have_left_the_log():
+    table = [{key: r[key] for key in r.keys() - {"text"}} for r in forum(900)]
+    engine = engine_after(table, {"model": "auto", "labels.history_mb": 0})
+    engine = type(engine).restore(engine.snapshot(remembered=False), engine.config)
+
+    def trees():
+        return engine.learner.model.state().parts["members"].parts["trees"].parts
+
+    assert len(trees()["forest"].arrays["nodes"])
+    assert len(trees()["sample"].arrays["examples"]) == 600
+    erase(engine, {"author": "mallory"})
+    assert len(trees()["sample"].arrays["examples"]) == 540
+    assert b"private" not in plain_bytes(engine.snapshot().encode())
+    feed(engine, table)
