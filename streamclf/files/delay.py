@@ -50,7 +50,9 @@ def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk,
     wanted[labels[rows]] = False
     origins = chunk.origins.take(rows)
     origins["feedback"] = chunk.origins["label_delayed"][rows] = True
-    feedback = _feedback_records(records, ids[rows], labels[rows], origins["position"], fields)
+    labellers = [find(records, fields.labeller)] if fields.labeller else []
+    places = np.column_stack([ids, labels, *labellers])[rows]
+    feedback = _feedback_records(records, places, origins["position"], fields)
     return (
         replace(chunk, records=select_cells(records, wanted)),
         replace(chunk, records=feedback, origins=origins, errors={}, documents=None),
@@ -58,19 +60,21 @@ def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk,
     )
 
 
-def _feedback_records(
-    records: Cells, ids: Ints, labels: Ints, positions: Ints, fields: FieldsConfig
-) -> Cells:
-    """Pair the cells at `ids` and `labels`. An event with no id is named by its position."""
+def _feedback_records(records: Cells, places: Ints, positions: Ints, fields: FieldsConfig) -> Cells:
+    """Make a record of each row of `places`: the cells of an id, a label and perhaps a labeller.
+
+    An event with no id is named by its position.
+    """
     template, name = column_cells([fields.id], fields)
     template["name"] += len(records.text)
     template["name_end"] += len(records.text)
-    pairs = records.cells.take(np.column_stack([ids, labels]))
-    generated = pairs[:, 0]
+    cells, ids, present = records.cells.take(places), places[:, 0], places >= 0
+    generated, present[:, 0] = cells[:, 0], True
     for part in CELL.names or ():
         generated[part][ids < 0] = positions[ids < 0] if part == "number" else template[part]
     text = np.concatenate([records.text, as_bytes(name)])
-    return compact(Cells(np.arange(len(ids) + 1) * 2, pairs.ravel(), text))
+    starts = np.append(0, present.sum(axis=1).cumsum())
+    return compact(Cells(starts, cells.take(np.flatnonzero(present)), text))
 
 
 def _are_blank(labels: StructArray, text: Bytes) -> np.ndarray:

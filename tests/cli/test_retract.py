@@ -41,6 +41,13 @@ def test_erase_finds_fields_that_are_no_features(command, model):
     assert b"Eve" not in plain_bytes(model.read_bytes())
 
 
+def test_a_delayed_label_keeps_its_labeller(command, saved):
+    table = saved("\n".join(["id,x,label,by,author,at", *ROWS, "99,1,a,,1,2025-03-02"]))
+    metrics = json.loads(command("replay", table, "--delay", 5, "--json", *SETTINGS).out)
+    assert {name: n["labels"] for name, n in metrics["labellers"].items()} == {"Ann": 50, "Eve": 10}
+    assert metrics["learned"] == 61
+
+
 def test_mistakes_are_named(command, tmp_path):
     assert "FIELD=VALUE" in command("erase", "m", "--where", "author", status=2).err
     assert "one value" in command("erase", "m", "--where", "a=1", "--where", "a=2", status=1).err
