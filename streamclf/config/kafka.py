@@ -25,6 +25,7 @@ def _upper(value: Any) -> Any:
 
 
 _ADDRESS = r"\s*([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?\s*"
+_URL = r"https?://([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/[!$-;=A-~]*)?"
 Servers = Annotated[str, BeforeValidator(_joined)]
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
@@ -65,6 +66,30 @@ class KafkaConfig(Section):
     sasl_extensions: dict[ExtensionName, ExtensionValue] = Field({})
     """Pairs that go with an OAuth token, such as Confluent Cloud's `logicalCluster`."""
 
+    schema_registry_url: Servers | None = None
+    """The schema registry for Avro, Protobuf and JSON Schema; or several URLs, with commas."""
+    schema_registry_username: str | None = None
+    """The user, or the API key, for the registry's basic authentication."""
+    schema_registry_password: SecretStr | None = Field(None, exclude=True)
+    """That user's password, or the API secret."""
+    schema_registry_password_file: Path | None = None
+    """A file that holds that password."""
+    schema_registry_token_file: Path | None = None
+    """A file that holds a bearer token for the registry, and is read for each request."""
+    schema_registry_cafile: Path | None = None
+    """The authorities that may sign the registry's certificate, in place of the system's."""
+    schema_registry_certfile: Path | None = None
+    """A client certificate for the registry."""
+    schema_registry_keyfile: Path | None = None
+    """That certificate's key, if it is in a file of its own."""
+    results_format: Literal["json", "avro"] = "json"
+    """With `avro`, results are registered under the subject `<results_topic>-value`."""
+
+    @property
+    def schema_registry_urls(self) -> list[str]:
+        urls = self.schema_registry_url.split(",") if self.schema_registry_url else []
+        return [url.strip().rstrip("/") for url in urls]
+
     @property
     def uses_tls(self) -> bool:
         return self.security_protocol.endswith("SSL")
@@ -79,6 +104,29 @@ class KafkaConfig(Section):
             match = re.fullmatch(_ADDRESS, server)
             if not match or int((match[2] or ":0")[1:]) > 65535:
                 raise ValueError("bootstrap_servers should be HOST:PORT, or several with commas")
+        return self
+
+    @model_validator(mode="after")
+    def _registry_settings_agree(self) -> Self:
+        urls = self.schema_registry_urls
+        if any("@" in url for url in urls):  # Messages and `config` show the URL.
+            raise ValueError(
+                "schema_registry_url cannot hold credentials; "
+                "set schema_registry_username and schema_registry_password"
+            )
+        if not all(re.fullmatch(_URL, url) for url in urls):
+            raise ValueError("schema_registry_url should be like https://HOST:PORT")
+        if self.results_format == "avro" and not urls:
+            raise ValueError("results_format avro needs schema_registry_url")
+        secure = bool(urls) and all(url.startswith("https") for url in urls)
+        for keys, met, cure in (
+            (("username", "token_file"), urls, "set schema_registry_url"),
+            (("password", "password_file"), self.schema_registry_username, "set its username"),
+            (("cafile", "certfile", "keyfile"), secure, "use https in schema_registry_url"),
+        ):
+            for key in keys:
+                if getattr(self, f"schema_registry_{key}") and not met:
+                    raise ValueError(f"schema_registry_{key} has no effect; {cure}")
         return self
 
     @model_validator(mode="after")

@@ -38,6 +38,10 @@ def open_reader(source: Source, context: ReadContext) -> FormatReader:
         from streamclf.files.parquet_reader import ParquetReader
 
         return ParquetReader(source, context)
+    if source.kind == "avro":
+        from streamclf.files.avro_reader import AvroReader
+
+        return AvroReader(source)
     if source.kind == "workbook":
         from streamclf.files.workbook import CSV_SETTINGS, sheet_as_csv
 

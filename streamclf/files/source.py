@@ -23,7 +23,7 @@ STDIN = "-"
 _LINGER_SECONDS = 0.1
 """A read from a pipe waits this long for more, so that a trickle still makes batches."""
 _DAMAGE_ERRORS = (*UNPACKING_ERRORS, zipfile.BadZipFile)
-_ZIP, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
+_ZIP, _XLS, _PARQUET, _AVRO = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15", b"Obj\x01"
 
 
 class _CountingFile(io.FileIO):
@@ -54,7 +54,7 @@ class Source(ExitStack):
         self.path = path
         self.name = "standard input" if path == STDIN else path
         self.suffixes = [suffix.lower() for suffix in PurePath(path).suffixes]
-        self.kind: Literal["text", "parquet", "workbook"] = "text"
+        self.kind: Literal["text", "parquet", "avro", "workbook"] = "text"
         self._direct = False
         """The stream is a plain file, in which it is cheap to seek."""
 
@@ -109,6 +109,8 @@ class Source(ExitStack):
             self.kind = "workbook"
         if self.kind == "text" and self.starts_with(_PARQUET):
             self.kind = "parquet"
+        if self.kind == "text" and self.starts_with(_AVRO):
+            self.kind = "avro"
         if self.kind != "text":
             self.seekable()
 

@@ -48,6 +48,8 @@ class OutputBuilder:
         on_metrics: Callable[[MetricsRecord], object],
     ) -> None:
         self._topics, self._shard, self._state, self._on_metrics = topics, shard, state, on_metrics
+        self.serialise: Callable[[Strings], Strings] | None = None
+        """It converts the results from JSON, if they are to be in another format."""
         self._sharded = topics.kafka.shards > 1
         # The last owner may have stopped before its input went idle.
         self._scores_unsent = self._metrics_unsent = state.progress.sequence > 0
@@ -179,6 +181,8 @@ class OutputBuilder:
 
     def _add(self, batch: ProduceBatch, topic: str, parts: list[_KeysAndValues]) -> None:
         keys, values = map(joined, zip(*parts, strict=True))
+        if self.serialise and topic == self._topics.kafka.results_topic:
+            values = self.serialise(values)
         limit = self._topics.limits[topic]
         if (longest := int(np.diff(keys.offsets + values.offsets).max()) + HEADROOM) > limit:
             raise UserError(

@@ -22,7 +22,9 @@ from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.group_notes import GroupNotes
 from streamclf.kafka.output_builder import MetricsRecord, OutputBuilder
 from streamclf.kafka.partition_group import PartitionGroup
+from streamclf.kafka.registry_client import RegistryClient
 from streamclf.kafka.resume import check_events_topic, start_positions
+from streamclf.kafka.schema_resolver import SchemaResolver
 from streamclf.kafka.stream_task import StreamTask
 from streamclf.kafka.topics import DamagedStateError, Topics
 from streamclf.runtime.backstop import Backstop, RecordError
@@ -67,6 +69,10 @@ class Shard:
         """It outlives a change of role, so that a standby takes over without loading."""
         self.stream_task: StreamTask | None = None
         self._context = context
+        kafka = context.config.kafka
+        self._resolver = (
+            SchemaResolver(RegistryClient(kafka)) if kafka.schema_registry_url else None
+        )
         self._role: asyncio.Task[None] | None = None
         self._owner_saw_damage = False
         self._causes: deque[str] = deque(maxlen=_REFUSALS)
@@ -105,7 +111,17 @@ class Shard:
         outputs = OutputBuilder(topics, self.index, state, self._context.on_metrics)
         checkpointer = Checkpointer(changelog, state, snapshot_producer)
         desk = CommandDesk(self._context.board, changelog, state, inputs, checkpointer)
-        task = StreamTask(changelog, state, inputs, outputs, producer, checkpointer, backstop, desk)
+        task = StreamTask(
+            changelog,
+            state,
+            inputs,
+            outputs,
+            producer,
+            checkpointer,
+            backstop,
+            desk,
+            self._resolver,
+        )
         await self._run(task, began)
 
     async def _follow(self, stack: AsyncExitStack) -> None:

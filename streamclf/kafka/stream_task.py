@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
@@ -22,9 +23,12 @@ from streamclf.kafka.default_hold import DefaultHold
 from streamclf.kafka.output_builder import OutputBuilder, OutputPart
 from streamclf.kafka.partition_group import PartitionGroup, Polled
 from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
+from streamclf.kafka.registry_client import RegistryClient
 from streamclf.kafka.resume import own_offset
+from streamclf.kafka.schema_resolver import SchemaResolver
 from streamclf.kafka.skew import SkewLimit
 from streamclf.persist.journal import JournalEntry
+from streamclf.records.framing import schema_ids
 from streamclf.runtime import commands
 from streamclf.runtime.backstop import PIECES, Backstop
 
@@ -63,12 +67,13 @@ class StreamTask:
         checkpointer: Checkpointer,
         backstop: Backstop,
         desk: CommandDesk,
+        resolver: SchemaResolver | None,
     ) -> None:
         self.stopping = False
         self.inputs = inputs
         self._changelog, self._topics, self._state = changelog, changelog.topics, state
         self._outputs, self._producer, self._checkpointer = outputs, producer, checkpointer
-        self._backstop, self._desk = backstop, desk
+        self._backstop, self._desk, self._resolver = backstop, desk, resolver
         self._to_watch = _WATCHED_RECORDS if state.progress.sequence else 0
         """How many more records the backstop watches, unless they run out first."""
         self._committing: asyncio.Task[None] | None = None
@@ -99,6 +104,8 @@ class StreamTask:
             self._skew = SkewLimit(labels["memory_mb"], kafka.shards - 1)
         if labels.get("default") is not None and (kafka.shards > 1 or kafka.labels_topic):
             self._hold = DefaultHold(self._changelog, self._state, self.inputs)
+        if self._resolver and kafka.results_format == "avro":
+            await self._register_results(self._resolver.client, entry)
         delta = ProgressDelta(by_topic(positions), ids, epochs=by_topic(self.inputs.epochs()))
         delta.amended = self._backstop.amended
         await self._process(entry, delta, idle=False)
@@ -132,6 +139,13 @@ class StreamTask:
         if self._hold:
             self._hold.close()
 
+    async def _register_results(self, client: RegistryClient, entry: JournalEntry) -> None:
+        from streamclf.kafka.avro_results import as_avro, register_results  # It needs an extra.
+
+        topic, journaled = self._topics.kafka.results_topic, self._state.replica.schemas
+        entry.schemas |= await register_results(client, topic, journaled)
+        self._outputs.serialise = partial(as_avro, *entry.schemas)
+
     async def _follow_commands(self) -> None:
         """Take the steps of an undo or an erasure that are due, each in an entry of its own."""
         await self._committed()
@@ -143,8 +157,11 @@ class StreamTask:
 
     async def _process(self, entry: JournalEntry, delta: ProgressDelta, idle: bool) -> None:
         """Take one entry through the commit order. It is committed while the next is computed."""
-        # 1. Apply the entry, and build its results, dead letters and shard update. From here on
-        #    the state is ahead of the journal.
+        # 1. Give the entry its schemas, apply it, and build its results, dead letters and shard
+        #    update. From here on the state is ahead of the journal.
+        if self._resolver:
+            ids = schema_ids(entry.data, entry.offsets)
+            entry.schemas |= await self._resolver.resolve(ids, self._state.replica.schemas)
         entry.sequence = self._state.progress.sequence + 1
         if self._hold:
             self._hold.admit(entry)

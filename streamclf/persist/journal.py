@@ -55,6 +55,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     feedback: bytes | None = None
     positions: bytes | None = None
     source: bytes | None = None
+    schemas: dict[int, str] = {}
     command: bytes = b""
     skipped: list[int] = []
     embeddings: list[bytes] = []
@@ -82,6 +83,8 @@ class JournalEntry:
     """When the service took the records in, so that a replay sees the same time pass; or zero."""
     codec: str = "json"
     """The name of the codec that decodes the records."""
+    schemas: dict[int, str] = field(default_factory=dict)
+    """The layouts that framed records need, by their ids, so that no replay asks the registry."""
     command: bytes = b""
     """A step of an undo or an erasure (see `runtime.commands`), which is taken last."""
     skipped: Sequence[int] = ()
@@ -110,8 +113,9 @@ class JournalEntry:
 
     @property
     def nbytes(self) -> int:
-        """The size of the records, their vectors and the replicated examples."""
-        return len(self.data) + sum(map(len, self.embeddings)) + sum(map(len, self.replication))
+        """The size of the records, their schemas and vectors, and the replicated examples."""
+        parts = (self.schemas.values(), self.embeddings, self.replication)
+        return len(self.data) + sum(sum(map(len, part)) for part in parts)
 
     def payload(self, row: int) -> bytes:
         return self.data[self.offsets[row] : self.offsets[row + 1]]
@@ -131,6 +135,7 @@ class JournalEntry:
             revision=self.revision,
             sequence=self.sequence,
             codec=self.codec,
+            schemas=self.schemas,
             data=self.data,
             lengths=_deltas(self.offsets[1:]),
             sources=list(self.sources),
@@ -174,6 +179,7 @@ class JournalEntry:
             revision=stored.revision,
             sequence=stored.sequence,
             codec=stored.codec,
+            schemas=stored.schemas,
             data=stored.data,
             offsets=_running_sums(bytes(8) + stored.lengths),
             sources=stored.sources,

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from streamclf import limits
+from streamclf.jit import Bytes, Ints
 from streamclf.records import flatten
 from streamclf.records.batch import CELL, Batch, Cells
 from streamclf.records.json_size import has_more_items
@@ -125,10 +126,14 @@ def _one_by_one(records: Sequence[Any], packer: Callable[[Any], bytes]) -> Batch
 def _flattened(packed: list[bytes], errors: dict[int, str]) -> Batch:
     """Flatten packed records, and add those that are bad to `errors`."""
     bounds = np.cumsum([0, *map(len, packed)])
-    data = np.frombuffer(b"".join(packed), np.uint8)
-    faults = np.empty(len(packed), np.uint8)
+    return from_packed(np.frombuffer(b"".join(packed), np.uint8), bounds, errors)
+
+
+def from_packed(data: Bytes, bounds: Ints, errors: dict[int, str]) -> Batch:
+    """Flatten records that lie end to end. Each must be well-formed MessagePack."""
+    faults = np.empty(len(bounds) - 1, np.uint8)
     frames = np.empty(limits.NESTING, flatten.FRAME)
-    room = min(len(data) // _PACKED_BYTES_PER_CELL, _CELLS_PER_RECORD * len(packed)) + _SPARE_CELLS
+    room = min(len(data) // _PACKED_BYTES_PER_CELL, _CELLS_PER_RECORD * len(faults)) + _SPARE_CELLS
     faulty = flatten.NO_ROOM
     while faulty == flatten.NO_ROOM:
         text = np.empty(len(data) + _TEXT_BYTES_PER_CELL * room, np.uint8)

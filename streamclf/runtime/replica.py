@@ -23,8 +23,9 @@ from streamclf.join import Watermark, messages
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.versions import REVISION, refuse_newer
-from streamclf.records import codecs
+from streamclf.records import codecs, framing
 from streamclf.records.batch import Batch, Embeddings
+from streamclf.records.binary.transcode import OversizedBatchError
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
 from streamclf.runtime import commands
@@ -33,6 +34,9 @@ from streamclf.runtime.seed import seeded_engine
 
 KILLER = "handling this record kills the worker"
 """The reason for refusing a row in `JournalEntry.skipped`."""
+_SCHEMAS = "schemas"
+"""The key of `Replica.schemas` in a snapshot's extras."""
+_KEPT_SCHEMAS = 64
 
 
 class StaleReplicaError(UserError):
@@ -55,6 +59,8 @@ class Replica:
         self.policy = CheckpointPolicy.of(config)
         self.applied_bytes = 0
         """The cost of replaying every entry that this replica has applied."""
+        self.schemas: dict[int, str] = {}
+        """The journal's latest schemas, with which a new owner goes on if the registry is away."""
         self._checkpointed_bytes = 0
         self._config = config
         self._revision = revision
@@ -75,7 +81,9 @@ class Replica:
         refuse_newer("the service's snapshot", revision=snapshot.revision)
         _reconcile(snapshot.settings, config, seeded)
         engine = Engine.restore(snapshot, saved_settings.restored(snapshot.settings, config))
-        return cls(engine, config, seeded, snapshot.revision)
+        replica = cls(engine, config, seeded, snapshot.revision)
+        replica.schemas = dict(snapshot.extra.get(_SCHEMAS, ()))
+        return replica
 
     @property
     def outdated(self) -> bool:
@@ -104,10 +112,9 @@ class Replica:
             yield from self.engine.hold_defaults(Watermark(*entry.defaults_until))
         else:
             self.engine.join.hold_defaults(None)
+        framing.remember(self.schemas, framing.readable(entry.schemas), _KEPT_SCHEMAS)
         for rows in (pieces or [range(len(entry))]) if len(entry) else ():
-            for outcome in self.engine.process_lazily(self._embedded_batch(entry, rows)):
-                outcome.first_row = rows.start
-                yield outcome
+            yield from self._process(entry, rows)
         for examples in entry.replication:
             for outcome in self.engine.replicate(examples):
                 forwarded = partial(_forwarded, examples, outcome.feedback())
@@ -116,6 +123,17 @@ class Replica:
         if entry.command:
             yield commands.run(self.engine, entry.command)
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
+
+    def _process(self, entry: JournalEntry, rows: range) -> Iterator[Outcome]:
+        try:
+            batch = self._embedded_batch(entry, rows)
+        except OversizedBatchError:
+            yield from self._process(entry, rows[: len(rows) // 2])
+            yield from self._process(entry, rows[len(rows) // 2 :])
+            return
+        for outcome in self.engine.process_lazily(batch):
+            outcome.first_row = rows.start
+            yield outcome
 
     def embed(self, entry: JournalEntry) -> None:
         """Give its vectors to an entry that is journaled before it is run. Any thread may call."""
@@ -156,7 +174,8 @@ class Replica:
 
     def snapshot(self, extra: dict[str, Any]) -> tuple[Snapshot, int]:
         """Begin a checkpoint. Give the state, and what `checkpointed` needs once it is durable."""
-        return self.engine.snapshot(extra), self.applied_bytes
+        schemas = {_SCHEMAS: list(self.schemas.items())} if self.schemas else {}
+        return self.engine.snapshot(extra | schemas), self.applied_bytes
 
     def checkpointed(self, applied_bytes: int) -> None:
         """End a checkpoint. This may run on another thread, while entries are applied."""
@@ -171,15 +190,25 @@ def _batch(entry: JournalEntry, rows: range) -> Batch:
     def cut(column: np.ndarray | None) -> np.ndarray | None:
         return None if column is None else column[rows.start : rows.stop]
 
-    payloads = entry.payloads(rows)
     skipped = [row - rows.start for row in entry.skipped if row in rows]
-    for row in skipped:
-        payloads[row] = b""
-    batch = codecs.decode(entry.codec, payloads)
+    batch = _decoded(entry, rows, skipped)
     batch.errors |= dict.fromkeys(skipped, KILLER)
     batch.times_ms, batch.feedback = cut(entry.times_ms), cut(entry.feedback)
     batch.positions, batch.received_ms = cut(entry.positions), entry.received_ms
     batch.source, batch.sources = cut(entry.source), entry.sources
+    return batch
+
+
+def _decoded(entry: JournalEntry, rows: range, skipped: list[int]) -> Batch:
+    if entry.schemas:
+        offsets = entry.offsets[rows.start : rows.stop + 1]
+        return framing.from_framed(entry.data, offsets, entry.schemas, skipped)
+    payloads = entry.payloads(rows)
+    for row in skipped:
+        payloads[row] = b""
+    batch = codecs.decode(entry.codec, payloads)
+    framed = [row for row in batch.errors if framing.is_framed(entry.payload(rows[row]))]
+    batch.errors |= dict.fromkeys(framed, framing.NO_REGISTRY)
     return batch
 
 

@@ -119,7 +119,7 @@ def _credentials(kafka: KafkaConfig) -> dict[str, Any]:
     if kafka.sasl_mechanism == "OAUTHBEARER":
         provider = _TokenProvider(_token_source(kafka), kafka.sasl_extensions)
         return options | {"sasl_oauth_token_provider": provider}
-    password = _secret(kafka.sasl_password, kafka.sasl_password_file)
+    password = read_secret(kafka.sasl_password, kafka.sasl_password_file)
     if not (kafka.sasl_username and password):
         raise UserError(
             f"{kafka.sasl_mechanism} needs kafka.sasl_username, and a password in "
@@ -128,22 +128,28 @@ def _credentials(kafka: KafkaConfig) -> dict[str, Any]:
     return options | {"sasl_plain_username": kafka.sasl_username, "sasl_plain_password": password}
 
 
-def _secret(value: SecretStr | None, file: Path | None) -> str:
+def read_secret(value: SecretStr | None, file: Path | None) -> str:
     if file:
         return file.read_text(encoding="utf-8").rstrip("\r\n")
     return value.get_secret_value() if value else ""
 
 
-def _tls(kafka: KafkaConfig) -> ssl.SSLContext:
+def trusting(cafile: Path | None, setting: str) -> ssl.SSLContext:
+    """Give a context that trusts the authorities in a file, or else the system's."""
     try:
-        context = ssl.create_default_context(cafile=kafka.ssl_cafile)
+        context = ssl.create_default_context(cafile=cafile)
     except OSError:
-        raise UserError(f"cannot read {kafka.ssl_cafile}; kafka.ssl_cafile is a PEM file") from None
+        raise UserError(f"cannot read {cafile}; {setting} is a PEM file") from None
     # Python 3.13 turns this on, and then refuses certificates that Java and librdkafka accept, such
     # as Strimzi's with no Authority Key Identifier. The chain and the host name are still checked.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def _tls(kafka: KafkaConfig) -> ssl.SSLContext:
+    context = trusting(kafka.ssl_cafile, "kafka.ssl_cafile")
     if kafka.ssl_certfile:
-        password = _secret(kafka.ssl_password, kafka.ssl_password_file)
+        password = read_secret(kafka.ssl_password, kafka.ssl_password_file)
         try:
             context.load_cert_chain(kafka.ssl_certfile, kafka.ssl_keyfile, lambda: password)
         except OSError:
@@ -156,8 +162,8 @@ def _tls(kafka: KafkaConfig) -> ssl.SSLContext:
 
 def _token_source(kafka: KafkaConfig) -> Callable[[], Any]:
     if kafka.sasl_token_file:
-        _secret(None, kafka.sasl_token_file)  # So that a missing file is named at once.
-        return lambda: _secret(None, kafka.sasl_token_file)
+        read_secret(None, kafka.sasl_token_file)  # So that a missing file is named at once.
+        return lambda: read_secret(None, kafka.sasl_token_file)
     if not kafka.sasl_token_provider:
         raise UserError("OAUTHBEARER needs kafka.sasl_token_provider or kafka.sasl_token_file")
     try:
