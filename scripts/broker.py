@@ -47,15 +47,23 @@ _BATCH_START = struct.Struct(">qi")
 """A record batch begins with its first offset, and the length of the rest."""
 
 
+def cache_directory() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamclf-peers"
+    cache.mkdir(parents=True, exist_ok=True)
+    return cache
+
+
+def maven(directory: str | Path, *arguments: str) -> None:
+    _run(["mvn", "-q", "-B", *arguments], directory)
+
+
 def classpath(version: str = VERSION) -> str:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    listing = cache / "streamclf-peers" / f"kafka-{version}.classpath"
+    listing = cache_directory() / f"kafka-{version}.classpath"
     if not listing.exists() or not all(map(os.path.exists, listing.read_text().split(os.pathsep))):
         print(f"fetching Kafka {version} with Maven", file=sys.stderr)
-        listing.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=listing.parent) as project:
             Path(project, "pom.xml").write_text(_POM.format(version=version))
-            _run(["mvn", "-q", "-B", "dependency:build-classpath", "-Dmdep.outputFile=cp"], project)
+            maven(project, "dependency:build-classpath", "-Dmdep.outputFile=cp")
             Path(project, "cp").replace(listing)
     return listing.read_text()
 
@@ -75,6 +83,15 @@ def free_ports(count: int) -> list[int]:
 def _listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
+
+
+def await_port(process: subprocess.Popen, port: int, log: Path, seconds: float = 180) -> None:
+    deadline = time.monotonic() + seconds
+    while not _listening(port):
+        if process.poll() is not None or time.monotonic() > deadline:
+            last = log.read_text(errors="replace")[-2000:]
+            raise RuntimeError(f"the {log.stem} did not start:\n{last}")
+        time.sleep(0.1)
 
 
 class Broker:
@@ -108,12 +125,7 @@ class Broker:
             self.process = subprocess.Popen(command, cwd=self.home, stdout=log, stderr=log)
 
     def wait_until_ready(self, seconds: float = 180) -> None:
-        deadline = time.monotonic() + seconds
-        while not _listening(self.port):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                log = (self.home / "broker.log").read_text(errors="replace")
-                raise RuntimeError(f"the broker did not start:\n{log[-2000:]}")
-            time.sleep(0.1)
+        await_port(self.process, self.port, self.home / "broker.log", seconds)
 
     def start(self) -> None:
         self.launch()

@@ -70,7 +70,7 @@ class AvroReader:
     def _blocks(self) -> Iterator[_Block]:
         try:
             for block in self._file:
-                data = block.bytes_.getvalue()
+                data = block.bytes_.getvalue()  # type: ignore[attr-defined]
                 if not 0 <= block.num_records <= len(data):
                     raise ValueError("a block has more records than bytes")
                 if block.num_records:

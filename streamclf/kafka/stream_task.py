@@ -144,7 +144,8 @@ class StreamTask:
 
         topic, journaled = self._topics.kafka.results_topic, self._state.replica.schemas
         entry.schemas |= await register_results(client, topic, journaled)
-        self._outputs.serialise = partial(as_avro, *entry.schemas)
+        (schema_id,) = entry.schemas
+        self._outputs.serialise = partial(as_avro, schema_id)
 
     async def _follow_commands(self) -> None:
         """Take the steps of an undo or an erasure that are due, each in an entry of its own."""

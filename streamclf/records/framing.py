@@ -79,7 +79,8 @@ def from_framed(data: bytes, offsets: Ints, schemas: Schemas, skipped: Iterable[
     begins, ends = offsets[:-1] + PREFIX_BYTES * (ids != _PLAIN), offsets[1:].copy()
     for row in skipped:
         which[row], ends[row] = 0, begins[row]
-    parts, errors, formats = [], {}, catalogue.formats[which]
+    errors: dict[int, str] = {}
+    parts, formats = [], catalogue.formats[which]
     for index, format_ in enumerate(_FORMATS):
         if not len(rows := np.flatnonzero(formats == index)):
             continue

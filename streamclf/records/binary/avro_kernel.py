@@ -51,7 +51,7 @@ def _copy_value(
     if kind == kinds.ZIGZAG or kind == kinds.DATE or kind == kinds.ENUM:
         value, at = _read_long(source, at, end)
         if kind == kinds.ZIGZAG:
-            return at, wire.put_whole(out, free, value, np.bool_(True))
+            return at, wire.put_whole(out, free, value, True)
         if kind == kinds.DATE:
             return at, wire.put_date(out, free, value)
         if not 0 <= value < type_.count:

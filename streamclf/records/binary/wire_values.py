@@ -176,7 +176,7 @@ def put_text(out: Bytes, header: int, source: Bytes, begin: int, end: int) -> in
     """Write bytes as text. Those that are not UTF-8 and could be an id go in hexadecimal."""
     is_utf8 = _is_utf8(source, begin, end)
     if not is_utf8 and end - begin <= limits.ID_BYTES:
-        return put_hex(out, header, source, begin, end, np.bool_(False))
+        return put_hex(out, header, source, begin, end, False)
     free = put_tagged(out, header, _STRING if is_utf8 else _BINARY, end - begin, int64(4))
     return extend(out, free, source, begin, end)
 
@@ -230,7 +230,7 @@ def _put_day(out: Bytes, free: int, days: int) -> int:
 def put_date(out: Bytes, header: int, days: int) -> int:
     """Write a date in ISO 8601, or as its number if its year has no four digits."""
     if not FIRST_DAY <= days <= LAST_DAY:
-        return put_whole(out, header, days, np.bool_(True))
+        return put_whole(out, header, days, True)
     return close_string(out, header, _put_day(out, header + HEADER_BYTES, days) - 1)
 
 
