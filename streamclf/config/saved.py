@@ -23,7 +23,7 @@ _SECTIONS = ["fields", "text", *_MODEL_SECTIONS, "labels", "verdicts", "metrics"
 _SAVED = {"model", *_SECTIONS}
 # A sentence encoder may move, since it is known by its fingerprint.
 _FREE_IN_SERVICES = re.compile(
-    r"labels\.(?!default).*|(text|verdicts|metrics)\..*|fields\.labeller"
+    r"labels\.(?!default).*|(text|verdicts|metrics)\..*|fields\.(labeller|keys.*)"
 )
 # A model file may meet tables with other columns, and be asked its questions in another way.
 _FIXED_IN_FILES = {"model", *(f"fields.{k}" for k in ("numeric", "categorical", "text", "vector"))}
@@ -103,7 +103,7 @@ def _with_values(config: Config, values: Mapping[str, Any], given: Collection[st
         alone = {name: nested.get(name, {})} | ({"model": name} if name in MODELS else {})
         section = getattr(validate(alone), name)
         chosen = {key for key in type(section).model_fields if f"{name}.{key}" in given}
-        parts[name] = section.model_construct(chosen, **dict(section))
+        parts[name] = section.model_construct(chosen, **vars(section))
     chosen = config.model_fields_set - _SAVED | {key.partition(".")[0] for key in given}
     return Config.model_construct(chosen, **parts)
 

@@ -37,6 +37,10 @@ class FieldsConfig(Section):
     )
     """Each of these holds a list of numbers that is one vector; by default, any of 32 or more."""
     ignore: StringList = ()
+    keys: Annotated[StringList, Field(max_length=12)] | None = None
+    """These fields' values each have a history; `auto` finds them unasked, and `[]` means none."""
+    keys_mb: int = Field(128, ge=1, le=65_536)
+    """This bounds the history by key, which then forgets the values seen least recently."""
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -71,6 +75,8 @@ class FieldsConfig(Section):
         names = [name for name in self.declared if name != self.id or name not in self.ignore]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is given two roles; name it once")
+        for name in set(self.keys or ()).intersection(names) - {*self.numeric, *self.categorical}:
+            raise ValueError(f"{name!r} has a role that a key cannot have; name it once")
         return self
 
 

@@ -52,6 +52,7 @@ class Checkpoint:
         """Make the learner that was copied. It shares the encoder of the one it is `like`."""
         learner = Learner(config, encoder=like.encoder)
         learner.classes = Classes(classes.names[: len(self.learned)])
+        learner.deriver.superseded = like.deriver.superseded
         learner.restore_knowledge(self.knowledge.copy())
         if forgotten := self._forgotten():
             learner.model.forget([], forgotten)

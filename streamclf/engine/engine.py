@@ -145,8 +145,10 @@ class Engine:
     def begin_plan(self, rows: range, single: bool = False, trial: bool = False) -> Plan:
         """Begin a plan for the first of `rows`. That of a `trial` changes no count or clock."""
         classes = len(self.learner.classes.names)
-        log = None if trial else self._log_with_room()
-        return self._planner.begin(self.join.lasting(trial), classes, rows, single, log)
+        log, lasting = None if trial else self._log_with_room(), self.join.lasting(trial)
+        plan = self._planner.begin(lasting, classes, rows, single, log, self.learner.deriver.arrays)
+        plan.cursor[0].trial = trial
+        return plan
 
     def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> Iterator[Outcome]:
         slots, every = self.learner.classes.find_all(encoded.labels), self.config.metrics.every
@@ -201,6 +203,7 @@ class Engine:
         outcome.statuses = int(plan.cursor[0].start), plan.statuses
         outcome.unmatched = self.join.complete(plan, classes)
         outcome.replication = messages.encode(plan.outgoing, classes)
+        self.learner.deriver.tidy_up(plan.steps.head, plan.answers.proba, classes)
         self.learner.forget_rare_fields()
         if self.join.events == plan.cursor[0].last_event:
             outcome.make_metrics = partial(self._metrics_snapshot().record, self.config)
@@ -265,6 +268,7 @@ class Engine:
         if dropped:
             self.learner.announce_names()
             self.learner.model.forget([], dropped)
+            self.learner.deriver.forget_classes(dropped)
             self.evaluator.forget_classes(dropped)
             self.join.forget_classes(dropped)
             self.log.forget_classes(dropped)
@@ -310,7 +314,7 @@ class Engine:
     @property
     def nbytes(self) -> int:
         """Roughly what a snapshot would hold, before compression."""
-        return self.join.nbytes + self.learner.model.nbytes + self.log.nbytes
+        return sum(part.nbytes for part in (self.join, self.learner, self.log))
 
     def describe(self) -> dict[str, Any]:
         """Say what has been learned, and under which settings."""

@@ -13,6 +13,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.engine.engine import Engine
 from streamclf.features import events, weights
+from streamclf.features.derived import derivation
 from streamclf.features.events import Events
 from streamclf.features.single import SingleEncoder
 from streamclf.jit import StructArray, int64, kernel
@@ -39,13 +40,15 @@ def _plan_one(
     label: int,
     weight: float,
     since_label: int,
-) -> int:
-    """Make the plan one step. Return how many fields have a column."""
+) -> tuple[int, bool]:
+    """Make the plan one step. Return the count of columns, and whether the deriver has work."""
     source.head[0].weight = weights.bounded(history[0], weight) if action & LEARN else 1.0
     cursor = plan.cursor[0]
     cursor.steps, cursor.values, cursor.tokens, plan.clock[0].since_label = 0, 0, 0, since_label
-    add_step(plan, source, int64(0), action, label, int64(-1))
-    return int(plan.columns.sizes[0].live)
+    source, index = derivation.derive(plan.derivation, source, int64(0), action & LEARN != 0, label)
+    add_step(plan, source, index, action, label, int64(-1))
+    has_work = plan.derivation.status[0].noted > 0 or derivation.needs_deriver(plan.derivation)
+    return int(plan.columns.sizes[0].live), bool(has_work)
 
 
 class OneStep:
@@ -73,7 +76,7 @@ class OneStep:
         """Raises ValueError, and changes nothing, if the record is bad."""
         learns = action & LEARN != 0
         event = self._encode(record, learns, self._engine.records + 1)
-        fields = self._plan_one(
+        fields, derived = self._plan_one(
             self._plan, event, self._history, action, label, weight, since_label
         )
         if fields != self._fields:
@@ -82,9 +85,18 @@ class OneStep:
         if learns:
             self._engine.records += 1
             self._evaluate(*self._evaluated)
+            if derived:
+                self._tidy_up_deriver()
         if fields != self._fields:
             self._fields = fields if fields <= limits.FIELDS else -1
             self._learner.forget_rare_fields()
+
+    def _tidy_up_deriver(self) -> None:
+        learner, deriver = self._learner, self._learner.deriver
+        deriver.tidy_up(self._steps.head, self._answers.proba, learner.classes.names)
+        if deriver.arrays is not self._plan.derivation:
+            self._plan = self._plan._replace(derivation=deriver.arrays)
+        learner.announce_names()
 
 
 class Interactive:
@@ -99,7 +111,8 @@ class Interactive:
         self.unasked = BULK if unasked is None else unasked
         """How many examples have come since the last question."""
         self._since_label = NO_LABELS if unasked is None else int(engine.join.clock.since_label)
-        self._learning = LEARN | PREDICT * engine.learner.model.learns_from_answers
+        asks_first = engine.learner.model.learns_from_answers or engine.learner.deriver.enabled
+        self._learning = LEARN | PREDICT * asks_first
         self._encoder: SingleEncoder | None = None
         self._step: OneStep | None = None
 

@@ -13,6 +13,7 @@ from streamclf.engine.reverse_lookup import ReverseLookup
 from streamclf.features import columns, recent_ids
 from streamclf.features.classes import Classes
 from streamclf.features.conditions import Condition
+from streamclf.features.derived.deriver import Deriver
 from streamclf.features.encoder import Encoded, Encoder
 from streamclf.models.base import Model
 from streamclf.models.erased import Erased
@@ -24,21 +25,24 @@ class Learner:
         self, config: Config, model: Model | None = None, encoder: Encoder | None = None
     ) -> None:
         self.model: Model = model or resolve_name(MODELS[config.model])(config)
-        self.encoder = encoder or Encoder(
-            config.fields, self.model.rich_tokens, config.text.encoder
-        )
         self.classes = Classes()
         self.columns = columns.create()
+        self.deriver = Deriver(config, self.columns, self.model.derives_features)
+        self.encoder = encoder or Encoder(
+            config.fields, self.model.rich_tokens, config.text.encoder, self.deriver.enabled
+        )
         self.ids = recent_ids.create(self.model.recent_ids)
         self._announced: tuple[object, ...] = ()
 
     def names(self, subject: tuple[Encoded, int] | None = None) -> ReverseLookup:
         """Give the reverse look-up. It knows the words of the `subject`, a row of a batch."""
-        return ReverseLookup(self.encoder, self.classes, self.columns, self.ids, subject)
+        return ReverseLookup(
+            self.encoder, self.classes, self.columns, self.ids, self.deriver, subject
+        )
 
     def announce_names(self) -> None:
         """Tell the model of the columns and classes that have appeared since the last call."""
-        names = self.columns.sizes.item(), self.classes.names
+        names = self.columns.sizes.item(), self.classes.names, self.deriver.superseded
         if self._announced != names:
             self._announced = names
             self.model.resize(int(self.columns.sizes[0].width), len(self.classes.names))
@@ -60,6 +64,8 @@ class Learner:
             for name, count in zip(self.classes.names, examples, strict=False)
             if count
         }
+        # A field that has been found to hold codes is shown as what it is.
+        own |= {name: own.pop(code) for code, name in self.names().codes().items() if code in own}
         fields = {
             name: own.pop(name, {}) | ({"kind": "text"} if is_text else {})
             for name, is_text in self.encoder.fields().items()
@@ -88,6 +94,10 @@ class Learner:
             own[...] = theirs
         self.announce_names()
 
+    @property
+    def nbytes(self) -> int:
+        return self.model.nbytes + self.deriver.nbytes
+
     def knowledge(self) -> State:
         """Give the part of the state that only labels change."""
         self.announce_names()
@@ -100,13 +110,18 @@ class Learner:
 
     def state(self) -> State:
         names = {"classes": self.classes.state(), "encoder": self.encoder.state()}
-        return State(parts=self.knowledge().parts | names)
+        derived = {"deriver": self.deriver.state()} if self.deriver.enabled else {}
+        return State(parts=self.knowledge().parts | names | derived)
 
     def restore(self, saved: State) -> None:
         saved.require("learner", 1)
         self.classes = Classes.restore(saved.parts["classes"])
         self.encoder.restore(saved.parts["encoder"])
         self.restore_knowledge(saved)
+        if self.deriver.enabled and "deriver" in saved.parts:
+            self.deriver.restore(saved.parts["deriver"], self.classes.names)
+        else:
+            self.deriver.keep_meanings()
 
     def restore_knowledge(self, saved: State) -> None:
         columns.restore(self.columns, saved.parts["columns"])

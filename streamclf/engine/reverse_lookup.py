@@ -1,13 +1,16 @@
 """A model knows only slots, columns and hashes. This gives the user's names for them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
 from streamclf.features import events, recent_ids
 from streamclf.features.classes import Classes
 from streamclf.features.columns import Columns
+from streamclf.features.derived import catalogue
+from streamclf.features.derived.deriver import Deriver
+from streamclf.features.derived.wording import Wording
 from streamclf.features.encoder import Encoded, Encoder
 from streamclf.features.recent_ids import RecentIds
 from streamclf.records.batch import field_key
@@ -25,10 +28,12 @@ class ReverseLookup:
         classes: Classes,
         columns: Columns,
         ids: RecentIds,
+        deriver: Deriver,
         subject: tuple[Encoded, int] | None = None,
     ) -> None:
         self._encoder, self._classes, self._ids, self._subject = encoder, classes, ids, subject
         self._columns = columns.columns[: columns.sizes[0].width]
+        self._deriver = deriver
 
     @property
     def classes(self) -> Sequence[str]:
@@ -40,8 +45,28 @@ class ReverseLookup:
 
     def field(self, column: int) -> str:
         key = int(self._columns[column].key)
-        name = self._encoder.field_name(key)
+        name = self.derived.name(key) if _is_derived(key) else self._encoder.field_name(key)
         return f"<field {key >> 2:x}>" if name is None else name
+
+    def wording(self, column: int, value: float) -> str | None:
+        key = int(self._columns[column].key)
+        return self.derived.sentence(key, value) if _is_derived(key) else None
+
+    def source(self, column: int) -> str:
+        key = int(self._columns[column].key)
+        return self.derived.source(key) if _is_derived(key) else self.field(column)
+
+    def superseded(self) -> Sequence[int]:
+        keys = enumerate(self._columns["key"].tolist() if self._deriver.superseded else ())
+        fields = (
+            (at, catalogue.field_bits(k)) for at, k in keys if _is_code(k) or not _is_derived(k)
+        )
+        return [column for column, field in fields if field in self._deriver.superseded]
+
+    def codes(self) -> dict[str, str]:
+        """Give the field behind each derived column that takes whole numbers as categories."""
+        codes = filter(_is_code, self._columns["key"].tolist())
+        return {self.derived.name(key): self.derived.source(key) for key in codes}
 
     def columns(self, field: str) -> Sequence[int]:
         matches = self._columns["key"] | events.TYPE_BITS == field_key(field) | events.TYPE_BITS
@@ -49,7 +74,11 @@ class ReverseLookup:
         return found
 
     def categories(self, column: int) -> Mapping[float, str]:
-        return _CategoryNames(self._encoder, int(self._columns[column].key))
+        key = int(self._columns[column].key)
+        if _is_derived(key):
+            return _CategoryNames(partial(self.derived.value, key), list)
+        codes = partial(self._encoder.category_codes, key)
+        return _CategoryNames(self._encoder.category_name, codes)
 
     def word(self, token: int) -> str | None:
         return self._token_names.get(int(token))
@@ -61,21 +90,38 @@ class ReverseLookup:
     def _token_names(self) -> dict[int, str]:
         return self._encoder.token_names(*self._subject) if self._subject else {}
 
+    @cached_property
+    def derived(self) -> Wording:
+        """The wording of derived features, by their keys."""
+        fields = {catalogue.field_bits(key): name for key, name in self._encoder.names().items()}
+        classes = {catalogue.class_bits(name): name for name in self.classes}
+        return Wording(fields, classes, bool(self._deriver.status.timed))
+
+
+def _is_derived(key: int) -> bool:
+    return bool(key & int(events.TYPE_BITS) == events.DERIVED)
+
+
+def _is_code(key: int) -> bool:
+    return _is_derived(key) and catalogue.Derived.of(key).statistic == catalogue.CODE
+
 
 class _CategoryNames(Mapping[float, str]):
     """This names one feature's categories by code. One look-up is quick, but a listing is not."""
 
-    def __init__(self, encoder: Encoder, feature_key: int) -> None:
-        self._encoder, self._feature_key = encoder, feature_key
+    def __init__(
+        self, name: Callable[[float], str | None], codes: Callable[[], list[float]]
+    ) -> None:
+        self._name, self._codes = name, codes
 
     def __getitem__(self, code: float) -> str:
-        name = self._encoder.category_name(code)
+        name = self._name(code)
         if name is None:
             raise KeyError(code)
         return name
 
     def __iter__(self) -> Iterator[float]:
-        return iter(self._encoder.category_codes(self._feature_key))
+        return iter(self._codes())
 
     def __len__(self) -> int:
-        return len(self._encoder.category_codes(self._feature_key))
+        return len(self._codes())

@@ -17,7 +17,7 @@ def _keys(section: str, parameters: str) -> dict[str, str]:
     return {name: f"{section}.{name}" for name in parameters.split()}
 
 
-_FIELDS = _keys("fields", "numeric categorical text mail ignore")
+_FIELDS = _keys("fields", "numeric categorical text mail ignore keys")
 
 
 class Blend(Classifier):
@@ -45,6 +45,7 @@ class Blend(Classifier):
         mail: Fields = None,
         vector: Fields = None,
         ignore: Fields = None,
+        keys: Fields = None,
         encoder: str | None = None,
     ) -> None:
         self._start(locals())
@@ -76,6 +77,7 @@ class NaiveBayes(Classifier):
         text: Fields = None,
         mail: Fields = None,
         ignore: Fields = None,
+        keys: Fields = None,
     ) -> None:
         self._start(locals())
 
@@ -109,6 +111,7 @@ class WindowKNN(Classifier):
         text: Fields = None,
         mail: Fields = None,
         ignore: Fields = None,
+        keys: Fields = None,
     ) -> None:
         self._start(locals())
 
@@ -121,6 +124,13 @@ def load(path: Path | str) -> Classifier:
     model = kind.__new__(kind)
     for name, key in kind._KEYS.items():
         value = attrgetter(key)(engine.config)
-        setattr(model, name, list(value) or None if isinstance(value, tuple) else value)
+        setattr(model, name, _as_parameter(name, value))
     model._adopt(engine, snapshot.extra.get(PYTHON, {}))
     return model
+
+
+def _as_parameter(name: str, value: Any) -> Any:
+    """Give a setting as its parameter. An empty list is the default, except for `keys`."""
+    if not isinstance(value, tuple):
+        return value
+    return list(value) if value or name == "keys" else None

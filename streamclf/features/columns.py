@@ -1,5 +1,6 @@
 """The column that a model keeps each field in. A field gets one when it is first learned."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.features import events
+from streamclf.features.derived import catalogue
 from streamclf.jit import Struct, StructArray, inline, kernel, routine, struct_dtype
 from streamclf.jit.bits import trailing_zeros
 from streamclf.jit.hash_table import probe
@@ -30,7 +32,7 @@ _ARRANGEMENT = struct_dtype(
     features=np.int64,  # how many features the arrangement is for; -1 if it cannot be used again
     values=np.int64,  # how many of them have a column
 )
-_PLACEMENT = struct_dtype(feature=np.uint16, column=np.uint16)
+_PLACEMENT = struct_dtype(feature=np.uint16, column=np.uint16, categorical=np.bool_)
 
 _CAPACITY = limits.FIELDS + limits.RECORD_FIELDS  # One more record may overrun the limit.
 _SLOT_BITS = _CAPACITY.bit_length()
@@ -97,6 +99,8 @@ def _add_new_fields(table: Columns, features: StructArray) -> None:
     """Give columns to new fields by rising key, so that the order of fields never matters."""
     sizes, keys, new = table.sizes[0], table.keys, 0
     for feature in features:
+        if catalogue.is_note(feature.key):
+            break
         if (
             feature.key & events.TYPE_BITS != events.TEXT
             and not _slot(table.slots, feature.key).column
@@ -124,14 +128,15 @@ def _arrange(table: Columns, features: StructArray, learn: bool) -> None:
     arrangement.features, arrangement.values = len(features), 0
     if learn:
         _add_new_fields(table, features)
+    on_trial = False  # What follows a note is used if it has a column, and is given none.
     for index, feature in enumerate(features):
-        table.keys[index] = feature.key
+        table.keys[index], on_trial = feature.key, on_trial or catalogue.is_note(feature.key)
         slot = _slot(table.slots, feature.key)
         if slot.column:
             column = np.uint64(slot.column - 1)
             table.feature_of[column] = index
             table.present[column >> _SIX] |= _ONE << (column & _LOW)
-        elif feature.key & events.TYPE_BITS != events.TEXT:
+        elif feature.key & events.TYPE_BITS != events.TEXT and not on_trial:
             arrangement.features = -1  # It may have a column next time.
     for word in range((table.sizes[0].width + 63) // 64):
         bits, table.present[word] = table.present[word], 0
@@ -140,6 +145,7 @@ def _arrange(table: Columns, features: StructArray, learn: bool) -> None:
             bits &= bits - _ONE
             place = table.order[arrangement.values]
             place.feature, place.column = table.feature_of[column], column
+            place.categorical = catalogue.is_categorical(features[place.feature].key)
             arrangement.values += 1
 
 
@@ -162,7 +168,7 @@ def _write_values(
     for index in range(np.uint64(len(order))):
         column, feature, value = order[index].column, features[order[index].feature], values[index]
         value.value, value.column = feature.value, column
-        value.categorical = feature.key & events.TYPE_BITS != events.NUMBER
+        value.categorical = order[index].categorical
         columns[column].uses += learn
 
 
@@ -174,6 +180,23 @@ def bind(table: Columns, features: StructArray, learn: bool, values: StructArray
         _arrange(table, features, learn)
     _write_values(table.order[: arrangement.values], features, table.columns, learn, values[at:])
     return at + int(arrangement.values)
+
+
+def keys(table: Columns) -> set[int]:
+    """Give the key of each feature that has a column."""
+    used = table.columns[: table.sizes[0].width]
+    return set(used["key"][used["uses"] > 0].tolist())
+
+
+def add(table: Columns, new_keys: Sequence[int]) -> None:
+    """Give columns to features ahead of their first example, unless the table is crowded."""
+    if table.sizes[0].live + len(new_keys) > limits.FIELDS:
+        return
+    if new := sorted(set(new_keys) - keys(table)):
+        free = np.flatnonzero(table.columns["uses"] == 0)[: len(new)]
+        table.columns["key"][free], table.columns["uses"][free] = np.array(new, np.uint64), 1
+        table.sizes["width"] = max(table.sizes[0].width, free[-1] + 1)
+        _reindex(table)
 
 
 @kernel

@@ -45,13 +45,17 @@ class Condition(msgspec.Struct, frozen=True):
         found = np.flatnonzero(equal)
         return np.searchsorted(found, head["first"]) < np.searchsorted(found, head["last"])
 
+    def features(self) -> list[tuple[int, float]]:
+        """List the numbers and categories that the value can be, each as a key and a value."""
+        numbers = [] if self.number is None else [(self.field, self.number)]
+        return numbers + [(self.field | int(events.CATEGORY), code) for code in self.codes]
+
     def in_columns(self, table: Columns) -> list[tuple[int, float]]:
         """List the ways in which a model can hold the value, each as a column and a number."""
         columns, ways = table.columns[: table.sizes[0].width], []
-        numbers = [] if self.number is None else [self.number]
-        for value_type, values in (events.NUMBER, numbers), (events.CATEGORY, self.codes):
-            own = (columns["key"] == np.uint64(self.field) | value_type) & (columns["uses"] > 0)
-            ways += [(column, value) for column in np.flatnonzero(own).tolist() for value in values]
+        for key, value in self.features():
+            own = (columns["key"] == np.uint64(key)) & (columns["uses"] > 0)
+            ways += [(column, value) for column in np.flatnonzero(own).tolist()]
         return ways
 
 

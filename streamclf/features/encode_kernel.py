@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.features import events, reverse_hashes, roles
+from streamclf.features.derived import catalogue
 from streamclf.features.events import Events
 from streamclf.features.reverse_hashes import ReverseHashes
 from streamclf.features.text.scanner import TEXT_SPAN
@@ -65,12 +66,16 @@ ENCODER_RUN = struct_dtype(
     read_labels=np.bool_,
     anonymous=np.bool_,  # as in `Batch`
     distinct=np.bool_,  # as in `Batch`
+    notes_times=np.bool_,  # each time in a record gives an `INSTANT`
+    time_key=np.uint64,  # the key of `fields.time`
     # The kernel counts these: first for the batch, and then for the current record.
     spans=np.int64,
     labels=np.int64,
     faults=np.int64,
+    instants=np.int64,
     quick=np.int64,
     inspected=np.int64,
+    time_cell=np.int64,  # that of `fields.time`, or -1
 )
 
 INSPECTED_CELL = struct_dtype(
@@ -81,6 +86,12 @@ INSPECTED_CELL = struct_dtype(
     slot=np.int64,  # its field's slot in the dictionary, or -1
     vote=np.int64,  # what it adds to its field's `text_votes`
 )
+
+WRITTEN_INSTANT = struct_dtype(feature=np.int64, cell=np.int64)
+"""A time that is a string, which Python is to read into its feature."""
+MOST_INSTANTS = 4
+"""No more of a record's times are noted."""
+_DATE_BYTES, (_DASH, _ONE_DIGIT, _TWO_DIGIT) = len("2000-01-01"), b"-12"
 
 _LABEL_SLOT = struct_dtype(
     hash=np.uint64,  # of a label as it is written; zero in a vacant slot
@@ -109,6 +120,7 @@ class EncoderBuffers(NamedTuple):
     spans: StructArray  # a `TEXT_SPAN` for each text that is to be tokenised
     label_cells: Ints  # a cell for each way in which a label is written; events index this
     label_index: StructArray  # a hash table over `label_cells`
+    instants: StructArray  # of `WRITTEN_INSTANT`
     # These describe the current record.
     quick_slots: NDArray[np.uint16]  # the fields that `_copy_numbers` took
     inspected: StructArray  # an `INSPECTED_CELL` for each of the other features
@@ -124,6 +136,7 @@ def new_buffers(records: int, cells: int) -> EncoderBuffers:
         spans=np.empty(cells, TEXT_SPAN),
         label_cells=np.empty(records, np.int64),
         label_index=np.zeros(_LABEL_SLOTS, _LABEL_SLOT),
+        instants=np.empty(records * MOST_INSTANTS, WRITTEN_INSTANT),
         quick_slots=np.empty(widest, np.uint16),
         inspected=np.empty(widest, INSPECTED_CELL),
     )
@@ -134,7 +147,7 @@ def encode(records: Cells, known: Dictionaries, buffers: EncoderBuffers, out: Ev
     """Fill `out`, all but its tokens, and `buffers`. With `run.learn`, update `known` as well."""
     used, run = out.used[0], buffers.run[0]
     used.head, used.features, used.text = len(buffers.statuses), 0, 0
-    run.spans = run.labels = run.faults = 0
+    run.spans = run.labels = run.faults = run.instants = 0
     for row in range(len(buffers.statuses)):
         event, status = out.head[row], buffers.statuses[row]
         event.first = event.last = used.features
@@ -182,6 +195,10 @@ def _encode_record(
         event.fingerprint = _code_texts(records, buffers, out)
         if event.kind != events.ANONYMOUS:
             event.fingerprint += _hash_values(out.features[event.first : event.last])
+    # An id and a time alone make no event.
+    is_bare = event.kind == events.FEEDBACK or (named and event.first == event.last)
+    if run.notes_times and not is_bare:
+        _append_instants(records, event, buffers, out)
     return 0
 
 
@@ -200,7 +217,7 @@ def _read_cells(
     following, last = records.starts[row], records.starts[row + 1]
     if last - following > limits.RECORD_FIELDS:
         return TOO_WIDE, id_cell, label_cell, flagged
-    run.quick = run.inspected = 0
+    run.quick, run.inspected, run.time_cell = 0, 0, -1
     while following < last:
         if not status.feedback:
             rest, slots = records.cells[following:last], buffers.quick_slots[run.quick :]
@@ -221,6 +238,7 @@ def _read_cells(
                 return MISPLACED, id_cell, label_cell, flagged
             id_cell = index if role == roles.ID else id_cell
             label_cell = index if role == roles.LABEL else label_cell
+            run.time_cell = index if cell.key == run.time_key else run.time_cell
             flagged |= role == roles.GENERATED_FLAG
             if role == roles.IGNORED and run.learn:
                 _write_tag(out.features[count], text, cell)
@@ -341,6 +359,28 @@ def _append_spans(
             span.kind = roles.resolve(known.declared, records.text, cell.name, cell.name_end)[1]
             span.row, span.headers = row, False
             run.spans += 1
+
+
+@inline
+def _append_instants(records: Cells, event: Struct, buffers: EncoderBuffers, out: Events) -> None:
+    """Note a good record's `fields.time`, and each of its categories that begins as a date does."""
+    run, text = buffers.run[0], records.text
+    stop = min(event.last + MOST_INSTANTS, event.first + limits.RECORD_FIELDS)
+    for at in range(-1 if run.time_cell >= 0 else 0, run.inspected):
+        index = run.time_cell if at < 0 else buffers.inspected[at].cell
+        if at >= 0:
+            begin, end = buffers.inspected[at].begin, buffers.inspected[at].end
+            if end - begin < _DATE_BYTES or text[begin + 4] != _DASH or text[begin + 7] != _DASH:
+                continue
+            if not _ONE_DIGIT <= text[begin] <= _TWO_DIGIT:
+                continue
+        if event.last < stop:
+            cell, feature = records.cells[index], out.features[event.last]
+            feature.key, feature.value = catalogue.instant_key(cell.key), cell.number
+            if not abs(cell.number) <= limits.MAGNITUDE:
+                written, run.instants = buffers.instants[run.instants], run.instants + 1
+                written.feature, written.cell = event.last, index
+            event.last += 1
 
 
 @inline

@@ -11,7 +11,7 @@ from streamclf.config.stream import FieldsConfig
 from streamclf.features import encode_kernel, events, reverse_hashes, weights
 from streamclf.features.declarations import Declarations
 from streamclf.features.encode_kernel import Dictionaries, EncoderBuffers
-from streamclf.features.event_time import read_times
+from streamclf.features.event_time import read_instants, read_times
 from streamclf.features.events import Events
 from streamclf.features.labellers import read_labellers
 from streamclf.features.sentences.embedder import Embedder
@@ -23,7 +23,7 @@ from streamclf.features.vector_reader import BatchVectors, VectorReader
 from streamclf.features.vectors import VectorFinder
 from streamclf.jit import Floats, Struct, StructArray
 from streamclf.persist.state import State
-from streamclf.records.batch import Batch, Cells, as_bytes, name_of
+from streamclf.records.batch import Batch, Cells, as_bytes, field_key, name_of
 from streamclf.records.labels import is_blank, spell_number
 from streamclf.records.numbers.digits import ROOM
 
@@ -68,12 +68,18 @@ class Encoder:
 
     Plain tokens are words. `rich_tokens` adds signs, the shapes of numbers, domain names, the
     words behind disguises and each text's spelling, and takes long lists of numbers as vectors.
+    If it `notes_times`, each time in a record is noted for `derived` too.
     """
 
     def __init__(
-        self, fields: FieldsConfig, rich_tokens: bool, sentences: str | None = None
+        self,
+        fields: FieldsConfig,
+        rich_tokens: bool,
+        sentences: str | None = None,
+        notes_times: bool = False,
     ) -> None:
-        self._config = fields
+        self._config, self._notes_times = fields, notes_times
+        self._time_key = field_key(fields.time) if fields.time else 0
         self.style = UNMASKED if rich_tokens else PLAIN
         """This is the scanner's style of token. A saved model keeps its own."""
         self.declarations = Declarations(fields)
@@ -98,6 +104,7 @@ class Encoder:
         batch = self.declarations.with_outputs(batch)
         records, errors = batch.records, dict(batch.errors)
         buffers, out = _buffers_for(batch, records_before, learn), _events_for(batch)
+        self.configure(buffers)
         if self._config.time and learn:
             errors = read_times(records, self._config.time, out.head["time_ms"]) | errors
         if self._config.weight and learn:
@@ -108,6 +115,8 @@ class Encoder:
         encode_kernel.encode(records, self.dictionaries, buffers, out)
 
         run = buffers.run[0]
+        if run.instants:
+            read_instants(records, buffers.instants[: run.instants], out.features)
         for row in np.flatnonzero(buffers.statuses["fault"]).tolist() if run.faults else ():
             if row not in errors:
                 errors[row] = self.reason(records, buffers.statuses[row])
@@ -127,6 +136,11 @@ class Encoder:
             kinds = out.head["kind"]
             encoded.anonymous = bool(((kinds == events.ANONYMOUS) | (kinds == events.BAD)).all())
         return encoded
+
+    def configure(self, buffers: EncoderBuffers) -> None:
+        """Tell the kernel that will use these buffers what to do with times."""
+        if self._notes_times:
+            buffers.run["notes_times"], buffers.run["time_key"] = True, self._time_key
 
     def with_tokens(
         self, records: Cells, found: StructArray, out: Events, vectors: BatchVectors | None
@@ -203,6 +217,13 @@ class Encoder:
             is_text = bool(terms[slot].text_votes > 0) or self.declarations.is_text(name)
             fields[name] = is_text and name not in self.vectors.lengths
         return fields
+
+    def names(self) -> dict[int, str]:
+        """Give the name of each field that has been read, and of `fields.time`, by its key."""
+        known = self.dictionaries.fields
+        used = np.flatnonzero(known.terms["uses"]).tolist()
+        names = {int(known.terms[slot].key): reverse_hashes.name_at(known, slot) for slot in used}
+        return names | ({int(self._time_key): self._config.time} if self._config.time else {})
 
     def field_name(self, feature_key: int) -> str | None:
         """Give the name of a feature's field, unless it has been evicted."""
@@ -293,7 +314,8 @@ def _events_for(batch: Batch) -> Events:
     """Make events with room for a batch, and for the kernel to spell a number after the ids."""
     longest_source = max(len(source.encode()) for source in batch.sources)
     id_bytes = len(batch) * max(limits.ID_BYTES, longest_source + ROOM)
-    out = events.allocate(len(batch), int(batch.records.starts[-1]), 0, id_bytes + ROOM)
+    features = int(batch.records.starts[-1]) + len(batch) * encode_kernel.MOST_INSTANTS
+    out = events.allocate(len(batch), features, 0, id_bytes + ROOM)
     if batch.times_ms is not None:
         out.head["time_ms"] = batch.times_ms
     out.head["weight"] = events.UNWEIGHTED if batch.weights is None else batch.weights

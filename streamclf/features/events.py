@@ -48,6 +48,8 @@ FEATURE = struct_dtype(
     value=np.float64,  # a number, or the code of a category or of a whole text; zero if unknown
 )
 NUMBER, CATEGORY, TEXT = np.uint64(0), np.uint64(1), np.uint64(2)
+DERIVED = np.uint64(3)
+"""A feature of this type is not one of the record's fields, and follows them: see `derived`."""
 TYPE_BITS = np.uint64(3)
 """The bits of a feature's key that hold its type."""
 TAG = TEXT

@@ -8,14 +8,15 @@ from streamclf.jit.hashing import SEED, extend
 # The kernel tests ranges of roles, so their order matters. These give features.
 INFERRED = 1  # each value is whatever it looks like
 NUMERIC = 2
-CATEGORICAL = 3
-TEXT = 4
+KEY = 3  # a number stays one, and a string is a category however long it is
+CATEGORICAL = 4
+TEXT = 5
 # These give none.
-IGNORED = 5
-ID = 6
-LABEL = 7
-GENERATED_FLAG = 8  # the field `records.batch.GENERATED`
-MISPLACED = 9  # a field inside one of the three above, which must be single values
+IGNORED = 6
+ID = 7
+LABEL = 8
+GENERATED_FLAG = 9  # the field `records.batch.GENERATED`
+MISPLACED = 10  # a field inside one of the three above, which must be single values
 
 DECLARATION = struct_dtype(
     key=np.uint64,  # the key of a field that the settings name
@@ -43,4 +44,4 @@ def resolve(declared: StructArray, text: Bytes, begin: int, end: int) -> tuple[i
         if at < end:
             key = extend(key, text[at])
     in_list = end - begin > 2 and text[end - 2] == _OPEN and text[end - 1] == _CLOSE
-    return TEXT if in_list and (role == INFERRED or role == CATEGORICAL) else role, kind
+    return TEXT if in_list and (role == INFERRED or KEY <= role <= CATEGORICAL) else role, kind

@@ -10,6 +10,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.features import encode_kernel, events
 from streamclf.features.encoder import Encoder
+from streamclf.features.event_time import read_instants
 from streamclf.features.events import Events
 from streamclf.features.vector_reader import BatchVectors
 from streamclf.jit.dispatch import prepared
@@ -24,7 +25,7 @@ _NO_FEATURES = pack({"": None})
 
 
 class SingleEncoder:
-    """This encodes one dictionary at a time for an `Encoder`. It does not read labels or times."""
+    """This encodes one dictionary at a time for an `Encoder`. It does not read labels."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
@@ -36,13 +37,14 @@ class SingleEncoder:
         self._frames = np.empty(limits.NESTING, flatten.FRAME)
         self._allocate_cells(_FIRST_TEXT_BYTES)
         self._buffers = encode_kernel.new_buffers(1, limits.RECORD_FIELDS)
+        encoder.configure(self._buffers)
         self._event = events.allocate(1, limits.RECORD_FIELDS, 0, 2 * limits.ID_BYTES)
 
         # A memoryview reads or writes one number several times faster than NumPy does.
         run = self._buffers.run
         self._learn, self._position = run["learn"].data, self._buffers.statuses["position"].data
         self._span_count, self._fault_count = run["spans"].data, run["faults"].data
-        self._packed_bounds = self._bounds.data
+        self._packed_bounds, self._instant_count = self._bounds.data, run["instants"].data
 
         # Without `strided`, this is the machine code that batches use, so nothing more is compiled.
         flattening = (self._cells, self._bounds, self._frames, self._faults)
@@ -77,6 +79,8 @@ class SingleEncoder:
             reason = self._encoder.reason(cells, self._buffers.statuses[0])
             self._buffers.statuses["fault"] = 0
             raise ValueError(reason)
+        if instants := self._instant_count[0]:
+            read_instants(cells, self._buffers.instants[:instants], self._event.features)
         if spans := self._span_count[0]:
             return self._encoder.with_tokens(
                 cells, self._buffers.spans[:spans], self._event, vectors

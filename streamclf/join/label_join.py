@@ -95,9 +95,10 @@ class LabelJoin:
         """Make room for all the rows that the plan may take."""
         cursor = plan.cursor[0]
         first, last = source.head[cursor.row], source.head[cursor.stop - 1]
+        rows, derivable = cursor.stop - cursor.row, len(plan.derivation.candidates)
         more = (
-            cursor.stop - cursor.row,
-            last.last - first.first,
+            rows,
+            last.last - first.first + (rows * (derivable + 1) if derivable else 0),
             last.last_token - first.first_token,
             last.id_end - first.id,
         )

@@ -15,6 +15,7 @@ import numpy as np
 
 from streamclf.errors import UserError
 from streamclf.features import events
+from streamclf.features.derived import derivation
 from streamclf.features.events import Events
 from streamclf.jit import Struct, StructArray, inline, routine, struct_dtype
 from streamclf.persist import container
@@ -29,6 +30,8 @@ FORWARD = 3  # a label whose event the sender does not have
 CLAIM = 4  # a forwarded label has found its event
 RELEASE = 5  # the sender has stopped looking for a forwarded label's event
 UNLEARNED = 6  # a label that is held, or that repeats the event's; it is for the example log
+SIGHTING = 7  # a new event, for the history of its keys, with its label if it has one yet
+REPORT = 8  # a later label of such an event, which may be long before it is learned
 
 MESSAGE = struct_dtype(
     subject=np.uint8,
@@ -46,7 +49,7 @@ _read_dtype = lru_cache(16)(container.read_dtype)
 
 class Messages(NamedTuple):
     events: Events
-    """Only those that the example log keeps have features."""
+    """Only those for the example log or for the history by key have features."""
     about: StructArray  # [message], beside `events.head`
 
 
@@ -70,6 +73,14 @@ def append(
     about.previous_weight = events.weight_of(source.head[index])
     event = events.append(messages.events, source, index, is_logged(subject))
     event.label = label
+    if subject >= SIGHTING:
+        features, held = (
+            source.features[source.head[index].first : source.head[index].last],
+            messages.events,
+        )
+        event.last = held.used[0].features = derivation.copy_for_history(
+            features, held.features, event.first
+        )
     return event
 
 
@@ -98,7 +109,9 @@ def decode(data: bytes) -> tuple[Messages, list[str]]:
         held = events.restored(saved, len(classes))
         about = saved.array("about", MESSAGE, held.head.shape, {"previous_weight": 1.0})
         events.check_slots(about["previous"], len(classes))
-        if ((held.head["label"] < 0) & ~np.isin(about["subject"], (CLAIM, RELEASE))).any():
+        if (
+            (held.head["label"] < 0) & ~np.isin(about["subject"], (CLAIM, RELEASE, SIGHTING))
+        ).any():
             raise ValueError("an example has no label")
     except (KeyError, ValueError, struct.error, msgspec.MsgspecError) as error:
         raise UserError(

@@ -7,6 +7,8 @@ import numpy as np
 from streamclf import limits
 from streamclf.features import columns, events, recent_ids
 from streamclf.features.columns import Columns
+from streamclf.features.derived import derivation
+from streamclf.features.derived.derivation import Derivation
 from streamclf.features.events import Events
 from streamclf.features.recent_ids import RecentIds
 from streamclf.jit import (
@@ -76,6 +78,7 @@ PLAN_CURSOR = struct_dtype(
     classes=np.int64,  # how many class slots are in use
     received_ms=np.int64,  # these two are the batch's
     history=np.bool_,
+    trial=np.bool_,  # its events are only predicted, and join no history
     start=np.int64,  # the row of the batch at which this plan begins
     row=np.int64,  # the next row
     stop=np.int64,  # the row at which this plan ends, at the latest
@@ -105,7 +108,7 @@ _VALUES = 32 * limits.RECORD_FIELDS
 _TOKENS = 13 * limits.TOKENS
 _ANSWER_SLOTS = 1 << 17  # Many classes make for shorter plans, whose answers stay in the cache.
 _TIMER_TURNS = 64  # A short batch may still end the wait of some events.
-_MESSAGES_A_TURN = 3  # a claim, an example and a correction
+_MESSAGES_A_TURN = 5  # a claim, a sighting, an example, a report and a correction
 NEVER = 1 << 62
 
 
@@ -126,6 +129,7 @@ class Plan(NamedTuple):
     columns: Columns
     ids: RecentIds
     log: LoggedLabels
+    derivation: Derivation
 
 
 class Planner:
@@ -133,6 +137,7 @@ class Planner:
 
     def __init__(self, table: Columns, ids: RecentIds, logits: int) -> None:
         self._columns, self._ids, self._logits = table, ids, logits
+        self._no_derivation = derivation.create(enabled=False)
         self._values, self._tokens = np.zeros(_VALUES, VALUE), np.empty(_TOKENS, np.uint32)
         self._entry_steps, self._unmatched = np.empty((2, _TURNS), np.int64)
         self._outgoing = messages.allocate(_TURNS * _MESSAGES_A_TURN, _VALUES, _TOKENS)
@@ -145,6 +150,7 @@ class Planner:
         rows: range,
         single: bool = False,
         log: LoggedLabels | None = None,
+        derived: Derivation | None = None,
     ) -> Plan:
         """Begin a plan for the first of `rows`, or for a `single` turn.
 
@@ -175,6 +181,7 @@ class Planner:
             self._columns,
             self._ids,
             log or self._no_log,
+            derived or self._no_derivation,
         )
 
 
@@ -188,11 +195,12 @@ def take_turn(plan: Plan) -> bool:
         and cursor.row < cursor.stop
         and cursor.values + 2 * limits.RECORD_FIELDS <= _VALUES
         and cursor.tokens + 2 * limits.TOKENS <= _TOKENS
-        and plan.outgoing.events.used[0].features + 2 * limits.RECORD_FIELDS <= _VALUES
+        and plan.outgoing.events.used[0].features + 4 * limits.RECORD_FIELDS <= _VALUES
         and plan.outgoing.events.used[0].tokens + 2 * limits.TOKENS <= _TOKENS
         and plan.counts[0].events < cursor.last_event
         and plan.log.space[0].free > 0
         and not columns.crowded(plan.columns)
+        and not derivation.needs_deriver(plan.derivation)
     )
 
 
@@ -232,16 +240,20 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     step.doubt = NO_DOUBT if step.last - step.first > new_fields else UNKNOWN
     if action & LEARN:
         recent_ids.add(plan.ids, event, source.text)
+        if len(plan.derivation.candidates):
+            derivation.note_example(
+                plan.derivation, source.features[event.first : event.last], number
+            )
     cursor.steps += 1
     return number
 
 
 @inline
-def add_event(plan: Plan, source: Events, row: int, label: int) -> int:
-    """Count a new event and predict it; learn it too, if there is a label."""
+def add_event(plan: Plan, source: Events, index: int, label: int) -> int:
+    """Count the event of the cursor's row and predict it; learn it too, if there is a label."""
     clock = plan.clock[0]
-    step = add_step(plan, source, row, PREDICT | LEARN * (label >= 0), label, int64(-1))
-    plan.routes[step].row = row
+    step = add_step(plan, source, index, PREDICT | LEARN * (label >= 0), label, int64(-1))
+    plan.routes[step].row = plan.cursor[0].row
     plan.counts[0].events += 1
     clock.since_label = 0 if label >= 0 else clock.since_label + 1
     clock.label_lag = 0 if label >= 0 else clock.label_lag
@@ -285,9 +297,12 @@ def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
             return
         else:
             label = slots[event.label] if event.weight else -1
-            step = add_event(plan, source, cursor.row, label)
+            derived, index = derivation.derive(
+                plan.derivation, source, cursor.row, not cursor.trial, label
+            )
+            step = add_event(plan, derived, index, label)
             counts.labelled += label >= 0
             if label >= 0 and plan.log.space[0].wanted:
                 take_label_of(plan, event)
-                log_label(plan, source, cursor.row, int64(GIVEN), label, step)
+                log_label(plan, derived, index, int64(GIVEN), label, step)
         cursor.row += 1

@@ -1,6 +1,7 @@
 """Taking in another shard's messages, so that every shard learns from every label."""
 
 from streamclf.features import events
+from streamclf.features.derived import derivation
 from streamclf.jit import Ints, int64, kernel
 from streamclf.join import messages, transitions
 from streamclf.join import store as stores
@@ -32,6 +33,13 @@ def plan_messages(plan: Plan, store: Store, incoming: Messages, slots: Ints) -> 
             step = add_step(plan, source, cursor.row, action, label, previous)
             plan.steps.head[step].replicated, plan.clock[0].since_label = True, 0
             plan.steps.head[step].previous_weight = about.previous_weight
+        elif about.subject == messages.SIGHTING:
+            derivation.count_sighting(
+                plan.derivation, source.features[event.first : event.last], label
+            )
+        elif about.subject == messages.REPORT:
+            features = source.features[event.first : event.last]
+            derivation.count_report(plan.derivation, features, label, previous)
         elif about.subject == messages.FORWARD:
             status = transitions.on_feedback(plan, store, source, cursor.row, label, True)
             plan.statuses[cursor.row - cursor.start] = status

@@ -1,6 +1,7 @@
 """The rules that say what each record is: a new event, a re-send or feedback."""
 
 from streamclf.features import events
+from streamclf.features.derived.derivation import count_own
 from streamclf.features.events import TYPE_BITS, Events
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine
 from streamclf.join import store as stores
@@ -56,9 +57,9 @@ def _is_update(plan: Plan, store: Store, entry: int, source: Events, row: int) -
     event, known = source.head[row], store.events.head[entry]
     if event.label < 0 or known.fingerprint == event.fingerprint:
         return False
-    relation = _compare(
-        store.events.features[known.first : known.last], source.features[event.first : event.last]
-    )
+    old = store.events.features[known.first : known.last]
+    new = source.features[event.first : event.last]
+    relation = _compare(old[: count_own(old)], new[: count_own(new)])
     plan.counts[0].updates += relation == _SAME_EVENT
     plan.counts[0].edits += relation == _EDITED
     return relation == _SAME_EVENT

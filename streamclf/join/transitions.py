@@ -1,6 +1,7 @@
 """The transitions of the state machine in `states`, and the steps and messages that they cause."""
 
 from streamclf.features import events
+from streamclf.features.derived import derivation
 from streamclf.features.events import Events
 from streamclf.jit import Struct, inline, int64, kernel, routine
 from streamclf.join import exposure, logged_labels, messages, stream_time
@@ -92,6 +93,9 @@ def on_event(plan: Plan, store: Store, source: Events, row: int, label: int, awa
         label, source.head[row].fleeting = policy.default, False  # Its report may be still to come.
         counts.defaulted += 1
     at_once = label >= 0 and not holds_labels(plan)
+    source, row = derivation.derive(plan.derivation, source, row, not cursor.trial, label)
+    if plan.derivation.status[0].keys:
+        broadcast(plan, source, row, messages.SIGHTING, label, -1)
     step = add_event(plan, source, row, label if at_once else -1)
     if label >= 0:
         kind = logged_labels.HELD if not at_once else GIVEN if carried >= 0 else DUE
@@ -211,6 +215,10 @@ def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) ->
     first = state & (WAITING | CENSORED) != 0
     counts.labelled += first
     counts.corrections += not first
+    if plan.derivation.status[0].keys:
+        features = store.events.features[event.first : event.last]
+        derivation.count_report(plan.derivation, features, label, int64(event.label))
+        broadcast(plan, store.events, entry, messages.REPORT, label, event.label)
     if held:
         event.label, event.weight = label, weight
         set_state(store, entry, int64(HELD))

@@ -112,6 +112,15 @@ class NameLookup(Protocol):
     def field(self, column: int) -> str:
         """Give the name of a column's field."""
 
+    def wording(self, column: int, value: float) -> str | None:
+        """Say what a derived column's value means, or give None for a field of the record."""
+
+    def source(self, column: int) -> str:
+        """Give the name of the record's field that a column holds, or is derived from."""
+
+    def superseded(self) -> Sequence[int]:
+        """List the columns of the keys whose history says better what their values would."""
+
     def columns(self, field: str) -> Sequence[int]:
         """List a field's columns: one for its numbers and one for its categories, if it has any."""
 
@@ -137,6 +146,8 @@ class Model(ABC):
     """Whether the metrics should watch this model's errors for drift."""
     learns_from_answers: ClassVar[bool] = False
     """Whether it learns an example better if it has been asked about it first."""
+    derives_features: ClassVar[bool] = False
+    """Whether keys, codes and times are found for it unasked: see `features.derived`."""
 
     logit_names: tuple[str, ...] = ()
     """The name of each column of `Answers.logits`. Waiting events are saved with these names."""

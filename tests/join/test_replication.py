@@ -15,9 +15,9 @@ HOUR = 3_600_000
 class Cluster:
     """Messages reach each shard in order, but only when `deliver` says."""
 
-    def __init__(self, shards):
+    def __init__(self, shards, more=None):
         settings = {"model": "nb", "kafka.shards": shards, "kafka.bootstrap_servers": "none"}
-        self.engines = [Engine(configured(settings)) for _ in range(shards)]
+        self.engines = [Engine(configured(settings | (more or {}))) for _ in range(shards)]
         self.inboxes = [[] for _ in self.engines]
         self.unmatched = []
 

@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.engine.retraction.parts import EngineParts, Marks, owned
+from streamclf.engine.retraction.parts import EngineParts, Marks, last_labels, owned
 from streamclf.engine.retraction.requests import Erase, Tally
 from streamclf.features import events
 from streamclf.features.events import FEATURE, Events
@@ -90,6 +90,24 @@ def _features_of(held: Events, marks: Marks) -> StructArray:
     return np.take(held.features, starts + np.arange(len(starts)))
 
 
+def _from_history(erasure: Erasure, parts: EngineParts) -> None:
+    """Take the events out of their keys' history, and drop the whole past of a named key."""
+    request, store, deriver = erasure.request, parts.join.store, parts.learner.deriver
+    own = erasure.shard is not None
+    marked = [
+        (log.events, matching(request, log.events) & (own | ~owned(log, 0))) for log in parts.logged
+    ]
+    if own:
+        marks = matching(request, store.events)
+        marked.append(
+            (store.events, marks & (store.entries["state"][: len(marks)] & states.ANY_EVENT != 0))
+        )
+    for features, label in last_labels(marked).values():
+        deriver.erase_event(features, label)
+    values = request.conditions[0].features() if len(request.conditions) == 1 else []
+    deriver.erase_values(np.array(values, FEATURE))
+
+
 def _from_log(erasure: Erasure, parts: EngineParts) -> None:
     kept = []
     for log in parts.logged:
@@ -142,9 +160,10 @@ def _from_labellers(erasure: Erasure, parts: EngineParts) -> None:
 
 
 _HOLDERS: tuple[Callable[[Erasure, EngineParts], None], ...] = (
+    _from_history,
     _from_log,
     _from_join,
     _from_models,
-    _from_dictionaries,  # This asks what the first two still hold.
+    _from_dictionaries,  # This asks what the log and the join still hold.
     _from_labellers,
 )

@@ -1,5 +1,6 @@
 """What undo and erasure work on."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.engine.example_log import ExampleLog
 from streamclf.engine.learner import Learner
+from streamclf.features.events import Events
+from streamclf.jit import StructArray
 from streamclf.join import LabelJoin
 from streamclf.join.logged_labels import LoggedLabels, by_labeller
 from streamclf.metrics.evaluator import Evaluator
@@ -39,3 +42,18 @@ class EngineParts(NamedTuple):
 def owned(log: LoggedLabels, shard: int) -> Marks:
     """Mark the rows that a shard answers for. The first has the events of a model file."""
     return np.where(log.rows["inherited"], shard == 0, ~log.rows["replicated"])
+
+
+class LabelledFeatures(NamedTuple):
+    features: StructArray
+    label: int
+
+
+def last_labels(marked: Iterable[tuple[Events, Marks]]) -> dict[tuple[int, int], LabelledFeatures]:
+    """Copy each marked event once, by its key and fingerprint, with the last label that it has."""
+    found = {}
+    for held, marks in marked:
+        head = held.head[: len(marks)][marks][["key", "fingerprint", "first", "last", "label"]]
+        for key, fingerprint, first, last, label in head.tolist():
+            found[key, fingerprint] = LabelledFeatures(held.features[first:last].copy(), label)
+    return found

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from streamclf.engine.retraction.parts import EngineParts, Marks
+from streamclf.engine.retraction.parts import EngineParts, Marks, last_labels
 from streamclf.engine.retraction.requests import BeyondReachError, Tally, Undo
 from streamclf.errors import UserError
 from streamclf.features.events import UNWEIGHTED
@@ -104,7 +104,7 @@ def take_back(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> int | 
     counted = _counts(logs)
     keys = np.concatenate([log.head["key"][m] for log, m in zip(logs, marks, strict=True)])
     history = _LabelHistory(int(join.policy.default))
-    kept = []
+    kept, before = [], last_labels((log.events, np.isin(log.head["key"], keys)) for log in logs)
     for log, marked in zip(logs, marks, strict=True):
         parts.uncount(log, marked)
         kept.append(history.rewrite(log, np.flatnonzero(np.isin(log.head["key"], keys)), marked))
@@ -112,7 +112,10 @@ def take_back(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> int | 
     counts = _counts(parts.logged)
     counts.subtract(counted)
     join.recount({**counts, "defaulted": history.defaulted})
-    join.relabel(history.outcome(), len(parts.learner.classes.names))
+    outcome = history.outcome()
+    join.relabel(outcome, len(parts.learner.classes.names))
+    for name, (label, *_) in outcome.items():
+        parts.learner.deriver.relabel(before[name].features, label, before[name].label)
     return changed
 
 

@@ -20,7 +20,7 @@ from streamclf.persist.state import State
 class Ensemble(Model):
     """A run of steps is screened, then each member writes its logits, and a decider stacks them."""
 
-    rich_tokens = reports_drift = learns_from_answers = True
+    rich_tokens = reports_drift = learns_from_answers = derives_features = True
     recent_ids = 1 << 14
 
     def __init__(self, config: Config) -> None:

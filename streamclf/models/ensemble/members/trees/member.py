@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import grown
-from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup
 from streamclf.models.ensemble.members.interface import Logit, Member, Regime, ScreenedRun
 from streamclf.models.ensemble.members.trees.boosting import fit_forest
 from streamclf.models.ensemble.members.trees.forest import (
@@ -87,6 +87,8 @@ class TreesMember(Member):
         self.schedule = np.array([(0, 0, FIRST_FIT, False)], FIT_SCHEDULE)
         self._arrivals = np.zeros(0)  # [class]: its examples since the forest was adopted
         self._fit: tuple[int, Future[Forest]] | None = None  # and the process that runs it
+        self._superseded: list[int] = []
+        self._left_out: list[int] = []  # the columns that were superseded when the latest fit began
         self.resize(0, 0)
 
     def resize(self, columns: int, classes: int) -> None:
@@ -97,6 +99,10 @@ class TreesMember(Member):
         inputs = np.full(first_input(self._columns), ABSENT_INPUT)
         reached = np.zeros(len(self.forest.nodes), np.uint32)
         self._buffers = TreeBuffers(inputs, reached, np.zeros(MOST_OUTPUTS, np.float32))
+
+    def bind_names(self, names: NameLookup) -> None:
+        """Fitted to a whole sample, trees would judge a superseded key by its future too."""
+        self._superseded = list(names.superseded())
 
     def run(self, run: ScreenedRun) -> None:
         head, values, _ = run.fields
@@ -127,13 +133,17 @@ class TreesMember(Member):
             examples[["fitted_label", "fitted_weight"]] = examples[["label", "weight"]]
             lag = min(max(_gap_after(added) // 2, _SHORTEST_LAG), _LONGEST_LAG)
             schedule.begun, schedule.due, schedule.fitting = added, added + lag, True
+            self._left_out = self._superseded
             self._running_fit()
 
     def _running_fit(self) -> Future[Forest]:
         """Give the fit that has begun, and start it if need be. No thread outlives a fork."""
         if self._fit is None or self._fit[0] != os.getpid():
             schedule = self.schedule[0]
-            arguments = copy_before(self.sample, schedule.begun), self.forest, int(schedule.fits)
+            sample = copy_before(self.sample, schedule.begun)
+            if self._left_out:
+                forget_in_sample(sample, np.array(self._left_out), np.empty(0, np.int64))
+            arguments = held(sample), self.forest, int(schedule.fits)
             thread = ThreadPoolExecutor(1, thread_name_prefix="trees")
             self._fit = os.getpid(), thread.submit(fit_forest, *arguments)
             thread.shutdown(wait=False)
@@ -154,12 +164,14 @@ class TreesMember(Member):
 
     def state(self) -> State:
         return State(
+            facts={"left_out": self._left_out},
             arrays={"schedule": self.schedule, "arrivals": self._arrivals},
             parts={"sample": sample_state(self.sample), "forest": forest_state(self.forest)},
         )
 
     def restore(self, state: State) -> None:
         state.require("trees", 1)
+        self._left_out = list(map(int, state.facts["left_out"]))
         state.load_into("schedule", self.schedule)
         state.load_into("arrivals", self._arrivals)
         restore_sample(self.sample, state.parts["sample"], self._columns, len(self._arrivals))
