@@ -12,7 +12,12 @@ from tests.join.test_replication import Cluster
 from tests.support import configured
 
 SHARDS = 3
-SETTINGS = {"model": "nb", "fields.labeller": "by", "fields.ignore": ["author"]}
+SETTINGS = {
+    "model": "nb",
+    "fields.time": "time",
+    "fields.labeller": "by",
+    "fields.ignore": ["author"],
+}
 REPORTED = {"labels.default": "ham", "labels.after": 10_000}
 
 
