@@ -125,12 +125,12 @@ def _erasure(args: argparse.Namespace) -> Iterator[list[object]]:
     for n, row in enumerate(rows):
         row |= {"id": f"sms{n}", "author": n % 97}
         if n % 97 == 42:
-            row |= {"id": f"private{n}", "text": words, "label": "spam"}
+            row |= {"id": f"xyzzy{n}", "text": words, "label": "spam"}
     engine = _taught({"fields": {"ignore": ["author"]}}, [from_objects(rows)])
     probes = [{"text": text} for text in (words, unknown)]
     for stage in "before", "after":
         scores = [f"{answer['proba']['spam']:.4f}" for answer in _answers(engine, probes)]
-        yield [stage, *scores, plain_bytes(engine.snapshot().encode()).count(b"private")]
+        yield [stage, *scores, plain_bytes(engine.snapshot().encode()).count(b"xyzzy")]
         engine.retractions.carry_out(Erase.of(engine.config.fields, {"author": "42"}, ()))
 
 
@@ -141,4 +141,4 @@ def run(args: argparse.Namespace) -> None:
     header = ["Stream", "Labels logged", "Verdicts changed", "After undo", "CPU", "Engine's thread"]
     print_table(header, _undos(args))
     if args.data and args.only in "erasure":
-        print_table(["Erasure", "Their words", "Unknown words", "Their ids held"], _erasure(args))
+        print_table(["Erasure", "Their words", "Unknown words", "Traces held"], _erasure(args))
