@@ -38,6 +38,7 @@ class Prediction(_OpenSchema):
     prediction: str | None = Field(description="Null until two classes have been learned.")
     proba: dict[str, float]
     verdict: str | None = Field(None, description="A class, or `unsure`.")
+    unknown: list[str] | None = Field(None, description="Fields that the model could not read.")
     explain: Explanation | None = None
 
 

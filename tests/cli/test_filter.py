@@ -74,7 +74,8 @@ def test_the_status_is_the_verdict_and_nothing_is_learned(call, model):
 
 
 def test_cut_offs_are_settings(call, model):
-    assert call(DOUBTFUL, model, "--set", "verdicts.below=0.98")[0] == 1
+    assert call(letter("w1 w2 w3"), model)[0] == 2
+    assert call(letter("w1 w2 w3"), model, "--set", "verdicts.below=0.98")[0] == 1
     assert call(HAM, model, "--set", "verdicts.positive=ham")[0] == 0
     assert call(HAM, model, "--set", "verdicts.positive=fraud")[0] == 3
 

@@ -444,5 +444,5 @@ def _learn(decider: DecisionArrays, number: int) -> None:
     if note.source >= 0:
         score_members(decider.sources, logits, known, classes, label)
         combine(decider.sources, int64(note.source), logits, known, classes, proba)
-        weight *= credence(proba[label], classes, number)
+        weight *= credence(proba, classes, label, number)
         update_weights(decider.sources, int64(note.source), logits, proba, classes, label, weight)

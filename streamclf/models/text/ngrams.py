@@ -17,6 +17,7 @@ from streamclf.jit import (
     Bytes,
     Floats,
     Ints,
+    Struct,
     StructArray,
     inline,
     int64,
@@ -35,7 +36,7 @@ BUCKET_BITS = 15
 KEPT = 2048
 """So many examples are replayed. From then on none is kept."""
 FEW = 512
-"""With more examples, whole words tell two classes apart as well, and in half the time."""
+"""With more examples, or in a long text, whole words tell two classes apart as well, and faster."""
 
 _OTHER_CLASSES = 0.01
 """A stream has only two classes if the others have less than this share of the examples."""
@@ -62,6 +63,7 @@ class NgramArrays(NamedTuple):
     texts: NDArray[np.uint32]  # [bucket]: how many examples had it
     examples: Floats  # [class]
     learned: Ints  # [1]: how many examples
+    held: Ints  # [1]: how many of them are kept
     kept: StructArray  # [example] of _KEPT_TEXT; one with no weight is gone
     spellings: Bytes  # [example, code]
     # Scratch for the text in hand.
@@ -82,6 +84,7 @@ class NgramModel:
             texts=np.zeros(buckets, np.uint32),
             examples=np.zeros(0),
             learned=np.zeros(1, np.int64),
+            held=np.zeros(1, np.int64),
             kept=np.zeros(KEPT, _KEPT_TEXT),
             spellings=np.zeros((KEPT, CODES), np.uint8),
             buckets=np.zeros(2 * CODES + 2, np.uint16),
@@ -123,7 +126,7 @@ class NgramModel:
 
     def state(self, classes: int) -> State:
         arrays = self.arrays
-        kept = int(arrays.learned[0]) * (arrays.learned[0] <= KEPT)
+        kept = arrays.held[0]
         return State(
             parameters={"bucket_bits": BUCKET_BITS, "codes": CODES},
             facts={"learned": int(arrays.learned[0])},
@@ -139,12 +142,12 @@ class NgramModel:
     def restore(self, state: State, classes: int) -> None:
         state.require("n-gram model", 1, bucket_bits=BUCKET_BITS, codes=CODES)
         arrays = self.arrays
-        arrays.learned[0] = learned = max(int(state.facts["learned"]), 0)
+        arrays.learned[0] = max(int(state.facts["learned"]), 0)
         state.load_into("texts", arrays.texts)
         shape = int(np.count_nonzero(arrays.texts)), classes
         arrays.weights[arrays.texts > 0, :classes] = state.array("weights", np.float32, shape)
         state.load_into("examples", arrays.examples[:classes])
-        kept = learned * (learned <= KEPT)
+        arrays.held[0] = kept = min(len(state.arrays["kept"]), arrays.learned[0])
         state.load_into("kept", arrays.kept[:kept])
         state.load_into("spellings", arrays.spellings[:kept])
         check_slots(arrays.kept["label"][:kept], classes, least=0)
@@ -216,13 +219,42 @@ def _descend(
 
 
 @inline
-def _is_useful(model: NgramArrays, classes: int) -> bool:
+def _has_more_classes(examples: Floats, classes: int) -> bool:
     most = second = total = 0.0
     for c in range(classes):
-        examples = model.examples[c]
-        most, second = max(most, examples), max(second, min(most, examples))
-        total += examples
-    return bool(model.learned[0] < FEW or total - most - second >= _OTHER_CLASSES * total)
+        most, second = max(most, examples[c]), max(second, min(most, examples[c]))
+        total += examples[c]
+    return bool(total - most - second > _OTHER_CLASSES * total)
+
+
+@inline
+def _learn(model: NgramArrays, codes: Bytes, step: Struct) -> None:
+    """Learn an example and, while they are few, keep it and replay others."""
+    classes, number, held = int64(step.classes), model.learned[0], model.held[0]
+    model.learned[0] += 1
+    _descend(model, codes, True, int64(step.label), step.weight, classes)
+    model.held[0] = held + 1 if number < KEPT else 0
+    if number < KEPT:
+        kept = model.kept[held]
+        kept.key, kept.label, kept.weight = step.key, step.label, step.weight
+        for at in range(CODES):
+            model.spellings[held, at] = codes[at] if at < len(codes) else 0
+        for turn in range(_REPLAYS):
+            other = replayed(number, turn, held + 1)
+            kept = model.kept[other]
+            _descend(model, model.spellings[other], False, kept.label, kept.weight, classes)
+
+
+@inline
+def _correct(model: NgramArrays, codes: Bytes, step: Struct) -> None:
+    """Relabel an example. One that is kept may have been replayed, and gets as many steps."""
+    turns = 1
+    for at in range(model.held[0] - 1, -1, -1):
+        if model.kept[at].key == step.key:
+            model.kept[at].label, model.kept[at].weight, turns = step.label, step.weight, _REPLAYS
+            break
+    for _ in range(turns):
+        _descend(model, codes, False, int64(step.label), step.weight, int64(step.classes))
 
 
 @kernel
@@ -233,34 +265,18 @@ def _run_steps(
         if not step.spelling or not step.action:
             continue
         codes = tokens[4 * step.last_token : 4 * (step.last_token + step.spelling)][:CODES]
-        classes, label, number = int64(step.classes), int64(step.label), model.learned[0]
-        useful = _is_useful(model, classes)
-        if step.action & PREDICT and useful and number:
+        classes, is_young = int64(step.classes), model.learned[0] < FEW
+        useful = _has_more_classes(model.examples, classes) or (is_young and len(codes) < CODES)
+        if step.action & PREDICT and useful and model.learned[0]:
             _score(model, _extract(model, codes, False), classes)
             write_opinion(model.nats, model.examples, classes, logits[index], column)
-        if not step.action & (LEARN | CORRECT):
-            continue
-        model.examples[label] += 1.0
         if step.action & CORRECT:
             model.examples[step.previous] = max(model.examples[step.previous] - 1.0, 0.0)
-            for at in range(number * (number <= KEPT) - 1, -1, -1):
-                if model.kept[at].key == step.key:
-                    model.kept[at].label, model.kept[at].weight = label, step.weight
-                    break
-            for _ in range(_REPLAYS + 1 if useful else 0):  # The wrong label had as many steps.
-                _descend(model, codes, False, label, step.weight, classes)
-            continue
-        if not useful:
-            continue
-        model.learned[0] += 1
-        _descend(model, codes, True, label, step.weight, classes)
-        if number >= KEPT:
-            continue
-        kept = model.kept[number]
-        kept.key, kept.label, kept.weight = step.key, label, step.weight
-        for at in range(len(codes)):
-            model.spellings[number, at] = codes[at]
-        for replay in range(_REPLAYS):
-            other = replayed(number, replay, number + 1)
-            kept = model.kept[other]
-            _descend(model, model.spellings[other], False, kept.label, kept.weight, classes)
+        if step.action & (LEARN | CORRECT):
+            model.examples[step.label] += 1.0
+            if not useful:
+                model.held[0] *= is_young
+            elif step.action & LEARN:
+                _learn(model, codes, step)
+            else:
+                _correct(model, codes, step)

@@ -46,7 +46,7 @@ _WORDS, _NGRAMS, _LINEAR = range(3)
 
 _INITIAL_WEIGHTS = {
     # Words alone tell two classes apart well, and many classes poorly.
-    "ngrams_two_classes": (0.7, 0.8, 0.0, 0.0),
+    "ngrams_two_classes": (0.8, 0.6, 0.0, 0.0),
     "ngrams_more_classes": (0.2, 1.1, 0.0, 0.0),
     "vector_two_classes": (0.8, 0.1, 0.2, 0.1),
     "vector_more_classes": (0.1, 0.4, 0.5, 0.35),
@@ -222,7 +222,7 @@ def _train_stacker(model: RefinementArrays, new: int) -> None:
             classes, label = len(logits), int64(example.label)
             combine(stacker, regime, logits, known, classes, proba)
             score_members(stacker, logits, known, classes, label)
-            weight = example.weight * credence(proba[label], classes, number)
+            weight = example.weight * credence(proba, classes, label, number)
             update_weights(stacker, regime, logits, proba, classes, label, weight)
 
 

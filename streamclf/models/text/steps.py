@@ -109,7 +109,7 @@ def _train_stacker(
         classes, label = len(logits), int64(example.label)
         combine(stacker, 0, logits, known, classes, proba)
         score_members(stacker, logits, known, classes, label)
-        weight = example.weight * credence(proba[label], classes, number)
+        weight = example.weight * credence(proba, classes, label, number)
         update_weights(stacker, 0, logits, proba, classes, label, weight)
         for member in range(len(stacker.columns)):
             if member != PRIOR:
@@ -245,7 +245,9 @@ def run_text_steps(
                 statistics.examples[step.label] >= _KNOWN_CLASS
                 and statistics.progress[0].streak < math.inf
             ):
-                amount *= credence(proba[step.label], classes, statistics.progress[0].learned)
+                amount *= credence(
+                    proba, classes, int64(step.label), statistics.progress[0].learned
+                )
             made = updates.rows[rows_of(updates, add_example(updates, step, int64(2)))]
             learn(table, statistics, features, buffers, step, amount, made)
             if is_overfull(table) or statistics.progress[0].learned % FADE_EVERY == 0:

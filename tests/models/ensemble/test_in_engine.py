@@ -4,7 +4,7 @@ import pytest
 
 from streamclf.config import Config
 from streamclf.engine import Engine
-from streamclf.models.text import TextModel
+from streamclf.models.text import TextModel, ngrams
 from tests.support import batch_of, engine_with, feed, predictions
 
 
@@ -31,9 +31,10 @@ def accuracy(records):
 
 
 def test_text_alone_is_answered_by_the_text_model(rng):
-    records = messages(rng, 300)
+    """That is once character n-grams have no more to add."""
+    records, few = messages(rng, ngrams.FEW + 100), ngrams.FEW
     alone = Engine(Config(), model=TextModel(Config()))
-    assert feed(engine_with(model="auto"), records) == feed(alone, records)
+    assert feed(engine_with(model="auto"), records)[few:] == feed(alone, records)[few:]
 
 
 def test_text_and_fields_do_not_hurt_each_other(rng):

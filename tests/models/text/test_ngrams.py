@@ -73,6 +73,7 @@ def test_the_texts_that_it_keeps_go_when_erased_and_when_there_are_many(model):
 def test_it_leaves_two_classes_to_whole_words_once_they_have_examples(model):
     run(model, ["good", "bad"] * ngrams.FEW, [0, 1] * ngrams.FEW)
     assert not run(model, ["good"], action=PREDICT).any()
+    assert not len(model.state(3).arrays["spellings"])
     run(model, ["other"] * 20, 2)
     assert run(model, ["others"], action=PREDICT).argmax() == 2
 
