@@ -1,9 +1,5 @@
 """Lays a sample out as a matrix of the trees' inputs.
 
-A category becomes its count, and the shares of a few outputs among its examples. An example's own
-label must not show in those, so it gets the shares of the other folds (Micci-Barreca 2001, "A
-preprocessing scheme for high-cardinality categorical attributes").
-
 A tree can only approach `a - b` by a staircase. So where two numbers move together on one scale, as
 a balance before and after does, their difference is an input too.
 """
@@ -13,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.jit import Floats, Ints
+from streamclf.models.ensemble.members.trees.category_statistics import category_statistics
 from streamclf.models.ensemble.members.trees.forest import (
     ABSENT_INPUT,
     DIFFERENCES,
@@ -24,8 +21,6 @@ from streamclf.models.ensemble.members.trees.training_sample import TrainingSamp
 _MOST_CELLS = 1 << 22  # Past this, the columns that the fewest examples have are left out,
 _MOST_INPUTS = 1024  # and past this.
 _FEWEST_VALUES = 8  # A column with fewer could not fill a leaf.
-_FOLDS = 5
-_PRIOR_EXAMPLES = 4.0  # A category's shares start from so many examples' worth of the overall ones.
 _PAIRED_NUMBERS, _PAIRING_EXAMPLES = 48, 512  # Pairs are sought among no more than these.
 _WIDEST_DIFFERENCE = 0.8  # Its spread, as a share of that of the narrower of its two numbers.
 _INCUMBENCY = 0.7  # The spread of a pair in use counts this much, since trees depend on it.
@@ -58,8 +53,8 @@ def design_matrix(sample: TrainingSample, targets: Ints, outputs: int, pairs: In
     cells = np.full((len(examples), len(inputs)), ABSENT_INPUT)
     places = rows * len(inputs) + (DIFFERENCES + np.cumsum(widths) - widths)[columns]
     used = (widths > 0)[columns]
-    numbers, coded = used & ~categorical, used & categorical
-    cells.ravel()[places[numbers]] = sample.values[numbers]
+    plain, coded = used & ~categorical, used & categorical
+    cells.ravel()[places[plain]] = sample.values[plain]
 
     numeric = DIFFERENCES + np.flatnonzero(widths[owners] == 1)
     few = cells[:: 1 + len(cells) // _PAIRING_EXAMPLES, numeric]
@@ -67,22 +62,12 @@ def design_matrix(sample: TrainingSample, targets: Ints, outputs: int, pairs: In
     for at, (first, second) in enumerate(np.searchsorted(inputs, pairs)):
         cells[:, at] = cells[:, first] - cells[:, second]
 
-    codes, which = np.unique(sample.values[coded], return_inverse=True)
-    rows, places = rows[coded], places[coded]
-    groups = which * _FOLDS + (examples["lot"] * (1 << 24)).astype(np.int64)[rows] % _FOLDS
-    seen = np.bincount(groups, minlength=len(codes) * _FOLDS).reshape(-1, _FOLDS)
-    statistics = np.zeros((len(codes) + 1, INPUTS_PER_COLUMN))
-    statistics[:, 0] = np.append(seen.sum(axis=1), 1)
-    cells.ravel()[places] = statistics[which, 0]
-    for part in range(1, 1 + shares):
-        hit = targets == part - 1
-        hits = np.bincount(groups, hit[rows], seen.size).reshape(seen.shape)
-        prior = hit.mean()
-        all_hits, all_seen = hits.sum(axis=1, keepdims=True), seen.sum(axis=1, keepdims=True)
-        statistics[:, part] = np.append(_smoothed(all_hits, all_seen, prior), prior)
-        others = _smoothed(all_hits - hits, all_seen - seen, prior)
-        cells.ravel()[places + part] = others.ravel()[groups]
-    return DesignMatrix(cells, inputs, pairs, codes, statistics)
+    categories, statistics, described = category_statistics(
+        sample.values[coded], columns[coded], rows[coded], targets, shares
+    )
+    for part, numbers in enumerate(described):
+        cells.ravel()[places[coded] + part] = numbers
+    return DesignMatrix(cells, inputs, pairs, categories, statistics)
 
 
 def _close_pairs(numbers: Floats, inputs: Ints, previous: Ints) -> Ints:
@@ -109,7 +94,3 @@ def _spreads(numbers: Floats) -> Floats:
     """Give the range of each row without its outer sevenths; NaN if more than one is missing."""
     rising, tail = np.sort(numbers, axis=1), numbers.shape[1] // 7
     return rising[:, -1 - tail] - rising[:, tail]
-
-
-def _smoothed(hits: Floats, seen: Ints, prior: float) -> Floats:
-    return (hits + _PRIOR_EXAMPLES * prior) / (seen + _PRIOR_EXAMPLES)
