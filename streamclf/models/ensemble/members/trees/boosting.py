@@ -23,14 +23,12 @@ from streamclf.models.ensemble.members.trees.forest import (
     leaves_only,
 )
 from streamclf.models.ensemble.members.trees.training_sample import TrainingSample
-from streamclf.models.ensemble.members.trees.tree_grower import tree_grower
+from streamclf.models.ensemble.members.trees.tree_grower import DAMPING, tree_grower
 
 _Singles = NDArray[np.float32]
 
-_TREES, _TREES_FOR_MANY = 48, 96  # For two outputs, and for more.
+_FOR_TWO, _FOR_MANY = (48, 0.15), (96, 0.22)  # The trees and their learning rate, by the outputs.
 _TURNS = 5  # A tree is grown anew in one fit out of so many.
-_LEARNING_RATE = 0.2
-_DAMPING = 3.0  # Added to a leaf's hessian: an L2 penalty.
 _LONGEST_STEP = 4.0  # In nats, before the learning rate. Newton's steps overshoot on a rare class.
 _LEAST_PROBABILITY = np.float32(1e-12)  # It keeps products clear of slow, subnormal numbers.
 _BLOCK = 64  # So many examples walk a tree side by side.
@@ -49,7 +47,7 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     design = design_matrix(sample, targets, count, previous.pairs)
     proba = _initial_probabilities(examples, targets, count)
 
-    trees = _TREES if count == 2 else _TREES_FOR_MANY
+    trees, rate = _FOR_TWO if count == 2 else _FOR_MANY
     nodes, reusable = _carried_over(previous.nodes, design.inputs, trees)
     scores = np.zeros((trees, NODES, count), np.float32)
     gradients, hessians = np.zeros((2, len(targets)), np.float32)
@@ -62,9 +60,7 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
                 _differentiate(proba, targets, weights, half, gradients, hessians)
                 nodes[at] = grower.grow(gradients, hessians)
             _find_leaves(nodes[at], design.cells, reached)
-            _score_leaves(
-                reached, targets, weights, proba, sums, scores[at], _LEARNING_RATE, _DAMPING
-            )
+            _score_leaves(reached, targets, weights, proba, sums, scores[at], rate)
     nodes["input"] = design.inputs[nodes["input"]]
     priors = np.log(np.where(masses > 0, masses, 1.0))
     return Forest(
@@ -139,7 +135,6 @@ def _score_leaves(
     sums: _Singles,
     scores: _Singles,
     rate: float,
-    damping: float,
 ) -> None:
     """Fill a tree's `scores` by a Newton step, and update `proba`. `sums` is zero between calls."""
     residuals, curvatures = sums[0], sums[1]
@@ -154,7 +149,7 @@ def _score_leaves(
     factors, shrinkage = residuals, rate * (1.0 - 1.0 / outputs)
     for node in range(NODES):
         for output in range(outputs):
-            step = residuals[node, output] / (curvatures[node, output] + damping)
+            step = residuals[node, output] / (curvatures[node, output] + DAMPING)
             scores[node, output] = shrinkage * min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
             factors[node, output] = math.exp(scores[node, output])
     for row in range(rows):

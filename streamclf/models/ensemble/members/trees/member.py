@@ -52,6 +52,7 @@ FIT_SCHEDULE = struct_dtype(
     fits=np.int64,  # how many have been adopted
     begun=np.int64,  # the count of examples at which the latest began
     due=np.int64,  # and that at which it is adopted, or else the next begins
+    amended=np.int64,  # how many of the labels behind the forest have since been corrected
     fitting=np.bool_,  # whether the latest has yet to be adopted
 )
 
@@ -59,16 +60,23 @@ FIRST_FIT = 256
 """The count of examples at which the first fit begins."""
 
 _GROWTH = 8  # The next fit begins when the examples have grown by one part in so many,
-_SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 16  # within these bounds.
-_SHORTEST_LAG, _LONGEST_LAG = 64, 1 << 14  # A fit is adopted after half of that gap, within these.
+_SLOWING = 1 << 20  # and by their square over this, since fits of a full sample are dear;
+_SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 16  # all within these bounds.
+_LONGEST_LAG = 1 << 14  # A fit is adopted after half of that gap, or after this.
+# With these shares of its labels corrected, a forest is fitted again at once, and has no say.
+_OUTDATING, _DISCREDITING = 0.01, 0.08
 _LEAST_LOG_ODDS = -10.0  # A class that is further behind gets the same logit.
 _REGIMES = Regime.LIVE, Regime.SHUFFLED, Regime.SORTED
 
 
-class TreeBuffers(NamedTuple):
-    """Scratch arrays for one prediction."""
+class TreeArrays(NamedTuple):
+    """What the kernel sees of a `TreesMember`."""
 
-    inputs: Floats  # [input]
+    forest: Forest
+    sample: TrainingSample
+    schedule: StructArray  # [1] of FIT_SCHEDULE
+    arrivals: Floats  # [class]: its examples since the forest was adopted
+    inputs: Floats  # [input]: scratch, like the rest
     reached: NDArray[np.uint32]  # [tree]: a node
     scores: NDArray[np.float32]  # [output]
 
@@ -84,21 +92,28 @@ class TreesMember(Member):
     def __init__(self, config: Config, first_column: int) -> None:
         super().__init__(config, first_column)
         self.sample, self.forest = new_sample(), empty_forest()
-        self.schedule = np.array([(0, 0, FIRST_FIT, False)], FIT_SCHEDULE)
-        self._arrivals = np.zeros(0)  # [class]: its examples since the forest was adopted
-        self._fit: tuple[int, Future[Forest]] | None = None  # and the process that runs it
+        self.schedule = np.array([(0, 0, FIRST_FIT, 0, False)], FIT_SCHEDULE)
+        self._arrivals = np.zeros(0)
+        self._fit: tuple[int, Future[Forest]] | None = None  # with the process that runs it
         self._superseded: list[int] = []
         self._left_out: list[int] = []  # the columns that were superseded when the latest fit began
         self.resize(0, 0)
 
     def resize(self, columns: int, classes: int) -> None:
         self._columns, self._arrivals = columns, grown(self._arrivals, (classes,))
-        self._allocate()
+        self._use(self.forest)
 
-    def _allocate(self) -> None:
-        inputs = np.full(first_input(self._columns), ABSENT_INPUT)
-        reached = np.zeros(len(self.forest.nodes), np.uint32)
-        self._buffers = TreeBuffers(inputs, reached, np.zeros(MOST_OUTPUTS, np.float32))
+    def _use(self, forest: Forest) -> None:
+        self.forest = forest
+        self._arrays = TreeArrays(
+            forest,
+            self.sample,
+            self.schedule,
+            self._arrivals,
+            inputs=np.full(first_input(self._columns), ABSENT_INPUT),
+            reached=np.zeros(len(forest.nodes), np.uint32),
+            scores=np.zeros(MOST_OUTPUTS, np.float32),
+        )
 
     def bind_names(self, names: NameLookup) -> None:
         """Fitted to a whole sample, trees would judge a superseded key by its future too."""
@@ -106,32 +121,37 @@ class TreesMember(Member):
 
     def run(self, run: ScreenedRun) -> None:
         head, values, _ = run.fields
-        outputs, done = (run.answers.logits, self.first_column), 0
         schedule, extent = self.schedule[0], self.sample.extent[0]
-        added = extent.added
+        done, added, logits = 0, extent.added, run.answers.logits
         while done < len(head):
-            learned = self.forest, self.sample, self._arrivals, schedule.due
-            done = _run_trees(head, values, done, *outputs, *learned, self._buffers)
+            done = _run_trees(head, values, done, logits, self.first_column, self._arrays)
             while extent.added >= schedule.due or extent.full:
-                self._keep_schedule()
+                if schedule.fitting:
+                    self._adopt_fit()
+                else:
+                    self._thin_and_fit()
         if self._fit is None and schedule.fitting and extent.added > added:
             self._running_fit()  # It was lost to `restore`, `forget` or `erase`.
 
-    def _keep_schedule(self) -> None:
-        """Act on a count that is due, or on a sample that is full."""
+    def _adopt_fit(self) -> None:
+        """A full sample brings this forward, since thinning would drop what the fit reads."""
+        schedule, examples = self.schedule[0], held(self.sample).examples
+        self._use(self._running_fit().result())
+        self._fit, self._arrivals[:] = None, 0
+        fitted = examples[: np.searchsorted(examples["serial"], schedule.begun)]
+        schedule.amended = np.count_nonzero(fitted["label"] != fitted["fitted_label"])
+        schedule.fits, schedule.fitting = schedule.fits + 1, False
+        schedule.due = schedule.begun + _gap_after(int(schedule.begun))
+
+    def _thin_and_fit(self) -> None:
+        """Thin the sample, and begin a fit if one is due."""
         schedule, added = self.schedule[0], int(self.sample.extent[0].added)
-        if schedule.fitting:  # Thinning would take examples that the fit needs.
-            self.forest, self._fit = self._running_fit().result(), None
-            self._arrivals[:] = 0
-            self._allocate()
-            schedule.fits, schedule.fitting = schedule.fits + 1, False
-            schedule.due = schedule.begun + _gap_after(schedule.begun)
-            return
         thin(self.sample)
         if added >= schedule.due:
             examples = held(self.sample).examples
-            examples[["fitted_label", "fitted_weight"]] = examples[["label", "weight"]]
-            lag = min(max(_gap_after(added) // 2, _SHORTEST_LAG), _LONGEST_LAG)
+            examples["fitted_label"] = examples["label"]
+            examples["fitted_weight"] = examples["weight"]
+            lag = min(_gap_after(added) // 2, _LONGEST_LAG)
             schedule.begun, schedule.due, schedule.fitting = added, added + lag, True
             self._left_out = self._superseded
             self._running_fit()
@@ -151,12 +171,13 @@ class TreesMember(Member):
 
     def forget(self, columns: Ints, classes: Ints) -> None:
         forget_in_sample(self.sample, columns, classes)
-        self.forest, self._fit = without(self.forest, columns, classes), None
-        self._arrivals[classes] = 0
+        self._use(without(self.forest, columns, classes))
+        self._fit, self._arrivals[classes] = None, 0
 
     def erase(self, erased: Erased) -> None:
         if erase_in_sample(self.sample, erased):
-            self.forest, self._fit = only_categories(self.forest, held(self.sample).values), None
+            self._use(only_categories(self.forest, held(self.sample).values))
+            self._fit = None
 
     @property
     def nbytes(self) -> int:
@@ -175,12 +196,13 @@ class TreesMember(Member):
         state.load_into("schedule", self.schedule)
         state.load_into("arrivals", self._arrivals)
         restore_sample(self.sample, state.parts["sample"], self._columns, len(self._arrivals))
-        self.forest = restored_forest(state.parts["forest"], self._columns)
-        self._allocate()
+        self._use(restored_forest(state.parts["forest"], self._columns))
 
 
 def _gap_after(examples: int) -> int:
-    return min(max(examples // _GROWTH, _SHORTEST_GAP), _LONGEST_GAP)
+    """Give the count of examples from the beginning of one fit to that of the next."""
+    gap = examples // _GROWTH + examples * examples // _SLOWING
+    return min(max(gap, _SHORTEST_GAP), _LONGEST_GAP)
 
 
 @kernel
@@ -190,42 +212,43 @@ def _run_trees(
     begin: int,
     logits: NDArray[np.int16],
     column: int,
-    forest: Forest,
-    sample: TrainingSample,
-    arrivals: Floats,
-    due: int,
-    buffers: TreeBuffers,
+    trees: TreeArrays,
 ) -> int:
     """Take steps from `begin`, until the schedule needs attention. Returns where they end."""
+    forest, sample = trees.forest, trees.sample
+    schedule, extent = trees.schedule[0], sample.extent[0]
     for index in range(begin, len(head)):
         step = head[index]
         event = values[step.first : step.last]
         if step.action & PREDICT and len(forest.nodes):
-            score_event(forest, event, buffers.inputs, buffers.reached, buffers.scores)
-            _write_tree_logits(
-                forest, buffers.scores, arrivals[: step.classes], logits[index], column
-            )
-        if step.action & LEARN or (step.action & CORRECT and not amend_example(sample, step)):
+            score_event(forest, event, trees.inputs, trees.reached, trees.scores)
+            trust = max(1.0 - schedule.amended / (_DISCREDITING * extent.examples + 1.0), 0.0)
+            _write_tree_logits(trees, trust, logits[index, : step.classes], column)
+        amended = amend_example(sample, step) if step.action & CORRECT else -1
+        if 0 <= amended < schedule.begun:
+            schedule.amended += 1
+            if not schedule.fitting and schedule.amended > _OUTDATING * extent.examples:
+                schedule.due = extent.added
+        elif amended < 0 and step.action & (LEARN | CORRECT):
             add_example(sample, step, event)
-            arrivals[step.label] += 1.0
-            if sample.extent[0].added >= due or sample.extent[0].full:
-                return index + 1
+            trees.arrivals[step.label] += 1.0
+        if extent.added >= schedule.due or extent.full:
+            return index + 1
     return len(head)
 
 
 @inline
-def _write_tree_logits(
-    forest: Forest, scores: NDArray[np.float32], arrivals: Floats, logits: Logits, column: int
-) -> None:
+def _write_tree_logits(trees: TreeArrays, trust: float, logits: Logits, column: int) -> None:
     """A class that is newer than the forest gets its share of the arrivals, and not a veto."""
-    best, total = -math.inf, 1.0
-    for label in range(len(arrivals)):
-        total += arrivals[label]
-        if label < len(forest.outputs) and forest.outputs[label] >= 0:
-            best = max(best, forest.priors[label] + scores[forest.outputs[label]])
-    for label in range(len(arrivals)):
-        if label < len(forest.outputs) and forest.outputs[label] >= 0:
-            behind = forest.priors[label] + scores[forest.outputs[label]] - best
+    outputs, priors = trees.forest.outputs, trees.forest.priors
+    best, arrived = -math.inf, 1.0
+    for label in range(len(logits)):
+        arrived += trees.arrivals[label]
+        if label < len(outputs) and outputs[label] >= 0:
+            best = max(best, priors[label] + trees.scores[outputs[label]])
+    for label in range(len(logits)):
+        if label < len(outputs) and outputs[label] >= 0:
+            behind = priors[label] + trees.scores[outputs[label]] - best
         else:
-            behind = math.log((arrivals[label] + 1.0) / total)
-        logits[label, column] = to_logit(max(behind - _LEAST_LOG_ODDS, 0.0))
+            behind = math.log((trees.arrivals[label] + 1.0) / arrived)
+        logits[label, column] = to_logit(trust * max(behind - _LEAST_LOG_ODDS, 0.0))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, Ints, Struct, StructArray, inline, kernel, struct_dtype
+from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import copied
 from streamclf.jit.hashing import GOLDEN_RATIO, mix
 from streamclf.limits import FIELDS
@@ -83,14 +83,13 @@ def copy_before(sample: TrainingSample, serial: int) -> TrainingSample:
 def thin(sample: TrainingSample) -> None:
     """Drop examples, until no more are left than are to be kept."""
     examples, _, values, _ = held(sample)
-    if len(examples) <= KEPT_EXAMPLES and len(values) <= KEPT_VALUES:
-        return
     room = min(KEPT_EXAMPLES, KEPT_VALUES * len(examples) // max(len(values), 1))
-    older = examples[: len(examples) - room // _LATEST_SHARE]
-    labels = older["label"].astype(np.int64)
-    populations = np.bincount(labels, older["stands_for"]).astype(np.float64)
-    quota = _quota(populations[populations > 0], room - room // _LATEST_SHARE)
-    older["stands_for"] = np.maximum(older["stands_for"], (populations / quota)[labels])
+    if len(examples) > room:
+        older = examples[: len(examples) - room // _LATEST_SHARE]
+        labels = older["label"].astype(np.int64)
+        populations = np.bincount(labels, older["stands_for"]).astype(np.float64)
+        quota = _quota(populations[populations > 0], room - room // _LATEST_SHARE)
+        older["stands_for"] = np.maximum(older["stands_for"], (populations / quota)[labels])
     drawn = examples["lot"] * examples["stands_for"] < 1
     newer = np.cumsum(drawn[::-1])[::-1]
     newer_values = np.cumsum((examples["size"] * drawn)[::-1])[::-1]
@@ -182,15 +181,15 @@ def add_example(sample: TrainingSample, step: Struct, event: StructArray) -> Non
 
 
 @inline
-def amend_example(sample: TrainingSample, step: Struct) -> bool:
-    """Apply a correction, and say whether its example is still here."""
+def amend_example(sample: TrainingSample, step: Struct) -> int:
+    """Apply a correction. Return its example's serial number, or -1 if that is no longer here."""
     for at in range(sample.extent[0].examples - 1, -1, -1):
         example = sample.examples[at]
         if example.key == step.key:
             # It stands for no others now: those that were dropped come back if they are corrected.
             example.label, example.weight, example.stands_for = step.label, step.weight, 1.0
-            return True
-    return False
+            return int64(example.serial)
+    return -1
 
 
 @kernel

@@ -20,12 +20,15 @@ from streamclf.errors import UserError
 from streamclf.jit import Floats, StructArray
 from streamclf.models.ensemble.members.trees.forest import DEPTH, LEAVES, leaves_only
 
+DAMPING = 2.0
+"""Added to a leaf's hessian: an L2 penalty."""
+
 _SETTINGS = {
     "objective": "custom",
     "num_leaves": LEAVES,
     "max_depth": DEPTH,
     "min_data_in_leaf": 25,
-    "lambda_l2": 3.0,
+    "lambda_l2": DAMPING,
     "feature_fraction_bynode": 0.5,
     "max_bin": 255,
     "bin_construct_sample_cnt": 8192,
