@@ -63,7 +63,7 @@ class Trees:
 
 
 def awkward(rng, rows):
-    """Draw two numbers that move together, a category and some gaps; three classes need them all."""
+    """Draw two numbers that move together, a category and some gaps, in three classes."""
     before = rng.normal(500, 100, rows)
     table = np.column_stack([before, before + rng.normal(0, 3, rows), rng.integers(6, size=rows)])
     labels = np.where(table[:, 2] % 3 == 0, 2, table[:, 1] > table[:, 0])

@@ -52,8 +52,9 @@ FIT_SCHEDULE = struct_dtype(
     fits=np.int64,  # how many have been adopted
     begun=np.int64,  # the count of examples at which the latest began
     due=np.int64,  # and that at which it is adopted, or else the next begins
-    amended=np.int64,  # how many of the labels behind the forest have since been corrected
+    amended=np.int64,  # how many of the forest's labels have since been corrected or erased
     fitting=np.bool_,  # whether the latest has yet to be adopted
+    afresh=np.bool_,  # whether it keeps none of the forest's trees
 )
 
 FIRST_FIT = 256
@@ -63,8 +64,8 @@ _GROWTH = 8  # The next fit begins when the examples have grown by one part in s
 _SLOWING = 1 << 20  # and by their square over this, since fits of a full sample are dear;
 _SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 16  # all within these bounds.
 _LONGEST_LAG = 1 << 14  # A fit is adopted after half of that gap, or after this.
-# With these shares of its labels corrected, a forest is fitted again at once, and has no say.
-_OUTDATING, _DISCREDITING = 0.01, 0.08
+# With these shares of its labels corrected, a forest is fitted afresh at once, and has no say.
+_OUTDATING, _DISCREDITING = 0.01, 0.05
 _LEAST_LOG_ODDS = -10.0  # A class that is further behind gets the same logit.
 _REGIMES = Regime.LIVE, Regime.SHUFFLED, Regime.SORTED
 
@@ -92,7 +93,7 @@ class TreesMember(Member):
     def __init__(self, config: Config, first_column: int) -> None:
         super().__init__(config, first_column)
         self.sample, self.forest = new_sample(), empty_forest()
-        self.schedule = np.array([(0, 0, FIRST_FIT, 0, False)], FIT_SCHEDULE)
+        self.schedule = np.array([(0, 0, FIRST_FIT, 0, False, False)], FIT_SCHEDULE)
         self._arrivals = np.zeros(0)
         self._fit: tuple[int, Future[Forest]] | None = None  # with the process that runs it
         self._superseded: list[int] = []
@@ -153,6 +154,7 @@ class TreesMember(Member):
             examples["fitted_weight"] = examples["weight"]
             lag = min(_gap_after(added) // 2, _LONGEST_LAG)
             schedule.begun, schedule.due, schedule.fitting = added, added + lag, True
+            schedule.afresh = schedule.amended > _OUTDATING * len(examples)
             self._left_out = self._superseded
             self._running_fit()
 
@@ -163,7 +165,8 @@ class TreesMember(Member):
             sample = copy_before(self.sample, schedule.begun)
             if self._left_out:
                 forget_in_sample(sample, np.array(self._left_out), np.empty(0, np.int64))
-            arguments = held(sample), self.forest, int(schedule.fits)
+            previous = empty_forest() if schedule.afresh else self.forest
+            arguments = held(sample), previous, int(schedule.fits)
             thread = ThreadPoolExecutor(1, thread_name_prefix="trees")
             self._fit = os.getpid(), thread.submit(fit_forest, *arguments)
             thread.shutdown(wait=False)
@@ -175,7 +178,8 @@ class TreesMember(Member):
         self._fit, self._arrivals[classes] = None, 0
 
     def erase(self, erased: Erased) -> None:
-        if erase_in_sample(self.sample, erased):
+        if count := erase_in_sample(self.sample, erased):
+            self.schedule["amended"] += count
             self._use(only_categories(self.forest, held(self.sample).values))
             self._fit = None
 
@@ -224,14 +228,15 @@ def _run_trees(
             score_event(forest, event, trees.inputs, trees.reached, trees.scores)
             trust = max(1.0 - schedule.amended / (_DISCREDITING * extent.examples + 1.0), 0.0)
             _write_tree_logits(trees, trust, logits[index, : step.classes], column)
+        if not step.action & (LEARN | CORRECT):
+            continue
         amended = amend_example(sample, step) if step.action & CORRECT else -1
-        if 0 <= amended < schedule.begun:
-            schedule.amended += 1
-            if not schedule.fitting and schedule.amended > _OUTDATING * extent.examples:
-                schedule.due = extent.added
-        elif amended < 0 and step.action & (LEARN | CORRECT):
+        schedule.amended += 0 <= amended < schedule.begun
+        if amended < 0:
             add_example(sample, step, event)
             trees.arrivals[step.label] += 1.0
+        if not schedule.fitting and schedule.amended > _OUTDATING * extent.examples:
+            schedule.due = extent.added
         if extent.added >= schedule.due or extent.full:
             return index + 1
     return len(head)

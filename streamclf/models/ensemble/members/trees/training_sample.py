@@ -123,8 +123,8 @@ def forget_in_sample(sample: TrainingSample, columns: Ints, classes: Ints) -> No
         _compact(sample, ~gone)
 
 
-def erase_in_sample(sample: TrainingSample, erased: Erased) -> bool:
-    """Drop the erased examples, and say whether there were any."""
+def erase_in_sample(sample: TrainingSample, erased: Erased) -> int:
+    """Drop the erased examples, and say how many there were."""
     examples, columns, values, _ = held(sample)
     owners = np.repeat(np.arange(len(examples)), examples["size"])
     named = sorted({column for condition in erased.conditions for column, _ in condition})
@@ -135,7 +135,7 @@ def erase_in_sample(sample: TrainingSample, erased: Erased) -> bool:
     gone = erased.among(examples["key"], table, named)
     if gone.any():
         _compact(sample, ~gone)
-    return bool(gone.any())
+    return int(gone.sum())
 
 
 def sample_state(sample: TrainingSample) -> State:
