@@ -43,6 +43,7 @@ from streamclf.results.outcome import Answered, Outcome
 _Fill = Callable[[Plan, Events, Ints], None]
 """Fills a plan from some events, given the class slot of each of their labels."""
 
+_WARM_UP_RECORDS = 330  # Enough for the default model to fit its first trees.
 _LOOK_AHEAD = 4096  # How many rows with new labels are refused in one go.
 
 
@@ -350,10 +351,10 @@ class Engine:
         """Compile or load the kernels that a service needs, on an engine that is thrown away."""
         engine, fields = Engine(self.config), self.config.fields
         record = f'{{"{fields.id}":%d,"{fields.label}":%d,"\\u0000":1.5,"\\u0001":"a b c d e f"}}'
-        batch = from_json([record.encode() % (n, n % 2) for n in range(8)])
+        batch = from_json([record.encode() % (n, n % 2) for n in range(_WARM_UP_RECORDS)])
         if self.config.text.encoder:  # Replaying a journal must not need the encoder.
             batch.embeddings = Embeddings("0", [np.ones(2, np.float32).tobytes()] * len(batch))
-        for outcome in engine.process(batch) + engine.predict(batch):
+        for outcome in engine.process(batch) + engine.learn(batch) + engine.predict(batch):
             outcome.lines()
             engine.replicate(outcome.replication)
         engine.join.sweep(engine.learner.classes.names)
