@@ -5,12 +5,14 @@
 It then checks that no prediction or dead letter is lost or doubled and that every shard has
 learned each label once. With one shard, the predictions must also equal those of `replay`.
 Among the faults are false labels that are undone and events that are erased, while a worker fails.
+With `--avro`, the input is registered Avro whose schema evolves, and the registry freezes too.
 """
 
 import argparse
 import asyncio
 import json
 import random
+import signal
 import sys
 import tempfile
 import threading
@@ -18,14 +20,20 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from scripts import broker as kafka
+from scripts import registry as registries
+from scripts.registry import Registry
 from scripts.rig import Process, Rig, until
 from scripts.traces import in_own_topics
 from streamclf.config.sources import put, validate
@@ -57,11 +65,41 @@ def stream(events: int, rng: random.Random) -> Iterator[tuple[str, str, str | No
                 yield key, f'{{"id":"{key}","label":"{label}"}}', label
 
 
+def as_avro(records: Sequence[tuple[str, str, str | None]], url: str) -> list[bytes]:
+    """Serialise the records' values. Each tenth of the stream has schemas of its own."""
+    where, values = SerializationContext("faults", MessageField.VALUE), []
+
+    @cache
+    def serialiser(is_label: bool, version: int) -> AvroSerializer:
+        kinds = {"label": "string"} if is_label else {"x": "double", "y": ["null", "double"]}
+        fields = [{"name": name, "type": kind} for name, kind in ({"id": "string"} | kinds).items()]
+        fields += [{"name": f"new{n}", "type": "null", "default": None} for n in range(version)]
+        schema = {"type": "record", "name": "Label" if is_label else "Event", "fields": fields}
+        return AvroSerializer(
+            client, json.dumps(schema), conf={"subject.name.strategy.type": "RECORD"}
+        )
+
+    with SchemaRegistryClient({"url": url}) as client:
+        for n, (key, value, label) in enumerate(records):
+            if key.startswith("broken"):  # It is cut short, or its schema is unknown.
+                values.append(values[-1][:-1] if n % 2 else b"\0\1" + values[-1][2:])
+            else:
+                serialise = serialiser(bool(label), 10 * n // len(records))
+                values.append(serialise(json.loads(value), where))
+    return values
+
+
 class Chaos:
     """It causes the faults, most of them by the method that bears the name of their kind."""
 
-    def __init__(self, rig: Rig, brokers: Sequence[kafka.Broker], rng: random.Random) -> None:
-        self.rig, self.brokers, self.rng = rig, brokers, rng
+    def __init__(
+        self,
+        rig: Rig,
+        brokers: Sequence[kafka.Broker],
+        registry: Registry | None,
+        rng: random.Random,
+    ) -> None:
+        self.rig, self.brokers, self.registry, self.rng = rig, brokers, registry, rng
         self.workers = [rig.start("serve") for _ in range(3)]
 
     def kill(self) -> None:
@@ -96,6 +134,13 @@ class Chaos:
         """Leave partitions without a leader for longer than a request may take."""
         majority = self.rng.sample(self.brokers, len(self.brokers) // 2 + 1)
         self.restart(majority, lambda _: time.sleep(18 / len(majority)))
+
+    def registry_outage(self) -> None:
+        """Freeze the registry for longer than a request may take, and kill an owner meanwhile."""
+        self.registry.process.send_signal(signal.SIGSTOP)
+        self.kill()
+        time.sleep(10)
+        self.registry.process.send_signal(signal.SIGCONT)
 
     @contextmanager
     def workers_frozen(self) -> Iterator[None]:
@@ -165,10 +210,11 @@ class Chaos:
                 raise AssertionError(f"a worker exited with {status}:\n{worker.output()[-3000:]}")
 
 
-def plan(faults: int, rng: random.Random) -> list[str]:
+def plan(faults: int, has_registry: bool, rng: random.Random) -> list[str]:
     round_ = ["kill", "freeze", "join", "leave", "group_coordinator", "undo", "erase"]
     round_ += ["kill", "freeze", "kill", "freeze", "join", "leave", "transaction_coordinator"]
     rare = ["outage"] * (faults // 40) + ["truncation"] * ((faults + 20) // 30)
+    rare += ["registry_outage"] * (-(-faults // 15) if has_registry else 0)
     kinds = (round_ * faults)[: faults - len(rare)] + rare
     rng.shuffle(kinds)
     return kinds
@@ -180,6 +226,8 @@ class Trial:
     def __init__(self, rig: Rig, events: int, shards: int, rng: random.Random) -> None:
         self.rig, self.events, self.shards, self.rng = rig, events, shards, rng
         self.records = list(stream(events, rng))
+        self.values: Sequence[str | bytes] = [value for _, value, _ in self.records]
+        """These are what is sent, and `replay` reads the JSON in `records`."""
         self.labels_topic = rig.labels if shards > 1 else rig.events
         self.truncated = 0
         """How many records were cut from the input after they had been read."""
@@ -199,6 +247,10 @@ class Trial:
             rig.settings["kafka.labels_topic"] = rig.labels
             rig.create(rig.labels, shards + 1)
         self.producer = self._new_producer()
+
+    def use_avro(self, url: str) -> None:
+        self.rig.settings["kafka.schema_registry_url"] = url
+        self.values = as_avro(self.records, url)
 
     def _new_producer(self) -> Producer:
         patient = {"message.timeout.ms": 0, "queue.buffering.max.messages": 0}
@@ -278,8 +330,9 @@ class Trial:
 
     def _feed(self, begin: int, end: int) -> None:
         """Produce a span of the records, over about a second."""
-        for n, (key, value, label) in enumerate(self.records[begin:end]):
-            self.producer.produce(self.labels_topic if label else self.rig.events, value, key)
+        for n, (key, _, label) in enumerate(self.records[begin:end]):
+            topic = self.labels_topic if label else self.rig.events
+            self.producer.produce(topic, self.values[begin + n], key)
             if n % ((end - begin) // 100 + 1) == 0:
                 self.producer.poll(0.01)
 
@@ -331,12 +384,20 @@ def _same(what: str, found: Counter | list, expected: Counter | list) -> None:
 
 
 def run(
-    brokers: Sequence[kafka.Broker], home: Path, events: int, faults: int, shards: int, seed: int
+    brokers: Sequence[kafka.Broker],
+    home: Path,
+    events: int,
+    faults: int,
+    shards: int,
+    seed: int,
+    registry: Registry | None = None,
 ) -> None:
     rng = random.Random(seed)
     with closing(Rig(",".join(broker.address for broker in brokers), home)) as rig:
-        trial, kinds = Trial(rig, events, shards, rng), plan(faults, rng)
-        trial.run(Chaos(rig, brokers, rng), kinds)
+        trial, kinds = Trial(rig, events, shards, rng), plan(faults, bool(registry), rng)
+        if registry:
+            trial.use_avro(registry.url)
+        trial.run(Chaos(rig, brokers, registry, rng), kinds)
         print(f"faults: {dict(Counter(kinds))}")
         trial.check()
 
@@ -350,12 +411,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs and topics here")
     parser.add_argument("--version", default=kafka.VERSION, help="of Kafka")
+    parser.add_argument("--avro", action="store_true", help="send Avro, with a schema registry")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         home = args.keep or Path(scratch)
         cluster = kafka.running(home, args.brokers, jvm=kafka.SHORT_LIVED, version=args.version)
-        with cluster as brokers:
-            run(brokers, home, args.events, args.faults, args.shards, args.seed)
+        with cluster as brokers, ExitStack() as stack:
+            registry = stack.enter_context(registries.running(home)) if args.avro else None
+            run(brokers, home, args.events, args.faults, args.shards, args.seed, registry)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -20,6 +21,11 @@ from scripts import broker
 
 VERSION = "2.3.1.Final"
 API = "/apis/ccompat/v6"
+
+
+class Registry(NamedTuple):
+    url: str
+    process: subprocess.Popen
 
 
 def _jar() -> Path:
@@ -36,8 +42,8 @@ def _jar() -> Path:
 
 
 @contextmanager
-def running(home: Path, port: int | None = None) -> Iterator[str]:
-    """Run a registry, on a free port or on that one, and give its URL."""
+def running(home: Path, port: int | None = None) -> Iterator[Registry]:
+    """Run a registry, on a free port or on that one."""
     port, log = port or broker.free_ports(1)[0], home / "registry.log"
     options = {"http.host": broker.HOST, "http.port": port, "oidc.enabled": "false"}
     defines = [f"-Dquarkus.{key}={value}" for key, value in options.items()]
@@ -45,7 +51,7 @@ def running(home: Path, port: int | None = None) -> Iterator[str]:
     with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         try:
             broker.await_port(process, port, log)
-            yield f"http://{broker.HOST}:{port}{API}"
+            yield Registry(f"http://{broker.HOST}:{port}{API}", process)
         finally:
             process.kill()
 
@@ -58,10 +64,10 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         suppress(KeyboardInterrupt),
-        running(Path(home), args.port) as url,
+        running(Path(home), args.port) as (url, process),
     ):
         print(f"The registry is ready at {url}; Ctrl-C stops it", flush=True)
-        signal.pause()
+        process.wait()
 
 
 if __name__ == "__main__":
