@@ -22,7 +22,7 @@ from streamclf.join.stream_time import STREAM_CLOCK
 from streamclf.persist.state import State
 
 _TOLERANCE = 8  # One record can cut a wait short by this part of it at most,
-_USUAL_SKEW_MS = 60_000  # or by as much as sound clocks can differ.
+_SKEW_MS = {"after_ms": 60_000, "patience_ms": 600_000}  # or by so much, as sound clocks differ.
 
 Unmatched = list[tuple[str, str]]
 """The id and the label of each feedback that has given up on its event."""
@@ -211,9 +211,9 @@ def _policy(config: Config) -> StructArray:
     policy["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
     policy["after_events"] = after if isinstance(after, int) else -1
     policy["patience_ms"] = milliseconds(config.labels.patience)
-    waits = [int(policy[name][0]) for name in ("after_ms", "patience_ms") if policy[name] >= 0]
-    policy["horizon_ms"] = max(waits)
-    policy["tolerance_ms"] = max(min(waits) // _TOLERANCE, _USUAL_SKEW_MS)
+    waits = {name: int(policy[name][0]) for name in _SKEW_MS if policy[name] >= 0}
+    policy["horizon_ms"] = max(waits.values())
+    policy["tolerance_ms"] = min(max(waits[name] // _TOLERANCE, _SKEW_MS[name]) for name in waits)
     policy["explore"], policy["budget"] = config.verdicts.explore, config.labels.memory_mb << 20
     policy["until_ms"] = policy["until_events"] = NEVER
     policy["shards"] = config.kafka.shards if config.kafka.bootstrap_servers else 1
