@@ -9,7 +9,7 @@ from streamclf.config import Config
 from streamclf.engine.learner import Learner
 from streamclf.features.classes import Classes
 from streamclf.features.events import check_slots
-from streamclf.jit import Ints
+from streamclf.jit import Ints, Struct
 from streamclf.metrics.evaluator import Evaluator
 from streamclf.persist.state import State
 
@@ -32,17 +32,10 @@ class Checkpoint:
     """The class slots that have since been given to other labels."""
 
     @classmethod
-    def of(
-        cls,
-        learner: Learner,
-        evaluator: Evaluator,
-        events: int,
-        since_label: int,
-        label_lag: int = 0,
-    ) -> Self:
+    def of(cls, learner: Learner, evaluator: Evaluator, events: int, clock: Struct) -> Self:
         learned = evaluator.learned[: len(learner.classes.names)].copy()
         knowledge, scores = learner.knowledge().copy(), evaluator.state().copy()
-        return cls(knowledge, scores, learned, events, since_label, label_lag)
+        return cls(knowledge, scores, learned, events, int(clock.since_label), int(clock.label_lag))
 
     @property
     def nbytes(self) -> int:

@@ -220,8 +220,8 @@ class Engine:
         # A generation grows on while the model is learned again, rather than wait for that.
         if self.log.is_due(stretch=2 if self.retractions.is_stale else 1):
             self.retractions.settle()
-            counts = self.join.events, int(self.join.clock.since_label)
-            self.log.begin(Checkpoint.of(self.learner, self.evaluator, *counts))
+            join = self.join
+            self.log.begin(Checkpoint.of(self.learner, self.evaluator, join.events, join.clock))
         return self.log.for_plan()
 
     def _count_labellers(self, plan: Plan, encoded: Encoded, first: int) -> None:

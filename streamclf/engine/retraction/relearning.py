@@ -114,13 +114,7 @@ class Relearner:
             self._take(log, order[:end], kept, names)
             self.set_pace(clock := self._join.clock, self._events)
             self.checkpoints.append(
-                Checkpoint.of(
-                    self.learner,
-                    self.evaluator,
-                    self._events,
-                    int(clock.since_label),
-                    int(clock.label_lag),
-                )
+                Checkpoint.of(self.learner, self.evaluator, self._events, clock)
             )
             order = order[end:]
         self._take(log, order, kept, names)

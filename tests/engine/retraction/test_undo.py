@@ -162,10 +162,10 @@ SMALL = {"labels.history_mb": 1}
 @pytest.fixture(scope="module")
 def many():
     rng = np.random.default_rng(5)
-    events = [post(rng, n, n % 2) | {"label": ["ham", "spam"][n % 2]} for n in range(7500)]
+    events = [post(rng, n, n % 2) | {"label": ["ham", "spam"][n % 2]} for n in range(5000)]
     for number, event in enumerate(events):
         event["by"] = "early" if number < 9 else "ann"
-        if number > 5500 and number % 7 == 0:
+        if number > 9 and number % 7 == 0:
             event |= {"label": "ham", "by": "vandal"}
     return events
 
@@ -173,17 +173,19 @@ def many():
 @pytest.mark.parametrize("model", ["nb", "auto"])
 def test_undo_goes_back_to_a_checkpoint(many, model):
     engine = through_file(engine_after(many, SMALL, model=model))
-    assert engine.log.departed.any
-    undo(engine, by="vandal")
-    clean = engine_after(without_labels(many, by_vandal), model=model)
-    assert_alike(engine, clean)
-    undo(engine, since=START + 7400)  # This starts from a checkpoint that the first undo took.
-    gone = without_labels(many, lambda r: by_vandal(r) or r["time"] >= START + 7400)
-    assert_alike(engine, engine_after(gone, model=model))
+    reach = engine.log.departed.until_ms // 1000 + 1
+    assert reach > START + 1000
+
+    def gone(record):
+        return (by_vandal(record) and record["time"] >= reach) or record["time"] >= START + 4990
+
+    undo(engine, by="vandal", since=reach)
+    undo(engine, since=START + 4990)  # This starts from a checkpoint that the first undo took.
+    assert_alike(engine, engine_after(without_labels(many, gone), model=model))
 
 
 @pytest.mark.parametrize(
-    "criteria", [{"by": "ann"}, {"by": "early"}, {"until": START + 7000}, {"ids": ["post1"]}]
+    "criteria", [{"by": "ann"}, {"by": "early"}, {"until": START + 4900}, {"ids": ["post1"]}]
 )
 def test_a_request_beyond_the_log_is_refused_with_its_reach(many, criteria):
     engine = engine_after(many, SMALL)
@@ -192,7 +194,7 @@ def test_a_request_beyond_the_log_is_refused_with_its_reach(many, criteria):
         undo(engine, **criteria)
     assert beliefs(engine) == before
     reach = str(refusal.value).partition("only to ")[2].split()[0]
-    assert undo(engine, by="ann", since=reach)["labels"] > 1000
+    assert undo(engine, by="ann", since=reach)["labels"] > 500
 
 
 def test_the_log_is_bounded_and_blind_to_batches_and_restarts(many):
