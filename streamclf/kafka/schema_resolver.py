@@ -37,20 +37,17 @@ class SchemaResolver:
         self._layouts: dict[int, str] = {}
 
     async def resolve(self, ids: Iterable[int], journaled: Schemas) -> dict[int, str]:
-        """Give a layout for each id. Those in `journaled` will do while the registry is away."""
+        """Give a layout for each id. Those in `journaled` will do if the registry has none."""
         found = {}
         for schema_id in ids:
             try:
                 layout = self._layouts.get(schema_id)
                 layout = layout or await self._fetch(schema_id, wait=schema_id not in journaled)
-            except NotRegisteredError:  # This is not kept: it may be registered yet.
-                reason = f"schema {schema_id}, or one that it refers to, is not in the registry"
-                found[schema_id] = SchemaLayout("unreadable", reason=reason).encode()
-                continue
-            except RegistryAwayError:
-                layout = journaled[schema_id]
-            found[schema_id] = layout
-            remember(self._layouts, {schema_id: layout}, _CACHED)
+            except (NotRegisteredError, RegistryAwayError):
+                layout = journaled.get(schema_id)
+            if layout:
+                remember(self._layouts, {schema_id: layout}, _CACHED)
+            found[schema_id] = layout or _unknown(schema_id)  # It may be registered yet.
         return found
 
     async def _fetch(self, schema_id: int, wait: bool) -> str:
@@ -84,6 +81,11 @@ class SchemaResolver:
                 used = await self.client.referenced(reference)
                 found += [*await self._references(used, seen), (reference.name, used.schema)]
         return found
+
+
+def _unknown(schema_id: int) -> str:
+    reason = f"schema {schema_id}, or one that it refers to, is not in the registry"
+    return SchemaLayout("unreadable", reason=reason).encode()
 
 
 def _read(kind: str, text: str, references: Sequence[tuple[str, str]]) -> SchemaLayout:

@@ -25,7 +25,7 @@ from streamclf.records.binary import protobuf_schema
 from streamclf.records.framing import prefix, value_of
 from tests.kafka.registry_gate import Gate
 from tests.kafka.support import PASSWORD, events, metrics, offline, predictions
-from tests.records.binary.support import record
+from tests.records.binary.support import avro_schemas, record
 from tests.support import configured, need
 
 EVENT = record(id="string", x="double", y="float", label=["null", "string"])
@@ -217,6 +217,11 @@ async def test_the_next_url_is_tried_and_a_schema_is_fetched_once(registry, clie
         for _ in range(2):
             assert value_of(prefix(schema_id) + b"\2", await asking.resolve([schema_id], {})) == 1
     assert (len(away.requests), len(gate.requests)) == (1, 1)
+
+
+async def test_a_schema_that_the_registry_has_lost_is_taken_from_the_journal(registry):
+    journaled = avro_schemas("long", 999_999)
+    assert await resolver(registry).resolve([999_999], journaled) == journaled
 
 
 async def test_a_wrong_url_is_not_taken_for_an_unknown_schema(registry):

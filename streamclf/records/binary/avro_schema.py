@@ -42,6 +42,7 @@ _INVALID = (
     LookupError,
     TypeError,
     AttributeError,
+    OverflowError,
     RecursionError,
 )
 
@@ -51,7 +52,7 @@ def avro_layout(text: str, references: Sequence[tuple[str, str]] = ()) -> Schema
     named: dict[str, Any] = {}
     try:
         for each in (*(schema for _, schema in references), text):
-            parsed = fastavro.parse_schema(json.loads(each, object_hook=_without_default), named)
+            parsed = fastavro.parse_schema(json.loads(each, object_hook=_forgiven), named)
         builder = _AvroTypes(named)
         builder.add(parsed)
     except _INVALID as error:
@@ -59,9 +60,16 @@ def avro_layout(text: str, references: Sequence[tuple[str, str]] = ()) -> Schema
     return SchemaLayout("avro", builder.types)
 
 
-def _without_default(schema: dict[str, Any]) -> dict[str, Any]:
-    """Drop a default. No writer's is ever read, and registries hold many that are not valid."""
-    return {key: value for key, value in schema.items() if key != "default"}
+def _forgiven(schema: dict[str, Any]) -> Any:
+    """Rewrite what Java accepts, and so registries hold, but the library refuses.
+
+    That is a default or a decimal that is not valid, and a type that is wrapped in an object.
+    """
+    inner = schema.get("type")
+    if inner and "name" not in schema and not (isinstance(inner, str) and inner in _KINDS):
+        return inner
+    renamed = {"logicalType": "logical", "default": "unused"}
+    return {renamed.get(key, key): value for key, value in schema.items()}
 
 
 class _AvroTypes:
@@ -83,10 +91,10 @@ class _AvroTypes:
             if schema["name"] in self._indices:
                 return self._indices[schema["name"]]
             self._indices[schema["name"]] = index
-        kind = _LOGICAL_KINDS.get((base, schema.get("logicalType", "")), _KINDS[base])
+        kind = _LOGICAL_KINDS.get((base, schema.get("logical", "")), _KINDS[base])
         self.types.append(added := DataType(kind))
-        added.size = _small(schema["size"]) if base == "fixed" else -1
-        added.scale = _small(schema.get("scale", 0)) if kind == kinds.DECIMAL else 0
+        added.size = _bounded(schema["size"], 0) if base == "fixed" else -1
+        added.scale = _bounded(schema.get("scale", 0), -99) if kind == kinds.DECIMAL else 0
         added.members = self._members(kind, schema)
         return index
 
@@ -103,7 +111,7 @@ class _AvroTypes:
         return []
 
 
-def _small(number: Any) -> int:
-    if not 0 <= int(number) < 2**31:
+def _bounded(number: Any, least: int) -> int:
+    if not least <= int(number) < 2**31:
         raise ValueError("a size or a scale is out of range")
     return int(number)

@@ -4,7 +4,7 @@ Journals store layouts, so a replay needs neither the registry nor a format's li
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -20,6 +20,8 @@ TIMESTAMP, WRAPPER, MAP_ENTRY, SCOPE = range(60, 64)
 
 # A Protobuf field that is absent is missing, or has its zero value, or is an empty list or map.
 OPTIONAL, IMPLICIT, REPEATED = range(3)
+
+_MEMBERS_NEEDED = {ARRAY: 1, MAP: 1, MAP_ENTRY: 2, TIMESTAMP: 2}
 
 
 class TypeMember(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -57,6 +59,22 @@ class SchemaLayout(msgspec.Struct, omit_defaults=True):
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
 
+    def checked(self) -> Self:
+        """Check all that a kernel takes on trust, since it checks no bounds."""
+        has_root = self.types or self.format not in ("avro", "protobuf")
+        if not (has_root and all(map(self._is_sound, self.types))):
+            raise SchemaError("its types do not fit together")
+        return self
+
+    def _is_sound(self, type_: DataType) -> bool:
+        indices = [type_.scope, *(member.type for member in type_.members)]
+        if len(type_.members) < _MEMBERS_NEEDED.get(type_.kind, 0):
+            return False
+        if not all(0 <= index < len(self.types) for index in indices):
+            return False
+        entries = (member for member in type_.members if self.types[member.type].kind == MAP_ENTRY)
+        return type_.kind == SCOPE or all(member.presence == REPEATED for member in entries)
+
 
 class SchemaError(ValueError):
     """A schema is not valid. The message says why."""
@@ -87,18 +105,14 @@ class TypeTables(NamedTuple):
     names: Bytes
 
 
-_MEMBERS_NEEDED = {ARRAY: 1, MAP: 1, MAP_ENTRY: 2, TIMESTAMP: 2}
-
-
 def tabulate(layouts: Sequence[SchemaLayout]) -> tuple[TypeTables, list[int]]:
     """Put layouts end to end, and give the index of each one's first type."""
     types: list[tuple[int, ...]] = []
     members: list[tuple[int, ...]] = []
     names, roots = bytearray(), []
     for layout in layouts:
-        _check(layout)
         roots.append(root := len(types))
-        for each in layout.types:
+        for each in layout.checked().types:
             span = len(members), len(each.members)
             types.append((each.kind, *span, each.size, each.scale, root + each.scope))
             for member in each.members:
@@ -111,14 +125,3 @@ def tabulate(layouts: Sequence[SchemaLayout]) -> tuple[TypeTables, list[int]]:
         np.array(types, TYPE), np.array(members, TYPE_MEMBER), as_bytes(bytes(names))
     )
     return tables, roots
-
-
-def _check(layout: SchemaLayout) -> None:
-    """Check everything that will index an array, because kernels check no bounds."""
-    indices = [0] if layout.format in ("avro", "protobuf") else []
-    for each in layout.types:
-        indices += [each.scope, *(member.type for member in each.members)]
-        if len(each.members) < _MEMBERS_NEEDED.get(each.kind, 0):
-            raise SchemaError("a stored schema is damaged")
-    if not all(0 <= index < len(layout.types) for index in indices):
-        raise SchemaError("a stored schema is damaged")

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from streamclf.errors import UserError, printable
 from streamclf.records.binary import layout as kinds
 from streamclf.records.binary.layout import DataType, SchemaError, SchemaLayout, TypeMember
 from streamclf.records.extras import needing_extra
@@ -29,6 +30,11 @@ _KNOWN_IMPORTS = [
 """A registry lists no reference for these, nor for `google/protobuf`, which protoc has."""
 _IMPORT_NAME = re.compile(r"(\w[\w.+ -]*/)*\w[\w.+ -]*")
 """Such a name stays inside the folder in which it is written."""
+_MAP_ENTRY_OPTION = re.compile(r"\boption\s+map_entry\s*=\s*true\b")
+_MAP_ENTRY_MARK = "option no_standard_descriptor_accessor = true"
+"""Confluent's registry spells a map as a message with an option that protoc refuses in source.
+This one, which has no use in a schema, stands in for it."""
+_WARNING = re.compile(r"^WARNING|^W\d{4} |: warning: ")
 _KINDS = {
     Field.TYPE_BOOL: kinds.BOOLEAN,
     Field.TYPE_BYTES: kinds.TEXT,
@@ -66,7 +72,7 @@ def protobuf_layout(text: str, references: Sequence[tuple[str, str]] = ()) -> Sc
         builder.add_scope(declared[message.name] for message in files[-1].message_type)
     except (DecodeError, TypeError, RecursionError) as error:
         raise SchemaError(str(error)) from None
-    return SchemaLayout("protobuf", builder.types)
+    return SchemaLayout("protobuf", builder.types).checked()
 
 
 def _compile(schemas: dict[str, str]) -> Any:
@@ -80,18 +86,26 @@ def _compile(schemas: dict[str, str]) -> Any:
                 compiled.file[-1].name = name
             elif _IMPORT_NAME.fullmatch(name):
                 (sources / name).parent.mkdir(parents=True, exist_ok=True)
-                (sources / name).write_text(text, encoding="utf-8")
+                (sources / name).write_bytes(_MAP_ENTRY_OPTION.sub(_MAP_ENTRY_MARK, text).encode())
             else:
                 raise SchemaError("the name of a reference is not a relative path")
         Path(scratch, "in").write_bytes(compiled.SerializeToString())
         options = ["--descriptor_set_in=in", "--descriptor_set_out=out", "--include_imports"]
         protoc = [sys.executable, "-m", "grpc_tools.protoc", "-Isources", *_KNOWN_IMPORTS]
         done = subprocess.run([*protoc, *options, _ROOT], cwd=scratch, capture_output=True)
-        if done.returncode < 0:  # A signal says nothing about the schema.
-            raise ConnectionAbortedError("protoc was killed")
         if done.returncode:
-            raise SchemaError(done.stderr.decode(errors="replace"))
+            raise _failure(done.stderr.decode(errors="replace"))
         return FileDescriptorSet.FromString(Path(scratch, "out").read_bytes())
+
+
+def _failure(output: str) -> Exception:
+    """Blame the schema only if protoc does, or a full disk would make dead letters of a topic."""
+    lines = [line.removeprefix("sources/") for line in output.splitlines()]
+    lines = [line for line in lines if not _WARNING.search(line)]
+    if any(line.startswith(_ROOT) for line in lines):
+        return SchemaError(lines[0])
+    cause = printable(lines[-1]) if lines else "it was killed"
+    return UserError(f"protoc could not run ({cause}); it needs a writable temporary folder")
 
 
 class _ProtobufTypes:
@@ -114,7 +128,9 @@ class _ProtobufTypes:
 
     def _message(self, message: Any) -> int:
         if (name := message.full_name) not in self._indices:
-            is_entry = message.GetOptions().map_entry
+            options = message.GetOptions()
+            is_marked = options.no_standard_descriptor_accessor and name.endswith("Entry")
+            is_entry = options.map_entry or is_marked
             kind = kinds.MAP_ENTRY if is_entry else _WELL_KNOWN.get(name, kinds.RECORD)
             added = self._new(name, kind)
             fields = sorted(message.fields, key=lambda field: field.number)

@@ -141,6 +141,13 @@ def test_references_are_found_by_name_and_a_bad_default_is_forgiven():
     assert value_of(prefix(1) + bytes([2, 6]), {1: layout.encode()}) == {"cents": 3}
 
 
+def test_what_java_accepts_is_read():
+    hundreds = {"type": "bytes", "logicalType": "decimal", "scale": -2}
+    schema = record(a=record("A"), b={"type": "A"}, c={"type": ["null", "int"]}, d=hundreds)
+    found = value_of(prefix(1) + bytes([2, 6, 2, 7]), avro_schemas(schema))
+    assert found == {"a": {}, "b": {}, "c": 3, "d": 700}
+
+
 @pytest.mark.parametrize("text", ["{", '"shop.Money"', '{"type": "array"}', "7", "[" * 5000])
 def test_a_schema_that_is_not_valid_is_refused(text):
     with pytest.raises(SchemaError):

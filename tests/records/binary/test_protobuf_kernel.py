@@ -5,6 +5,7 @@ import pytest
 from google.protobuf import json_format
 
 from streamclf import limits
+from streamclf.errors import UserError
 from streamclf.records.binary.layout import SchemaError
 from streamclf.records.binary.protobuf_schema import protobuf_layout
 from streamclf.records.framing import prefix, value_of
@@ -139,6 +140,21 @@ def test_a_reference_may_be_source_or_a_descriptor_and_proto2_has_no_zero_values
         message A { optional google.type.Money fee = 1; optional B b = 2; optional bool c = 3; }"""
     schemas = {1: protobuf_layout(source, references).encode()}
     assert value_of(FIRST + b"\x0a\0\x12\0", schemas) == {"fee": {"units": 0, "nanos": 0}, "b": {}}
+
+
+def test_a_map_may_be_spelled_as_the_registry_spells_it():
+    entry = "message ByEntry { option map_entry = true; string key = 1; int32 value = 2; }"
+    source = f'syntax = "proto3"; message A {{ repeated ByEntry by = 1; {entry} }}'
+    schemas = {1: protobuf_layout(source).encode()}
+    assert value_of(FIRST + b"\x0a\5\x0a\1a\x10\7", schemas) == {"by": {"a": 7}}
+    with pytest.raises(SchemaError):
+        protobuf_layout(source.replace("repeated", ""))
+
+
+def test_a_compiler_that_cannot_run_is_no_fault_of_the_schema(monkeypatch):
+    monkeypatch.setenv("PYTHONHOME", "/nonexistent")
+    with pytest.raises(UserError, match="protoc could not run"):
+        protobuf_layout(SOURCE)
 
 
 def test_a_schema_that_is_not_valid_is_refused_with_the_cause():
