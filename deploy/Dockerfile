@@ -2,7 +2,7 @@
 FROM python:3.13-slim AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/streamclf && /opt/streamclf/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/streamclf && /opt/streamclf/bin/pip install --no-cache-dir ".[avro,protobuf]"
 
 FROM python:3.13-slim
 # LightGBM links to OpenMP. Debian keeps one version of it, so none is pinned.

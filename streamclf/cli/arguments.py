@@ -10,7 +10,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, delay: bool = False) ->
         "files",
         nargs="+",
         metavar="FILE",
-        help="CSV, TSV, JSON Lines, Parquet or Excel; - for standard input; LABEL=PATH for mail",
+        help="CSV, JSON, Parquet, Avro, Excel...; - for standard input; LABEL=PATH for mail",
     )
     parser.add_argument(
         "--order",
