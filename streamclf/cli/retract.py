@@ -18,11 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--event", action="append", default=[], metavar="ID", help="an event's id; repeatable"
     )
+    parser.add_argument("--tenant", metavar="NAME", help="only this tenant's; an id needs one")
     parser.add_argument("--dry-run", action="store_true", help="count, and change nothing")
 
 
 def run(kind: str, criteria: dict[str, Any], args: argparse.Namespace, config: "Config") -> int:
     """Carry out a request, and print its record."""
+    criteria = criteria | {"tenant": args.tenant}
     if is_url(args.target):
         from streamclf.web.client import Client
 

@@ -26,6 +26,8 @@ class FieldsConfig(Section):
     """This field says for how many examples an event counts, in learning and in the scores."""
     labeller: str | None = None
     """The field that says who gave a label, for `undo --by`; it is never a feature."""
+    tenant: str | None = None
+    """The field that says whose event or label it is; each tenant has its own ids and taste."""
     numeric: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:NUMERIC")] = ()
     categorical: Annotated[
         StringList, KindAt("streamclf.features.kinds.primitives:CATEGORICAL")
@@ -51,8 +53,8 @@ class FieldsConfig(Section):
     def declared(self) -> list[str]:
         """List every field that the settings name."""
         with_kinds = [name for name, _ in self._kinds()]
-        labeller = None if self.labeller in self.ignore else self.labeller
-        optional = filter(None, [self.time, self.weight, labeller])
+        people = [n for n in dict.fromkeys([self.labeller, self.tenant]) if n not in self.ignore]
+        optional = filter(None, [self.time, self.weight, *people])
         return [self.id, self.label, *optional, *with_kinds, *self.ignore]
 
     @property

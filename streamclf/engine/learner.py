@@ -1,6 +1,7 @@
 """A model, with the names of what it has learned. It knows nothing of waiting or of scores."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from streamclf.features.classes import Classes
 from streamclf.features.conditions import Condition
 from streamclf.features.derived.deriver import Deriver
 from streamclf.features.encoder import Encoded, Encoder
+from streamclf.features.tenants import event_key
 from streamclf.models.base import Model
 from streamclf.models.erased import Erased
 from streamclf.persist.state import State
@@ -76,6 +78,14 @@ class Learner:
             if name in self.encoder.fields()
         }
         return {"examples": sum(examples), "classes": classes, "fields": fields | own} | described
+
+    def recent_keys(self, tenant: int) -> NDArray[np.uint64]:
+        """Give the keys of a tenant's examples, among those that an explanation can name."""
+        held = recent_ids.state(self.ids).arrays
+        text, ends = held["text"].tobytes(), held["lengths"].cumsum().tolist()
+        names = (text[a:b].decode(errors="replace") for a, b in pairwise([0, *ends]))
+        keys = np.array([event_key(name, tenant) for name in names], np.uint64)
+        return np.intersect1d(keys, held["keys"])
 
     def erase(self, keys: NDArray[np.uint64], conditions: Sequence[Condition]) -> None:
         """Blank the whole examples that have one of the keys or meet all the conditions."""

@@ -13,6 +13,7 @@ from streamclf.features.derived.deriver import Deriver
 from streamclf.features.derived.wording import Wording
 from streamclf.features.encoder import Encoded, Encoder
 from streamclf.features.recent_ids import RecentIds
+from streamclf.features.tenants import event_key
 from streamclf.records.batch import field_key
 
 
@@ -20,6 +21,7 @@ class ReverseLookup:
     """This is the `models.base.NameLookup` of a learner at one moment.
 
     Words are not stored, so `word` knows only those of `subject`: a batch, and one row of it.
+    `event` names only the examples of that row's tenant.
     """
 
     def __init__(
@@ -84,7 +86,11 @@ class ReverseLookup:
         return self._token_names.get(int(token))
 
     def event(self, key: int) -> str | None:
-        return recent_ids.find(self._ids, key)
+        name = recent_ids.find(self._ids, key)
+        if name is None or not self._encoder.tenant_field:
+            return name
+        tenant = self._subject[0].events.head[self._subject[1]].tenant if self._subject else 0
+        return name if event_key(name, int(tenant)) == key else None
 
     @cached_property
     def _token_names(self) -> dict[int, str]:

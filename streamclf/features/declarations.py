@@ -39,7 +39,9 @@ class Declarations:
             **outputs,
             **dict.fromkeys(fields.keys or (), roles.KEY),
             **dict.fromkeys([*fields.ignore, *filter(None, [fields.time])], roles.IGNORED),
-            **dict.fromkeys(filter(None, [fields.weight, fields.labeller]), roles.IGNORED),
+            **dict.fromkeys(
+                filter(None, [fields.weight, fields.labeller, fields.tenant]), roles.IGNORED
+            ),
             **{name: kind.role for name, kind in kinds.items()},
             fields.id: roles.ID,
             fields.label: roles.LABEL,

@@ -16,6 +16,7 @@ from streamclf.features.events import Events
 from streamclf.features.labellers import read_labellers
 from streamclf.features.sentences.embedder import Embedder
 from streamclf.features.sparse_tokens import SparseTokens
+from streamclf.features.tenants import read_tenants
 from streamclf.features.text.scanner import PLAIN, RICH, UNMASKED
 from streamclf.features.text.tokeniser import token_names, tokenise
 from streamclf.features.type_inference import CATEGORY_BYTES
@@ -79,6 +80,7 @@ class Encoder:
         notes_times: bool = False,
     ) -> None:
         self._config, self._notes_times = fields, notes_times
+        self.tenant_field = fields.tenant
         self._time_key = field_key(fields.time) if fields.time else 0
         self.style = UNMASKED if rich_tokens else PLAIN
         """This is the scanner's style of token. A saved model keeps its own."""
@@ -114,6 +116,8 @@ class Encoder:
 
         encode_kernel.encode(records, self.dictionaries, buffers, out)
 
+        if self.tenant_field:
+            read_tenants(records, self.tenant_field, out.head)
         run = buffers.run[0]
         if run.instants:
             read_instants(records, buffers.instants[: run.instants], out.features)

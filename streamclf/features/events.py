@@ -25,11 +25,13 @@ UNWEIGHTED = -1.0
 """The weight of a record that names none: one for an event, and its event's for feedback."""
 
 EVENT = struct_dtype(
-    key=np.uint64,  # the hash of the id
+    key=np.uint64,  # the hash of the id, and of the tenant if there is one
     fingerprint=np.uint64,  # the hash of the features, in any order
     time_ms=np.int64,  # Unix time, or zero for none
     weight=np.float64,  # or `UNWEIGHTED`
     labeller=np.int64,  # the code of whoever gave its label, or zero
+    tenant=np.uint64,  # the code of its tenant, or zero
+    group=np.uint32,  # the code of its value of `metrics.by`, or zero
     first=np.uint32,  # its features are features[first:last]
     last=np.uint32,
     first_token=np.uint32,  # its tokens are tokens[first_token:last_token]

@@ -12,6 +12,7 @@ from streamclf.features import encode_kernel, events
 from streamclf.features.encoder import Encoder
 from streamclf.features.event_time import read_instants
 from streamclf.features.events import Events
+from streamclf.features.tenants import read_tenants
 from streamclf.features.vector_reader import BatchVectors
 from streamclf.jit.dispatch import prepared
 from streamclf.records import flatten
@@ -79,6 +80,8 @@ class SingleEncoder:
             reason = self._encoder.reason(cells, self._buffers.statuses[0])
             self._buffers.statuses["fault"] = 0
             raise ValueError(reason)
+        if self._encoder.tenant_field:
+            read_tenants(cells, self._encoder.tenant_field, self._event.head)
         if instants := self._instant_count[0]:
             read_instants(cells, self._buffers.instants[:instants], self._event.features)
         if spans := self._span_count[0]:

@@ -43,15 +43,17 @@ def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk,
     records = chunk.records
     ids, labels = find(records, fields.id), find(records, fields.label)
     # An id and a label alone are feedback already.
-    is_event = (ids < 0) | (np.diff(records.starts) > 2)
+    about = [
+        find(records, name) for name in dict.fromkeys([fields.labeller, fields.tenant]) if name
+    ]
+    is_event = (ids < 0) | (np.diff(records.starts) > 2 + sum(cells >= 0 for cells in about))
     rows = np.flatnonzero((labels >= 0) & is_event & chunk.readable())
     rows = rows[~_are_blank(records.cells.take(labels[rows]), records.text)]
     wanted = np.ones(len(records.cells), bool)
     wanted[labels[rows]] = False
     origins = chunk.origins.take(rows)
     origins["feedback"] = chunk.origins["label_delayed"][rows] = True
-    labellers = [find(records, fields.labeller)] if fields.labeller else []
-    places = np.column_stack([ids, labels, *labellers])[rows]
+    places = np.column_stack([ids, labels, *about])[rows]
     feedback = _feedback_records(records, places, origins["position"], fields)
     return (
         replace(chunk, records=select_cells(records, wanted)),
@@ -61,7 +63,7 @@ def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk,
 
 
 def _feedback_records(records: Cells, places: Ints, positions: Ints, fields: FieldsConfig) -> Cells:
-    """Make a record of each row of `places`: the cells of an id, a label and perhaps a labeller.
+    """Make a record of each row of `places`: the cells of an id, a label and whose they are.
 
     An event with no id is named by its position.
     """

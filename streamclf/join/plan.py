@@ -220,6 +220,7 @@ def add_step(plan: Plan, source: Events, index: int, action: int, label: int, pr
     step, route = plan.steps.head[number], plan.routes[number]
     step.key, step.action, step.label, step.previous = event.key, action, label, previous
     step.weight = step.previous_weight = events.weight_of(event)
+    step.tenant, step.group = event.tenant, event.group
     step.classes, step.choice, step.replicated = cursor.classes, -1, False
     step.since_label = min(plan.clock[0].since_label, NO_LABELS)
     step.label_lag = min(plan.clock[0].label_lag, NO_LABELS)

@@ -35,11 +35,11 @@ def plan_messages(plan: Plan, store: Store, incoming: Messages, slots: Ints) -> 
             plan.steps.head[step].previous_weight = about.previous_weight
         elif about.subject == messages.SIGHTING:
             derivation.count_sighting(
-                plan.derivation, source.features[event.first : event.last], label
+                plan.derivation, source.features[event.first : event.last], event.tenant, label
             )
         elif about.subject == messages.REPORT:
             features = source.features[event.first : event.last]
-            derivation.count_report(plan.derivation, features, label, previous)
+            derivation.count_report(plan.derivation, features, event.tenant, label, previous)
         elif about.subject == messages.FORWARD:
             status = transitions.on_feedback(plan, store, source, cursor.row, label, True)
             plan.statuses[cursor.row - cursor.start] = status

@@ -217,7 +217,7 @@ def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) ->
     counts.corrections += not first
     if plan.derivation.status[0].keys:
         features = store.events.features[event.first : event.last]
-        derivation.count_report(plan.derivation, features, label, int64(event.label))
+        derivation.count_report(plan.derivation, features, event.tenant, label, int64(event.label))
         broadcast(plan, store.events, entry, messages.REPORT, label, event.label)
     if held:
         event.label, event.weight = label, weight

@@ -3,12 +3,14 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamclf.config.stream import FieldsConfig
+from streamclf.features.tenants import qualified_id, tenant_code
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.producer import ProduceBatch
 from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
@@ -63,7 +65,13 @@ class HttpBridge:
         try:
             async with self._listener.sending(SEND_SECONDS) as expect:
                 queued = await self._queue(payloads, feedback, fields, AWAITED)
-                return [r if isinstance(r, Rejected) else expect(r.name, r.id) for r in queued]
+                tenants = ids_of(from_json(payloads), fields.tenant) if fields.tenant else None
+                return [
+                    record
+                    if isinstance(record, Rejected)
+                    else expect(record.name, qualified_id(record.id, tenant_code(tenant)))
+                    for record, tenant in zip(queued, tenants or repeat(None), strict=False)
+                ]
         except TimeoutError:
             raise UnavailableError("Kafka does not answer; nothing was sent") from None
 
@@ -114,7 +122,7 @@ def keyed_records(
     batch = from_json(payloads)
     ids = ids_of(batch, fields.id)
     labels = ids_of(batch, fields.label) if feedback else []
-    about = filter(None, [fields.labeller, fields.weight]) if feedback else ()
+    about = filter(None, [fields.labeller, fields.weight, fields.tenant]) if feedback else ()
     others = {field: ids_of(batch, field) for field in about}
 
     def keyed(row: int, value: bytes) -> KeyedRecord | Rejected:

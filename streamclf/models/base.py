@@ -47,6 +47,8 @@ STEP = struct_dtype(
     key=np.uint64,  # the hash of the event's id; the newest example with a key is the one meant
     weight=np.float64,  # for LEARN and CORRECT, for how many examples it counts; above zero
     previous_weight=np.float64,  # for CORRECT, the weight that is withdrawn
+    tenant=np.uint64,  # these two are the event's
+    group=np.uint32,
     first=np.int32,  # its numbers and categories are values[first:last], by rising column
     last=np.int32,
     first_token=np.int32,  # its tokens, in order and with repeats
@@ -134,7 +136,7 @@ class NameLookup(Protocol):
         """Spell a token of the event being explained."""
 
     def event(self, key: int) -> str | None:
-        """Give the id of one of the last `Model.recent_ids` examples."""
+        """Give the id of one of the last `Model.recent_ids` examples, if it is the tenant's own."""
 
 
 class Model(ABC):

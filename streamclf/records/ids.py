@@ -51,13 +51,25 @@ def ids_of(batch: Batch, field: str) -> list[str | None]:
 
     An id that is too long is given as well, although the engine will refuse its record.
     """
-    key, cells = field_key(field), batch.records.cells
-    spelled = int((cells["end"] - cells["begin"])[cells["key"] == key].sum())
-    out = np.empty(spelled + ROOM * len(batch), np.uint8)
-    bounds = np.zeros(len(batch) + 1, np.int64)
-    _write_ids(batch.records, key, out, bounds)
-    ids = out[: bounds[-1]].tobytes()
+    text, bounds = spelled_values(batch.records, field)
+    ids = text.tobytes()
     return [ids[a:b].decode(errors="replace") or None for a, b in pairwise(bounds.tolist())]
+
+
+def spelled_values(records: Cells, field: str) -> tuple[Bytes, Ints]:
+    """Spell a field as an id is. The value of record `r` is `text[bounds[r]:bounds[r + 1]]`."""
+    key, bounds = field_key(field), np.zeros(len(records.starts), np.int64)
+    text = np.empty(_count_bytes(records, key) + ROOM * len(bounds), np.uint8)
+    _write_ids(records, key, text, bounds)
+    return text[: bounds[-1]], bounds
+
+
+@kernel
+def _count_bytes(records: Cells, key: np.uint64) -> int:
+    total = 0
+    for cell in records.cells[: records.starts[-1]]:
+        total += int64(cell.end - cell.begin) if cell.key == key else 0
+    return total
 
 
 @kernel

@@ -19,6 +19,7 @@ from streamclf.config.saved import SavedSettings
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.features.events import id_of
+from streamclf.features.tenants import qualified_id
 from streamclf.join import Watermark, messages
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
@@ -216,7 +217,8 @@ def _forwarded(
     examples: bytes, statuses: list[tuple[int, LabelStatus]]
 ) -> list[tuple[str, LabelStatus]]:
     incoming, _ = messages.decode(examples)
-    return [(id_of(incoming.events, row), status) for row, status in statuses]
+    held, tenants = incoming.events, incoming.events.head["tenant"].tolist()
+    return [(qualified_id(id_of(held, row), tenants[row]), status) for row, status in statuses]
 
 
 def _reconcile(settings: SavedSettings, config: Config, seeded: bool) -> Config:

@@ -29,6 +29,7 @@ class UndoBody(msgspec.Struct, forbid_unknown_fields=True):
     since: Value | None = None
     until: Value | None = None
     ids: list[Value] | None = None
+    tenant: Value | None = None
     dry_run: bool = False
 
 
@@ -37,6 +38,7 @@ class EraseBody(msgspec.Struct, forbid_unknown_fields=True):
 
     where: dict[str, Value] | None = None
     ids: list[Value] | None = None
+    tenant: Value | None = None
     dry_run: bool = False
 
 
@@ -50,12 +52,12 @@ class RetractionViews:
 
     async def undo(self, request: Request) -> Response:
         body = await _read(request, UndoBody)
-        criteria = body.by, body.since, body.until, body.ids or ()
+        criteria = body.by, body.since, body.until, body.ids or (), body.tenant
         return await self._answer(lambda fields: Undo.of(fields, *criteria), body.dry_run)
 
     async def erase(self, request: Request) -> Response:
         body = await _read(request, EraseBody)
-        criteria = body.where or {}, body.ids or ()
+        criteria = body.where or {}, body.ids or (), body.tenant
         return await self._answer(lambda fields: Erase.of(fields, *criteria), body.dry_run)
 
     async def _answer(

@@ -168,7 +168,8 @@ class Retractions:
     def _erase(self, found: erasure.Erasure) -> Keys:
         parts, labeller = self._parts, found.request.labeller
         if labeller is not None:
-            request, own = Undo(labeller=labeller), found.shard is not None
+            request = Undo(labeller=labeller, tenant=found.request.tenant)
+            own = found.shard is not None
             marks = [undo.selected(request, log) & (own | ~owned(log, 0)) for log in parts.logged]
             self._mark_stale(undo.take_back(parts, marks, undo.early_labels(request, parts)))
         erasure.erase(found, parts)

@@ -41,14 +41,23 @@ def matching(request: Erase, held: Events) -> Marks:
     """Mark the events that a request erases."""
     head = events.filled_arrays(held)["head"]
     marks = np.isin(head["key"], request.keys)
-    if request.conditions:
-        marks |= reduce(np.logical_and, (each.met_by(held) for each in request.conditions))
+    if request.conditions or request.whole_tenant is not None:
+        met = [each.met_by(held) for each in request.conditions]
+        marks |= reduce(np.logical_and, met, _in_scope(request, head))
     return marks
+
+
+def _in_scope(request: Erase, head: StructArray) -> Marks:
+    if request.tenant is None:
+        return np.ones(len(head), np.bool_)
+    return np.equal(head["tenant"], np.uint64(request.tenant))
 
 
 def find(request: Erase, parts: EngineParts, shard: int | None, known: Keys) -> Erasure:
     """Look for a request's events, of which another shard may have `known` some."""
     keys, features = [request.keys, known], [np.empty(0, FEATURE)]
+    if request.whole_tenant is not None:
+        keys.append(parts.learner.recent_keys(request.whole_tenant))
     for held in _held(parts):
         marks = matching(request, held)
         keys.append(held.head["key"][: len(marks)][marks])
@@ -66,7 +75,7 @@ def tally(request: Erase, parts: EngineParts, shard: int) -> Tally:
         marks = matching(request, log.events) & own
         keys.append(log.head["key"][marks])
         if request.labeller is not None:
-            marks |= own & (log.head["labeller"] == request.labeller)
+            marks |= own & (log.head["labeller"] == request.labeller) & _in_scope(request, log.head)
         labels += int(np.count_nonzero(marks & (log.rows["kind"] != DUE)))
     return Tally(events=len(np.unique(np.concatenate(keys))), labels=labels)
 
@@ -102,10 +111,12 @@ def _from_history(erasure: Erasure, parts: EngineParts) -> None:
         marked.append(
             (store.events, marks & (store.entries["state"][: len(marks)] & states.ANY_EVENT != 0))
         )
-    for features, label in last_labels(marked).values():
-        deriver.erase_event(features, label)
+    for event in last_labels(marked).values():
+        deriver.erase_event(*event)
+    if request.whole_tenant is not None:
+        deriver.erase_tenant(request.whole_tenant)
     values = request.conditions[0].features() if len(request.conditions) == 1 else []
-    deriver.erase_values(np.array(values, FEATURE))
+    deriver.erase_values(np.array(values, FEATURE), request.tenant)
 
 
 def _from_log(erasure: Erasure, parts: EngineParts) -> None:

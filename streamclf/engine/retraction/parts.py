@@ -46,6 +46,7 @@ def owned(log: LoggedLabels, shard: int) -> Marks:
 
 class LabelledFeatures(NamedTuple):
     features: StructArray
+    tenant: int
     label: int
 
 
@@ -53,7 +54,8 @@ def last_labels(marked: Iterable[tuple[Events, Marks]]) -> dict[tuple[int, int],
     """Copy each marked event once, by its key and fingerprint, with the last label that it has."""
     found = {}
     for held, marks in marked:
-        head = held.head[: len(marks)][marks][["key", "fingerprint", "first", "last", "label"]]
-        for key, fingerprint, first, last, label in head.tolist():
-            found[key, fingerprint] = LabelledFeatures(held.features[first:last].copy(), label)
+        head = held.head[: len(marks)][marks]
+        columns = head[["key", "fingerprint", "first", "last", "tenant", "label"]]
+        for key, fingerprint, first, last, *rest in columns.tolist():
+            found[key, fingerprint] = LabelledFeatures(held.features[first:last].copy(), *rest)
     return found

@@ -19,7 +19,7 @@ from streamclf.errors import UserError
 from streamclf.features.conditions import Condition
 from streamclf.features.event_time import time_of
 from streamclf.features.labellers import labeller_code
-from streamclf.records.ids import key_of
+from streamclf.features.tenants import NO_TENANT, event_key, tenant_code
 from streamclf.records.labels import spell_number
 
 Value = str | int | float | bool
@@ -34,6 +34,8 @@ class _Request(msgspec.Struct, kw_only=True, omit_defaults=True):
     id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
     events: list[int] = []
     """The keys of the events that it names."""
+    tenant: int | None = None
+    """The code of the only tenant whose events it touches."""
 
     @property
     def keys(self) -> NDArray[np.uint64]:
@@ -55,8 +57,9 @@ class Undo(_Request, tag="undo", kw_only=True):
         since: Value | None = None,
         until: Value | None = None,
         ids: Sequence[Value] = (),
+        tenant: Value | None = None,
     ) -> Self:
-        if by is None and since is None and until is None and not ids:
+        if by is None and since is None and until is None and not ids and tenant is None:
             raise UserError("say which labels to take back: by whom, since or until when, or ids")
         if by is not None and not fields.labeller:
             raise UserError("this model does not know who gave its labels; set fields.labeller")
@@ -64,7 +67,14 @@ class Undo(_Request, tag="undo", kw_only=True):
         if since_ms is not None and until_ms is not None and since_ms > until_ms:
             raise UserError("`since` is later than `until`; swap them")
         labeller = None if by is None else labeller_code(_spelled(by))
-        return cls(events=_keys(ids), labeller=labeller, since_ms=since_ms, until_ms=until_ms)
+        code = _tenant(fields, tenant, ids)
+        return cls(
+            events=_keys(ids, code),
+            tenant=code,
+            labeller=labeller,
+            since_ms=since_ms,
+            until_ms=until_ms,
+        )
 
 
 class Erase(_Request, tag="erase", kw_only=True):
@@ -74,20 +84,39 @@ class Erase(_Request, tag="erase", kw_only=True):
     labeller: int | None = None
     """The labeller whom the only condition names. Their labels go too, and their name."""
 
+    @property
+    def whole_tenant(self) -> int | None:
+        """The tenant that is erased with all that it has, if the request names nothing else."""
+        return None if self.events or self.conditions else self.tenant
+
     @classmethod
-    def of(cls, fields: FieldsConfig, where: Mapping[str, Value], ids: Sequence[Value]) -> Self:
+    def of(
+        cls,
+        fields: FieldsConfig,
+        where: Mapping[str, Value],
+        ids: Sequence[Value],
+        tenant: Value | None = None,
+    ) -> Self:
         values = {field: _spelled(value) for field, value in where.items()}
-        if not values and not ids:
+        if fields.tenant in values:
+            if tenant is not None:
+                raise UserError(f"the tenant is named twice; leave out {fields.tenant!r}")
+            tenant = values.pop(fields.tenant)
+        if not values and not ids and tenant is None:
             raise UserError("say which events to erase: where a field has a value, or their ids")
         if fields.label in values:
             raise UserError("events cannot be erased by their label; `undo` takes labels back")
         if fields.id in values:
             if len(values) > 1:
                 raise UserError("an id is enough to name an event; give no other field with it")
-            return cls(events=_keys([*ids, values[fields.id]]))
+            ids = [*ids, values.pop(fields.id)]
         named = values.get(fields.labeller or "") if len(values) == 1 else None
+        code = _tenant(fields, tenant, ids)
+        if code and fields.labeller == fields.tenant and not values and not ids:
+            named = _spelled(tenant or 0)
         return cls(
-            events=_keys(ids),
+            events=_keys(ids, code),
+            tenant=code,
             conditions=[Condition.of(field, value) for field, value in values.items()],
             labeller=None if named is None else labeller_code(named),
         )
@@ -134,8 +163,19 @@ def _spelled(value: Value) -> str:
     return spelled.encode(errors="replace").decode()
 
 
-def _keys(ids: Sequence[Value]) -> list[int]:
-    return sorted({key_of(_spelled(name)) for name in ids})
+def _tenant(fields: FieldsConfig, name: Value | None, ids: Sequence[Value]) -> int | None:
+    """Give the code of the tenant that a request is about, or None if it is about all."""
+    if name is None:
+        if fields.tenant and ids:
+            raise UserError('ids are per tenant; name the tenant too, or "" for events with none')
+        return None
+    if not fields.tenant:
+        raise UserError("this model has no tenants; set fields.tenant")
+    return NO_TENANT if name == "" else tenant_code(_spelled(name))
+
+
+def _keys(ids: Sequence[Value], tenant: int | None) -> list[int]:
+    return sorted({event_key(_spelled(name), tenant or NO_TENANT) for name in ids})
 
 
 def _time(name: str, value: Value | None) -> int | None:

@@ -35,6 +35,8 @@ def _meeting(request: Undo, head: StructArray, times_ms: Ints) -> Marks:
     marks = np.isin(head["key"], request.keys) if request.events else np.ones(len(head), np.bool_)
     if request.labeller is not None:
         marks &= head["labeller"] == request.labeller
+    if request.tenant is not None:
+        marks &= head["tenant"] == np.uint64(request.tenant)
     if request.since_ms is not None:
         marks &= (times_ms != 0) & (times_ms >= request.since_ms)
     if request.until_ms is not None:
@@ -115,7 +117,8 @@ def take_back(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> int | 
     outcome = history.outcome()
     join.relabel(outcome, len(parts.learner.classes.names))
     for name, (label, *_) in outcome.items():
-        parts.learner.deriver.relabel(before[name].features, label, before[name].label)
+        features, tenant, previous = before[name]
+        parts.learner.deriver.relabel(features, tenant, label, previous)
     return changed
 
 

@@ -11,6 +11,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.features import events
@@ -174,12 +175,12 @@ def _seconds(unix_time: float) -> float:
 
 
 @inline
-def _row_key(field: np.uint64, value: float) -> np.uint64:
-    return mix(mix(field) ^ number_hash(value))
+def _row_key(field: np.uint64, value: float, tenant: np.uint64) -> np.uint64:
+    return mix(mix(field) ^ number_hash(value)) ^ tenant
 
 
 @routine
-def _read(derivation: Derivation, features: StructArray) -> float:
+def _read(derivation: Derivation, features: StructArray, tenant: np.uint64) -> float:
     """Fill the readings from an event. Return its `fields.time` in seconds, or NaN."""
     status, readings, time = derivation.status[0], derivation.readings, math.nan
     for reading in readings:
@@ -201,7 +202,7 @@ def _read(derivation: Derivation, features: StructArray) -> float:
                 readings[slot].value = feature.value
     for slot in range(_KEYS):
         if not math.isnan(readings[slot].value):
-            key = _row_key(derivation.watched[slot].field, readings[slot].value)
+            key = _row_key(derivation.watched[slot].field, readings[slot].value, tenant)
             found = hash_table.locate(derivation.by_value, derivation.rows, key, key)
             readings[slot].row = max(hash_table.entry_at(derivation.by_value, found), 0)
     return time
@@ -278,7 +279,7 @@ def _correlate(key: Struct, number: int, value: float, recent: float) -> None:
 
 
 @routine
-def _count_event(derivation: Derivation, now: float) -> None:
+def _count_event(derivation: Derivation, now: float, tenant: np.uint64) -> None:
     """Add the event that has been read to the rows of its keys."""
     status, readings = derivation.status[0], derivation.readings
     for slot in range(_KEYS):
@@ -288,10 +289,11 @@ def _count_event(derivation: Derivation, now: float) -> None:
         watched.events += 1
         watched.recurrences += reading.row > 0
         if not reading.row:
-            key = _row_key(watched.field, reading.value)
+            key = _row_key(watched.field, reading.value, tenant)
             vacant = hash_table.locate(derivation.by_value, derivation.rows, key, key)
             hash_table.point(derivation.by_value, vacant, key, status.rows)
             derivation.rows[status.rows].key, reading.row = key, status.rows
+            derivation.rows[status.rows].tenant = tenant
             status.rows += 1
         row = derivation.rows[reading.row]
         row.seen = status.ticks
@@ -344,10 +346,12 @@ def _sample(derivation: Derivation, features: StructArray) -> None:
 
 
 @routine
-def _derive(derivation: Derivation, given: StructArray, counts: bool, label: int) -> int:
+def _derive(
+    derivation: Derivation, given: StructArray, tenant: np.uint64, counts: bool, label: int
+) -> int:
     """Fill `derivation.features` from the history as it was before an event; return their end."""
     status, own, out = derivation.status[0], given[: count_own(given)], derivation.features
-    now = _clock(status, _read(derivation, given), counts)
+    now = _clock(status, _read(derivation, given, tenant), counts)
     for at in range(len(own)):
         out[at] = own[at]
     end = _append(derivation, derivation.candidates[: status.admitted], now, len(own))
@@ -358,7 +362,7 @@ def _derive(derivation: Derivation, given: StructArray, counts: bool, label: int
     if mix(np.uint64(status.ticks)) % np.uint64(status.stride) == 0:
         status.issued += len(derivation.candidates) - status.admitted
         end = _append(derivation, derivation.candidates[status.admitted :], now, end)
-    _count_event(derivation, now)
+    _count_event(derivation, now, tenant)
     _count_report(derivation, now, label, 1.0)
     return end
 
@@ -379,7 +383,7 @@ def derive(
         return source, row
     derivation.head[0] = event
     derivation.head[0].first = 0
-    derivation.head[0].last = _derive(derivation, features, counts, int64(label))
+    derivation.head[0].last = _derive(derivation, features, event.tenant, counts, int64(label))
     return Events(derivation.head, derivation.features, source.tokens, source.text, source.used), 0
 
 
@@ -394,24 +398,28 @@ def copy_for_history(features: StructArray, target: StructArray, at: int) -> int
 
 
 @routine
-def count_sighting(derivation: Derivation, features: StructArray, label: int) -> None:
+def count_sighting(
+    derivation: Derivation, features: StructArray, tenant: np.uint64, label: int
+) -> None:
     """Count an event that another shard has derived."""
     status, at = derivation.status[0], _moment_at(features)
     if at >= 0 and status.enabled:
         _sample(derivation, features[: count_own(features)])
         if not status.timed:
             status.now = max(status.now + 1.0, features[at].value)  # This is a Lamport clock.
-        _read(derivation, features[:at])
-        _count_event(derivation, features[at].value)
+        _read(derivation, features[:at], tenant)
+        _count_event(derivation, features[at].value, tenant)
         _count_report(derivation, features[at].value, label, 1.0)
 
 
 @routine
-def count_report(derivation: Derivation, features: StructArray, label: int, previous: int) -> None:
+def count_report(
+    derivation: Derivation, features: StructArray, tenant: np.uint64, label: int, previous: int
+) -> None:
     """Count a derived event's `label` in place of its `previous` one. Either may be -1."""
     at = _moment_at(features)
     if at >= 0:
-        _read(derivation, features[:at])
+        _read(derivation, features[:at], tenant)
         _count_report(derivation, features[at].value, previous, -1.0)
         _count_report(derivation, features[at].value, label, 1.0)
 
@@ -430,15 +438,17 @@ def note_example(derivation: Derivation, features: StructArray, step: int) -> No
 
 
 @kernel
-def relabel(derivation: Derivation, features: StructArray, label: int, previous: int) -> None:
-    count_report(derivation, features, label, previous)
+def relabel(
+    derivation: Derivation, features: StructArray, tenant: np.uint64, label: int, previous: int
+) -> None:
+    count_report(derivation, features, tenant, label, previous)
 
 
 @kernel
-def uncount_event(derivation: Derivation, features: StructArray) -> None:
+def uncount_event(derivation: Derivation, features: StructArray, tenant: np.uint64) -> None:
     """Take a derived event out of its keys' rows."""
     at = _moment_at(features)
-    _read(derivation, features[: max(at, 0)])
+    _read(derivation, features[: max(at, 0)], tenant)
     for reading in derivation.readings[:_KEYS]:
         if reading.row:
             row = derivation.rows[reading.row]
@@ -446,8 +456,9 @@ def uncount_event(derivation: Derivation, features: StructArray) -> None:
 
 
 @kernel
-def clear_rows(derivation: Derivation, features: StructArray) -> None:
-    """Blank the row of each of these values."""
-    _read(derivation, features)
-    for reading in derivation.readings[:_KEYS]:
-        derivation.rows[reading.row] = derivation.rows[0]
+def clear_rows(derivation: Derivation, features: StructArray, tenants: NDArray[np.uint64]) -> None:
+    """Blank the row of each of these values, in each of these tenants."""
+    for tenant in tenants:
+        _read(derivation, features, tenant)
+        for reading in derivation.readings[:_KEYS]:
+            derivation.rows[reading.row] = derivation.rows[0]

@@ -293,22 +293,32 @@ class Deriver:
 
     # Taking things back. `features` are those of an event as it was stored, derived ones included.
 
-    def relabel(self, features: StructArray, label: int, previous: int) -> None:
+    def relabel(self, features: StructArray, tenant: int, label: int, previous: int) -> None:
         """Count an event as a `label` in place of a `previous`. Either class slot may be -1."""
         if self.status.keys:
-            derivation.relabel(self.arrays, features, label, previous)
+            derivation.relabel(self.arrays, features, np.uint64(tenant), label, previous)
 
-    def erase_event(self, features: StructArray, label: int) -> None:
+    def erase_event(self, features: StructArray, tenant: int, label: int) -> None:
         """Take an event, and its label unless that is -1, out of its keys' history."""
-        self.relabel(features, -1, label)
+        self.relabel(features, tenant, -1, label)
         if self.status.keys:
-            derivation.uncount_event(self.arrays, features)
+            derivation.uncount_event(self.arrays, features, np.uint64(tenant))
 
-    def erase_values(self, features: StructArray) -> None:
-        """Forget the whole past of these values of keys, and of any that has no event left."""
-        for at in range(len(features) if self.status.keys else 0):
-            derivation.clear_rows(self.arrays, features[at : at + 1])
+    def erase_tenant(self, tenant: int) -> None:
+        """Forget the past of all of a tenant's keys."""
         rows = self.arrays.rows[1 : self.status.rows]
+        if (theirs := rows["tenant"] == np.uint64(tenant)).any():
+            self._set_rows(rows[~theirs], self._capacity)
+
+    def erase_values(self, features: StructArray, tenant: int | None = None) -> None:
+        """Forget the whole past of these values of keys, and of any that has no event left.
+
+        The values are those of one `tenant`, or else of all.
+        """
+        rows = self.arrays.rows[1 : self.status.rows]
+        tenants = np.unique(rows["tenant"]) if tenant is None else np.array([tenant], np.uint64)
+        for at in range(len(features) if self.status.keys else 0):
+            derivation.clear_rows(self.arrays, features[at : at + 1], tenants)
         if not rows["total"].all():
             self._set_rows(rows[rows["total"] > 0], self._capacity)
         self.status.sampled = 0

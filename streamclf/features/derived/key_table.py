@@ -18,7 +18,8 @@ NUMBERS = 8
 """The usual values of so many fields are kept."""
 
 KEY_ROW = struct_dtype(
-    key=np.uint64,  # the hash of the field and its value
+    key=np.uint64,  # the hash of the field and its value, XOR the tenant
+    tenant=np.uint64,
     time=np.float64,  # that of its latest event, to which the sums are faded
     seen=np.int64,  # the tick at which that event came
     total=np.int64,  # how many events it has had
