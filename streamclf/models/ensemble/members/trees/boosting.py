@@ -29,6 +29,7 @@ _Singles = NDArray[np.float32]
 
 _FOR_TWO, _FOR_MANY = (48, 0.15), (96, 0.22)  # The trees and their learning rate, by the outputs.
 _TURNS = 5  # A tree is grown anew in one fit out of so many.
+_GROWING_EXAMPLES = 1 << 14  # Splits are chosen on so many at most, and leaves scored on all.
 _LONGEST_STEP = 4.0  # In nats, before the learning rate. Newton's steps overshoot on a rare class.
 _LEAST_PROBABILITY = np.float32(1e-12)  # It keeps products clear of slow, subnormal numbers.
 _BLOCK = 64  # So many examples walk a tree side by side.
@@ -53,12 +54,14 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     gradients, hessians = np.zeros((2, len(targets)), np.float32)
     reached, sums = np.zeros(len(targets), np.uint32), np.zeros((2, NODES, count), np.float32)
     random = np.random.RandomState(number)  # Unlike `Generator`, its draws never change.
-    with tree_grower(design.cells, number) as grower:
+    stride = -(-len(targets) // _GROWING_EXAMPLES)
+    growing = slice(number % stride, None, stride)
+    with tree_grower(np.ascontiguousarray(design.cells[growing]), number) as grower:
         for at in range(trees):
             if not reusable[at] or at % _TURNS == number % _TURNS:
                 half = (random.permutation(count) % 2).astype(np.float32)
                 _differentiate(proba, targets, weights, half, gradients, hessians)
-                nodes[at] = grower.grow(gradients, hessians)
+                nodes[at] = grower.grow(gradients[growing].copy(), hessians[growing].copy())
             _find_leaves(nodes[at], design.cells, reached)
             _score_leaves(reached, targets, weights, proba, sums, scores[at], rate)
     nodes["input"] = design.inputs[nodes["input"]]

@@ -60,9 +60,9 @@ FIT_SCHEDULE = struct_dtype(
 FIRST_FIT = 256
 """The count of examples at which the first fit begins."""
 
-_GROWTH = 8  # The next fit begins when the examples have grown by one part in so many,
+_GROWTH = 6  # The next fit begins when the examples have grown by one part in so many,
 _SLOWING = 1 << 20  # and by their square over this, since fits of a full sample are dear;
-_SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 16  # all within these bounds.
+_SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 17  # all within these bounds.
 _LONGEST_LAG = 1 << 14  # A fit is adopted after half of that gap, or after this.
 # With these shares of its labels corrected, a forest is fitted afresh at once, and has no say.
 _OUTDATING, _DISCREDITING = 0.01, 0.05

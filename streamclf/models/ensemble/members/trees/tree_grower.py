@@ -31,7 +31,7 @@ _SETTINGS = {
     "lambda_l2": DAMPING,
     "feature_fraction_bynode": 0.5,
     "max_bin": 255,
-    "bin_construct_sample_cnt": 8192,
+    "bin_construct_sample_cnt": 4096,
     "use_missing": "false",
     # With these, the same examples give the same trees whatever the cores and their load.
     "num_threads": 1,
