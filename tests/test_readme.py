@@ -83,6 +83,15 @@ def test_the_python_examples(page, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
+def test_the_fraud_guide(shell, tmp_path, monkeypatch, capsys):
+    replay, _ = blocks("docs/fraud.md", "sh")
+    assert shell(replay.replace("py payments", "py payments --scale 0.2")).wait(300) == 0
+    assert "customer: amount over usual" in (tmp_path / "output").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks("docs/fraud.md", "python"), {})
+    assert int(re.search(r"0.05: .* finds (\d+)%", capsys.readouterr().out)[1]) > 40
+
+
 def test_every_link_between_pages_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):

@@ -39,15 +39,22 @@ _SAMPLE_EVENTS = 1024
 _SURVEY_INTERVAL = 1 << 16  # A survey comes when the ticks have doubled, or after so many.
 _MOST_ADMITTED = 48
 _GAIN = 25.0  # Chance gives a split this gain once in two million tries.
+# A gain is about the count of a rare class's examples that are explained, and those come slowly.
+_GAIN_IF_RARE, _RARE = 14.0, 0.02  # The second is the information of the mean example.
+_OVER_QUANTITY = 3.0  # A key that may be a mere quantity needs so many times as much.
 _OVER_CONTROL = 2.0  # A feature must also gain so many times what its numbers gain as they are.
+# A key's usual numbers are tried from this correlation, which must be so many standard errors too,
 _LEAST_CORRELATION, _CORRELATION_ERRORS = 0.15, 4.0
+_CLOSE_CORRELATION = 0.4  # and from this one they need no control.
+_OF_A_CLASS = catalogue.REPORTS, catalogue.SHARE, catalogue.SINCE_REPORTED
+_NEARLY = 0.7  # The longest horizon is taken in place of another if it has this share of its gain.
 _SPELL = 1 / 2  # A horizon is short if it is less than this part of the stream so far.
 _DAY = 86_400
 _UNIQUE_AFTER = 8192  # A key is given up if fewer than one in so many of its events had a past.
 _MOST_UNIQUE = 64
 # Every event gets the features on trial at first. Then their stride rises by one for each
-_AMPLE_INFORMATION = 250.0  # so much evidence, or else for each
-_AMPLE_FEATURES = 1 << 21  # so many features, which wait with their events,
+_AMPLE_INFORMATION = 250.0  # so much evidence, or else doubles whenever they have taken
+_TRIAL_MEMORY = 1 / 16  # this share of `labels.memory_mb`, since they wait with their events,
 _TRIAL_FEATURES_AN_EVENT = 2  # until they are down to so many.
 
 
@@ -61,7 +68,9 @@ class Deriver:
         self._time = _bits(fields.time) if fields.time else 0
         self._default = config.labels.default
         self._capacity = (fields.keys_mb << 20) // (key_table.KEY_ROW.itemsize + 16)
-        self._ample_features = min(_AMPLE_FEATURES, config.labels.memory_mb << 12)
+        self._ample_features = (
+            _TRIAL_MEMORY * (config.labels.memory_mb << 20) / events.FEATURE.itemsize
+        )
         self._trials = Trials()
         self._unique: list[int] = []
         """The fields that were watched as keys, and whose values never recurred."""
@@ -104,15 +113,22 @@ class Deriver:
         self._supersede_keys()
         self._list_candidates(classes)
         on_trial = len(self.arrays.candidates) - status.admitted
-        ample = self._trials.information / _AMPLE_INFORMATION, status.issued / self._ample_features
-        status.stride = 1 + min(int(max(ample)), on_trial // _TRIAL_FEATURES_AN_EVENT)
+        by_evidence = 1 + int(self._trials.information / _AMPLE_INFORMATION)
+        by_memory = 2 ** min(int(status.issued // self._ample_features), 16)
+        status.stride = min(max(by_evidence, by_memory), 1 + on_trial // _TRIAL_FEATURES_AN_EVENT)
 
     def _admit(self, gains: dict[int, float]) -> None:
         """Admit the best feature of each family. The rest must pass again, now that it is in."""
-        strong = sorted((key for key in gains if gains[key] >= _GAIN), key=gains.__getitem__)
+        least = self._least_gain
+        strong = sorted((key for key in gains if gains[key] >= least), key=gains.__getitem__)
         best = {_family(key): key for key in strong if self._passes(key, gains)}
         if not best:
             return
+        for family, key in best.items():
+            # A short horizon must do clearly better than the longest, or it only adds noise.
+            lasting = _lasting(key)
+            if gains.get(lasting, 0.0) > _NEARLY * gains[key]:
+                best[family] = lasting
         for feature in map(Derived.of, best.values()):
             is_lasting = feature.statistic == catalogue.SHARE and feature.horizon >= HORIZONS - 2
             if is_lasting and Derived(catalogue.PLAIN, feature.field).key in gains:
@@ -122,9 +138,13 @@ class Deriver:
         columns.add(self._columns, chosen[: max(_MOST_ADMITTED - self.status.admitted, 0)])
         self._trials.retry([key for key in gains if _family(key) in best])
 
+    @property
+    def _least_gain(self) -> float:
+        return _GAIN_IF_RARE if self._trials.information < _RARE * self._trials.examples else _GAIN
+
     def _passes(self, key: int, gains: dict[int, float]) -> bool:
         """Say whether a feature's gain is its own, and enough beside those of its family."""
-        statistic, field, subject, _ = Derived.of(key)
+        statistic, field, *_ = Derived.of(key)
         watched = self.arrays.watched
         if statistic in (catalogue.HOUR, catalogue.WEEKDAY):
             # Until a day has passed, the hour is only a number that grows.
@@ -132,25 +152,39 @@ class Deriver:
             return bool(
                 ((times["field"] == field) & (abs(times["high"] - times["low"]) > _DAY)).any()
             )
-        numbers = [f for _, f in self._fields(NUMBER_SLOTS) if subject_bits(f) == subject]
-        control = max(gains.get(Derived(catalogue.PLAIN, f).key, 0.0) for f in [field, *numbers])
+        controls = [field]
+        wanted = self.arrays.candidates[self.arrays.candidates["key"] == np.uint64(key)][0]
+        if statistic >= catalogue.USUAL:
+            # Against a usual value that differs much from key to key, a number is another thing.
+            is_own = self._correlations()[wanted.slot, wanted.subject] > _CLOSE_CORRELATION
+            number = int(watched[NUMBER_SLOTS[wanted.subject]].field)
+            controls += [] if is_own and statistic != catalogue.USUAL else [number]
+        control = max(gains.get(Derived(catalogue.PLAIN, each).key, 0.0) for each in controls)
         admitted = self.arrays.candidates["key"][: self.status.admitted].tolist()
         kin = sum(_family(other) == _family(key) for other in admitted)
-        return (
-            statistic != catalogue.PLAIN
-            and gains[key] >= _GAIN * (1 + kin) + _OVER_CONTROL * control
-        )
+        least = self._least_gain * (1 + kin)
+        if self._least_gain == _GAIN and self._may_be_quantity(int(wanted.slot)):
+            least *= _OVER_QUANTITY
+        least += _OVER_CONTROL * control
+        return statistic != catalogue.PLAIN and gains[key] >= least
+
+    def _may_be_quantity(self, slot: int) -> bool:
+        """Say whether a key is a field of numbers that is neither named nor known for codes."""
+        key = self.arrays.watched[slot]
+        is_code = key.field in self.arrays.watched["field"][CODE_SLOTS.start :]
+        return bool(self._named is None and key.low < key.high and not is_code)
 
     def _supersede_keys(self) -> None:
         """Find the keys whose labels tell more over a short part of the stream than over all."""
         status, clock = self.status, self.arrays.watched[CLOCK_SLOT]
         elapsed = clock.high - clock.low if status.timed else status.now
         for feature in map(Derived.of, self.arrays.candidates["key"][: status.admitted].tolist()):
-            of_labels = catalogue.REPORTS <= feature.statistic <= catalogue.SINCE_REPORTED
-            if of_labels and status.horizons[feature.horizon] < _SPELL * elapsed:
+            if (
+                feature.statistic in _OF_A_CLASS
+                and status.horizons[feature.horizon] < _SPELL * elapsed
+            ):
                 self.superseded |= {feature.field}
-                lasting = feature._replace(statistic=catalogue.SHARE, horizon=HORIZONS - 1)
-                columns.add(self._columns, [lasting.key])
+                columns.add(self._columns, [_lasting(feature.key)])
 
     def _survey(self) -> None:
         status, watched = self.status, self.arrays.watched
@@ -233,16 +267,16 @@ class Deriver:
         status.admitted = len(admitted)
         self._use(np.array([listed[key] for key in admitted + on_trial], derivation.CANDIDATE))
 
-    def _related(self) -> list[list[bool]]:
-        """Say, for each key and number, whether the key's recent values foretell the next."""
+    def _correlations(self) -> Floats:
+        """Say, for each key and number, how well the key's recent values foretell the next."""
         keys = self.arrays.watched[: KEY_SLOTS.stop]
-        correlation = keys["products"] / (
+        found = keys["products"] / (
             np.sqrt(keys["squares"]) * np.sqrt(keys["recent_squares"]) + 1e-300
         )
-        by_chance = _CORRELATION_ERRORS / np.sqrt(keys["pairs"] + 1)
-        related: list[list[bool]] = (
-            correlation > np.maximum(_LEAST_CORRELATION, by_chance)
-        ).tolist()
+        return np.where(found > _CORRELATION_ERRORS / np.sqrt(keys["pairs"] + 1), found, 0.0)
+
+    def _related(self) -> list[list[bool]]:
+        related: list[list[bool]] = (self._correlations() > _LEAST_CORRELATION).tolist()
         return related
 
     def _derivable(
@@ -402,6 +436,13 @@ def _family(key: int) -> tuple[int, ...]:
     if statistic >= catalogue.EVENTS:
         return field, catalogue.REPORTS if statistic >= catalogue.REPORTS else catalogue.EVENTS
     return field, statistic
+
+
+def _lasting(key: int) -> int:
+    """Give the share at the longest horizon for a feature of one class, and any other as it is."""
+    feature = Derived.of(key)
+    lasting = feature._replace(statistic=catalogue.SHARE, horizon=HORIZONS - 1)
+    return lasting.key if feature.statistic in _OF_A_CLASS else key
 
 
 def _companions(key: int) -> list[int]:

@@ -56,6 +56,10 @@ class Trials:
         """How much the examples so far could tell: a quarter for each that was a toss-up."""
         return float(self._jury[0].information)
 
+    @property
+    def examples(self) -> int:
+        return int(self._jury[0].examples)
+
     def hold(self, keys: list[int], ranges: dict[int, tuple[float, float]]) -> None:
         """Try exactly these features, in rising order. `ranges` are numbers', by subject."""
         if keys == self._trials["key"].tolist():
