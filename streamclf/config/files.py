@@ -13,14 +13,23 @@ class FilesConfig(Section):
     """These are the `files.*` settings. What is None is inferred from each file."""
 
     encoding: str | None = None
+    """Any Python codec, such as `cp1250`; by default it is detected."""
     separator: str | None = None
+    """One character, `tab` or `space`; by default the header shows it."""
     quotes: bool = True
+    """With `false`, a quote is a character like any other."""
     header_line: PositiveInt | None = None
+    """The header's line, from 1; by default it is found by its names."""
     columns: StringList = ()
+    """Names for a file with no header; with `header_line`, in place of it."""
     pad_rows: bool = False
+    """Read a short row as if its last values were empty."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark; by default the first rows show it."""
     day_first: bool | None = None
+    """Whether `01/02/2024` is 1 February; by default the first rows show it."""
     sheet: str | None = None
+    """The name of a workbook's sheet."""
 
     @field_validator("encoding")
     @classmethod

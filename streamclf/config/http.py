@@ -14,14 +14,21 @@ class HttpConfig(Section):
     """The `http.*` settings give the address, who may use it, and the limits on requests."""
 
     host: str = Field("127.0.0.1", min_length=1)
+    """The address to listen on, and where `publish` sends with no broker."""
     port: int = Field(8000, ge=0, le=65_535)
+    """0 takes a free port, as does a Kafka worker that finds the default busy."""
     token: SecretStr | None = Field(None, exclude=True)
+    """Give it as `STREAMCLF_HTTP__TOKEN`, since others can read a command line."""
     token_file: Path | None = None
+    """A file that holds the token."""
     classify_token: SecretStr | None = Field(None, exclude=True)
     """A second token, good only for predictions: it cannot teach, undo, erase or read events."""
     allowed_hosts: StringList = ()
+    """Further names under which the service is reached."""
     max_body_mb: int = Field(16, ge=1, le=256)
+    """The largest request."""
     max_pending: PositiveInt = 100_000
+    """The most records that may wait for an answer."""
 
     @property
     def url(self) -> str:
@@ -60,11 +67,15 @@ class StateConfig(Section):
     """The `state.*` settings say where a service with no broker keeps its journal."""
 
     dir: Path | None = None
+    """Where a service with no broker keeps its state; by default `<name>-state`."""
     journal_mb: PositiveInt = 64
+    """So much journal leads to a snapshot."""
 
 
 class LogConfig(Section):
     """These are the `log.*` settings. The `auto` format is text on a terminal, and else JSON."""
 
     format: Literal["auto", "json", "text"] = "auto"
+    """`auto` is text on a terminal, and else JSON."""
     level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe lines that are written."""

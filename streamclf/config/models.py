@@ -25,13 +25,18 @@ Weight = Annotated[float, Field(ge=0, le=1e6)]
 
 
 class NbConfig(Section):
-    """The settings of naive Bayes, which docs/models.md explains."""
+    """These are the settings of naive Bayes."""
 
     alpha: float = Field(1.0, ge=0, le=1e9)
+    """This is added to the count of each category and word."""
     text: Annotated[Literal["multinomial", "bernoulli", "complement"], STRUCTURAL] = "multinomial"
+    """The model of texts."""
     priors: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
+    """Fixed probabilities by class, as `nb.priors.fraud=0.002`; the others share the rest."""
     uniform_priors: bool = False
+    """Give every class the same prior."""
     fading: Annotated[float, STRUCTURAL] = Field(0.0, ge=0, le=0.5)
+    """The share of a class's memory that each new example of it erases."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -45,17 +50,26 @@ class NbConfig(Section):
 
 
 class KnnConfig(Section):
-    """The settings of k nearest neighbours, which docs/models.md explains."""
+    """These are the settings of k nearest neighbours."""
 
     k: int = Field(5, ge=1, le=10_000)
+    """How many neighbours vote."""
     window: Annotated[int, STRUCTURAL] = Field(1000, ge=1, le=100_000_000)
+    """How many of the latest examples are kept."""
     metric: Metric = "euclidean"
+    """The distance."""
     p: float = Field(2.0, ge=1, le=100)
+    """The power for `minkowski`."""
     vote: Vote = "majority"
+    """How a neighbour's vote depends on its distance."""
     scale: Literal["standard", "minmax", "none"] = "standard"
+    """Numbers are divided by their sample standard deviation, their range, or nothing."""
     weights: dict[str, Weight] = Field(default_factory=dict)
+    """Factors for fields' differences, as `knn.weights.amount=2`; 0 leaves a field out."""
     text_weight: Weight = 1.0
+    """The same for the event's text."""
     search: Literal["auto", "scan"] = "auto"
+    """`scan` never builds trees; the neighbours are the same."""
 
     @field_validator("weights", mode="before")
     @classmethod
