@@ -26,6 +26,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     from streamclf.files.runner import engine_for
 
     engine = engine_for(args.files, config, args.model_file, fresh=True)
+    engine.evaluator.ranks_trials = True  # So that `verdicts.rate` is a share of these files.
     stream = FileStream(
         args.files,
         engine.config,

@@ -65,8 +65,7 @@ def _replay(
     """Run the files, and write every output in full before any replaces an earlier file."""
     from streamclf.files.file_stream import FileStream
     from streamclf.files.outputs import open_output
-    from streamclf.files.runner import require_records, tracing_curve, write_record
-    from streamclf.metrics.learning_curve import LearningCurve
+    from streamclf.files.runner import require_records, write_record
 
     stream = FileStream(
         args.files,
@@ -77,13 +76,11 @@ def _replay(
         known=engine.fields,
         warn=warn,
     )
-    curve = LearningCurve()
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(open_output(args.out, stream.is_live))
-        chunks = tracing_curve(stream, engine, curve) if args.report else None
-        # Charts and explanations look at the engine between batches, so nothing may run ahead.
-        prepare = None if args.report or engine.config.explain else engine.prepare
-        totals = run_with_progress(stream, engine.process_lazily, out, chunks, prepare)
+        # Explanations look at the engine between batches, so nothing may run ahead.
+        prepare = None if engine.config.explain else engine.prepare
+        totals = run_with_progress(stream, engine.process_lazily, out, prepare=prepare)
         require_records(totals, args.files)
         engine.finish()
         metrics = engine.metrics()
@@ -94,7 +91,7 @@ def _replay(
             from streamclf.web.pages import report_page
 
             report = outputs.enter_context(open_output(args.report))
-            report.write(report_page([metrics], title, curve).encode(errors="replace"))
+            report.write(report_page(engine.charts(), title).encode(errors="replace"))
             report.flush()
         if args.save:
             engine.snapshot().save(args.save)

@@ -14,6 +14,8 @@ class VerdictsConfig(Section):
     """The class that it is costly to name by mistake."""
     above: float = Field(0.99, gt=0, le=1)
     """The verdict is the positive class from this probability up."""
+    rate: float | None = Field(None, gt=0, lt=1)
+    """In place of `above`, flag about this share of the events, the likeliest first."""
     below: float = Field(0.2, ge=0, lt=1)
     """The verdict is the likeliest other class from this probability down."""
     min_examples: NonNegativeInt = 20

@@ -6,7 +6,7 @@ wherever is convenient. Only the first kind changes anything, so batching never 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -325,8 +325,11 @@ class Engine:
 
     def metrics(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
         """Make the metrics record. `others` are the other shards' latest `encoded_scores()`."""
-        shards = map(MetricsSnapshot.decode, others)
-        return reduce(MetricsSnapshot.joined, shards, self._metrics_snapshot()).record(self.config)
+        return self._metrics_snapshot().with_shards(others).record(self.config)
+
+    def charts(self, others: Sequence[bytes] = ()) -> dict[str, Any]:
+        """Give the metrics record with the learning curve and what each cut-off would have done."""
+        return self._metrics_snapshot().charts(self.config, others, self.evaluator.cutoff)
 
     def encoded_scores(self) -> bytes:
         """Give this shard's counts and scores, for the `metrics` of another."""

@@ -15,7 +15,6 @@ from streamclf.files.chunk import Chunk
 from streamclf.files.implied_settings import config_for
 from streamclf.files.mail_reader import mailbox_arguments
 from streamclf.files.read_ahead import read_ahead
-from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.batch import Batch
 from streamclf.results import Outcome
 from streamclf.runtime.seed import open_model
@@ -110,16 +109,3 @@ def pausing(chunks: Iterable[Chunk], pause: Callable[[int], int]) -> Iterator[Ch
             given, begin = given + end - begin, end
             if given == due:
                 due = pause(given)
-
-
-def tracing_curve(chunks: Iterable[Chunk], engine: Engine, curve: LearningCurve) -> Iterator[Chunk]:
-    """Add the engine's scores to `curve` as the chunks are taken.
-
-    The length of the stream is unknown, so the steps grow: each is 5 records and 1% of all before.
-    """
-
-    def add_point(given: int) -> int:
-        curve.add(engine.metrics())
-        return given + given // 100 + 5
-
-    return pausing(chunks, add_point)

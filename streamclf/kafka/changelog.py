@@ -61,6 +61,9 @@ class ShardState:
         """Give the metrics record of all the shards together."""
         return self.engine.metrics(self.progress.peer_scores())
 
+    def charts(self) -> dict[str, Any]:
+        return self.engine.charts(self.progress.peer_scores())
+
 
 @dataclass
 class Changelog:

@@ -40,14 +40,8 @@ class OutputPart(NamedTuple):
 class OutputBuilder:
     """It runs on the engines' thread. With several shards, shard 0 publishes the metrics of all."""
 
-    def __init__(
-        self,
-        topics: Topics,
-        shard: int,
-        state: ShardState,
-        on_metrics: Callable[[MetricsRecord], object],
-    ) -> None:
-        self._topics, self._shard, self._state, self._on_metrics = topics, shard, state, on_metrics
+    def __init__(self, topics: Topics, shard: int, state: ShardState) -> None:
+        self._topics, self._shard, self._state = topics, shard, state
         self.serialise: Callable[[Strings], Strings] | None = None
         """It converts the results from JSON, if they are to be in another format."""
         self._sharded = topics.kafka.shards > 1
@@ -126,7 +120,6 @@ class OutputBuilder:
             self._metrics_sent_at = time.monotonic()
 
     def _metrics(self, metrics: MetricsRecord) -> _KeysAndValues:
-        self._on_metrics(metrics)
         line = msgspec.json.encode(metrics)
         room = self._topics.limits[self._topics.kafka.results_topic] - HEADROOM - len(_METRICS_KEY)
         for bulky in ("confusion", "classes"):  # With hundreds of classes; /stats has them still.

@@ -20,7 +20,7 @@ from streamclf.kafka.client.producer import Producer, open_producer
 from streamclf.kafka.command_board import CommandBoard
 from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.group_notes import GroupNotes
-from streamclf.kafka.output_builder import MetricsRecord, OutputBuilder
+from streamclf.kafka.output_builder import OutputBuilder
 from streamclf.kafka.partition_group import PartitionGroup
 from streamclf.kafka.registry_client import RegistryClient
 from streamclf.kafka.resume import check_events_topic, start_positions
@@ -52,7 +52,6 @@ class WorkerContext:
     board: CommandBoard
     call: Call
     seed: Path | None
-    on_metrics: Callable[[MetricsRecord], object]
     on_ready_changed: Callable[[], None]
     on_failure: Callable[[BaseException], None]
 
@@ -108,7 +107,7 @@ class Shard:
         inputs = PartitionGroup(fetcher, topics)
         for partition, position in (await start_positions(changelog, state.progress)).items():
             await inputs.add(partition, *position)
-        outputs = OutputBuilder(topics, self.index, state, self._context.on_metrics)
+        outputs = OutputBuilder(topics, self.index, state)
         checkpointer = Checkpointer(changelog, state, snapshot_producer)
         desk = CommandDesk(self._context.board, changelog, state, inputs, checkpointer)
         task = StreamTask(

@@ -77,7 +77,15 @@ class KafkaService(Service):
     async def stats(self) -> dict[str, Any]:
         if self._answering is None:
             return await super().stats()
-        metrics: dict[str, Any] = await self.call(self._answering.metrics)
+        return self._with_stall(await self.call(self._answering.metrics))
+
+    async def charts(self) -> dict[str, Any]:
+        if self._answering is None:
+            return await super().charts()
+        charts = await self.call(self._answering.charts)
+        return charts | {"metrics": self._with_stall(charts["metrics"])}
+
+    def _with_stall(self, metrics: dict[str, Any]) -> dict[str, Any]:
         if stall := self._watchdog.stall:
             metrics["warnings"] = [f"stalled: {stall.cause}", *metrics["warnings"]]
         return metrics
@@ -135,7 +143,7 @@ class KafkaService(Service):
     async def _follow_assignments(
         self, group: ConsumerGroup, failure: "asyncio.Future[None]"
     ) -> None:
-        loop, kafka = asyncio.get_running_loop(), self.config.kafka
+        kafka = self.config.kafka
         context = WorkerContext(
             self.config,
             self._topics,
@@ -143,7 +151,6 @@ class KafkaService(Service):
             self._board,
             self.call,
             self._seed,
-            on_metrics=lambda metrics: loop.call_soon_threadsafe(self.history.add, metrics),
             on_ready_changed=self._update_status,
             on_failure=lambda error: None if failure.done() else failure.set_exception(error),
         )

@@ -20,6 +20,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import copied, grown
+from streamclf.metrics import learning_curve
 from streamclf.metrics.verdicts import judge
 from streamclf.models.base import ABSENT, CORRECT, LEARN, PREDICT
 from streamclf.persist.state import State
@@ -40,6 +41,7 @@ _STATUS = struct_dtype(
     latest=np.int64,  # the class that was scored last, or -1
     reference=np.int64,  # the class whose odds rank the events: the positive, or the first scored
     written=np.int64,  # how many scores have been written to `recent`
+    points=np.int64,  # how many the learning curve has
 )
 SCORE = struct_dtype(
     key=np.uint64,  # the hash of the event's id, by which a correction finds it
@@ -60,12 +62,13 @@ _BIN_BITS = 7
 BINS = 2 * _DOUBLINGS << _BIN_BITS
 _SHIFT = 52 - _BIN_BITS
 _LOWEST_BIN = (1023 - _DOUBLINGS) << _BIN_BITS
+CONFIDENCE_BINS = 1000
 _LEAST_PROBA = 1e-150  # The odds of two such probabilities are still finite.
 _ROUNDING = 1e-9
 _EPSILON = float(np.finfo(np.float64).eps)  # as in scikit-learn's log loss
 
 
-_WHOLE = ("sums", "status", "confusion", "odds")  # the arrays that are saved as they are
+_WHOLE = ("sums", "status", "confusion", "odds", "confidence")  # These are saved as they are.
 
 
 class Accumulators(NamedTuple):
@@ -75,6 +78,8 @@ class Accumulators(NamedTuple):
     support: Floats  # [class]: the weight of the scored events
     confusion: Floats  # [label, choice]
     odds: Floats  # [whether the label is the reference, bin]
+    confidence: Floats  # [whether the choice was right, bin of its probability]
+    curve: StructArray  # the learning curve
     recent: StructArray  # a ring of the latest `SCORE`s
     spare: StructArray  # scratch for one more
 
@@ -82,10 +87,18 @@ class Accumulators(NamedTuple):
 def create(recent: int) -> Accumulators:
     status = np.zeros(1, _STATUS)
     status["commonest"] = status["latest"] = status["reference"] = -1
-    learned, support = np.zeros(limits.CLASSES, np.int64), np.zeros(limits.CLASSES)
-    confusion, odds = np.zeros((0, 0)), np.zeros((2, BINS))
-    ring, spare = np.zeros(recent, SCORE), np.zeros(1, SCORE)
-    return Accumulators(np.zeros(1, SUMS), status, learned, support, confusion, odds, ring, spare)
+    return Accumulators(
+        sums=np.zeros(1, SUMS),
+        status=status,
+        learned=np.zeros(limits.CLASSES, np.int64),
+        support=np.zeros(limits.CLASSES),
+        confusion=np.zeros((0, 0)),
+        odds=np.zeros((2, BINS)),
+        confidence=np.zeros((2, CONFIDENCE_BINS)),
+        curve=np.zeros(learning_curve.POINTS, learning_curve.CURVE_POINT),
+        recent=np.zeros(recent, SCORE),
+        spare=np.zeros(1, SCORE),
+    )
 
 
 def copy(counts: Accumulators) -> Accumulators:
@@ -99,6 +112,16 @@ def resized(counts: Accumulators, classes: int) -> Accumulators:
 def recent_scores(counts: Accumulators) -> StructArray:
     """Give a view of the part of the ring that is filled."""
     return counts.recent[: counts.status[0].written]
+
+
+def curve_points(counts: Accumulators) -> StructArray:
+    return counts.curve[: counts.status[0].points]
+
+
+def odds_of_bins() -> Floats:
+    """Give the odds in the middle of each bin."""
+    lowest = np.arange(_LOWEST_BIN, _LOWEST_BIN + BINS, dtype=np.int64) << _SHIFT
+    return (lowest + (1 << _SHIFT - 1)).view(np.float64)
 
 
 def forget(counts: Accumulators, slots: list[int]) -> None:
@@ -134,6 +157,7 @@ def joined(counts: Accumulators, other: Accumulators, slots: Ints, classes: int)
     counts = resized(copy(counts), classes)
     for name in SUMS.names or ():
         counts.sums[name] += other.sums[name]
+    counts.confidence[:] += other.confidence
     theirs = np.flatnonzero(slots >= 0)
     ours = slots[theirs]
     counts.support[ours] += other.support[theirs]
@@ -157,6 +181,7 @@ def state(counts: Accumulators) -> State:
     classes = len(counts.confusion)
     arrays = {name: getattr(counts, name) for name in _WHOLE} | {"recent": recent_scores(counts)}
     arrays |= {"learned": counts.learned[:classes], "support": counts.support[:classes]}
+    arrays |= {"curve": curve_points(counts)}
     shape = {"doublings": _DOUBLINGS, "bin_bits": _BIN_BITS, "recent": len(counts.recent)}
     return State(parameters=shape, arrays=arrays)
 
@@ -169,6 +194,8 @@ def restore(saved: State, classes: int, recent: int | None = None) -> Accumulato
     counts = resized(create(length if recent is None else recent), classes)
     for name in _WHOLE:
         saved.load_into(name, getattr(counts, name))
+    curve = saved.array("curve", learning_curve.CURVE_POINT)
+    counts.curve[: len(curve)], counts.status["points"] = curve, len(curve)
     saved.load_into("learned", counts.learned[:classes])
     saved.load_into("support", counts.support[:classes])
     for slots in scores["label"], scores["choice"], counts.status["commonest"]:
@@ -184,14 +211,20 @@ def restore(saved: State, classes: int, recent: int | None = None) -> Accumulato
 
 
 @inline
+def odds_of(proba: Floats, reference: int) -> float:
+    """Give the odds of one class against the rest, which are finite and above zero."""
+    rest = 0.0
+    for slot in range(len(proba)):
+        rest += proba[slot] if slot != reference else 0.0
+    return float(max(proba[reference], _LEAST_PROBA) / max(rest, _LEAST_PROBA))
+
+
+@inline
 def _fill(score: Struct, reference: int, label: int, choice: int, proba: Floats) -> None:
     score.label, score.choice, score.is_reference = label, choice, label == reference
     score.loss, score.odds = 0.0, 1.0
     if choice >= 0:
-        rest = 0.0
-        for slot in range(len(proba)):
-            rest += proba[slot] if slot != reference else 0.0
-        score.odds = max(proba[reference], _LEAST_PROBA) / max(rest, _LEAST_PROBA)
+        score.odds = odds_of(proba, reference)
         score.loss = -math.log(max(proba[label], _EPSILON))
 
 
@@ -202,7 +235,7 @@ def _plus(count: float, weight: float) -> float:
 
 
 @inline
-def _add(counts: Accumulators, score: Struct, sign: int) -> None:
+def _add(counts: Accumulators, score: Struct, proba: Floats, sign: int) -> None:
     """Add a score to the lifetime counts, or with a `sign` of -1 take it out again."""
     sums, status, label, choice = counts.sums[0], counts.status[0], score.label, score.choice
     weight = sign * score.weight
@@ -210,6 +243,9 @@ def _add(counts: Accumulators, score: Struct, sign: int) -> None:
         bin_ = (int64(np.float64(score.odds).view(np.int64)) >> _SHIFT) - _LOWEST_BIN
         row, bin_ = int64(score.is_reference), max(0, min(BINS - 1, bin_))
         counts.odds[row, bin_] = _plus(counts.odds[row, bin_], weight)
+        row, bin_ = int64(label == choice), int64(proba[choice] * CONFIDENCE_BINS)
+        bin_ = max(0, min(CONFIDENCE_BINS - 1, bin_))
+        counts.confidence[row, bin_] = _plus(counts.confidence[row, bin_], weight)
         counts.confusion[label, choice] = _plus(counts.confusion[label, choice], weight)
     sums.scored += sign
     sums.weight += weight
@@ -232,8 +268,11 @@ def _score(counts: Accumulators, step: Struct, choice: int, proba: Floats) -> No
     score.key, score.weight = step.key, step.weight
     score.majority, score.no_change = label == status.commonest, label == status.latest
     _fill(score, status.reference, label, choice, proba)
-    _add(counts, score, 1)
+    _add(counts, score, proba, int64(1))
     status.latest = label
+    if learning_curve.is_due(counts.curve, status.points, counts.sums[0].scored):
+        sums, recent = counts.sums[0], counts.recent[: status.written]
+        status.points = learning_curve.add_point(counts.curve, status.points, sums, recent)
 
 
 @routine
@@ -250,7 +289,7 @@ def _rescore(counts: Accumulators, step: Struct, choice: int, proba: Floats) -> 
         score.weight = step.weight if sign > 0 else step.previous_weight
         score.majority = score.no_change = label == commonest
         _fill(score, reference, label, choice, proba)
-        _add(counts, score, sign)
+        _add(counts, score, proba, sign)
     score.key = step.key
     for age in range(1, min(status.written, length) + 1):
         if counts.recent[(status.written - age) % length].key == step.key:

@@ -17,7 +17,7 @@ _TEST_EVERY = 32  # answers
 _BUCKETS = 5  # a level; with one more, its two oldest merge into one of the next level
 _LEAST_PART = 5  # the fewest answers on either side of a cut
 _LEVELS = 60
-_KEPT_DRIFTS = 100
+_KEPT_DRIFTS = 1000
 
 
 class _Window(NamedTuple):

@@ -9,6 +9,7 @@ from streamclf.features.classes import Classes
 from streamclf.jit import Floats, Ints, StructArray
 from streamclf.metrics import accumulators
 from streamclf.metrics.drift import DriftDetector
+from streamclf.metrics.quota import Quota
 from streamclf.metrics.verdicts import CUTOFFS
 from streamclf.persist.state import State
 
@@ -18,6 +19,9 @@ class Evaluator:
         self._config = config
         self.accumulators = accumulators.create(config.metrics.recent)
         self.drift = DriftDetector() if detects_drift else None
+        self.quota = Quota(config.verdicts.rate) if config.verdicts.rate else None
+        self.ranks_trials = False
+        """Whether the quota follows predictions that are not counted, as those of a file."""
         self.cutoffs = np.zeros(1, CUTOFFS)
         self.set_classes(Classes())
 
@@ -26,11 +30,16 @@ class Evaluator:
         """How many examples of each class slot the model has."""
         return self.accumulators.learned
 
+    @property
+    def cutoff(self) -> float:
+        """The probability from which the verdict is now the positive class."""
+        return (self.quota and self.quota.cutoff) or self._config.verdicts.above
+
     def set_classes(self, classes: Classes) -> None:
         """Follow a change of the classes."""
         verdicts, cutoffs = self._config.verdicts, self.cutoffs[0]
         cutoffs.above, cutoffs.below = verdicts.above, verdicts.below
-        cutoffs.min_examples = verdicts.min_examples
+        cutoffs.min_examples, cutoffs.by_rate = verdicts.min_examples, bool(verdicts.rate)
         cutoffs.positive = classes.find(verdicts.positive)
         cutoffs.expected = cutoffs.positive >= 0 or "positive" in verdicts.model_fields_set
         self.accumulators = accumulators.resized(self.accumulators, len(classes.names))
@@ -45,6 +54,8 @@ class Evaluator:
         counts = self.accumulators
         if trial:
             counts = counts._replace(sums=np.zeros(1, accumulators.SUMS))
+        if self.quota and self.cutoffs[0].positive >= 0:
+            self.quota.flag(self.cutoffs, steps, routes, proba, trial and not self.ranks_trials)
         errors = np.empty(len(steps), np.uint8)
         scored = accumulators.evaluate(counts, self.cutoffs, steps, routes, proba, errors)
         if scored and self.drift:
@@ -65,6 +76,7 @@ class Evaluator:
     def adopt(self, other: Self, classes: Classes) -> None:
         """Take over the scores of one that has seen the same labels, but not every prediction."""
         other.accumulators.sums["abstained"] = self.accumulators.sums["abstained"]
+        other.quota = self.quota
         self.restore(other.state(), classes, scores=True)
 
     @staticmethod
@@ -73,13 +85,17 @@ class Evaluator:
         return len(saved.parts["scores"].arrays["learned"])
 
     def state(self) -> State:
-        drift = {"drift": self.drift.state()} if self.drift else {}
-        return State(parts={"scores": accumulators.state(self.accumulators)} | drift)
+        optional = {"drift": self.drift, "quota": self.quota}
+        parts = {name: part.state() for name, part in optional.items() if part}
+        facts = {"positive": self._config.verdicts.positive} if self.quota else {}
+        return State(facts=facts, parts={"scores": accumulators.state(self.accumulators)} | parts)
 
     def restore(self, saved: State, classes: Classes, scores: bool) -> None:
         """Take over a `state`; without `scores`, only the counts of what has been learned."""
         saved.require("evaluator", 1)
         self.set_classes(classes)
+        if self.quota:
+            self._restore_quota(self.quota, saved, len(classes.names))
         recent = self._config.metrics.recent
         restored = accumulators.restore(saved.parts["scores"], len(classes.names), recent)
         if not scores:
@@ -89,3 +105,13 @@ class Evaluator:
         self.set_classes(classes)
         if self.drift and "drift" in saved.parts:
             self.drift.restore(saved.parts["drift"])
+
+    def _restore_quota(self, quota: Quota, saved: State, classes: int) -> None:
+        """Take over the saved quota or, where there was none for this class, the recent odds."""
+        if saved.facts.get("positive") == self._config.verdicts.positive:
+            quota.restore(saved.parts["quota"])
+        elif (positive := int(self.cutoffs[0].positive)) >= 0:
+            counts = accumulators.restore(saved.parts["scores"], classes)
+            accumulators.rank_by(counts, positive)
+            scores = np.roll(accumulators.recent_scores(counts), -counts.status[0].written)
+            quota.seed(scores["odds"][scores["choice"] >= 0])

@@ -1,45 +1,56 @@
-"""A learning curve is the course of a stream's scores, thinned to what a chart can show."""
+"""A learning curve is the course of a stream's scores, thinned to what a chart can show.
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+It is traced as events are scored, so it is the same however they were batched.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamclf.jit import Struct, StructArray, inline, routine, struct_dtype
 
 POINTS = 400
 """A curve keeps this many points at most."""
 
-
-class CurvePoint(NamedTuple):
-    """A point has the accuracies after so many scored events. Its baselines are recent ones."""
-
-    scored: int
-    lifetime: float | None
-    recent: float | None
-    majority: float | None
-    no_change: float | None
+CURVE_POINT = struct_dtype(
+    scored=np.int64,
+    lifetime=np.float64,  # the accuracy over all those events
+    recent=np.float64,  # these three are accuracies over the recent ones
+    majority=np.float64,
+    no_change=np.float64,
+)
 
 
-class LearningCurve:
-    """A learning curve keeps points spread evenly from the start of the stream to its end."""
+@inline
+def is_due(curve: StructArray, points: int, scored: int) -> bool:
+    """Tell whether the next point would lie as far on as the first `points` lie apart."""
+    return bool(not points or scored * points >= curve[points - 1].scored * (points + 1))
 
-    def __init__(self, points: Iterable[Iterable[Any]] = ()) -> None:
-        self.points = [CurvePoint(*point) for point in points]
 
-    @property
-    def step(self) -> int:
-        """Say how many more scored events are worth another point."""
-        return self.points[-1].scored // POINTS + 1 if self.points else 1
+@routine
+def add_point(curve: StructArray, points: int, sums: Struct, recent: StructArray) -> int:
+    """Add a point to `curve`, which if full drops every other one. Return how many it has."""
+    if points == len(curve):
+        points //= 2
+        for kept in range(points):
+            curve[kept] = curve[2 * kept + 1]
+    weight = right = majority = no_change = 0.0
+    for score in recent:
+        weight += score.weight
+        right += score.weight * (score.choice >= 0 and score.choice == score.label)
+        majority += score.weight * score.majority
+        no_change += score.weight * score.no_change
+    point = curve[points]
+    point.scored, point.lifetime = sums.scored, sums.right / sums.weight
+    point.recent = right / weight
+    point.majority, point.no_change = majority / weight, no_change / weight
+    return points + 1
 
-    def add(self, metrics: Mapping[str, Any]) -> None:
-        """Add the point of a metrics record, in place of any that a restore has rolled back.
 
-        A full curve drops the point whose neighbours are closest together.
-        """
-        scored, recent = metrics["scored"], metrics["recent"]
-        baselines = recent["baselines"]
-        points = [point for point in self.points if point.scored < scored]
-        if scored:
-            scores = recent["accuracy"], baselines["majority"], baselines["no_change"]
-            points.append(CurvePoint(scored, metrics["accuracy"], *scores))
-        if len(points) > POINTS:
-            inner = range(1, len(points) - 1)
-            del points[min(inner, key=lambda i: points[i + 1].scored - points[i - 1].scored)]
-        self.points = points
+def curve_record(curve: StructArray, stretch: float, metrics: dict[str, Any]) -> list[Any]:
+    """List the points as rows that end at a metrics record, with their counts times `stretch`."""
+    scored, recent = metrics["scored"], metrics["recent"]
+    rows = [(round(at * stretch), *scores) for at, *scores in curve.tolist()]
+    baselines = recent["baselines"]["majority"], recent["baselines"]["no_change"]
+    end = scored, metrics["accuracy"], recent["accuracy"], *baselines
+    return [*(row for row in rows if row[0] < scored), end] if scored else []

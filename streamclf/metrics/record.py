@@ -1,6 +1,8 @@
 """The metrics record, for one shard or for all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +12,9 @@ from streamclf.features.classes import Classes
 from streamclf.metrics import accumulators, scores
 from streamclf.metrics.accumulators import Accumulators
 from streamclf.metrics.alarms import Alarm
+from streamclf.metrics.decisions import decisions
 from streamclf.metrics.labeller_counts import Summary, labellers_record
+from streamclf.metrics.learning_curve import curve_record
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
 
@@ -68,6 +72,26 @@ class MetricsSnapshot:
             labellers=self.labellers + other.labellers,
             alarms=list({alarm.field: alarm for alarm in other.alarms + self.alarms}.values()),
         )
+
+    def with_shards(self, others: Sequence[bytes]) -> Self:
+        """Add the scores that the other shards have encoded."""
+        return reduce(type(self).joined, map(self.decode, others), self)
+
+    def charts(self, config: Config, others: Sequence[bytes], cutoff: float) -> dict[str, Any]:
+        """Give the metrics record, and what else the dashboard and the report draw.
+
+        The learning curve and the drifts are this shard's, stretched to the events of all.
+        """
+        whole, own = self.with_shards(others), self.accumulators
+        record = whole.record(config)
+        stretch = record["scored"] / max(int(own.sums[0].scored), 1)
+        positive = Classes(whole.names).find(config.verdicts.positive)
+        return {
+            "metrics": record,
+            "history": curve_record(accumulators.curve_points(own), stretch, record),
+            "drifts": [round(at * stretch) for at in self.drift["at"]] if self.drift else [],
+            "decisions": decisions(whole.accumulators, whole.names, positive, cutoff),
+        }
 
     def record(self, config: Config) -> dict[str, Any]:
         counts, sums = self.counts, self.accumulators.sums[0]

@@ -93,21 +93,24 @@ def _confusion(confusion: Floats, slots: Ints, names: Sequence[str]) -> dict[str
     return rows
 
 
+def is_ranked(counts: Accumulators, positive: int) -> bool:
+    """Tell whether the reference class is the positive one, or one of two but for stray labels."""
+    support, reference = counts.support, counts.status[0].reference
+    pair = support[reference] + np.delete(support, reference).max()
+    return bool(positive == reference or pair >= _MOST * support.sum())
+
+
 def _ranking(counts: Accumulators, odds: Floats, positive: int) -> dict[str, float | None]:
     """Give the two ranking scores, of the reference class against the rest.
 
-    `odds` counts the rest and the reference, by rising odds. With no positive class, the ROC AUC is
-    given only for a stream that has two classes, but for a few stray labels.
+    `odds` counts the rest and the reference, by rising odds.
     """
-    support, reference = counts.support, counts.status[0].reference
-    pair = support[reference] + np.delete(support, reference).max()
-    ranked = positive == reference or pair >= _MOST * support.sum()
-    if not ranked or not odds.any(axis=1).all():
+    if not is_ranked(counts, positive) or not odds.any(axis=1).all():
         return {"roc_auc": None, "average_precision": None}
     misses, hits = odds[:, odds.any(axis=0)][:, ::-1]
     found = hits.cumsum()
     precision = hits @ (found / (found + misses.cumsum())) / found[-1]
     return {
         "roc_auc": float(misses @ (found - hits / 2) / (found[-1] * misses.sum())),
-        "average_precision": float(precision) if positive == reference else None,
+        "average_precision": float(precision) if positive == counts.status[0].reference else None,
     }

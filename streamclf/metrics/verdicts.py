@@ -20,6 +20,7 @@ CUTOFFS = struct_dtype(
     below=np.float64,
     min_examples=np.int64,
     positive=np.int64,  # the class slot of `verdicts.positive`, or -1
+    by_rate=np.bool_,  # a `Quota` says which events are flagged, in place of `above`
     expected=np.bool_,  # verdicts are wanted even before two classes are known
 )
 
@@ -37,9 +38,9 @@ def judge(
     """Set a route's verdict and band. `known` classes have examples, and `learned` counts those.
 
     If the band is among the route's `probe` bits, the event moves down a band. If not, they are
-    cleared.
+    cleared. With `by_rate`, the route comes with the band that the quota gave it.
     """
-    positive, probe = cutoffs.positive, route.probe
+    positive, probe, in_quota = cutoffs.positive, route.probe, route.band == FLAGGED
     route.verdict, route.band, route.probe = NO_VERDICT, PASSED, 0
     if known < 2 or positive < 0 or not learned[positive]:
         route.verdict = UNSURE if known < 2 and cutoffs.expected else NO_VERDICT
@@ -53,7 +54,8 @@ def judge(
         route.verdict = UNSURE
         return
     risk = proba[positive]
-    band = FLAGGED if risk >= cutoffs.above else DOUBTED if risk > cutoffs.below else PASSED
+    flagged = in_quota if cutoffs.by_rate else risk >= cutoffs.above
+    band = FLAGGED if flagged else DOUBTED if risk > cutoffs.below else PASSED
     if band == PASSED and doubt == DILUTED:
         route.verdict = UNSURE
         return

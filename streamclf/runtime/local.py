@@ -15,7 +15,6 @@ from streamclf.engine import Engine
 from streamclf.engine.retraction.coordinator import erased_keys
 from streamclf.engine.retraction.requests import Erase, Record, Request, record_of
 from streamclf.errors import UserError
-from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.persist.directory import StateDirectory
 from streamclf.persist.journal import JournalEntry
 from streamclf.persist.snapshot import Snapshot
@@ -32,8 +31,6 @@ _RETRY_SECONDS = 10
 """The pause after a snapshot could not be written."""
 _POLL_SECONDS = 0.02
 """How often to look whether the model has been learned again."""
-_CHART_RECORDS = 20
-"""The fewest records between two points of the learning curve, each of which costs the metrics."""
 
 
 class StandaloneService(Service):
@@ -48,7 +45,6 @@ class StandaloneService(Service):
         self._backstop = Backstop(self._notes, self._save_notes)
         self._seed = seed
         self._seed_checksum = zlib.crc32(seed.read_bytes()) if seed else None
-        self._uncharted = 0
         self._disk_failed = False
         self._writing, self._saving = asyncio.Lock(), asyncio.Lock()
         self._wake_up = asyncio.Event()
@@ -201,7 +197,6 @@ class StandaloneService(Service):
             if entry.command:
                 self._follow_command(outcome)
             yield outcome
-        self._chart(replica, entry)
 
     def _follow_command(self, outcome: Outcome) -> None:
         if outcome.replication and (erased := erased_keys(outcome.replication)) is not None:
@@ -209,12 +204,6 @@ class StandaloneService(Service):
             self._directory.erase_dead_letters(lambda name: key_of(name) in keys)
         for record in outcome.retractions:
             commands.announce(record)
-
-    def _chart(self, replica: Replica, entry: JournalEntry) -> None:
-        self._uncharted += len(entry)
-        if self._uncharted >= max(self.history.step, _CHART_RECORDS):
-            self.history.add(replica.engine.metrics())
-            self._uncharted = 0
 
     def _restore(self, unanswered: int | None = None) -> tuple[Replica, list[Answer]]:
         """Give the directory's replica, or a new one, and the answers to the entry named."""
@@ -238,7 +227,6 @@ class StandaloneService(Service):
                 for outcome in self._backstop.outcomes(replica, entry):
                     if entry.command and outcome.replication:  # A crash may have come in between.
                         self._follow_command(outcome)
-                self._chart(replica, entry)
             commanded |= bool(entry.command)
         # No entry records this step, so the checkpoint below must follow it.
         finished = replica.engine.retractions.finish()
@@ -260,7 +248,6 @@ class StandaloneService(Service):
                 "drop --load, or choose another state.dir"
             )
         self._seed_checksum = snapshot.extra.get("seed")
-        self.history = LearningCurve(snapshot.extra.get("history", ()))
         return Replica.restore(snapshot, self.config, seeded=self._seed_checksum is not None)
 
     async def _checkpoint_in_background(self) -> bool:
@@ -278,8 +265,7 @@ class StandaloneService(Service):
         return True
 
     def _begin_checkpoint(self, replica: Replica) -> tuple[Snapshot, int]:
-        extra = {"seed": self._seed_checksum, "history": [list(p) for p in self.history.points]}
-        return replica.snapshot(extra | self._directory.begin_checkpoint())
+        return replica.snapshot({"seed": self._seed_checksum} | self._directory.begin_checkpoint())
 
     def _finish_checkpoint(self, replica: Replica, snapshot: Snapshot, covered: int) -> None:
         self._directory.finish_checkpoint(snapshot)

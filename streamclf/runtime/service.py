@@ -15,7 +15,6 @@ import numpy as np
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import Record, Request
-from streamclf.metrics.learning_curve import LearningCurve
 from streamclf.records.decode import from_json
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
@@ -64,7 +63,6 @@ class Service(ABC):
         """How many records are waiting to be processed."""
         self.stalled_seconds = 0.0
         """How long they have waited with no progress, once that is too long."""
-        self.history = LearningCurve()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
         self._in_use = threading.Lock()
 
@@ -117,6 +115,10 @@ class Service(ABC):
     async def stats(self) -> dict[str, Any]:
         """Give the metrics record."""
         return await self.call((await self.answering()).metrics)
+
+    async def charts(self) -> dict[str, Any]:
+        """Give the metrics record with what else the dashboard draws, as `Engine.charts` does."""
+        return await self.call((await self.answering()).charts)
 
     async def call(self, work: Callable[..., _Result], *args: Any) -> _Result:
         """Run `work` with the engines to itself, on a thread so that the event loop stays free."""

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from typing import Any, NamedTuple
 
-from streamclf.metrics.learning_curve import CurvePoint
+from streamclf.jit.activity import is_compiling
 from streamclf.runtime.service import Service, UnavailableError
 from streamclf.web.ingest import IngestHandler
 
@@ -30,12 +30,15 @@ class Monitor:
 
     def __init__(self, service: Service, ingest: IngestHandler) -> None:
         self._service, self._ingest = service, ingest
-        self.metrics: dict[str, Any] | None = None
-        """This is the latest metrics record, if the worker has one."""
-        self._fields: list[str] = []
-        self._points: list[CurvePoint] = []
+        self._charts: dict[str, Any] = {}
+        self._fields: list[tuple[str, bool]] = []
         self._warned: set[str] = set()
         self.samples: deque[LoadSample] = deque(maxlen=SAMPLES)
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        """Give the latest metrics record, if the worker has one."""
+        return self._charts.get("metrics")
 
     @property
     def lag(self) -> int:
@@ -54,18 +57,17 @@ class Monitor:
             await asyncio.sleep(1)
 
     async def refresh(self) -> None:
-        """Fetch the metrics record, and add it to the learning curve."""
+        """Fetch the metrics record and the charts."""
         try:
             restoring = self._service.status == "restoring"
-            self.metrics = None if restoring else await self._service.stats()
+            self._charts = {} if restoring else await self._service.charts()
         except UnavailableError:
-            self.metrics = None
+            self._charts = {}
         if self.metrics:
-            self._service.history.add(self.metrics)
-            self._points = self._service.history.points  # In step with the metrics.
             self._log_warnings(self.metrics["warnings"])
         if engine := self._service.engine:
-            self._fields = await self._service.call(lambda: engine.fields[:_FIELDS])
+            fields = await self._service.call(engine.learner.encoder.fields)
+            self._fields = list(fields.items())[:_FIELDS]
 
     def _log_warnings(self, warnings: list[str]) -> None:
         """Log each once, though its counts go on rising. They quote settings, never events."""
@@ -78,8 +80,20 @@ class Monitor:
         """Give everything that the dashboard draws."""
         return {
             "status": self._service.status,
-            "metrics": self.metrics,
+            "compiling": is_compiling(),
+            "metrics": None,
+            **self._charts,
             "fields": self._fields,
-            "history": self._points,
             "samples": list(self.samples),
+            "setup": self._setup(),
+        }
+
+    def _setup(self) -> dict[str, Any]:
+        """Give the settings that the dashboard needs to suggest a first command."""
+        config, engine = self._service.config, self._service.engine
+        kafka = config.kafka.model_dump(include={"bootstrap_servers", "events_topic"})
+        return {
+            "label": (engine.config if engine else config).fields.label,
+            "token": bool(config.http.token or config.http.token_file),
+            "kafka": kafka if self._service.queues else None,
         }

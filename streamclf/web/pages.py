@@ -11,8 +11,6 @@ from typing import Any
 
 import msgspec
 
-from streamclf.metrics.learning_curve import LearningCurve
-
 _STATIC = Path(__file__).with_name("static")
 SWAGGER_FILES = {
     name: _STATIC / "swagger-ui" / name for name in ("swagger-ui-bundle.js", "swagger-ui.css")
@@ -23,7 +21,7 @@ SWAGGER_FILES = {
 @cache
 def dashboard(name: str) -> str:
     """Give the live dashboard, which polls /dashboard.json."""
-    return _charts_page(name, "live.js")
+    return _charts_page(name, ["live.js", "trial.js"])
 
 
 @cache
@@ -33,21 +31,15 @@ def api_page() -> str:
     return Template(_read("api.html")).substitute(policy=_policy([script], "'self'"), script=script)
 
 
-def report_page(
-    records: Sequence[dict[str, Any]], title: str, curve: LearningCurve | None = None
-) -> str:
-    """Draw the charts of metrics records in one file. `curve` holds what came before them."""
-    curve = LearningCurve(curve.points if curve else ())
-    for record in records:
-        curve.add(record)
-    data = {"metrics": records[-1] if records else None, "history": curve.points}
-    return _charts_page(title, "report.js", msgspec.json.encode(data).decode())
+def report_page(charts: dict[str, Any], title: str) -> str:
+    """Draw `Engine.charts` in one file."""
+    return _charts_page(title, ["report.js"], msgspec.json.encode(charts).decode())
 
 
-def _charts_page(title: str, script: str, data: str = "null") -> str:
-    """Give the charts as one document, driven by `script`. `data` is JSON for it to read."""
-    names = ["uplot/uPlot.iife.min.js", "elements.js", "plots.js", "panels.js", script]
-    scripts = [_read(name) for name in names]
+def _charts_page(title: str, own_scripts: Sequence[str], data: str = "null") -> str:
+    """Give the charts as one document, driven by its own scripts. `data` is JSON for them."""
+    names = ["uplot/uPlot.iife.min.js", "elements.js", "plots.js", "decisions.js", "panels.js"]
+    scripts = [_read(name) for name in (*names, *own_scripts)]
     return Template(_read("page.html")).substitute(
         title=html.escape(title),
         policy=_policy(scripts),

@@ -59,7 +59,7 @@ async def test_a_crash_and_a_clean_stop_both_keep_everything(standalone, tmp_pat
         service = standalone({"state.dir": tmp_path / folder})
         async with running(service) as client:
             assert await asked(client) == before
-            assert service.history.points[-1].scored == 50
+            assert len((await service.charts())["history"]) == 50
             await client.post(
                 "/events", json=[{"id": "late", "label": "ham"}, {"id": "early", "x": 0}]
             )

@@ -1,5 +1,6 @@
 """Format 1 of the scores, the "tally", and of the drift detector."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ from streamclf.persist.format1.arrays import Arrays, structs, under
 from streamclf.persist.state import State
 
 _BUCKETS = 5
+_CONFIDENCE_BINS = 1000
+_CURVE = ("scored", "lifetime", "recent", "majority", "no_change")
 
 
-def migrate_evaluator(arrays: Arrays) -> State:
+def migrate_evaluator(arrays: Arrays, curve: Sequence[Any]) -> State:
+    """A service with no broker had its learning `curve` among the extras of its snapshot."""
     drift = under("drift", arrays)
     parts = {"drift": _migrate_drift(drift)} if drift else {}
-    return State(parts={"scores": _migrate_scores(arrays)} | parts)
+    return State(parts={"scores": _migrate_scores(arrays, curve)} | parts)
 
 
 def migrate_shard_scores(facts: dict[str, Any], arrays: Arrays) -> State:
@@ -21,7 +25,8 @@ def migrate_shard_scores(facts: dict[str, Any], arrays: Arrays) -> State:
     return State(facts=facts, parts={"scores": _migrate_scores(arrays)})
 
 
-def _migrate_scores(arrays: Arrays) -> State:
+def _migrate_scores(arrays: Arrays, curve: Sequence[Any] = ()) -> State:
+    points = np.array(curve, np.float64).reshape(-1, len(_CURVE))
     tally = under("tally", arrays)
     classes, ring = len(tally["confusion"]), tally["recent"]
     sums = {name: tally["totals"][name] for name in tally["totals"].dtype.names or ()}
@@ -34,6 +39,8 @@ def _migrate_scores(arrays: Arrays) -> State:
             "support": tally["support"][:classes],
             "confusion": tally["confusion"],
             "odds": tally["odds"],
+            "confidence": np.zeros((2, _CONFIDENCE_BINS)),
+            "curve": structs(**dict(zip(_CURVE, points.T, strict=True))),
             "recent": ring[: tally["marks"][0]["written"]],
         },
     )

@@ -26,7 +26,7 @@ def migrate_snapshot(
     parts = {
         "learner": _migrate_learner(facts, arrays, settings["all"]),
         "join": migrate_join(facts, arrays),
-        "evaluator": migrate_evaluator(arrays),
+        "evaluator": migrate_evaluator(arrays, extra.pop("history", ())),
     }
     return settings, State(facts={"records": facts["taken"]}, parts=parts), extra
 

@@ -1,71 +1,87 @@
 "use strict";
-// What only a running service has: polling, throughput, lag, and the box to try an event.
+// What only a running service has: its state, the first steps, throughput and lag.
+
+const POLL_MS = 1000;
+const PATIENCE_MS = 3000; // A frozen service takes the connection, and never answers.
+const EXAMPLE = { amount: 12.5, text: "claim your prize" };
+const NOTICES = {
+  compiling: "The service is compiling its model. That takes a minute or so, the first time on a machine; requests wait or get 503 meanwhile.",
+  restoring: "The service is starting: it is restoring its state or, on Kafka, waiting for the broker and its group.",
+  standby: "This worker is a standby. It takes over if an active worker fails, and until then shows the shards that it follows, if any.",
+};
 
 document.body.classList.add("serving");
 const showThroughput = timePlot("throughput", "accent", 1);
 const showLag = timePlot("lag", "amber", 2);
-// `fetch` refuses a URL with credentials, and the page's own may have them.
-const ask = (path, options) => fetch(new URL(path, location.origin + location.pathname), options);
+const base = location.origin + location.pathname; // `fetch` refuses credentials, which the page's URL may have.
+const ask = (path, options) => fetch(new URL(path, base), options);
+let connection = new AbortController(); // It is aborted whenever the service is found to be lost.
+let latest;
 
-function showStatus(status) {
-  byId("status").textContent = byId("status").dataset.status = status;
+const shellWord = (word) => (/^[\w.,:=/@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const command = (...words) => element("pre", {}, words.join(" "));
+
+function firstSteps({ label, token, kafka }) {
+  const http = { port: location.port || 80, ...(["localhost", "127.0.0.1"].includes(location.hostname) ? {} : { host: location.hostname }) };
+  const settings = Object.entries(kafka ?? http).map(([key, value]) => `--set ${shellWord(`${kafka ? "kafka" : "http"}.${key}=${[value].flat()[0]}`)}`);
+  const events = [{ ...EXAMPLE, [label]: "spam" }, { amount: 3, text: "lunch at one?", [label]: "ham" }];
+  const authorisation = token ? ['-H "Authorization: Bearer $STREAMCLF_HTTP__TOKEN"'] : [];
+  return [
+    element("p", {}, `Send a file of your own, with the class of each row in “${label}”:`),
+    command("streamclf publish events.csv", ...settings),
+    element("p", {}, "Or post some JSON. The service learns from every event that has a label:"),
+    command("curl", shellWord(new URL("events", base).href), ...authorisation, "-d", shellWord(JSON.stringify(events))),
+    ...(token ? [note("Put the service's token in STREAMCLF_HTTP__TOKEN first.")] : []),
+  ];
+}
+
+function exampleEvent(fields) {
+  const values = fields.length ? fields.map(([name, isText]) => [name, isText ? "some words" : 0]) : Object.entries(EXAMPLE);
+  return `{${values.map((pair) => pair.map((item) => JSON.stringify(item)).join(": ")).join(", ")}}`;
+}
+
+function showState(state, ...notices) {
+  update(byId("status"), [new Text(state)]);
+  byId("status").dataset.status = document.body.dataset.status = state;
+  update(byId("notices"), notices);
+}
+
+function showTiles({ metrics }, [, rate, lag] = []) {
+  update(byId("tiles"), metrics ? [...tiles(metrics), tile("Events a second", whole(rate), `lag ${whole(lag)}`)] : []);
 }
 
 function showLive(view) {
-  const [, rate, lag] = view.samples.at(-1) ?? [];
-  show(view);
-  byId("tiles").append(tile("Events a second", whole(rate), `lag ${whole(lag)}`));
+  const { metrics, compiling, status } = view;
+  const state = compiling && status !== "stalled" ? "compiling" : status;
+  const fresh = metrics ? !metrics.events : compiling;
+  showState(state, ...(state in NOTICES ? [banner("notice", NOTICES[state])] : []));
+  document.body.classList.toggle("blank", !metrics || !(metrics.events + metrics.rejected + metrics.learned + metrics.labels.early));
+  update(byId("start"), fresh ? firstSteps(view.setup) : []);
+  showTiles(view, view.samples.at(-1));
+  showPanels(view);
   showThroughput(view.samples);
   showLag(view.samples);
-  showStatus(view.status);
-  byId("event").placeholder = `{${view.fields.map((name) => `${JSON.stringify(name)}: null`).join(", ")}}`;
+  byId("event").placeholder = exampleEvent(view.fields);
+}
+
+function showLost(cause) {
+  const since = latest ? ` The figures below are from ${clock(latest.time)}.` : "";
+  showState("unreachable", banner("alarm", element("strong", {}, "Connection lost: "), `${cause}.${since} This page keeps trying.`));
+  if (latest) showTiles(latest.view);
+  connection.abort();
+  connection = new AbortController();
 }
 
 async function poll() {
-  const view = await ask("dashboard.json")
-    .then((response) => (response.ok ? response.json() : null))
+  let cause = "the service does not answer";
+  const view = await ask("dashboard.json", { signal: AbortSignal.timeout(PATIENCE_MS) })
+    .then((response) => (response.ok ? response.json() : void (cause = `the answer was HTTP ${response.status}`)))
     .catch(() => null);
-  setTimeout(poll, 1000);
-  if (view) showLive(view);
-  else showStatus("unreachable");
+  setTimeout(poll, POLL_MS);
+  if (!view) return showLost(cause);
+  latest = { view, time: Date.now() / 1000 };
+  showLive(view);
 }
 
-const part = (title, content) => element("div", {}, element("h3", {}, title), content);
-const capital = (key) => key.charAt(0).toUpperCase() + key.slice(1).replaceAll("_", " ");
-
-function plain(value) {
-  if (typeof value === "number") return String(+value.toPrecision(4));
-  return typeof value === "string" ? value : JSON.stringify(value ?? null);
-}
-
-// Each model explains itself with lists of its own, so their columns are not fixed here.
-function reasons(explain) {
-  const lists = Object.entries(explain).filter(([, value]) => Array.isArray(value) && value.length);
-  const facts = Object.entries(explain).filter(([, value]) => !Array.isArray(value));
-  const tables = lists.map(([name, rows]) => {
-    const keys = [...new Set(rows.flatMap(Object.keys))];
-    const cells = rows.map((row) => keys.map((key) => plain(row[key] ?? "")));
-    return part(capital(name), table(keys.map(capital), cells));
-  });
-  return [...tables, note(facts.map(([name, value]) => `${capital(name)}: ${plain(value)}`).join(" · "))];
-}
-
-function explanation({ prediction, proba, verdict, explain, error, reason }) {
-  if (error ?? reason) return [element("p", { className: "warning" }, error ?? reason)];
-  if (prediction == null) return [note("There is no prediction until two classes have been learned.")];
-  const likeliest = Object.entries(proba).sort((a, b) => b[1] - a[1]).slice(0, 8);
-  const rows = likeliest.map(([name, share]) => [name, bar(share), percent(share)]);
-  const title = `Predicted: ${prediction}${verdict ? ` (verdict: ${verdict})` : ""}`;
-  return [part(title, table(["Class", "", "Probability"], rows)), ...reasons(explain ?? {})];
-}
-
-byId("trial").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const body = (byId("event").value ||= byId("event").placeholder);
-  const answer = await ask("predict?explain=true", { method: "POST", headers: { "Content-Type": "application/json" }, body })
-    .then((response) => response.json())
-    .catch(() => ({ error: "The service did not answer." }));
-  byId("answer").replaceChildren(...[answer].flat().slice(0, 5).flatMap(explanation));
-});
-
+document.body.classList.add("blank");
 poll();

@@ -2,6 +2,10 @@
 // The panels that the dashboard and the report share. Each is a function of the metrics record.
 
 const MATRIX_CLASSES = 12;
+const MATRIX_LETTERS = 40; // So many fit across a matrix on a telephone.
+const SHOWN_ROWS = 8;
+const MOST_MISTAKES = 2000;
+const sum = (counts) => counts.reduce((a, b) => a + b, 0);
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 const largestFirst = (object, key) => Object.entries(object ?? {}).sort((a, b) => b[1][key] - a[1][key]);
 
@@ -30,41 +34,53 @@ function matrixCell(truth, guess, count, total, written) {
   return node;
 }
 
-function confusion(metrics) {
-  const all = largestFirst(metrics.classes, "support").map(([name]) => name);
-  if (!metrics.scored) return [note("Nothing has been scored yet.")];
-  const names = all.slice(0, MATRIX_CLASSES);
+function matrix(confusion, names) {
   const written = names.length <= 4 ? whole : (count) => (count ? rough(count) : "");
-  const heading = (name) => element("div", { className: "name", title: name }, name);
   const rows = names.flatMap((truth) => {
-    const counts = own(metrics.confusion, truth) ?? {};
-    const total = Object.values(counts).reduce((a, b) => a + b, 0);
-    const cell = (guess) => matrixCell(truth, guess, own(counts, guess) ?? 0, total, written);
-    return [heading(truth), ...names.map(cell)];
+    const counts = own(confusion, truth) ?? {};
+    const cell = (guess) => matrixCell(truth, guess, own(counts, guess) ?? 0, sum(Object.values(counts)), written);
+    return [wrapped(truth), ...names.map(cell)];
   });
-  const className = `matrix ${names.length <= 4 ? "few" : names.length > 8 ? "many" : ""}`;
-  const matrix = element("div", { className }, heading(""), ...names.map(heading), ...rows);
+  const className = `matrix ${names.length <= 3 ? "few" : names.length > 8 ? "many" : ""}`;
+  const grid = element("div", { className }, ...["", ...names].map(wrapped), ...rows);
   const cells = `repeat(${names.length}, minmax(0, 1fr))`;
-  matrix.style.gridTemplate = `20px ${cells} / fit-content(72px) ${cells}`;
-  const more = all.length > names.length;
-  return more ? [matrix, note(`The ${names.length} commonest of ${all.length} classes.`)] : [matrix];
+  grid.style.gridTemplate = `auto ${cells} / max-content ${cells}`;
+  return [grid];
+}
+
+function mistakes(confusion) {
+  const all = Object.entries(confusion)
+    .flatMap(([truth, row]) => Object.entries(row).map(([guess, count]) => ({ truth, guess, count })))
+    .filter(({ truth, guess, count }) => count && truth !== guess)
+    .sort((a, b) => b.count - a.count);
+  if (!all.length) return [note("No class has been mistaken for another.")];
+  const rows = all.slice(0, MOST_MISTAKES).map(({ truth, guess, count }) => [wrapped(truth), wrapped(guess), whole(count)]);
+  const total = `${whole(sum(all.map(({ count }) => count)))} mistakes of ${whole(all.length)} kinds, the commonest first.`;
+  return [table(["True label", "Mistaken for", "Times"], rows, SHOWN_ROWS), note(total)];
+}
+
+// A matrix is drawn only if every class fits with its whole name.
+function confusion(metrics) {
+  if (!metrics.scored) return [note("Nothing has been scored yet.")];
+  const names = largestFirst(metrics.classes, "support").map(([name]) => name);
+  const fits = names.length <= MATRIX_CLASSES && names.every((name) => name.length * (names.length + 1) <= MATRIX_LETTERS);
+  return fits ? matrix(metrics.confusion, names) : mistakes(metrics.confusion);
 }
 
 function classes(metrics) {
   const entries = largestFirst(metrics.classes, "learned");
   if (!entries.length) return [note("No label has arrived yet.")];
-  const total = entries.reduce((sum, [, { learned }]) => sum + learned, 0);
-  const rows = entries.map(([name, { learned, precision, recall }]) =>
-    [name, bar(learned / entries[0][1].learned), ...[learned / (total || 1), precision, recall].map(percent)]);
-  return [table(["Class", "", "Share", "Precision", "Recall"], rows)];
+  const total = sum(entries.map(([, { learned }]) => learned));
+  const rows = entries.map(([name, { learned, precision, recall, support }]) =>
+    [withBar(name, learned / entries[0][1].learned), ...[learned / (total || 1), ...(support ? [precision, recall] : [null, null])].map(percent)]);
+  return [table(["Class", "Share", "Precision", "Recall"], rows, SHOWN_ROWS)];
 }
 
 function members(metrics) {
   const entries = largestFirst(metrics.members, "weight");
   const most = Math.max(...entries.map(([, { weight }]) => Math.abs(weight)));
-  const rows = entries.map(([name, { weight, accuracy }]) =>
-    [name, bar(weight / most), decimal(weight), percent(accuracy)]);
-  return rows.length ? [table(["Member", "", "Weight", "Accuracy"], rows)] : [];
+  const rows = entries.map(([name, { weight, accuracy }]) => [withBar(name, weight / most), decimal(weight), percent(accuracy)]);
+  return rows.length ? [table(["Member", "Weight", "Accuracy"], rows, SHOWN_ROWS)] : [];
 }
 
 function scores(metrics) {
@@ -91,15 +107,19 @@ function counts({ duplicates, reused_ids, updates, edits, mistimed, corrections,
   return [table(["Events", ""], rows(events)), table(["Labels", ""], rows(feedback))];
 }
 
-const warnings = (metrics) => metrics.warnings.map((text) => element("p", { className: "warning" }, text));
+// The warnings begin with a stall, if there is one, and then the alarms in words.
+function warnings({ warnings: texts, alarms }) {
+  const urgent = alarms.length + Number(texts[0]?.startsWith("stalled:") ?? false);
+  return texts.map((text, index) =>
+    (index < urgent ? banner("alarm", element("strong", {}, "Alarm: "), text) : banner("warning", text)));
+}
 
 const showAccuracy = accuracyPlot();
 
-function show({ metrics, history }) {
-  for (const [id, panel] of Object.entries({ warnings, tiles, confusion, classes, members, scores, counts })) {
-    // An unchanged panel is left alone, so that tooltips and selected text stay.
-    const fresh = element("div", { id }, ...(metrics ? panel(metrics) : []));
-    if (!fresh.isEqualNode(byId(id))) byId(id).replaceChildren(...fresh.children);
+function showPanels(view) {
+  for (const [id, panel] of Object.entries({ warnings, confusion, classes, members, scores, counts })) {
+    update(byId(id), view.metrics ? panel(view.metrics) : []);
   }
-  showAccuracy(history, metrics?.drift?.at);
+  showAccuracy(view);
+  showDecisions(view.decisions);
 }

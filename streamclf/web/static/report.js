@@ -1,2 +1,4 @@
 "use strict";
-show(JSON.parse(byId("data").textContent));
+const charts = JSON.parse(byId("data").textContent);
+update(byId("tiles"), tiles(charts.metrics));
+showPanels(charts);
