@@ -36,7 +36,7 @@ _SCHEMA = {
 }
 _TEXT = msgspec.json.encode(_SCHEMA).decode()
 _PARSED = fastavro.parse_schema(_SCHEMA)
-_OWN_FIELDS = ("type", "id", "prediction", "proba", "verdict")
+_PREDICTION_FIELDS = ("type", "id", "prediction", "proba", "verdict")
 
 
 async def register_results(client: RegistryClient, topic: str, journaled: Schemas) -> Schemas:
@@ -53,7 +53,8 @@ def as_avro(schema_id: int, lines: Strings) -> Strings:
     """Convert records from JSON to the schema that the registry knows by that id."""
     out, offsets, framing = io.BytesIO(), [0], prefix(schema_id)
     for rest in map(msgspec.json.decode, lines.tolist()):
-        record = {key: rest.pop(key) for key in _OWN_FIELDS if key in rest}
+        own = _PREDICTION_FIELDS if rest["type"] == "prediction" else ("type",)
+        record = {key: rest.pop(key) for key in own if key in rest}
         record["details"] = msgspec.json.encode(rest).decode() if rest else None
         out.write(framing)
         fastavro.schemaless_writer(out, _PARSED, record)
