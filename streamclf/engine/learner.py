@@ -98,9 +98,8 @@ class Learner:
     def adopt(self, other: Self) -> None:
         """Take over what another has learned. Plans keep hold of the columns and the ids."""
         self.model, self._announced = other.model, ()
-        for own, theirs in zip(
-            (*self.columns, *self.ids), (*other.columns, *other.ids), strict=True
-        ):
+        arrays: list[Any] = [*self.columns, *self.ids]
+        for own, theirs in zip(arrays, (*other.columns, *other.ids), strict=True):
             own[...] = theirs
         self.announce_names()
 

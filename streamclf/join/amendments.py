@@ -44,13 +44,11 @@ def relabel(
     head, keys = store.events.head, np.array([key for key, _ in events], np.uint64)
     entries = stores.in_state(store, states.HELD | states.LEARNED)
     entries = entries[np.isin(head["key"][entries], keys)]
-    for entry, name in zip(
-        entries.tolist(), head[["key", "fingerprint"]][entries].tolist(), strict=True
-    ):
-        if change := events.get(name):
-            head[entry].label, head[entry].weight = change.label, change.weight
-            if change.lost_its_own:
-                store.entries[entry].carried = -1
+    found = list(map(events.get, head[["key", "fingerprint"]][entries].tolist()))
+    entries, changes = entries[[bool(each) for each in found]], list(filter(None, found))
+    head["label"][entries] = [change.label for change in changes]
+    head["weight"][entries] = [change.weight for change in changes]
+    store.entries["carried"][entries[[change.lost_its_own for change in changes]]] = -1
     bare = entries[head["label"][entries] < 0]
     is_held = store.entries["state"][bare] == states.HELD
     if is_held.any():

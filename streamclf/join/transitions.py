@@ -189,9 +189,8 @@ def _learn(plan: Plan, store: Store, entry: int, kind: int, label: int, weight: 
     previous_weight, event.weight = events.weight_of(event), weight
     step = add_stored_step(plan, store, entry, CORRECT if previous >= 0 else LEARN, label, previous)
     plan.steps.head[step].previous_weight = previous_weight
-    clock, waited = plan.clock[0], plan.counts[0].events - store.entries[entry].serial
-    clock.label_lag = min(clock.label_lag + clock.since_label, waited)
-    event.label, clock.since_label = label, 0
+    stream_time.note_label(plan.clock[0], plan.counts[0].events - store.entries[entry].serial)
+    event.label = label
     if first:
         set_state(store, entry, int64(LEARNED))
 

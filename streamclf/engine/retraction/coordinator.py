@@ -61,6 +61,8 @@ class _Staleness(NamedTuple):
     """It must be learned again from this one's checkpoint."""
     rows: int
     """The newest generation had so many rows at the last edit. The thread learns up to there."""
+    superseded: list[int]
+    """The deriver's at that edit. The thread must read nothing that goes on changing."""
 
 
 class Retractions:
@@ -181,7 +183,11 @@ class Retractions:
         if self._stale:
             generation = min(self._stale.generation, 1 if generation is None else generation)
         if generation is not None:
-            self._stale = _Staleness(generation, logged_labels.length(self._parts.log.newest))
+            rows, deriver = (
+                logged_labels.length(self._parts.log.newest),
+                self._parts.learner.deriver,
+            )
+            self._stale = _Staleness(generation, rows, sorted(deriver.superseded))
             self._relearning = None
 
     def _hear(self, request: Request, tally: Tally) -> _Pending:
@@ -201,7 +207,7 @@ class Retractions:
         """Give step 3, which begins now if it has not yet."""
         assert self._stale
         if self._relearning is None:
-            parts, (first, rows) = self._parts, self._stale
+            parts, (first, rows, superseded) = self._parts, self._stale
             logs, start = parts.logged[first:], parts.log.generations[first].checkpoint
             marks = [np.ones(logged_labels.length(log), np.bool_) for log in logs]
             marks[-1][rows:] = False
@@ -209,7 +215,9 @@ class Retractions:
             cut, classes = len(marks[0]) if len(logs) > 1 else None, parts.learner.classes.names
 
             def relearn() -> Relearner:
-                relearner = Relearner(start, parts.learner, parts.config, Classes(classes))
+                relearner = Relearner(
+                    start, parts.learner, parts.config, Classes(classes), superseded
+                )
                 relearner.run(copy, classes, cut)
                 return relearner
 

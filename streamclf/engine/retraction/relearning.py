@@ -91,8 +91,15 @@ class _KeptAnswers:
 class Relearner:
     """It changes nothing that it is given, so it can run beside the engine."""
 
-    def __init__(self, start: Checkpoint, like: Learner, config: Config, classes: Classes) -> None:
-        self.learner = learner = start.learner(like, config, classes)
+    def __init__(
+        self,
+        start: Checkpoint,
+        like: Learner,
+        config: Config,
+        classes: Classes,
+        superseded: Sequence[int],
+    ) -> None:
+        self.learner = learner = start.learner(like, config, classes, superseded)
         self.evaluator = start.evaluator(like, config, classes)
         self.checkpoints: list[Checkpoint] = []
         """Those that `run` has taken."""

@@ -2,19 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
 
 from streamclf.engine.retraction.parts import EngineParts, Marks, last_labels
 from streamclf.engine.retraction.requests import BeyondReachError, Tally, Undo
+from streamclf.engine.retraction.succession import Succession
 from streamclf.errors import UserError
-from streamclf.features.events import UNWEIGHTED
 from streamclf.jit import Ints, StructArray
 from streamclf.join import amendments, states
-from streamclf.join.amendments import Relabelling
-from streamclf.join.logged_labels import DUE, GIVEN, HELD, LoggedLabels
+from streamclf.join.logged_labels import DUE, LoggedLabels
 
 
 def selected(request: Undo, log: LoggedLabels) -> Marks:
@@ -60,7 +58,8 @@ def require_reach(request: Undo, parts: EngineParts) -> None:
         raise BeyondReachError("no example log is kept, since labels.history_mb is 0")
     labels = sum(np.count_nonzero(log.rows["kind"] != DUE) for log in logged)
     by_time = request.since_ms is not None or request.until_ms is not None
-    if by_time and labels and not any(log.rows["given_ms"].any() for log in logged):
+    timed = departed.until_ms or any(log.rows["given_ms"].any() for log in logged)
+    if by_time and (labels or departed.any) and not timed:
         raise UserError("these labels came with no time; set fields.time, or undo by name or id")
     if (
         not departed.any
@@ -69,7 +68,8 @@ def require_reach(request: Undo, parts: EngineParts) -> None:
         or (request.events and _has_every_label_of(request, parts))
     ):
         return
-    reach, cure = f"the last {labels:,} labels", "name later labels"
+    reach = f"the last {labels:,} labels" if labels else "after the last label"
+    cure = "name later labels"
     if departed.until_ms:
         moment = datetime.fromtimestamp(departed.until_ms // 1000 + 1, UTC)
         reach, cure = f"{moment:%Y-%m-%dT%H:%M:%SZ} ({reach})", "undo since then"
@@ -105,18 +105,19 @@ def take_back(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> int | 
         return None
     counted = _counts(logs)
     keys = np.concatenate([log.head["key"][m] for log, m in zip(logs, marks, strict=True)])
-    history = _LabelHistory(int(join.policy.default))
-    kept, before = [], last_labels((log.events, np.isin(log.head["key"], keys)) for log in logs)
+    succession = Succession(int(join.policy.default))
+    kept, has_keys = [], bool(parts.learner.deriver.status.keys)
+    before = last_labels((log.events, np.isin(log.head["key"], keys)) for log in logs if has_keys)
     for log, marked in zip(logs, marks, strict=True):
         parts.uncount(log, marked)
-        kept.append(history.rewrite(log, np.flatnonzero(np.isin(log.head["key"], keys)), marked))
+        kept.append(succession.rewrite(log, np.flatnonzero(np.isin(log.head["key"], keys)), marked))
     parts.log.keep_only(kept)
     counts = _counts(parts.logged)
     counts.subtract(counted)
-    join.recount({**counts, "defaulted": history.defaulted})
-    outcome = history.outcome()
+    join.recount({**counts, "defaulted": succession.defaulted})
+    outcome = succession.outcome()
     join.relabel(outcome, len(parts.learner.classes.names))
-    for name, (label, *_) in outcome.items():
+    for name, (label, *_) in outcome.items() if has_keys else ():
         features, tenant, previous = before[name]
         parts.learner.deriver.relabel(features, tenant, label, previous)
     return changed
@@ -133,70 +134,3 @@ def _counts(logs: Sequence[LoggedLabels]) -> Counter[str]:
         for name, marked in (kinds | {"matched": ~rows["carried"]}).items():
             counts[name] += int(np.count_nonzero(given & marked))
     return counts
-
-
-@dataclass(slots=True)
-class _Standing:
-    """One event's label, after the rows so far that are kept."""
-
-    label: int
-    weight: float
-    was_held: bool = False
-    """Its last row was a held label, whether or not that is kept."""
-    lost_its_own: bool = False
-    """The label that it came with has been taken back."""
-    changed: bool = False
-
-
-class _LabelHistory:
-    """It follows events through the log, and lets a label give way to the one that it replaced."""
-
-    def __init__(self, default: int) -> None:
-        self._default = default
-        self._events: dict[tuple[int, int], _Standing] = {}
-        self.defaulted = 0
-        """How many more events now have the default label."""
-
-    def rewrite(self, log: LoggedLabels, rows: Ints, dropped: Marks) -> Marks:
-        """Amend some rows for the loss of the `dropped` ones, and mark those to be kept."""
-        head, about = log.head[rows], log.rows[rows]
-        kept = np.ones(len(dropped), np.bool_)
-        names = zip(head["key"].tolist(), head["fingerprint"].tolist(), strict=True)
-        for at, (row, name) in enumerate(zip(rows.tolist(), names, strict=True)):
-            kept[row] = self._follow(name, head[at], about[at], dropped[row])
-        log.head[rows], log.rows[rows] = head, about
-        return kept
-
-    def _follow(self, name: tuple[int, int], event: np.void, row: np.void, dropped: bool) -> bool:
-        kind, previous, previous_weight = row["kind"], int(row["previous"]), row["previous_weight"]
-        standing = self._events.get(name)
-        if standing is None or (previous < 0 and not (kind == DUE and standing.was_held)):
-            standing = self._events[name] = _Standing(previous, previous_weight)
-        standing.was_held = kind == HELD
-        standing.changed |= dropped
-        standing.lost_its_own |= dropped and row["carried"]
-        if dropped and kind == GIVEN and row["carried"] and self._default >= 0:
-            kind = row["kind"] = DUE  # It was part of a history, in which every event is learned.
-            event["labeller"] = 0
-        elif dropped:
-            return False
-        if kind == DUE and standing.changed:
-            self.defaulted += standing.label < 0 and not row["replicated"] and not row["inherited"]
-            event["label"] = standing.label if standing.label >= 0 else self._default
-            event["weight"] = standing.weight
-        elif standing.changed:
-            row["previous"], row["previous_weight"] = standing.label, standing.weight
-            if event["weight"] == previous_weight:  # It had none of its own.
-                event["weight"] = standing.weight
-        if event["label"] != standing.label:
-            weight = 1.0 if event["weight"] == UNWEIGHTED else event["weight"]
-            standing.label, standing.weight = int(event["label"]), float(weight)
-        return True
-
-    def outcome(self) -> dict[tuple[int, int], Relabelling]:
-        """Give what each event is left with, by its key and fingerprint."""
-        return {
-            name: Relabelling(standing.label, standing.weight, standing.lost_its_own)
-            for name, standing in self._events.items()
-            if standing.changed
-        }
