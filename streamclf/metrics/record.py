@@ -146,6 +146,12 @@ class MetricsSnapshot:
                 "every label so far is of one class, so nothing is predicted; if only that class "
                 "is ever reported, set labels.default and labels.after"
             )
+        verdicts = config.verdicts
+        if verdicts.rate and seen and Classes(self.names).find(verdicts.positive) < 0:
+            warnings.append(
+                f"verdicts.rate flags nothing, since no label has been {verdicts.positive!r}; "
+                "set verdicts.positive to the class to flag"
+            )
         if counts["expired"] and (unjoined or config.labels.default is not None):
             warnings.append(
                 f"{counts['expired']:,} events were dropped for room while they waited for a "

@@ -86,3 +86,10 @@ def test_predict_flags_the_share_of_its_own_file(rng, trained, command, saved, t
     table = saved("x\n" + "\n".join(map(str, rng.normal(2, 1, 3000))))
     out = command("predict", tmp_path / "model", table, "--set", "verdicts.rate=0.1").out
     assert flags(map(json.loads, out.splitlines())).mean() == pytest.approx(0.1, abs=0.015)
+
+
+def test_a_rate_with_no_class_to_flag_gets_a_warning(rng, trained):
+    engine = engine_with(RATE | {"verdicts.positive": "fraud"})
+    feed(engine, labelled(rng, 200))
+    assert "set verdicts.positive" in engine.metrics()["warnings"][0]
+    assert not trained.metrics()["warnings"]
