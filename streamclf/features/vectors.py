@@ -182,7 +182,7 @@ def _find_lists(
         while at < last:
             cell, end = cells[at], _list_end(records, at, last, places)
             name_end = _split_name(text, cell)[0]
-            role, kind = roles.resolve(declared, text, cell.name, np.int32(name_end))
+            role, kind = roles.resolve(declared, text, cell.name, name_end)
             # A table's columns `x.1`, `x.2` and so on have their digits, and are no list.
             is_list = places[at] == 0 or cell.begin == cell.end
             is_long = end - at >= max(shortest, _DENSE * places[end - 1])

@@ -22,7 +22,8 @@ def with_unknown_fields(
         return lines
     head, keys, data = source.head[rows[doubted]], source.features["key"], lines.data.data
     known: dict[tuple[int, bytes], bytes] = {}
-    parts, added, done = [], np.zeros(len(lines.offsets), np.int64), 0
+    parts: list[bytes | memoryview] = []
+    added, done = np.zeros(len(lines.offsets), np.int64), 0
     columns = doubted, doubts[doubted], head["first"], head["last"], lines.offsets[doubted + 1]
     for line, doubt, first, last, end in zip(*(column.tolist() for column in columns), strict=True):
         shape = doubt, keys[first:last].tobytes()

@@ -47,13 +47,13 @@ _WORDS, _NGRAMS, _LINEAR = range(3)
 _INITIAL_WEIGHTS = {
     # Words alone tell two classes apart well, and many classes poorly.
     "ngrams_two_classes": (0.8, 0.6, 0.0, 0.0),
-    "ngrams_more_classes": (0.2, 1.1, 0.0, 0.0),
+    "ngrams_more_classes": (0.5, 0.85, 0.0, 0.0),
     "vector_two_classes": (0.8, 0.1, 0.2, 0.1),
     "vector_more_classes": (0.1, 0.4, 0.5, 0.35),
     "vector_without_words": (0.5, 0.0, 0.6, 0.35),
 }
 _WITH_NGRAMS, _WITH_VECTOR, _WITHOUT_WORDS = 0, 2, 4
-_RATE = 0.03
+_RATE = 0.06
 _LEAST_PROBA = 1e-12
 
 

@@ -51,5 +51,5 @@ def tickets(count, first=0, synonym=None):
     for number in range(first, first + count):
         topic, words = list(TOPICS.items())[number % 3]
         text = f"help with my {words[number % 2 if synonym is None else synonym]}"
-        events.append({"id": number, "text": text, "label": topic})
+        events.append({"id": f"t{number}", "text": text, "label": topic})
     return events
