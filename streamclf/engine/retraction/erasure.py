@@ -50,7 +50,8 @@ def matching(request: Erase, held: Events) -> Marks:
 def _in_scope(request: Erase, head: StructArray) -> Marks:
     if request.tenant is None:
         return np.ones(len(head), np.bool_)
-    return np.equal(head["tenant"], np.uint64(request.tenant))
+    marks: Marks = head["tenant"] == np.uint64(request.tenant)
+    return marks
 
 
 def find(request: Erase, parts: EngineParts, shard: int | None, known: Keys) -> Erasure:
@@ -96,7 +97,8 @@ def _features_of(held: Events, marks: Marks) -> StructArray:
         (head["last"] - head["first"])[marks].astype(int),
     )
     starts = np.repeat(first - (lengths.cumsum() - lengths), lengths)
-    return np.take(held.features, starts + np.arange(len(starts)))
+    features: StructArray = held.features[starts + np.arange(len(starts))]
+    return features
 
 
 def _from_history(erasure: Erasure, parts: EngineParts) -> None:
