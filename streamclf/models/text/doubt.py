@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.features.text.scanner import IN_HEADER, IS_WORD
-from streamclf.jit import Struct, inline, routine
+from streamclf.jit import Struct, inline, int64, routine
 from streamclf.models.base import DILUTED, LEARN, NO_DOUBT, PREDICT, UNKNOWN, doubt_about_text
 from streamclf.models.text.feature_table import HEADER, FeatureTable
 from streamclf.models.text.text_state import TextBuffers, TextStatistics
@@ -17,8 +17,9 @@ _USUAL_SHARE, _SHARE_SPAN = 0.2, 200.0
 """Where more of the latest texts were mostly unknown, they are names or codes beside the fields."""
 
 _SHORTEST_PADDED = 32  # In tokens.
-_LEAST_NATS = 10.0  # A passage with less evidence than this is not worth scoring.
-_BRIDGE_NATS = 0.1  # Each word gets this, so that a few common ones do not cut a passage in two.
+_LEAST_ODDS = 2.2e4  # A passage with less evidence than this is not worth scoring.
+_BRIDGE_ODDS = 1.105  # Each word gets these, so that a few common ones do not cut a passage in two.
+_RESCALE = 1e-200  # Odds are kept in range by this factor.
 _SMOOTHING = 0.3  # In examples, shared between the classes by their sizes.
 
 
@@ -60,20 +61,21 @@ def worst_passage(
         others += statistics.word_totals[c, 0] * (c != positive)
     if len(tokens) < _SHORTEST_PADDED or own <= 0 or others <= 0:
         return 0, 0
-    share, begin, best_begin, best_end = own / (own + others), 0, 0, 0
-    nats, best = 0.0, _LEAST_NATS
-    for at in range(len(tokens)):
+    per_own, per_other = (own + others) / own, (own + others) / others
+    begin, best_begin, best_end = 0, 0, 0
+    odds, even, best = 0.0, 1.0, _LEAST_ODDS
+    for at in range(np.uint64(len(tokens))):
         feature = buffers.features[buffers.places[at]]
         if not feature.known or feature.key & HEADER:
             continue
         entry, count = table.entries[feature.slot], 0.0
-        for cell in table.cells[entry.first : entry.first + entry.length]:
-            count += cell.count * (cell.label == positive)
+        for place in range(np.uint64(entry.first), np.uint64(entry.first + entry.length)):
+            count += table.cells[place].count * (table.cells[place].label == positive)
         rest = max(entry.seen - count, 0.0)
-        odds = (count / share + _SMOOTHING) / (rest / (1.0 - share) + _SMOOTHING)
-        if nats <= 0.0:
-            nats, begin = 0.0, at
-        nats += np.log(np.float32(odds)) + _BRIDGE_NATS
-        if nats > best:
-            best, best_begin, best_end = nats, begin, at + 1
+        begin, odds = begin if odds > even else int64(at), max(odds, even)
+        odds *= _BRIDGE_ODDS * (count * per_own + _SMOOTHING) / (rest * per_other + _SMOOTHING)
+        if odds > best:
+            best, best_begin, best_end = odds, begin, int64(at) + 1
+            if best * _RESCALE > 1.0:
+                odds, even, best = odds * _RESCALE, max(even * _RESCALE, _RESCALE), best * _RESCALE
     return best_begin, best_end

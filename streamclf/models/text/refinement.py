@@ -250,9 +250,10 @@ def _refine(
                 )
         is_new = False
         if step.action & LEARN:
-            update_streak(model.progress[0], model.examples, step, classes)
             row = index if step.action & PREDICT else step.origin
             is_new = row >= 0 and logits[row, step.label, words] != 0
+            if is_new or not model.examples[step.label]:
+                update_streak(model.progress[0], model.examples, step, classes)
             is_new = is_new and looks_shuffled(model.progress[0])
             if is_new:
                 regime = _take_up(model, step, logits[row], first_column)
