@@ -71,7 +71,7 @@ def dictionaries(frame: Any) -> Iterator[dict[str, Any]]:
             for row in range(min(_ROWS, frame.shape[0] - first)):
                 yield {name: values[row] for name, values in zip(columns, part, strict=True)}
         return
-    from scipy.sparse import csr_array  # type: ignore[import-untyped]
+    from scipy.sparse import csr_array
 
     matrix = csr_array(frame.sparse.to_coo() if hasattr(frame, "sparse") else frame, dtype=float)
     names = np.array(frame.columns, object) if hasattr(frame, "columns") else None

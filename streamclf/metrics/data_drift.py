@@ -100,7 +100,7 @@ def create() -> Charts:
 @kernel
 def slot_of(state: Charts, key: np.uint64) -> int:
     """Find a field's slot. A new field takes one if there is room, and else gets -1."""
-    totals, keys = state.totals[0], state.fields.key
+    totals, keys = state.totals[0], state.fields["key"]
     slot = probe(keys, keys, key, (key >> np.uint64(2)) & np.uint64(2 * FIELDS - 1))
     if not keys[slot]:
         if totals.fields == FIELDS:
