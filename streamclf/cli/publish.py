@@ -56,7 +56,7 @@ def run(args: argparse.Namespace, config: "Config") -> int:
     began = time.monotonic()
     count = asyncio.run(_publish(args, config_for(args.files, config)))
     kafka = config.kafka
-    target = f"topic {kafka.events_topic}" if kafka.bootstrap_servers else config.http.url
+    target = f"topic {kafka.events_topics[0]}" if kafka.bootstrap_servers else config.http.url
     seconds = time.monotonic() - began
     print(f"published {count:,} records to {target} in {seconds:.1f} s", file=sys.stderr)
     return 0
@@ -116,7 +116,7 @@ async def _destination(config: "Config", partitions: int | None) -> AsyncIterato
     if config.kafka.bootstrap_servers:
         from streamclf.kafka.file_producer import publisher
 
-        async with publisher(config.kafka, partitions or config.kafka.shards) as kafka:
+        async with publisher(config, partitions or config.kafka.shards) as kafka:
             yield kafka.send
         return
     from streamclf.web.client import Client

@@ -8,6 +8,7 @@ from streamclf.config.files import FilesConfig
 from streamclf.config.http import HttpConfig, LogConfig, StateConfig
 from streamclf.config.kafka import KafkaConfig
 from streamclf.config.models import MODELS, KnnConfig, NbConfig
+from streamclf.config.records import RecordsConfig, ResultsConfig
 from streamclf.config.section import Section
 from streamclf.config.spamd import SpamdConfig
 from streamclf.config.stream import FieldsConfig, LabelsConfig, MetricsConfig
@@ -21,12 +22,14 @@ class Config(Section):
     name: str = Field("streamclf", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     model: str = "auto"
     explain: bool = False
+    records: RecordsConfig = RecordsConfig()
     fields: FieldsConfig = FieldsConfig()
     text: TextConfig = TextConfig()
     nb: NbConfig = NbConfig()
     knn: KnnConfig = KnnConfig()
     labels: LabelsConfig = LabelsConfig()
     verdicts: VerdictsConfig = VerdictsConfig()
+    results: ResultsConfig = ResultsConfig()
     metrics: MetricsConfig = MetricsConfig()
     files: FilesConfig = FilesConfig()
     kafka: KafkaConfig = KafkaConfig()

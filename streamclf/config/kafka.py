@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -24,10 +25,19 @@ def _upper(value: Any) -> Any:
     return value.upper() if isinstance(value, str) else value
 
 
+def _topic_names(value: str) -> str:
+    names = [name.strip() for name in value.split(",")]
+    if not all(re.fullmatch(_TOPIC, name) for name in names):
+        raise ValueError("should be topic names, of letters, digits, dots, hyphens and underscores")
+    return ",".join(dict.fromkeys(names))
+
+
+_TOPIC = r"[A-Za-z0-9._-]{1,249}"
 _ADDRESS = r"\s*([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?\s*"
 _URL = r"https?://([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/[!$-;=A-~]*)?"
 Servers = Annotated[str, BeforeValidator(_joined)]
-TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+TopicName = Annotated[str, Field(pattern=f"^{_TOPIC}$")]
+TopicNames = Annotated[str, BeforeValidator(_joined), AfterValidator(_topic_names)]
 ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
 ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
@@ -39,9 +49,13 @@ class KafkaConfig(Section):
 
     bootstrap_servers: Servers | None = None
     shards: int = Field(1, ge=1, le=256)
-    events_topic: TopicName = "events"
-    labels_topic: TopicName | None = None
+    events_topic: TopicNames = "events"
+    """The topic of the events, or a list; `publish` and the HTTP API write to the first."""
+    labels_topic: TopicNames | None = None
+    """A topic that holds only feedback, or a list."""
     results_topic: TopicName = "results"
+    metrics_topic: TopicName | None = None
+    """A topic for the metrics records, in place of the results topic."""
     dead_letter_topic: TopicName | None = None
     replication_factor: int | None = Field(None, ge=1, le=32)
     startup_wait: Duration = "10s"
@@ -84,6 +98,18 @@ class KafkaConfig(Section):
     """That certificate's key, if it is in a file of its own."""
     results_format: Literal["json", "avro"] = "json"
     """With `avro`, results are registered under the subject `<results_topic>-value`."""
+
+    @property
+    def events_topics(self) -> list[str]:
+        return self.events_topic.split(",")
+
+    @property
+    def labels_topics(self) -> list[str]:
+        return self.labels_topic.split(",") if self.labels_topic else []
+
+    def topic_for(self, feedback: bool) -> str:
+        """Give the topic to which we send an event, or feedback."""
+        return (self.labels_topics if feedback and self.labels_topic else self.events_topics)[0]
 
     @property
     def schema_registry_urls(self) -> list[str]:

@@ -19,11 +19,11 @@ SavedSettings = dict[str, Any]
 """Two nested mappings: "all" has every value, and "given" has those that the user chose."""
 
 _MODEL_SECTIONS = [name for name in MODELS if name in Config.model_fields]
-_SECTIONS = ["fields", "text", *_MODEL_SECTIONS, "labels", "verdicts", "metrics"]
+_SECTIONS = ["records", "fields", "text", *_MODEL_SECTIONS, "labels", "verdicts", "metrics"]
 _SAVED = {"model", *_SECTIONS}
 # A sentence encoder may move, since it is known by its fingerprint.
 _FREE_IN_SERVICES = re.compile(
-    r"labels\.(?!default).*|(text|verdicts|metrics)\..*|fields\.(labeller|keys.*)"
+    r"labels\.(?!default).*|(records|text|verdicts|metrics)\..*|fields\.(labeller|keys.*)"
 )
 # A model file may meet tables with other columns, and be asked its questions in another way.
 _FIXED_IN_FILES = {"model", *(f"fields.{k}" for k in ("numeric", "categorical", "text", "vector"))}

@@ -1,12 +1,28 @@
 """These sections say how the engine reads events, waits for labels and reports."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from streamclf.config.section import CountOrDuration, Duration, Section, StringList
 from streamclf.records.labels import canonical
+
+
+def _joined(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value
+    if not value or any("," in str(name) or not str(name).strip() for name in value):
+        raise ValueError("should list one field or more, with no comma in a name")
+    return ",".join(map(str, value))
+
+
+def _parts(id_: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in id_.split(",")) if "," in id_ else (id_,)
+
+
+IdFields = Annotated[str, BeforeValidator(_joined)]
+"""A list is kept as one name with commas. The `Reshaper` puts the whole id in a field so named."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +35,8 @@ class KindAt:
 class FieldsConfig(Section):
     """This says which fields are the id, the label and the time, and how others are to be read."""
 
-    id: str = "id"
+    id: IdFields = "id"
+    """The field that names an event, or a list of fields that do so together."""
     label: str = "label"
     time: str | None = None
     weight: str | None = None
@@ -45,6 +62,10 @@ class FieldsConfig(Section):
     """This bounds the history by key, which then forgets the values seen least recently."""
 
     @property
+    def id_parts(self) -> tuple[str, ...]:
+        return _parts(self.id)
+
+    @property
     def kinds(self) -> dict[str, str]:
         """Give the location of the kind of each field that has been declared to have one."""
         return dict(self._kinds())
@@ -55,12 +76,16 @@ class FieldsConfig(Section):
         with_kinds = [name for name, _ in self._kinds()]
         people = [n for n in dict.fromkeys([self.labeller, self.tenant]) if n not in self.ignore]
         optional = filter(None, [self.time, self.weight, *people])
-        return [self.id, self.label, *optional, *with_kinds, *self.ignore]
+        others = [self.label, *optional, *with_kinds, *self.ignore]
+        if len(self.id_parts) == 1:
+            return [self.id, *others]
+        # A part of an id, such as a shop, may have another role too.
+        return [*(p for p in self.id_parts if p == self.label or p not in others), *others]
 
     @property
     def verbatim(self) -> set[str]:
         """Give the fields whose strings a table's reader must not turn into numbers."""
-        return set(self.declared) - {self.time, self.weight, *self.numeric}
+        return {self.id, *self.declared} - {self.time, self.weight, *self.numeric}
 
     def _kinds(self) -> list[tuple[str, str]]:
         return [
@@ -77,7 +102,8 @@ class FieldsConfig(Section):
         names = [name for name in self.declared if name != self.id or name not in self.ignore]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is given two roles; name it once")
-        for name in set(self.keys or ()).intersection(names) - {*self.numeric, *self.categorical}:
+        allowed = {*self.numeric, *self.categorical, *(set(self.id_parts) - {self.id})}
+        for name in set(self.keys or ()).intersection(names) - allowed:
             raise ValueError(f"{name!r} has a role that a key cannot have; name it once")
         return self
 
@@ -86,12 +112,20 @@ class LabelsConfig(Section):
     """This says how long events and labels wait for each other, and in how much memory."""
 
     classes: StringList = ()
+    id: IdFields | None = None
+    """For feedback in its own shape: the field that names its event, or a list of fields."""
+    value: str | None = Field(None, min_length=1)
+    """The class that feedback means when it has no label, as a chargeback means fraud."""
     default: str | None = None
     after: CountOrDuration | None = None
     patience: Duration = "1h"
     memory_mb: int = Field(640, ge=1, le=4096)
     history_mb: int = Field(32, ge=0, le=2048)
     """The size of the example log, and so how far back `undo` reaches; 0 keeps none."""
+
+    @property
+    def id_parts(self) -> tuple[str, ...]:
+        return _parts(self.id) if self.id else ()
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:
@@ -100,9 +134,10 @@ class LabelsConfig(Section):
         return self
 
     @model_validator(mode="after")
-    def _default_is_allowed(self) -> Self:
-        if self.default is not None and not self.allows(self.default):
-            raise ValueError("labels.default is not among labels.classes; add it there")
+    def _classes_are_allowed(self) -> Self:
+        for key, label in ("default", self.default), ("value", self.value):
+            if label is not None and not self.allows(label):
+                raise ValueError(f"labels.{key} is not among labels.classes; add it there")
         return self
 
     def allows(self, label: str) -> bool:

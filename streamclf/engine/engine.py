@@ -22,7 +22,9 @@ from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
 from streamclf.features.encoder import Encoded
+from streamclf.features.envelope_warnings import envelope_warnings, usual_fields
 from streamclf.features.events import Events
+from streamclf.features.reshaper import Reshaper
 from streamclf.jit import Ints
 from streamclf.jit.arrays import copied
 from streamclf.join import LabelJoin, Watermark, messages
@@ -52,6 +54,8 @@ class Engine:
 
     def __init__(self, config: Config, model: Model | None = None) -> None:
         self.config = config
+        self.reshaper = Reshaper(config)
+        """An edge passes each batch through this, before it gives it to the engine."""
         self.learner = learner = Learner(config, model)
         self.join = LabelJoin(config, learner.model.logit_names)
         self.evaluator = Evaluator(config, learner.model.reports_drift)
@@ -336,14 +340,17 @@ class Engine:
         return self._metrics_snapshot().encode()
 
     def _metrics_snapshot(self) -> MetricsSnapshot:
-        field_name = self.learner.encoder.field_name
+        field_name, report = self.learner.encoder.field_name, self.learner.model.report()
+        usual = usual_fields(self.learner.encoder.dictionaries.fields.terms)
+        if warnings := envelope_warnings(usual, self.config.records.envelope):
+            report = report | {"warnings": [*warnings, *report.get("warnings", ())]}
         return MetricsSnapshot(
             self.learner.classes.names,
             accumulators.copy(self.evaluator.accumulators),
             self.join.counts,
             self.join.reach,
             self.evaluator.drift.report() if self.evaluator.drift else None,
-            self.learner.model.report(),
+            report,
             self.labellers.summary(),
             self._monitor.alarms(field_name, self.learner.classes.names, self._positive),
         )

@@ -37,6 +37,7 @@ class Declarations:
         self._roles = {
             SPARSE: roles.TEXT,
             **outputs,
+            **dict.fromkeys(fields.id_parts, roles.IGNORED),
             **dict.fromkeys(fields.keys or (), roles.KEY),
             **dict.fromkeys([*fields.ignore, *filter(None, [fields.time])], roles.IGNORED),
             **dict.fromkeys(

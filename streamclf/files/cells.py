@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclf.config.stream import FieldsConfig
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
 from streamclf.jit.arrays import extend
 from streamclf.records.batch import CELL, Cells, field_key, trim
+from streamclf.records.named_cells import running_starts
 from streamclf.records.numbers.plain import UNREAD
 
 SPANS = ("name", "name_end", "begin", "end")
@@ -31,18 +31,6 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArra
     cells["name_end"] = cells["name"] + lengths
     cells["number"] = [np.nan if name in verbatim else UNREAD for name in names]
     return cells, b"".join(encoded) + b"\n"
-
-
-def running_starts(counts: NDArray[np.int64 | np.bool_]) -> Ints:
-    """Give where each of some consecutive runs starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
-
-
-def select_cells(records: Cells, wanted: NDArray[np.bool_]) -> Cells:
-    """Give the same records with only the wanted cells."""
-    return Cells(
-        running_starts(wanted)[records.starts], records.cells.compress(wanted), records.text
-    )
 
 
 def select_rows(records: Cells, rows: Ints) -> Cells:

@@ -50,6 +50,8 @@ class Chunk:
     """Each file has the words that come before a line number, such as "a.csv line"."""
     anonymous: bool = False
     """No record in the whole stream has an id; see `Batch.anonymous`."""
+    kept: NDArray[Any] | None = None
+    """This is the JSON of each record's `results.keep`, if that is set."""
 
     @classmethod
     def from_lines(
@@ -102,6 +104,7 @@ class Chunk:
             origins=self.origins.take(rows),
             errors={row: self.errors[rows[row]] for row in unreadable},
             documents=None if self.documents is None else self.documents[rows],
+            kept=None if self.kept is None else self.kept[rows],
         )
 
 
@@ -112,15 +115,20 @@ def concatenate_chunks(chunks: Sequence[Chunk]) -> Chunk:
     for chunk in chunks:
         errors |= {rows + row: reason for row, reason in chunk.errors.items()}
         rows += len(chunk)
-    documents = None
-    if any(chunk.documents is not None for chunk in chunks):
-        documents = np.concatenate(
-            [np.full(len(c), None) if c.documents is None else c.documents for c in chunks]
-        )
     return replace(
         chunks[0],
         records=concatenate_cells([chunk.records for chunk in chunks]),
         origins=np.concatenate([chunk.origins.view(np.uint8) for chunk in chunks]).view(ORIGIN),
         errors=errors,
-        documents=documents,
+        documents=_concatenate_objects(chunks, [chunk.documents for chunk in chunks]),
+        kept=_concatenate_objects(chunks, [chunk.kept for chunk in chunks]),
     )
+
+
+def _concatenate_objects(
+    chunks: Sequence[Chunk], columns: Sequence[NDArray[Any] | None]
+) -> NDArray[Any] | None:
+    if all(column is None for column in columns):
+        return None
+    pairs = zip(chunks, columns, strict=True)
+    return np.concatenate([np.full(len(chunk), None) if c is None else c for chunk, c in pairs])

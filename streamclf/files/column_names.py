@@ -42,9 +42,13 @@ class FieldMatcher:
     one of those, and both over the spelling in the earliest file.
     """
 
-    def __init__(self, fields: FieldsConfig, learned: Iterable[str], need_label: bool) -> None:
+    def __init__(
+        self, fields: FieldsConfig, learned: Iterable[str], need_label: bool, final: bool = True
+    ) -> None:
         self.fields = fields
-        self.need_label = need_label
+        self.need_label = need_label and final
+        self.final = final
+        """Whether the columns are the fields as the engine reads them, and so can be checked."""
         self.learned = set(learned)
         self.sparse_layout: SparseLayout | None = None
         """The first sparse file chooses this for all."""
@@ -92,9 +96,11 @@ class FieldMatcher:
     def absence_warnings(self, columns: Sequence[str]) -> Iterator[str]:
         """Describe the expected fields that are absent, since that may be a typing mistake."""
         fields = self.fields
+        if not self.final:
+            return
         if fields.label not in columns and not self.learned:
             yield f"has no label column {fields.label!r}, so it teaches nothing"
-        if set(columns) <= {fields.id, fields.label}:
+        if set(columns) <= {*fields.id_parts, fields.label}:
             return
         present = {*columns, *(name.partition(".")[0] for name in columns)}
         declared = set(fields.declared) - {fields.label, FieldsConfig().id}
@@ -118,7 +124,7 @@ class FieldMatcher:
             raise _headerless(file, named)
         if self.need_label:
             raise _missing_label(file, label, named, f" ({NO_HEADER})")
-        if self.learned:
+        if self.learned and self.final:
             expected = format_names(sorted(self.learned)[:8])
             raise UserError(
                 f"{file} has none of the model's fields ({expected}); "
@@ -132,17 +138,18 @@ class FieldCheck:
     JSON has no header, so only its end can show that it lacks them.
     """
 
-    def __init__(self, matcher: FieldMatcher) -> None:
-        self._matcher = matcher
-        wanted = [matcher.fields.label, *([] if matcher.need_label else matcher.learned)]
+    def __init__(self, matcher: FieldMatcher, need_label: bool) -> None:
+        self._matcher, self._need_label = matcher, need_label
+        wanted = [matcher.fields.label, *([] if need_label else matcher.learned)]
         self._keys = np.array([field_key(name) for name in wanted], np.uint64)
-        self._found = not (matcher.need_label or matcher.learned)
+        self._found = not (need_label or matcher.learned)
         self._seen: list[str] = []
 
     def update(self, records: Cells, has_header: bool) -> None:
         """Look through more records. A header has been checked already, by the matcher."""
         cells = records.cells
-        self._found = self._found or has_header or bool(np.isin(cells["key"], self._keys).any())
+        checked = has_header and self._matcher.final
+        self._found = self._found or checked or bool(np.isin(cells["key"], self._keys).any())
         if not (self._found or self._seen):
             sample = range(min(len(cells), _SAMPLE_CELLS))
             self._seen = list(dict.fromkeys(name_of(records, at) for at in sample))
@@ -151,7 +158,7 @@ class FieldCheck:
         """Raise if a label was needed and none came, or warn if none of the model's fields did."""
         if self._found or not self._seen:
             return
-        if self._matcher.need_label:
+        if self._need_label:
             raise _missing_label(file, self._matcher.fields.label, self._seen)
         warn(f"{file} has none of the model's fields; it has {format_names(self._seen)}")
 

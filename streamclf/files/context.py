@@ -16,6 +16,8 @@ class ReadContext:
     settings: FilesConfig
     matcher: FieldMatcher
     on_warning: Callable[[str], None]
+    unwraps: bool = False
+    """JSON records may be in Kafka Connect's envelope, which is to be taken off."""
 
     def warn(self, remark: str) -> None:
         """Report something in the file that stops nothing but may be wrong."""

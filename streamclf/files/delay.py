@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from streamclf.config.stream import FieldsConfig
-from streamclf.files.cells import column_cells, compact, find, select_cells
+from streamclf.files.cells import column_cells, compact, find
 from streamclf.files.chunk import Chunk, concatenate_chunks
 from streamclf.jit import Bytes, Ints, StructArray, kernel
 from streamclf.jit.hashing import SEED, digest
 from streamclf.records.batch import CELL, Cells, as_bytes
 from streamclf.records.labels import is_blank
+from streamclf.records.named_cells import select_cells
 
 
 def delayed(chunks: Iterable[Chunk], delay: int, fields: FieldsConfig) -> Iterator[Chunk]:
@@ -46,7 +47,9 @@ def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk,
     about = [
         find(records, name) for name in dict.fromkeys([fields.labeller, fields.tenant]) if name
     ]
-    is_event = (ids < 0) | (np.diff(records.starts) > 2 + sum(cells >= 0 for cells in about))
+    parts = [find(records, name) for name in set(fields.id_parts) - {fields.id, fields.tenant}]
+    extras = sum(cells >= 0 for cells in about + parts)
+    is_event = (ids < 0) | (np.diff(records.starts) > 2 + extras)
     rows = np.flatnonzero((labels >= 0) & is_event & chunk.readable())
     rows = rows[~_are_blank(records.cells.take(labels[rows]), records.text)]
     wanted = np.ones(len(records.cells), bool)
@@ -57,7 +60,7 @@ def _split_off_labels(chunk: Chunk, fields: FieldsConfig) -> tuple[Chunk, Chunk,
     feedback = _feedback_records(records, places, origins["position"], fields)
     return (
         replace(chunk, records=select_cells(records, wanted)),
-        replace(chunk, records=feedback, origins=origins, errors={}, documents=None),
+        replace(chunk, records=feedback, origins=origins, errors={}, documents=None, kept=None),
         rows,
     )
 

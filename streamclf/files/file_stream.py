@@ -9,6 +9,7 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.errors import UserError
+from streamclf.features.reshaper import Reshaper
 from streamclf.files.chunk import Chunk
 from streamclf.files.column_names import FieldCheck, FieldMatcher
 from streamclf.files.context import ReadContext
@@ -16,6 +17,7 @@ from streamclf.files.delay import delayed
 from streamclf.files.formats import open_reader
 from streamclf.files.mail_reader import MailOrder, mail_chunks, mailbox_arguments
 from streamclf.files.read_ahead import read_ahead
+from streamclf.files.reshaping import reshaped, warn_of_envelope
 from streamclf.files.shuffle import shuffled
 from streamclf.files.source import Source, stored_size
 
@@ -47,7 +49,9 @@ class FileStream:
     ) -> None:
         self._paths, self._config = [str(path) for path in paths], config
         self._order, self._delay, self._shuffle = order, delay, shuffle
-        self._matcher = FieldMatcher(config.fields, known, need_label)
+        self._reshaper, self._need_label = Reshaper(config), need_label
+        self._as_written = not (config.records.envelope or config.labels.id or config.labels.value)
+        self._matcher = FieldMatcher(config.fields, known, need_label, final=self._as_written)
         self._warn = cache(warn)
         self._mail = mailbox_arguments(self._paths)
         self._sizes = [None] if self._mail else [stored_size(path) for path in self._paths]
@@ -93,19 +97,22 @@ class FileStream:
     def _mail_chunks(self) -> Iterator[Chunk]:
         # Shuffled mail is for training, so it takes the ids by which `filter` corrects it.
         for chunk in mail_chunks(self._mail, self._order, self._shuffle, self._config.fields):
-            yield replace(chunk, files=["message"])
+            yield replace(reshaped(chunk, self._reshaper), files=["message"])
 
     def _table_chunks(self) -> Iterator[Chunk]:
-        fields, files, done = self._config.fields, [], 0
+        files, done = [], 0
         alone = len(self._paths) == 1
         anonymous = alone or self._all_anonymous()
-        field_check = FieldCheck(self._matcher)
+        field_check = FieldCheck(self._matcher, self._need_label)
         for path in self._paths:
             with Source(path) as source:
                 reader = open_reader(source, self._context_for(source))
                 files.append(f"{source.name} {reader.unit}")
-                anonymous &= reader.columns is not None and fields.id not in reader.columns
-                for chunk in reader.chunks():
+                anonymous &= self._has_no_ids(reader.columns)
+                for index, raw in enumerate(reader.chunks()):
+                    chunk = reshaped(raw, self._reshaper)
+                    if not index:
+                        warn_of_envelope(chunk.records, self._reshaper, self._warn)
                     field_check.update(chunk.records, has_header=reader.columns is not None)
                     chunk.origins["file"] = len(files) - 1
                     self._bytes_read = done + source.bytes_read
@@ -123,8 +130,14 @@ class FileStream:
             if size is not None:
                 with Source(path) as source:
                     columns = open_reader(source, self._context_for(source)).columns
-                anonymous &= columns is not None and self._config.fields.id not in columns
+                anonymous &= self._has_no_ids(columns)
         return anonymous
 
+    def _has_no_ids(self, columns: Sequence[str] | None) -> bool:
+        fields = self._config.fields
+        ids = {fields.id, *fields.id_parts}
+        return self._as_written and columns is not None and ids.isdisjoint(columns)
+
     def _context_for(self, source: Source) -> ReadContext:
-        return ReadContext(source.name, self._config.files, self._matcher, self._warn)
+        settings, unwraps = self._config.files, self._reshaper.unwraps
+        return ReadContext(source.name, settings, self._matcher, self._warn, unwraps)

@@ -59,7 +59,7 @@ def _text_reader(source: Source, context: ReadContext) -> FormatReader:
         raise UserError(f"{source.name} is empty")
     blocks = chain([head], blocks)
     if is_json or JSON_START.match(head):
-        return JsonReader(blocks, multiline=bool(MULTILINE_START.match(head)))
+        return JsonReader(blocks, bool(MULTILINE_START.match(head)), context.unwraps)
     lines = whole_lines(blocks)
     if ARFF_START.match(head):
         return open_arff(lines, context)

@@ -11,6 +11,7 @@ from streamclf.files.lines import marked_error, whole_lines
 from streamclf.jit import Bytes, Ints, StructArray, kernel, struct_dtype
 from streamclf.records.batch import as_bytes
 from streamclf.records.decode import from_json
+from streamclf.records.envelopes.connect import unwrap_all
 
 JSON_START = re.compile(rb'\s*(\{\s*["}]|\{\s*$|\[\s*[{\]]|\[\s*$)')
 """JSON starts like this, and a table's header does not."""
@@ -30,21 +31,25 @@ _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 
 
 class JsonReader:
-    """This reader takes blocks of UTF-8, and each record keeps its own JSON."""
+    """This reader takes blocks of UTF-8, and each record keeps its own JSON.
+
+    If it `unwraps`, that is the payload of any record that has Kafka Connect's envelope.
+    """
 
     unit = "line"
     columns: list[str] | None = None
 
-    def __init__(self, blocks: Iterator[bytes], multiline: bool) -> None:
-        self._blocks, self._multiline = blocks, multiline
+    def __init__(self, blocks: Iterator[bytes], multiline: bool, unwraps: bool) -> None:
+        self._blocks, self._multiline, self._unwraps = blocks, multiline, unwraps
 
     def chunks(self) -> Iterator[Chunk]:
-        for documents, lines in (
+        for whole, lines in (
             _multiline_documents(self._blocks) if self._multiline else _line_documents(self._blocks)
         ):
+            documents, refused = unwrap_all(whole) if self._unwraps else (whole, {})
             batch = from_json(documents)
             errors = {row: marked_error(documents[row]) or why for row, why in batch.errors.items()}
-            yield Chunk.from_lines(batch.records, lines, errors, documents)
+            yield Chunk.from_lines(batch.records, lines, errors | refused, documents)
 
 
 def _line_documents(blocks: Iterator[bytes]) -> Iterator[tuple[list[bytes], Ints]]:

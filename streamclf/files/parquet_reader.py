@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamclf import limits
-from streamclf.files.cells import column_cells, select_cells
+from streamclf.files.cells import column_cells
 from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
 from streamclf.files.context import ReadContext
 from streamclf.files.payloads import FlatRecords
@@ -26,6 +26,7 @@ from streamclf.records.arrow_columns import (
 )
 from streamclf.records.batch import CELL, Cells, as_bytes
 from streamclf.records.decode import from_json
+from streamclf.records.named_cells import select_cells
 from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
 
 _BATCH_BYTES = 4 * BLOCK_BYTES

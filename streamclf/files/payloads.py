@@ -42,7 +42,7 @@ def encode(
         if objects and not document:
             document = _encode(objects[row])
         elif unlabelled[row]:
-            document = json.dumps(_without(json.loads(document), fields.label)).encode()
+            document = _unlabelled(document, fields.label)
         if not key:
             key = b"%d" % positions[row]
             body = document.rstrip()[:-1].rstrip()
@@ -51,13 +51,22 @@ def encode(
         yield row, key, document
 
 
-def _without(record: dict[str, Any], name: str) -> dict[str, Any]:
-    """Remove a dotted name, however it is nested."""
-    record.pop(name, None)
+def _unlabelled(document: bytes, label: str) -> bytes:
+    """Remove the label from a record or, if it is not there, from what its envelope holds."""
+    record = json.loads(document)
+    for name in (label, f"after.{label}", f"data.{label}"):
+        if _remove(record, name):
+            break
+    return json.dumps(record).encode()
+
+
+def _remove(record: dict[str, Any], name: str) -> bool:
+    """Remove a dotted name, however it is nested, and tell whether it had a value."""
+    found = record.pop(name, None) is not None
     for key, value in record.items():
         if isinstance(value, dict) and name.startswith(f"{key}."):
-            _without(value, name[len(key) + 1 :])
-    return record
+            found |= _remove(value, name[len(key) + 1 :])
+    return found
 
 
 class FlatRecords:

@@ -74,6 +74,7 @@ def run_chunks(
             listener.on_rejected(chunk, outcome.rejected)
             events += len(outcome.rows)
             if out:
+                outcome.kept = chunk.kept
                 out.write(outcome.lines(newline=True).data.data)
                 write_record(out, outcome.metrics)
         if out:

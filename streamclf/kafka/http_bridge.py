@@ -9,17 +9,18 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamclf.config.stream import FieldsConfig
+from streamclf.config import Config
+from streamclf.features.reshaper import Reshaper
 from streamclf.features.tenants import qualified_id, tenant_code
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.producer import ProduceBatch
 from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
+from streamclf.kafka.metadata import AWAITED, RELAYED
 from streamclf.kafka.on_demand import SEND_SECONDS, OnDemandProducer
 from streamclf.kafka.partition_group import id_prefix
-from streamclf.kafka.replies import AWAITED
 from streamclf.kafka.reply_listener import ReplyListener
 from streamclf.kafka.topics import Topics
-from streamclf.records.decode import from_json
+from streamclf.records.envelopes.opened import NO_RECORD
 from streamclf.records.ids import ids_of
 from streamclf.runtime.service import Answer, PendingAnswer, Rejected, UnavailableError
 
@@ -52,20 +53,22 @@ class HttpBridge:
         """Records without an id go round the partitions by this count."""
 
     async def submit(
-        self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig
+        self, payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper
     ) -> list[Answer]:
         """Produce JSON records, and answer each with its id or with the reason for refusing it."""
-        queued = await self._queue(payloads, feedback, fields)
+        mark = RELAYED if reshaper.metadata else b""
+        queued = await self._queue(payloads, feedback, reshaper, mark)
         return [record if isinstance(record, Rejected) else record.id for record in queued]
 
     async def submit_awaited(
-        self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig
+        self, payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper
     ) -> list[PendingAnswer]:
         """Produce JSON records, and give the answers that their shards will commit."""
         try:
             async with self._listener.sending(SEND_SECONDS) as expect:
-                queued = await self._queue(payloads, feedback, fields, AWAITED)
-                tenants = ids_of(from_json(payloads), fields.tenant) if fields.tenant else None
+                queued = await self._queue(payloads, feedback, reshaper, AWAITED)
+                field = reshaper.fields.tenant
+                tenants = ids_of(reshaper.from_json(payloads).batch, field) if field else None
                 return [
                     record
                     if isinstance(record, Rejected)
@@ -80,20 +83,20 @@ class HttpBridge:
         await self._producer.aclose()
 
     async def _queue(
-        self, payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig, suffix: bytes = b""
+        self, payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper, headers: bytes
     ) -> list[_Queued | Rejected]:
-        topic = self._topics.inputs[-1 if feedback else 0]
-        room = self._topics.limits[topic] - HEADROOM - len(suffix)
+        topic = self._topics.kafka.topic_for(feedback)
+        room = self._topics.limits[topic] - HEADROOM - len(headers)
         if sum(map(len, payloads)) <= _INLINE_BYTES:
-            keyed = keyed_records(payloads, feedback, fields, room)
+            keyed = keyed_records(payloads, feedback, reshaper, room)
         else:
-            keyed = await asyncio.to_thread(keyed_records, payloads, feedback, fields, room)
+            keyed = await asyncio.to_thread(keyed_records, payloads, feedback, reshaper, room)
         records = [record for record in keyed if isinstance(record, KeyedRecord)]
-        queued = iter(await self._produce(topic, records, suffix) if records else ())
+        queued = iter(await self._produce(topic, records, headers) if records else ())
         return [record if isinstance(record, Rejected) else next(queued) for record in keyed]
 
     async def _produce(
-        self, topic: str, records: list[KeyedRecord], suffix: bytes
+        self, topic: str, records: list[KeyedRecord], headers: bytes
     ) -> list[_Queued]:
         count, limit = self._topics.info[topic].partitions, self._topics.limits[topic]
         # A compacted topic refuses a record with no key, and keeps one record for each key.
@@ -103,9 +106,8 @@ class HttpBridge:
         batch, has_id = ProduceBatch(), [bool(record.id) for record in records]
         self._requests += 1
         chosen = np.where(has_id, partitions(keys, count), self._requests % count)
-        batch.add_to(
-            topic, chosen, limit, keys, strings([record.value + suffix for record in records])
-        )
+        values = strings([record.value for record in records])
+        batch.add_to(topic, chosen, limit, keys, values, strings([headers] * len(records)))
         offsets = {
             partition: (offset for span in spans for offset in span)
             for partition, spans in (await self._producer.send(batch)).items()
@@ -116,20 +118,21 @@ class HttpBridge:
 
 
 def keyed_records(
-    payloads: Sequence[bytes], feedback: bool, fields: FieldsConfig, room: int
+    payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper, room: int
 ) -> list[KeyedRecord | Rejected]:
     """Give what to produce for each payload, in at most `room` bytes, or why it is refused."""
-    batch = from_json(payloads)
+    batch, fields = reshaper.from_json(payloads, feedback).batch, reshaper.fields
     ids = ids_of(batch, fields.id)
     labels = ids_of(batch, fields.label) if feedback else []
     about = filter(None, [fields.labeller, fields.weight, fields.tenant]) if feedback else ()
     others = {field: ids_of(batch, field) for field in about}
 
     def keyed(row: int, value: bytes) -> KeyedRecord | Rejected:
-        if row in batch.errors:
+        skipped = batch.errors.get(row) == NO_RECORD
+        if row in batch.errors and not skipped:
             return Rejected(batch.errors[row])
         name = ids[row] or ""
-        if feedback:
+        if feedback and not skipped:
             if not (name and labels[row]):
                 return Rejected(f"feedback needs the fields {fields.id} and {fields.label}")
             # An id and a label alone are feedback on any topic.
@@ -144,4 +147,4 @@ def keyed_records(
 
 def warm_up() -> None:
     """Compile or load the kernels, so that the first request does not wait for them."""
-    keyed_records([b"{}"], False, FieldsConfig(), 0)
+    keyed_records([b"{}"], False, Reshaper(Config()), 0)

@@ -1,6 +1,7 @@
 """The records that one journal entry gives rise to: results, dead letters and a shard update."""
 
 import base64
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -9,25 +10,37 @@ import msgspec
 import numpy as np
 
 from streamclf.errors import UserError
+from streamclf.features.envelope_warnings import advice
+from streamclf.kafka import metadata
 from streamclf.kafka.changelog import ShardState
 from streamclf.kafka.chunking import split
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.producer import ProduceBatch
-from streamclf.kafka.client.record_batches import HEADROOM, joined, strings
+from streamclf.kafka.client.record_batches import HEADROOM, blanks, gathered, joined, strings
 from streamclf.kafka.progress import ProgressDelta, ReadProgress, ShardUpdate
 from streamclf.kafka.replies import ReplyCollector
 from streamclf.kafka.topics import Topics
 from streamclf.persist.journal import JournalEntry
 from streamclf.results import Outcome, Strings
 
+log = logging.getLogger(__name__)
+
 MetricsRecord = dict[str, Any]
-_KeysAndValues = tuple[Strings, Strings]
 
 _SCORES_SECONDS = 1.0
 """Merging the shards' scores is slow, so a busy service does it no more often than this."""
 _METRICS_KEY = b"metrics"
 _PART_BYTES = 16 << 20
 """Results are sent once there are so many: with hundreds of classes, an entry's fill gigabytes."""
+_FULL_SHARE = 0.9
+"""A prediction may fill this much of its topic's limit, since it can grow when it is converted."""
+
+
+class _Outgoing(NamedTuple):
+    topic: str
+    keys: Strings
+    values: Strings
+    headers: Strings | None = None
 
 
 class OutputPart(NamedTuple):
@@ -50,6 +63,8 @@ class OutputBuilder:
         self._scores_sent_at = self._metrics_sent_at = 0.0
         self._metrics_due = False
         self._record_time_ms = 0
+        self._warnings: list[str] = []
+        """These are about the headers, which the engine does not see."""
         self._sent_watermark_ms: int | None = -1
         """No watermark equals the first value, so a new owner always announces itself."""
         self._sent_read: ReadProgress | None = None
@@ -69,31 +84,34 @@ class OutputBuilder:
         read: ReadProgress | None,
     ) -> Iterator[OutputPart]:
         """Give the output of an entry, taking only as many of its outcomes as each part needs."""
-        results: list[_KeysAndValues] = []
+        results: list[_Outgoing] = []
         outcomes, size, changed = [], 0, bool(len(entry) or entry.replication or entry.command)
-        replies = ReplyCollector(entry, delta)
+        results_topic = self._topics.kafka.results_topic
+        replies, traces = ReplyCollector(entry, delta), metadata.trace_headers(entry)
+        self._check_for_cloudevents(entry)
         for outcome in pending:
             replies.collect(outcome)
             if len(outcome.rows):
-                results.append((outcome.ids(), lines := outcome.lines()))
-                size += len(lines.data)
+                results.append(self._predictions(outcome, traces))
+                size += len(results[-1].values.data)
             if not self._sharded and outcome.metrics:
                 results.append(self._metrics(outcome.metrics))
             for record in outcome.retractions if self._shard == 0 else ():
                 key, value = record["type"].encode(), msgspec.json.encode(record)
-                results.append((strings([key]), strings([value])))
+                results.append(_Outgoing(results_topic, strings([key]), strings([value])))
             changed |= outcome.answered is not None
             outcome.answered = None  # It is the bulk of an outcome.
             outcomes.append(outcome)
             if size > _PART_BYTES:
-                yield OutputPart(self._results(results), is_last=False)
+                yield OutputPart(self._batch_of(results), is_last=False)
                 results, size = [], 0
         self._scores_unsent |= changed
         self._metrics_unsent |= changed or any(update.scores for update in delta.updates)
-        batch = self._results([*results, *self._merged_metrics(outcomes, delta, idle)])
+        results += self._merged_metrics(outcomes, delta, idle)
         if dead_letters := list(self._dead_letters(entry, outcomes)):
             keys, values = zip(*dead_letters, strict=True)
-            self._add(batch, self._topics.dead_letters, [(strings(keys), strings(values))])
+            results.append(_Outgoing(self._topics.dead_letters, strings(keys), strings(values)))
+        batch = self._batch_of(results)
         # The others keep this shard's last scores, which may name a labeller who is now erased.
         with_scores = idle or bool(entry.command)
         if self._sharded and (update := self._update(outcomes, with_scores, watermark_ms, read)):
@@ -101,15 +119,41 @@ class OutputBuilder:
             self._add_update(batch, update, entry)
         yield OutputPart(batch, is_last=True)
 
-    def _results(self, results: list[_KeysAndValues]) -> ProduceBatch:
+    def _predictions(self, outcome: Outcome, traces: Strings | None) -> _Outgoing:
+        """Give the predictions. One that is too large goes without what its event gave it."""
+        topic, ids, lines = self._topics.kafka.results_topic, outcome.ids(), outcome.lines()
+        if traces is None and outcome.kept is None:
+            return _Outgoing(topic, ids, lines)
+        rows = outcome.rows
+        headers = gathered(traces, outcome.first_row + rows) if traces else blanks(len(rows))
+        room = _FULL_SHARE * self._topics.limits[topic] - HEADROOM
+        if (large := np.diff(ids.offsets + lines.offsets + headers.offsets) > room).any():
+            pairs = zip(large.tolist(), headers.tolist(), strict=True)
+            headers = strings([b"" if is_large else own for is_large, own in pairs])
+            if outcome.kept is not None:
+                dropped = set(rows[np.diff(ids.offsets + lines.offsets) > room].tolist())
+                outcome.kept = [b"null" if r in dropped else k for r, k in enumerate(outcome.kept)]
+                lines = outcome.lines()
+        return _Outgoing(topic, ids, lines, headers)
+
+    def _check_for_cloudevents(self, entry: JournalEntry) -> None:
+        if self._warnings or not entry.keys_and_headers:
+            return
+        is_read = any(name.startswith("@header.ce_") for name in entry.metadata)
+        is_opened = self._state.engine.config.records.envelope == "cloudevents"
+        if not (is_read or is_opened) and metadata.has_binary_cloudevents(entry):
+            self._warnings = [advice("cloudevents")]
+            log.warning(self._warnings[0])
+
+    def _batch_of(self, records: list[_Outgoing]) -> ProduceBatch:
         batch = ProduceBatch()
-        if results:
-            self._add(batch, self._topics.kafka.results_topic, results)
+        for topic in dict.fromkeys(part.topic for part in records):
+            self._add(batch, topic, [part for part in records if part.topic == topic])
         return batch
 
     def _merged_metrics(
         self, outcomes: list[Outcome], delta: ProgressDelta, idle: bool
-    ) -> Iterator[_KeysAndValues]:
+    ) -> Iterator[_Outgoing]:
         if self._sharded:
             asked_for = any(update.metrics_due for update in delta.updates)
             self._metrics_due |= asked_for or _metrics_fell_due(outcomes)
@@ -119,13 +163,14 @@ class OutputBuilder:
             self._metrics_unsent = self._metrics_due = False
             self._metrics_sent_at = time.monotonic()
 
-    def _metrics(self, metrics: MetricsRecord) -> _KeysAndValues:
+    def _metrics(self, metrics: MetricsRecord) -> _Outgoing:
+        metrics = metrics | {"warnings": [*dict.fromkeys(self._warnings + metrics["warnings"])]}
         line = msgspec.json.encode(metrics)
-        room = self._topics.limits[self._topics.kafka.results_topic] - HEADROOM - len(_METRICS_KEY)
+        room = self._topics.limits[self._topics.metrics] - HEADROOM - len(_METRICS_KEY)
         for bulky in ("confusion", "classes"):  # With hundreds of classes; /stats has them still.
             if len(line) > room:
                 line = msgspec.json.encode(metrics := _without(metrics, bulky))
-        return strings([_METRICS_KEY]), strings([line])
+        return _Outgoing(self._topics.metrics, strings([_METRICS_KEY]), strings([line]))
 
     def _dead_letters(
         self, entry: JournalEntry, outcomes: list[Outcome]
@@ -172,8 +217,11 @@ class OutputBuilder:
         partition = TopicPartition(self._topics.updates, self._shard)
         batch.add(partition, split(update.encode(), self._topics.limits[partition.topic]))
 
-    def _add(self, batch: ProduceBatch, topic: str, parts: list[_KeysAndValues]) -> None:
-        keys, values = map(joined, zip(*parts, strict=True))
+    def _add(self, batch: ProduceBatch, topic: str, parts: list[_Outgoing]) -> None:
+        keys, values = joined([p.keys for p in parts]), joined([p.values for p in parts])
+        headers = None
+        if any(part.headers for part in parts):
+            headers = joined([p.headers or blanks(len(p.keys.offsets) - 1) for p in parts])
         if self.serialise and topic == self._topics.kafka.results_topic:
             values = self.serialise(values)
         limit = self._topics.limits[topic]
@@ -182,7 +230,7 @@ class OutputBuilder:
                 f"a record of {longest} bytes does not fit topic {topic}; "
                 "raise its max.message.bytes"
             )
-        batch.add_by_key(topic, self._topics.info[topic].partitions, limit, keys, values)
+        batch.add_by_key(topic, self._topics.info[topic].partitions, limit, keys, values, headers)
 
 
 def _metrics_fell_due(outcomes: list[Outcome]) -> bool:

@@ -78,6 +78,10 @@ class PartitionGroup:
         self._queues[partition] = _RecordQueue(partition, offset, reassembler)
         self._queues = dict(sorted(self._queues.items(), key=lambda item: self._rank(item[0])))
 
+    def keep_keys(self) -> None:
+        """Give the entries the records' keys. This must come before the first poll."""
+        self._fetcher.with_keys = True
+
     def __contains__(self, partition: TopicPartition) -> bool:
         return partition in self._queues
 
@@ -105,7 +109,7 @@ class PartitionGroup:
         return any(
             len(queue.records) or self._fetcher.behind(partition)
             for partition, queue in self._queues.items()
-            if partition.topic == self._topics.kafka.labels_topic
+            if partition.topic in self._topics.labels
         )
 
     async def poll(self, limit: int, hold_updates: bool) -> Polled | None:
@@ -198,7 +202,7 @@ class PartitionGroup:
         merged = FetchedRecords.joined(list(parts.values()))
         if (source[1:] < source[:-1]).any():
             merged = merged.reordered(np.argsort(np.argsort(source, kind="stable")))
-        labels = np.array([part.topic == self._topics.kafka.labels_topic for part in parts])
+        labels = np.array([part.topic in self._topics.labels for part in parts])
         return JournalEntry(
             data=merged.data.tobytes(),
             offsets=merged.offsets,
@@ -207,6 +211,7 @@ class PartitionGroup:
             positions=merged.positions,
             source=source,
             sources=[id_prefix(partition) for partition in parts],
+            keys_and_headers=merged.metadata,
         )
 
 

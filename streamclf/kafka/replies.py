@@ -1,19 +1,16 @@
 """The answers that a shard's owner leaves in its journal for requests that wait for them.
 
-A worker that takes such a request ends each record with `AWAITED`. The owner puts the answers to
-those records into their journal entry, so that they are committed with the results or not at all,
-and need no topic of their own. `ReplyListener` reads them from there.
+A worker that takes such a request gives each record the header `AWAITED`. The owner puts the
+answers to those records into their journal entry, so that they are committed with the results or
+not at all, and need no topic of their own. `ReplyListener` reads them from there.
 """
 
-import numpy as np
-
+from streamclf.kafka.metadata import awaited_rows
 from streamclf.kafka.progress import ProgressDelta, Reply
 from streamclf.persist.journal import JournalEntry
 from streamclf.results import Outcome
 from streamclf.runtime.service import Rejected, answers_by_row
 
-AWAITED = b"\t\r\t"
-"""JSON allows this white space after a value, and no serialiser writes it."""
 _MOST_BYTES = 256 << 20
 """An entry holds no more replies than this. A request for the others times out."""
 
@@ -23,7 +20,7 @@ class ReplyCollector:
 
     def __init__(self, entry: JournalEntry, delta: ProgressDelta) -> None:
         self._entry, self._delta, self._bytes = entry, delta, 0
-        self._rows = _awaited_rows(entry)
+        self._rows = awaited_rows(entry)
         self._forwards_awaited = any(update.awaited for update in delta.updates)
 
     def collect(self, outcome: Outcome) -> None:
@@ -39,11 +36,3 @@ class ReplyCollector:
                 flags = isinstance(answer, Rejected), row in waiting
                 self._delta.replies.append(Reply(self._entry.name_of(row), text, *flags))
                 self._bytes += len(text)
-
-
-def _awaited_rows(entry: JournalEntry) -> set[int]:
-    if not entry.data:
-        return set()
-    last_bytes = np.frombuffer(entry.data, np.uint8)[entry.offsets[1:] - 1]
-    rows = np.flatnonzero(last_bytes == AWAITED[-1]).tolist()
-    return {row for row in rows if entry.payload(row).endswith(AWAITED)}

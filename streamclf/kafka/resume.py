@@ -32,7 +32,8 @@ def sequence_of(committed: CommittedOffset) -> int | None:
 def check_events_topic(topics: Topics, progress: Progress) -> None:
     """Keep two services that share a name by mistake from coming to share a model."""
     topic, read = topics.kafka.events_topic, sorted(progress.topic_ids.keys() - {topics.updates})
-    if progress.sequence and topic not in read and not topics.kafka.accept_offsets:
+    is_new = set(topics.events).isdisjoint(read)
+    if progress.sequence and is_new and not topics.kafka.accept_offsets:
         raise UserError(
             f"service {topics.group} reads {' and '.join(read)}, not {topic}; give a second "
             "service its own `name`, or move this model there with --set kafka.accept_offsets=true"

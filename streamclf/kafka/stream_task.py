@@ -11,6 +11,7 @@ from functools import partial
 
 import msgspec
 
+from streamclf.kafka import metadata
 from streamclf.kafka.changelog import Changelog, ShardState
 from streamclf.kafka.checkpoints import Checkpointer
 from streamclf.kafka.chunking import split
@@ -79,6 +80,8 @@ class StreamTask:
         self._committing: asyncio.Task[None] | None = None
         self._skew: SkewLimit | None = None
         self._hold: DefaultHold | None = None
+        self._metadata: list[str] = []
+        """The fields such as `@key` that the settings name."""
         self._max_records = _FIRST_RECORDS
         self._state_bytes = 0
         self._unsent_offsets: dict[TopicPartition, CommittedOffset] = {}
@@ -110,6 +113,9 @@ class StreamTask:
         delta.amended = self._backstop.amended
         await self._process(entry, delta, idle=False)
         await self._committed()
+        self._metadata = self._state.engine.reshaper.metadata
+        if any(name.startswith("@key") for name in self._metadata):
+            self.inputs.keep_keys()
 
     async def run(self) -> None:
         """Work until `stopping` is set, and then commit what is in hand."""
@@ -158,11 +164,9 @@ class StreamTask:
 
     async def _process(self, entry: JournalEntry, delta: ProgressDelta, idle: bool) -> None:
         """Take one entry through the commit order. It is committed while the next is computed."""
-        # 1. Give the entry its schemas, apply it, and build its results, dead letters and shard
-        #    update. From here on the state is ahead of the journal.
-        if self._resolver:
-            ids = schema_ids(entry.data, entry.offsets)
-            entry.schemas |= await self._resolver.resolve(ids, self._state.replica.schemas)
+        # 1. Give the entry its schemas and metadata, apply it, and build its results, dead letters
+        #    and shard update. From here on the state is ahead of the journal.
+        await self._complete(entry)
         entry.sequence = self._state.progress.sequence + 1
         if self._hold:
             self._hold.admit(entry)
@@ -180,6 +184,17 @@ class StreamTask:
             self._hold.mark(entry)
         if len(entry):
             self._to_watch = self._to_watch - len(entry) if self.inputs.lag() else 0
+
+    async def _complete(self, entry: JournalEntry) -> None:
+        """Add to an entry what a replay could not find out."""
+        if self._resolver:
+            resolve = partial(self._resolver.resolve, journaled=self._state.replica.schemas)
+            entry.schemas |= await resolve(schema_ids(entry.data, entry.offsets))
+            if self._metadata:
+                ids = await self._changelog.call(metadata.key_schema_ids, entry, self._metadata)
+                entry.schemas |= await resolve(ids)
+        if self._metadata and len(entry):
+            entry.metadata = await self._changelog.call(metadata.read_fields, entry, self._metadata)
 
     async def _commit(
         self,

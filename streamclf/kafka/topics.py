@@ -43,8 +43,10 @@ class Topics:
         self.commands = f"{name}-commands"
         """Requests to undo or erase go through this. The service can do without it."""
         self.dead_letters = kafka.dead_letter_topic or f"{name}-dead-letters"
-        self.inputs = [kafka.events_topic, *filter(None, [kafka.labels_topic])]
-        self.outputs = [kafka.results_topic, self.dead_letters]
+        self.events, self.labels = kafka.events_topics, kafka.labels_topics
+        self.inputs = self.events + self.labels
+        self.metrics = kafka.metrics_topic or kafka.results_topic
+        self.outputs = [*dict.fromkeys([kafka.results_topic, self.metrics]), self.dead_letters]
         self.internal = [self.journal, self.snapshots] + [self.updates] * (kafka.shards > 1)
         self.info: dict[str, TopicInfo] = {}
         self.limits: dict[str, int] = {}
@@ -73,7 +75,7 @@ class Topics:
         await wait_at_start(kafka, lambda: self._absent_input(cluster))
         for name in self.internal + self.outputs:
             required, small = (KEEP_ALL, _SMALL_SEGMENTS) if name in self.internal else ({}, {})
-            partitions = 1 if name == self.dead_letters else kafka.shards
+            partitions = kafka.shards if name in (*self.internal, kafka.results_topic) else 1
             self.info[name] = await cluster.create(
                 name, partitions, kafka.replication_factor, required, _NO_TRUNCATION | small
             )
@@ -82,10 +84,11 @@ class Topics:
             if name in self.internal:
                 self._check_internal(name, settings)
         await self.read_limits(cluster)
-        if (partitions := self.info[kafka.events_topic].partitions) < kafka.shards:
+        partitions, widest = max((self.info[name].partitions, name) for name in self.events)
+        if partitions < kafka.shards:
             log.warning(
                 "only %d of %d shards have events to read; add partitions to topic %s",
-                *(partitions, kafka.shards, kafka.events_topic),
+                *(partitions, kafka.shards, widest),
             )
 
     async def read_limits(self, cluster: Cluster) -> None:
@@ -114,8 +117,9 @@ class Topics:
 
     async def _absent_input(self, cluster: Cluster) -> str | None:
         self.info = await cluster.describe(self.inputs)
-        for name, key in zip(self.inputs, ("events_topic", "labels_topic"), strict=False):
+        for name in self.inputs:
             if name not in self.info:
+                key = "events_topic" if name in self.events else "labels_topic"
                 return (
                     f"topic {name} does not exist; create it, as `streamclf publish` does, "
                     f"or correct kafka.{key}"

@@ -10,9 +10,9 @@ from typing import Any
 
 from streamclf.config import Config
 from streamclf.config.kafka import KafkaConfig
-from streamclf.config.stream import FieldsConfig
 from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import Record, Request
+from streamclf.features.reshaper import Reshaper
 from streamclf.features.sentences.embedder import open_sentence_encoder
 from streamclf.kafka import http_bridge
 from streamclf.kafka.assignment import assign_encoded, encode_claims
@@ -56,12 +56,12 @@ class KafkaService(Service):
         await first_of(work, asyncio.create_task(stop.wait()))
 
     async def submit(self, payloads: Sequence[bytes], feedback: bool) -> list[Answer]:
-        return await self._open_bridge().submit(payloads, feedback, self._fields())
+        return await self._open_bridge().submit(payloads, feedback, self._reshaper())
 
     async def submit_awaited(
         self, payloads: Sequence[bytes], feedback: bool
     ) -> Sequence[PendingAnswer]:
-        return await self._open_bridge().submit_awaited(payloads, feedback, self._fields())
+        return await self._open_bridge().submit_awaited(payloads, feedback, self._reshaper())
 
     async def retract(self, request: Request, dry_run: bool) -> Record:
         return await self._board.retract(request, dry_run)
@@ -71,8 +71,8 @@ class KafkaService(Service):
             raise UnavailableError("this worker has not reached Kafka yet")
         return self._bridge
 
-    def _fields(self) -> FieldsConfig:
-        return (self.engine.config if self.engine else self.config).fields
+    def _reshaper(self) -> Reshaper:
+        return self.engine.reshaper if self.engine else Reshaper(self.config)
 
     async def stats(self) -> dict[str, Any]:
         if self._answering is None:

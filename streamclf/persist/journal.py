@@ -18,7 +18,7 @@ import cramjam
 import msgspec
 import numpy as np
 
-from streamclf.jit import Ints
+from streamclf.jit import Bytes, Ints
 from streamclf.persist.format1.journal import migrate_entry
 from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
 
@@ -56,6 +56,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     positions: bytes | None = None
     source: bytes | None = None
     schemas: dict[int, str] = {}
+    metadata: dict[str, list[str | None]] = {}
     command: bytes = b""
     skipped: list[int] = []
     embeddings: list[bytes] = []
@@ -79,6 +80,10 @@ class JournalEntry:
     positions: Ints | None = None
     source: Ints | None = None
     sources: Sequence[str] = ("",)
+    metadata: dict[str, list[str | None]] = field(default_factory=dict)
+    """Each record's `@key` and the like, for those of them that the settings name."""
+    keys_and_headers: tuple[Bytes, Ints] | None = None
+    """These are the records' own, as they were fetched from Kafka. They are not stored."""
     received_ms: int = 0
     """When the service took the records in, so that a replay sees the same time pass; or zero."""
     codec: str = "json"
@@ -113,8 +118,9 @@ class JournalEntry:
 
     @property
     def nbytes(self) -> int:
-        """The size of the records, their schemas and vectors, and the replicated examples."""
-        parts = (self.schemas.values(), self.embeddings, self.replication)
+        """The size of the records, all that goes with them, and the replicated examples."""
+        metadata = (filter(None, column) for column in self.metadata.values())
+        parts = (self.schemas.values(), self.embeddings, self.replication, *metadata)
         return len(self.data) + sum(sum(map(len, part)) for part in parts)
 
     def payload(self, row: int) -> bytes:
@@ -144,6 +150,7 @@ class JournalEntry:
             feedback=None if self.feedback is None else self.feedback.astype(np.bool_).tobytes(),
             positions=None if self.positions is None else _deltas(self.positions),
             source=None if self.source is None else _deltas(self.source),
+            metadata=self.metadata,
             command=self.command,
             skipped=list(self.skipped),
             embeddings=self.embeddings,
@@ -188,6 +195,7 @@ class JournalEntry:
             feedback=None if flags is None else np.frombuffer(flags, np.uint8) > 0,
             positions=None if stored.positions is None else _running_sums(stored.positions),
             source=None if stored.source is None else _running_sums(stored.source),
+            metadata=stored.metadata,
             command=stored.command,
             skipped=stored.skipped,
             embeddings=stored.embeddings,
@@ -200,10 +208,11 @@ class JournalEntry:
 
     def _is_consistent(self) -> bool:
         """Check everything that will index an array, because kernels check no bounds."""
-        columns = (self.times_ms, self.feedback, self.positions, self.source)
+        columns = [self.times_ms, self.feedback, self.positions, self.source]
         source = np.zeros(len(self), np.int64) if self.source is None else self.source
         return bool(
             all(column is None or len(column) == len(self) for column in columns)
+            and all(len(column) == len(self) for column in self.metadata.values())
             and len(self.embeddings) in (0, len(self))
             and self.offsets[-1] == len(self.data)
             and (self.offsets[1:] >= self.offsets[:-1]).all()

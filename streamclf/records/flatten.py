@@ -47,6 +47,9 @@ REASONS = {
 NO_ROOM = -1
 """The caller must try again with larger arrays."""
 
+LITERAL = -math.nan
+"""A cell has this NaN, with its sign set, if its string stood in JSON without quotes."""
+
 # These are the types of item in MessagePack.
 _NULL, _BOOLEAN, _WHOLE, _NEGATIVE, _FLOAT, _STRING, _LIST, _MAP, _EXTENSION = range(9)
 _DOT, _OPEN, _CLOSE = b".[]"
@@ -119,11 +122,13 @@ def _set_value(cell: Struct, text: Bytes, free: int, kind: int, value: int, at: 
         cell.begin, cell.end = at, at + value
     elif kind == _BOOLEAN:
         cell.end = free = extend(text, free, _BOOLEANS, 5 * value, 5 + 4 * value)
+        cell.number = LITERAL
     elif -EXACT <= value <= EXACT and (value < 0) == (kind == _NEGATIVE):
         cell.number = value
     else:
         size = np.uint64(-value if kind == _NEGATIVE else value)
         cell.end = free = write_whole(text, free, size, kind == _NEGATIVE, int64(0))
+        cell.number = LITERAL
     return free
 
 

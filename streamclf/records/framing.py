@@ -11,11 +11,12 @@ import msgspec
 import numpy as np
 
 from streamclf.jit import Bytes, Ints
-from streamclf.records.batch import Batch, Cells, as_bytes, side_by_side
+from streamclf.records.batch import Batch, as_bytes, side_by_side
 from streamclf.records.binary.layout import SchemaLayout, TypeTables, tabulate
 from streamclf.records.binary.transcode import Transcoded, transcode
 from streamclf.records.binary.wire_values import SPAN
 from streamclf.records.decode import from_json, from_packed
+from streamclf.records.named_cells import spread
 
 Schemas = Mapping[int, str]
 """These are encoded layouts, by the registry's ids."""
@@ -97,7 +98,7 @@ def from_framed(data: bytes, offsets: Ints, schemas: Schemas, skipped: Iterable[
             )
         if len(rows) == len(ids):
             return part
-        parts.append(_spread(part.records, rows, len(ids)))
+        parts.append(spread(part.records, rows, len(ids)))
         errors |= {int(rows[at]): reason for at, reason in part.errors.items()}
     return Batch(reduce(side_by_side, parts), errors)
 
@@ -152,8 +153,3 @@ def _packed(
     spans = np.empty(len(begins), SPAN)
     spans["begin"], spans["end"], spans["root"] = begins, ends, roots
     return transcode(format_, catalogue.tables, source, spans)
-
-
-def _spread(records: Cells, rows: Ints, count: int) -> Cells:
-    """Put records at these rows, among `count` that are otherwise empty."""
-    return records._replace(starts=records.starts[np.searchsorted(rows, np.arange(count + 1))])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray
@@ -53,6 +54,10 @@ class Outcome:
     make_metrics: Callable[[], dict[str, Any]] | None = None
     forwarded: Callable[[], list[tuple[str, LabelStatus]]] | None = None
     """It gives the id and the status of each label that came from another shard."""
+    kept: Sequence[bytes] | NDArray[Any] | None = None
+    """By row of the batch, the JSON that goes into a prediction under `fields`."""
+    skipped: Sequence[int] = ()
+    """The rows of the batch that held no record, as a deletion does."""
     first_row: int = 0
     """Where the batch begins in its journal entry, which may be taken in pieces."""
 
@@ -120,17 +125,25 @@ class Outcome:
             lines = with_unknown_fields(
                 lines, 1 + newline, doubts, self.rows, source, self.records_read
             )
-        return self._explained(lines, b"}\n" if newline else b"}") if self.explanations else lines
-
-    def _explained(self, lines: Strings, end: bytes) -> Strings:
-        return Strings.of([
-            line.removesuffix(end) + b',"explain":' + msgspec.json.encode(explanation) + end
-            if (explanation := self.explanations.get(step)) is not None else line
-            for step, line in zip(self._steps.tolist(), lines.tolist(), strict=True)
-        ])  # fmt: skip
+        end = b"}\n" if newline else b"}"
+        if self.explanations:
+            found = map(self.explanations.get, steps.tolist())
+            objects = [None if one is None else msgspec.json.encode(one) for one in found]
+            lines = _extended(lines, end, b',"explain":', objects)
+        if self.kept is not None:
+            lines = _extended(lines, end, b',"fields":', [self.kept[r] for r in self.rows.tolist()])
+        return lines
 
     def records(self) -> list[dict[str, Any]]:
         return [msgspec.json.decode(line) for line in self.lines().tolist()]
+
+
+def _extended(lines: Strings, end: bytes, key: bytes, values: Sequence[bytes | None]) -> Strings:
+    """Add a key to each of the JSON objects that has a value for it."""
+    return Strings.of([
+        line if value is None else b"".join((line.removesuffix(end), key, value, end))
+        for line, value in zip(lines.tolist(), values, strict=True)
+    ])  # fmt: skip
 
 
 @lru_cache(maxsize=8)

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from streamclf import limits
 from streamclf.config import Config
-from streamclf.records.decode import from_json
+from streamclf.features.reshaper import Reshaper
 from streamclf.records.ids import ids_of
 
 FEW_RECORDS = 2000
@@ -27,6 +27,7 @@ def classes_after(
     payloads: Sequence[bytes], classes: Collection[str], config: Config
 ) -> tuple[str, ...]:
     """Give the classes that a model may have once it has learned these JSON records."""
-    labels = dict.fromkeys(ids_of(from_json(payloads), config.fields.label))
+    batch = Reshaper(config).from_json(payloads).batch
+    labels = dict.fromkeys(ids_of(batch, config.fields.label))
     new = [x for x in labels if x and x not in classes and config.labels.allows(x)]
     return (*classes, *(label[: limits.LABEL_BYTES] for label in new))[: limits.CLASSES]

@@ -19,6 +19,7 @@ from streamclf.config.saved import SavedSettings
 from streamclf.engine import Engine
 from streamclf.errors import UserError
 from streamclf.features.events import id_of
+from streamclf.features.reshaper import Reshaped, Reshaper
 from streamclf.features.tenants import qualified_id
 from streamclf.join import Watermark, messages
 from streamclf.persist.journal import JournalEntry
@@ -27,9 +28,10 @@ from streamclf.persist.versions import REVISION, refuse_newer
 from streamclf.records import codecs, framing
 from streamclf.records.batch import Batch, Embeddings
 from streamclf.records.binary.transcode import OversizedBatchError
+from streamclf.records.envelopes import connect
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
-from streamclf.runtime import commands
+from streamclf.runtime import commands, intake
 from streamclf.runtime.checkpoint_policy import CheckpointPolicy
 from streamclf.runtime.seed import seeded_engine
 
@@ -127,12 +129,12 @@ class Replica:
 
     def _process(self, entry: JournalEntry, rows: range) -> Iterator[Outcome]:
         try:
-            batch = self._embedded_batch(entry, rows)
+            reshaped = self._embedded_batch(entry, rows)
         except OversizedBatchError:
             yield from self._process(entry, rows[: len(rows) // 2])
             yield from self._process(entry, rows[len(rows) // 2 :])
             return
-        for outcome in self.engine.process_lazily(batch):
+        for outcome in intake.process(self.engine, reshaped):
             outcome.first_row = rows.start
             yield outcome
 
@@ -141,9 +143,10 @@ class Replica:
         if self.engine.config.text.encoder:
             self._embedded_batch(entry, range(len(entry)))
 
-    def _embedded_batch(self, entry: JournalEntry, rows: range) -> Batch:
+    def _embedded_batch(self, entry: JournalEntry, rows: range) -> Reshaped:
         """Give a batch with the entry's vectors, which are made now if it does not have them."""
-        batch, embedder = _batch(entry, rows), self.engine.learner.encoder.vectors.embedder
+        reshaped = _reshaped(entry, rows, self.engine.reshaper)
+        batch, embedder = reshaped.batch, self.engine.learner.encoder.vectors.embedder
         if embedder and len(entry.embeddings) < rows.stop:
             entry.fingerprint, vectors = embedder.embed(batch)
             entry.embeddings += vectors
@@ -151,7 +154,7 @@ class Replica:
             batch.embeddings = Embeddings(
                 entry.fingerprint, entry.embeddings[rows.start : rows.stop]
             )
-        return batch
+        return reshaped
 
     def configured_settings(self) -> SavedSettings:
         """Give the settings that this process is to run with, once it owns the journal."""
@@ -187,16 +190,28 @@ class Replica:
         self._checkpointed_bytes = max(self._checkpointed_bytes, self.applied_bytes - backlog_bytes)
 
 
-def _batch(entry: JournalEntry, rows: range) -> Batch:
+def _reshaped(entry: JournalEntry, rows: range, reshaper: Reshaper) -> Reshaped:
     def cut(column: np.ndarray | None) -> np.ndarray | None:
         return None if column is None else column[rows.start : rows.stop]
 
     skipped = [row - rows.start for row in entry.skipped if row in rows]
-    batch = _decoded(entry, rows, skipped)
+    batch = (_unwrapped if reshaper.unwraps else _decoded)(entry, rows, skipped)
     batch.errors |= dict.fromkeys(skipped, KILLER)
     batch.times_ms, batch.feedback = cut(entry.times_ms), cut(entry.feedback)
     batch.positions, batch.received_ms = cut(entry.positions), entry.received_ms
     batch.source, batch.sources = cut(entry.source), entry.sources
+    metadata = {name: values[rows.start : rows.stop] for name, values in entry.metadata.items()}
+    return reshaper.reshape(batch, metadata)
+
+
+def _unwrapped(entry: JournalEntry, rows: range, skipped: list[int]) -> Batch:
+    payloads = entry.payloads(rows)
+    for row in skipped:
+        payloads[row] = b""
+    payloads, errors = connect.unwrap_all(payloads)
+    inner = JournalEntry.of(entry.sequence, payloads, codec=entry.codec, schemas=entry.schemas)
+    batch = _decoded(inner, range(len(rows)), skipped)
+    batch.errors |= errors
     return batch
 
 

@@ -15,13 +15,13 @@ import numpy as np
 from streamclf.config import Config
 from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import Record, Request
-from streamclf.records.decode import from_json
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
-from streamclf.runtime import answer_size
+from streamclf.runtime import answer_size, intake
 
 Status = Literal["restoring", "active", "stalled", "standby"]
 _Result = TypeVar("_Result")
+_SKIPPED = b'{"type":"skipped"}'
 _RESTORE_SECONDS = 2
 """How long a request waits for a restore that is under way."""
 _SMALL_BYTES = 8192
@@ -91,9 +91,9 @@ class Service(ABC):
         engine = await self.answering()
 
         def work() -> list[Answer]:
-            batch = from_json(payloads)
-            batch.positions = np.array(rows)
-            return answers(engine.predict_lazily(batch, explain, live=True))
+            reshaped = engine.reshaper.from_json(payloads)
+            reshaped.batch.positions = np.array(rows)
+            return answers(intake.predict(engine, reshaped, explain))
 
         small = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
         if small and not engine.config.text.encoder and self._in_use.acquire(blocking=False):
@@ -154,6 +154,7 @@ def answers_by_row(outcome: Outcome) -> dict[int, bytes | Rejected]:
         **dict(zip((first + outcome.rows).tolist(), outcome.lines().tolist(), strict=True)),
         **{first + row: feedback_answer(status) for row, status in outcome.feedback()},
         **{first + row: Rejected(reason) for row, reason in outcome.rejected},
+        **{first + row: _SKIPPED for row in outcome.skipped},
     }
 
 

@@ -10,6 +10,7 @@ import msgspec
 from starlette.types import Receive, Scope
 
 from streamclf.runtime.service import Answer, PendingAnswer, Rejected, Service, UnavailableError
+from streamclf.web import cloudevents_binding
 from streamclf.web.batcher import RequestBatcher
 from streamclf.web.bodies import split_records
 from streamclf.web.replies import Headers, RefusalError
@@ -22,7 +23,8 @@ _WAIT_SECONDS = 30
 _HELD_BODIES = 8  # The requests in progress may hold this many of the largest body.
 _HELD_ANSWERS = 8  # Their answers may take as much as this many of it.
 # What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
-_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
+_FORM = b"application/x-www-form-urlencoded"
+_TYPES = (b"application/json", _FORM, b"", *cloudevents_binding.MEDIA_TYPES)
 
 
 class IngestHandler:
@@ -57,6 +59,8 @@ class IngestHandler:
             if await self._read_some(receive, body):
                 await self._read_rest(receive, body)
             payloads, is_list = split_records(body, self._limits.max_pending)
+            if cloudevents_binding.is_binary(headers) and self._opens_cloudevents() and not is_list:
+                payloads = [cloudevents_binding.structured(headers, payloads[0])]
             size = 0
             if not queued and path != "/labels":
                 size = await self._service.prediction_bytes(payloads, learn=path == "/events")
@@ -69,6 +73,10 @@ class IngestHandler:
             return 202, _receipt(answers)
         records = [answer if type(answer) is bytes else _rejection(answer) for answer in answers]
         return 200, _as_list(records) if is_list else records[0]
+
+    def _opens_cloudevents(self) -> bool:
+        engine = self._service.engine
+        return (engine.config if engine else self._service.config).records.envelope == "cloudevents"
 
     async def _read_some(self, receive: Receive, body: bytearray) -> bool:
         """Extend `body`, and say whether more is to come."""

@@ -67,7 +67,7 @@ def _posts(config: Config, queues: bool) -> _Node:
         "Predict events, and learn those that have a label",
         "Event",
         feedback | features,
-        stored("Prediction", "Taken"),
+        stored("Prediction", "Taken", "Skipped"),
     )
     labels = _post("Give earlier events their labels", "Feedback", feedback, stored("Taken"))
     predict = _post("Predict events and change nothing", "Event", features, predicted)

@@ -40,6 +40,7 @@ class Prediction(_OpenSchema):
     verdict: str | None = Field(None, description="A class, or `unsure`.")
     unknown: list[str] | None = Field(None, description="Fields that the model could not read.")
     explain: Explanation | None = None
+    fields: dict[str, Any] | None = Field(None, description="The event's `results.keep`.")
 
 
 class Taken(_OpenSchema):
@@ -49,6 +50,12 @@ class Taken(_OpenSchema):
     status: LabelStatus = Field(
         description="`held`: until its event is as old as `labels.after`. `waiting`: for it."
     )
+
+
+class Skipped(_OpenSchema):
+    """The answer to an envelope that holds no record, such as Debezium's for a deletion."""
+
+    type: Literal["skipped"]
 
 
 class Rejection(_OpenSchema):
@@ -132,7 +139,7 @@ class Error(_OpenSchema):
     error: str = Field(description="The cause and the cure.")
 
 
-ANSWERS: list[type[BaseModel]] = [Taken, Rejection, Receipt, Health, Error]
+ANSWERS: list[type[BaseModel]] = [Taken, Skipped, Rejection, Receipt, Health, Error]
 
 
 @cache

@@ -24,8 +24,8 @@ from tests.support import engine_with, feed
 def test_an_event_and_its_feedback_are_keyed_by_the_engines_name_for_it(field, record, name):
     engine = engine_with({"fields.id": field})
     payloads = [f'{{{record}, "x": 1}}'.encode(), f'{{{record}, "x": 2, "label": 1.0}}'.encode()]
-    (event,) = keyed_records(payloads[:1], False, engine.config.fields, 1000)
-    (feedback,) = keyed_records(payloads[1:], True, engine.config.fields, 1000)
+    (event,) = keyed_records(payloads[:1], False, engine.reshaper, 1000)
+    (feedback,) = keyed_records(payloads[1:], True, engine.reshaper, 1000)
     (prediction,) = feed(engine, [event.value, feedback.value])
     assert event.id == feedback.id == prediction["id"] == name
     assert (engine.metrics()["scored"], engine.classes) == (1, ["1"])
@@ -33,6 +33,6 @@ def test_an_event_and_its_feedback_are_keyed_by_the_engines_name_for_it(field, r
 
 @pytest.mark.parametrize("id_", [None, " ", {"a": 1}])
 def test_a_record_without_an_id_has_no_key_and_cannot_be_feedback(id_):
-    fields, payloads = engine_with().config.fields, [json.dumps({"id": id_, "label": 1}).encode()]
-    assert keyed_records(payloads, False, fields, 1000) == [("", payloads[0])]
-    assert isinstance(keyed_records(payloads, True, fields, 1000)[0], Rejected)
+    reshaper, payloads = engine_with().reshaper, [json.dumps({"id": id_, "label": 1}).encode()]
+    assert keyed_records(payloads, False, reshaper, 1000) == [("", payloads[0])]
+    assert isinstance(keyed_records(payloads, True, reshaper, 1000)[0], Rejected)

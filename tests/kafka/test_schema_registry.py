@@ -244,3 +244,22 @@ def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(UserError, match=message) as caught:
         configured({f"kafka.{key}": value for key, value in settings.items()})
     assert PASSWORD not in str(caught.value)
+
+
+def test_debeziums_avro_changes_are_opened_and_named_by_their_avro_keys(
+    rig, workers, registry, client
+):
+    row = ["null", record(x="double", y="double", label="string") | {"name": "Row"}]
+    envelope = record(before=row, after=["null", "Row"], op="string")
+    value_of_change = AvroSerializer(client, json.dumps(envelope), conf=BY_TOPIC)
+    key_of_row = AvroSerializer(client, json.dumps(record(pk="string")), conf=BY_TOPIC)
+    rig.create(rig.events)
+    changes = [(event, {"before": None, "after": event, "op": "c"}) for event in events(0, 12)]
+    changes.insert(5, (changes[0][0], {"before": changes[0][0], "after": None, "op": "d"}))
+    for event, change in changes:
+        key = key_of_row({"pk": event["id"]}, SerializationContext(rig.events, MessageField.KEY))
+        rig.produce(rig.events, [value_of_change(change, context(rig.events))], key=key)
+    settings = {"records.envelope": "debezium", "fields.id": "@key"}
+    workers.active(settings | {"kafka.schema_registry_url": registry})
+    assert predictions(rig, 12) == offline(rig, events(0, 12))
+    assert metrics(rig, events=12)["rejected"] == 0

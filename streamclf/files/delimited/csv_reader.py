@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.errors import UserError
-from streamclf.files.cells import column_cells, select_cells
+from streamclf.files.cells import column_cells
 from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
 from streamclf.files.column_names import NO_HEADER
 from streamclf.files.context import ReadContext
@@ -20,6 +20,7 @@ from streamclf.files.lines import marked_error
 from streamclf.files.source import BLOCK_BYTES
 from streamclf.jit import StructArray
 from streamclf.records.batch import CELL, Cells
+from streamclf.records.named_cells import select_cells
 from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
 
 _SAMPLE_LINES, _SAMPLE_VALUES = 2000, 10_000

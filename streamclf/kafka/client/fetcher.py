@@ -41,6 +41,8 @@ class Fetcher:
         """The offset to fetch next."""
         self.ends: dict[TopicPartition, int] = {}
         """Where the committed records ended at the last fetch."""
+        self.with_keys = False
+        """Whether the key of every record is kept."""
         self._epochs: dict[TopicPartition, list[EpochEntry]] = {}
         """The leader epochs of what has been fetched, in order."""
         self._cluster = cluster
@@ -107,7 +109,7 @@ class Fetcher:
     def _advance(self, partition: TopicPartition, data: bytes, aborted: Any) -> FetchedRecords:
         start, known = self.positions[partition], self._epochs[partition]
         try:
-            unpacked = unpack(data, start, aborted, self.partition_bytes)
+            unpacked = unpack(data, start, aborted, self.partition_bytes, self.with_keys)
         except errors.CorruptRecordException:
             where = f"{partition.topic}[{partition.partition}] after offset {start}"
             raise errors.CorruptRecordException(where) from None

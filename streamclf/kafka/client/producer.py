@@ -34,16 +34,30 @@ class ProduceBatch:
         self.batches[partition] += batches
 
     def add_by_key(
-        self, topic: str, count: int, limit: int, keys: Strings, values: Strings
+        self,
+        topic: str,
+        count: int,
+        limit: int,
+        keys: Strings,
+        values: Strings,
+        headers: Strings | None = None,
     ) -> None:
         """Add records to a topic of `count` partitions, each to the partition of its key."""
-        self.add_to(topic, partitions(keys, count), limit, keys, values)
+        self.add_to(topic, partitions(keys, count), limit, keys, values, headers)
 
-    def add_to(self, topic: str, chosen: Ints, limit: int, keys: Strings, values: Strings) -> None:
+    def add_to(
+        self,
+        topic: str,
+        chosen: Ints,
+        limit: int,
+        keys: Strings,
+        values: Strings,
+        headers: Strings | None = None,
+    ) -> None:
         """Add records to the `chosen` partitions, in record batches of up to `limit` bytes."""
         for index in np.flatnonzero(np.bincount(chosen)).tolist():
             rows = np.flatnonzero(chosen == index)
-            self.add(TopicPartition(topic, index), pack(keys, values, limit, rows))
+            self.add(TopicPartition(topic, index), pack(keys, values, limit, rows, headers))
 
 
 class Producer:

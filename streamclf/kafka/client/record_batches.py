@@ -68,6 +68,8 @@ class FetchedRecords:
     positions: Ints
     """Each record's offset in its partition."""
     times_ms: Ints
+    metadata: Strings | None = None
+    """The records' keys and headers, which `headers` reads, if any was kept."""
 
     @classmethod
     def of(cls, values: Sequence[bytes], positions: Sequence[int], times: Sequence[int]) -> Self:
@@ -82,6 +84,9 @@ class FetchedRecords:
             *joined([Strings(part.data, part.offsets) for part in parts]),
             np.concatenate([part.positions for part in parts]),
             np.concatenate([part.times_ms for part in parts]),
+            joined([part.metadata or blanks(len(part)) for part in parts])
+            if any(part.metadata for part in parts)
+            else None,
         )
 
     def __len__(self) -> int:
@@ -91,17 +96,37 @@ class FetchedRecords:
         return Strings(self.data, self.offsets).tolist()
 
     def between(self, begin: int, end: int) -> "FetchedRecords":
-        offsets = self.offsets[begin : end + 1]
-        data = self.data[offsets[0] : offsets[-1]]
         return FetchedRecords(
-            data, offsets - offsets[0], self.positions[begin:end], self.times_ms[begin:end]
+            *_between(Strings(self.data, self.offsets), begin, end),
+            self.positions[begin:end],
+            self.times_ms[begin:end],
+            _between(self.metadata, begin, end) if self.metadata else None,
         )
 
     def reordered(self, rows: Ints) -> "FetchedRecords":
         """Give the same records in the order of `rows`."""
-        data, offsets = np.empty_like(self.data), np.empty_like(self.offsets)
-        wire.gather(self.data, self.offsets, rows, data, offsets)
-        return FetchedRecords(data, offsets, self.positions[rows], self.times_ms[rows])
+        return FetchedRecords(
+            *gathered(Strings(self.data, self.offsets), rows),
+            self.positions[rows],
+            self.times_ms[rows],
+            gathered(self.metadata, rows) if self.metadata else None,
+        )
+
+
+def _between(items: Strings, begin: int, end: int) -> Strings:
+    offsets = items.offsets[begin : end + 1]
+    return Strings(items.data[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def gathered(items: Strings, rows: Ints) -> Strings:
+    """Give the strings at `rows`, of which none is named twice."""
+    data, offsets = np.empty_like(items.data), np.empty(len(rows) + 1, np.int64)
+    wire.gather(*items, rows, data, offsets)
+    return Strings(data[: offsets[-1]], offsets)
+
+
+def blanks(count: int) -> Strings:
+    return Strings(np.empty(0, np.uint8), np.zeros(count + 1, np.int64))
 
 
 def strings(items: Sequence[bytes]) -> Strings:
@@ -126,7 +151,13 @@ class Unpacked(NamedTuple):
     """The leader epochs of the batches that were read."""
 
 
-def unpack(data: bytes, start: int, aborted: Iterable[tuple[int, int]], budget: int) -> Unpacked:
+def unpack(
+    data: bytes,
+    start: int,
+    aborted: Iterable[tuple[int, int]],
+    budget: int,
+    with_keys: bool = False,
+) -> Unpacked:
     """Give the committed records of a fetch from offset `start` on.
 
     `aborted` has the producer and the first offset of each aborted transaction. Reading stops
@@ -149,7 +180,8 @@ def unpack(data: bytes, start: int, aborted: Iterable[tuple[int, int]], budget: 
             count += min(header.records, len(plain))
         if size > budget:
             break
-    return Unpacked(_records(bytearray().join(bodies), table, count, start), following, epochs)
+    records = _records(bytearray().join(bodies), table, count, start, with_keys)
+    return Unpacked(records, following, epochs)
 
 
 def first_epoch(data: bytes) -> int | None:
@@ -220,17 +252,24 @@ def _inflate(body: memoryview, codec: int) -> memoryview:
     return next(pack(strings([b""]), strings([notice]), 1024)).data[_HEADER.size :].data
 
 
-def _records(body: bytearray, table: list[Any], count: int, start: int) -> FetchedRecords:
+def _records(
+    body: bytearray, table: list[Any], count: int, start: int, with_keys: bool
+) -> FetchedRecords:
     if not count:
         return FetchedRecords.of([], [], [])
-    out = np.empty(len(body), np.uint8)
-    offsets, positions, times = (np.empty(n, np.int64) for n in (count + 1, count, count))
-    source = np.frombuffer(body, np.uint8)
-    count = wire.unpack(source, np.array(table, np.int64), start, out, offsets, positions, times)
+    values, metadata = (
+        Strings(np.empty(len(body), np.uint8), np.empty(count + 1, np.int64)) for _ in range(2)
+    )
+    positions, times = np.empty(count, np.int64), np.empty(count, np.int64)
+    source, batches = np.frombuffer(body, np.uint8), np.array(table, np.int64)
+    count = wire.unpack(source, batches, start, with_keys, values, metadata, positions, times)
     if count < 0:
         raise CorruptRecordException
     return FetchedRecords(
-        out[: offsets[count]], offsets[: count + 1], positions[:count], times[:count]
+        *_between(values, 0, count),
+        positions[:count],
+        times[:count],
+        _between(metadata, 0, count) if metadata.offsets[count] else None,
     )
 
 
@@ -253,16 +292,22 @@ class RecordBatch(NamedTuple):
 
 
 def pack(
-    keys: Strings, values: Strings, limit: int, rows: Ints | None = None
+    keys: Strings,
+    values: Strings,
+    limit: int,
+    rows: Ints | None = None,
+    headers: Strings | None = None,
 ) -> Iterator[RecordBatch]:
     """Give batches of at most `limit` bytes. A record too long for one gets a batch of its own."""
     rows = np.arange(len(values.offsets) - 1) if rows is None else rows
-    whole = int(keys.offsets[-1] + values.offsets[-1]) + HEADROOM + wire.OVERHEAD * len(rows)
+    headers = headers or blanks(0)
+    content = int(keys.offsets[-1] + values.offsets[-1] + headers.offsets[-1])
+    whole = content + HEADROOM + wire.OVERHEAD * len(rows)
     room = limit = min(limit, BATCH_BYTES, whole)
     while len(rows):
         out = np.empty(room, np.uint8)
         count, end = wire.pack(
-            *keys, *values, rows if room <= limit else rows[:1], out, _HEADER.size
+            keys, values, headers, rows if room <= limit else rows[:1], out, _HEADER.size
         )
         if count:
             yield RecordBatch(out[:end], count)

@@ -8,9 +8,10 @@ import numpy as np
 
 from streamclf.jit import Bytes, Ints, inline, int64, kernel
 from streamclf.jit.arrays import extend
+from streamclf.results import Strings
 
 OVERHEAD = 24
-"""The most that `pack` adds to a key and a value."""
+"""The most that `pack` adds to a key, a value and headers."""
 BEGIN, END, FIRST_OFFSET, FIRST_TIME, OWN_TIMES = range(5)
 """The columns that describe one batch to `unpack`: where its records lie in the data, what their
 deltas count from, and 1 if they have times of their own or 0 if the broker set the time."""
@@ -19,7 +20,7 @@ _BAD = -(1 << 62)
 
 
 @inline
-def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Give the varint at `at`, and where it ends."""
     value, shift = np.uint64(0), 0
     while at < end and shift < 64:
@@ -33,7 +34,7 @@ def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @inline
-def _write_varint(out: Bytes, at: int, natural: int) -> int:
+def write_varint(out: Bytes, at: int, natural: int) -> int:
     value = natural << 1
     while value >= 128:
         out[at] = value & 127 | 128
@@ -53,33 +54,49 @@ def _varint_size(natural: int) -> int:
 
 @kernel
 def unpack(
-    data: Bytes, batches: Ints, start: int, out: Bytes, offsets: Ints, positions: Ints, times: Ints
+    data: Bytes,
+    batches: Ints,
+    start: int,
+    with_keys: bool,
+    values: Strings,
+    metadata: Strings,
+    positions: Ints,
+    times: Ints,
 ) -> int:
     """Copy out each value from Kafka offset `start` on. Returns how many, or -1 if malformed.
 
-    A tombstone, which is a key with a null value, is left out.
+    A tombstone, which is a key with a null value, is left out. A record's key and headers go to
+    `metadata` as they are, but only if it has headers, or `with_keys`.
     """
-    count = offsets[0] = 0
+    out, offsets = values
+    count = offsets[0] = metadata.offsets[0] = 0
     for b in range(len(batches)):
         at, end = batches[b, BEGIN], batches[b, END]
         while at < end:
-            length, at = _read_varint(data, at, end)
+            length, at = read_varint(data, at, end)
             if length < 6 or length > end - at or count == len(positions):
                 return -1
             after = at + length
-            time_delta, at = _read_varint(data, at + 1, after)
-            offset_delta, at = _read_varint(data, at, after)
-            key, at = _read_varint(data, at, after)
+            time_delta, at = read_varint(data, at + 1, after)
+            offset_delta, at = read_varint(data, at, after)
+            key_at = at
+            key, at = read_varint(data, at, after)
             if key < -1 or key > after - at:
                 return -1
-            value, at = _read_varint(data, at + max(key, 0), after)
+            value_at = at + max(key, 0)
+            value, at = read_varint(data, value_at, after)
             if value < -1 or value > after - at:
                 return -1
             tombstone = key >= 0 and value < 0
             if batches[b, FIRST_OFFSET] + offset_delta >= start and not tombstone:
                 positions[count] = batches[b, FIRST_OFFSET] + offset_delta
                 times[count] = batches[b, FIRST_TIME] + batches[b, OWN_TIMES] * time_delta
-                offsets[count + 1] = extend(out, offsets[count], data, at, at + max(value, 0))
+                headers_at, free = at + max(value, 0), metadata.offsets[count]
+                offsets[count + 1] = extend(out, offsets[count], data, at, headers_at)
+                if with_keys or after - headers_at > 1:
+                    free = extend(metadata.data, free, data, key_at, value_at)
+                    free = extend(metadata.data, free, data, headers_at, after)
+                metadata.offsets[count + 1] = free
                 count += 1
             at = after
     return count
@@ -87,23 +104,31 @@ def unpack(
 
 @kernel
 def pack(
-    keys: Bytes, key_offsets: Ints, values: Bytes, offsets: Ints, rows: Ints, out: Bytes, at: int
+    keys: Strings, values: Strings, headers: Strings, rows: Ints, out: Bytes, at: int
 ) -> tuple[int, int]:
-    """Write as many of `rows` as fit in `out[at:]`. Returns how many, and where they end."""
+    """Write as many of `rows` as fit in `out[at:]`. Returns how many, and where they end.
+
+    A record's `headers` are as on the wire, with their count, or empty. There may be none at all.
+    """
     for n, row in enumerate(rows):
-        key, value = key_offsets[row + 1] - key_offsets[row], offsets[row + 1] - offsets[row]
-        if at + key + value + OVERHEAD > len(out):
+        key = keys.offsets[row + 1] - keys.offsets[row]
+        value = values.offsets[row + 1] - values.offsets[row]
+        header = headers.offsets[row + 1] - headers.offsets[row] if len(headers.data) else 0
+        if at + key + value + header + OVERHEAD > len(out):
             return n, at
-        at = _write_varint(
-            out, at, 3 + _varint_size(n) + _varint_size(key) + key + _varint_size(value) + value
-        )
+        lengths = _varint_size(n) + _varint_size(key) + _varint_size(value)
+        at = write_varint(out, at, 2 + lengths + key + value + max(header, 1))
         out[at] = out[at + 1] = 0
-        at = _write_varint(out, _write_varint(out, at + 2, n), key)
+        at = write_varint(out, write_varint(out, at + 2, n), key)
         if key == 0:
             out[at - 1] = 1  # Null.
-        at = extend(out, at, keys, key_offsets[row], key_offsets[row + 1])
-        at = extend(out, _write_varint(out, at, value), values, offsets[row], offsets[row + 1])
-        at = _write_varint(out, at, 0)
+        at = extend(out, at, keys.data, keys.offsets[row], keys.offsets[row + 1])
+        at = write_varint(out, at, value)
+        at = extend(out, at, values.data, values.offsets[row], values.offsets[row + 1])
+        if header:
+            at = extend(out, at, headers.data, headers.offsets[row], headers.offsets[row + 1])
+        else:
+            at = write_varint(out, at, 0)
     return len(rows), at
 
 
