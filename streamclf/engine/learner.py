@@ -68,7 +68,7 @@ class Learner:
         }
         # A field that has been found to hold codes is shown as what it is.
         own |= {name: own.pop(code) for code, name in self.names().codes().items() if code in own}
-        fields = {
+        fields: dict[str, dict[str, Any]] = {
             name: own.pop(name, {}) | ({"kind": "text"} if is_text else {})
             for name, is_text in self.encoder.fields().items()
             if is_text or name in own
