@@ -14,6 +14,7 @@ from streamclf.config import Config
 from streamclf.errors import UserError
 
 _PREFIX = "STREAMCLF_"
+_SHAPE = {"records": {"envelope"}, "fields": {"id", "label", "time"}, "labels": {"id", "value"}}
 
 
 def from_command_line(args: argparse.Namespace) -> Config:
@@ -24,10 +25,10 @@ def from_command_line(args: argparse.Namespace) -> Config:
 def variant(args: argparse.Namespace, path: Path, base: Config) -> Config:
     """Give the settings of another file, on top of the environment and the command line.
 
-    Unless it says otherwise, the id, the label and the time are in the fields that `base` names.
+    Unless it says otherwise, the records have the shape that `base` gives them.
     """
-    roles = base.fields.model_dump(include={"id", "label", "time"}, exclude_unset=True)
-    settings, other = _overridden({"fields": roles}, args), _read(path)
+    shape = base.model_dump(include=_SHAPE, exclude_unset=True)
+    settings, other = _overridden(shape, args), _read(path)
     for model in Config.model_sections():
         if model != other.get("model", settings.get("model")):
             settings.pop(model, None)

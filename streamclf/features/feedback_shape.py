@@ -36,6 +36,14 @@ class FeedbackShape:
         self._aliases = [_ANSWERED_ID] if indirect else []
         self.is_needed = bool(self.id_parts or self._value or indirect)
 
+    def errors(self, records: Cells, rows: list[int]) -> dict[int, str]:
+        """Name `labels.id` for those of the rows made plain that lacked it."""
+        if not (rows and self.id_parts):
+            return {}
+        has_id = rows_with(records, named(records, [self._fields.id])).tolist()
+        reason = f"feedback needs {' and '.join(map(repr, self.id_parts))} (labels.id)"
+        return {row: reason for row in rows if not has_id[row]}
+
     def event_ids(self, records: Cells) -> list[str | None] | None:
         """Give each record's `labels.id`, if that is set."""
         return composite_ids(records, self.id_parts) if self.id_parts else None

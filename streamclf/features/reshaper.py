@@ -96,7 +96,7 @@ class Reshaper:
         records, stripped = self._feedback.made_plain(records, meant, batch.feedback, mixed)
         emptied = (np.diff(records.starts) == 0) & (np.diff(opened.outer.starts) > 0)
         errors = dict.fromkeys(np.flatnonzero(emptied).tolist(), _EMPTY)
-        errors |= opened.errors | batch.errors
+        errors |= self._feedback.errors(records, stripped) | opened.errors | batch.errors
         return Reshaped(replace(batch, records=records, errors=errors), kept, stripped)
 
     def _opened(self, records: Cells, metadata: Metadata) -> Opened:

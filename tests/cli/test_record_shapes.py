@@ -42,6 +42,13 @@ def test_deletions_are_passed_over_and_a_model_keeps_its_envelope(run):
     assert [answer["id"] for answer in answers] == [event["id"] for event in EVENTS]
 
 
+def test_a_comparison_reads_the_records_in_one_shape(run):
+    write("cdc.jsonl", map(change, EVENTS))
+    Path("base.toml").write_text('records.envelope = "debezium"')
+    Path("other.toml").write_text("metrics.recent = 10")
+    assert "envelope" not in run("compare cdc.jsonl --config base.toml --against other.toml").err
+
+
 def test_tables_of_payments_and_chargebacks_join_on_two_columns(run):
     rows = [f"{shop},{n},{n % 5}\n" for n in range(10) for shop in ("007", "7")]
     Path("payments.csv").write_text("shop,order,x\n" + "".join(rows))

@@ -132,8 +132,7 @@ def test_feedback_in_its_own_shape_becomes_an_id_and_a_label():
         {"id": "7", "label": "fraud", "by": "bank"},
         {"id": "8", "label": "ok"},
         {"id": "e9", "label": "ok"},
-        {"label": "ok"},
-        {"label": "fraud"},
+        *["feedback needs 'payment.ref' (labels.id)"] * 2,
     ]
 
 
