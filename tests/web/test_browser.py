@@ -186,6 +186,13 @@ def test_a_worker_without_a_model_says_why(page, service, intents, state):
     expect(page.locator("#accuracy")).to_be_hidden()
 
 
+def test_a_worker_that_waits_for_its_topic_shows_the_command_that_creates_it(page, service):
+    kafka = {"bootstrap_servers": "localhost:9092", "events_topic": "mail"}
+    setup = {"label": "label", "token": False, "kafka": kafka}
+    open_with(page, service, {"status": "restoring", "fields": [], "samples": [], "setup": setup})
+    expect(page.locator("#start")).to_contain_text("--set kafka.events_topic=mail")
+
+
 def test_the_report_shows_decisions_and_sets_alarms_apart(page):
     engine = engine_with({"verdicts.above": 0.7})
     answers = feed(engine, events(6000))

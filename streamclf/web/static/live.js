@@ -6,7 +6,8 @@ const PATIENCE_MS = 3000; // A frozen service takes the connection, and never an
 const EXAMPLE = { amount: 12.5, text: "claim your prize" };
 const NOTICES = {
   compiling: "The service is compiling its model. That takes a minute or so, the first time on a machine; requests wait or get 503 meanwhile.",
-  restoring: "The service is starting: it is restoring its state or, on Kafka, waiting for the broker and its group.",
+  restoring: "The service is restoring its state.",
+  starting: "This worker is restoring its state, or waiting for the broker, its group or the events topic; its log says which. The publish command creates a missing topic.",
   standby: "This worker is a standby. It takes over if an active worker fails, and until then shows the shards that it follows, if any.",
 };
 
@@ -51,12 +52,14 @@ function showTiles({ metrics }, [, rate, lag] = []) {
 }
 
 function showLive(view) {
-  const { metrics, compiling, status } = view;
+  const { metrics, compiling, status, setup } = view;
   const state = compiling && status !== "stalled" ? "compiling" : status;
-  const fresh = metrics ? !metrics.events : compiling;
-  showState(state, ...(state in NOTICES ? [banner("notice", NOTICES[state])] : []));
+  const starting = setup.kafka && state === "restoring" && view.samples.every(([, rate]) => rate == null);
+  const notice = NOTICES[starting ? "starting" : state];
+  const fresh = metrics ? !metrics.events : compiling || starting;
+  showState(state, ...(notice ? [banner("notice", notice)] : []));
   document.body.classList.toggle("blank", !metrics || !(metrics.events + metrics.rejected + metrics.learned + metrics.labels.early));
-  update(byId("start"), fresh ? firstSteps(view.setup) : []);
+  update(byId("start"), fresh ? firstSteps(setup) : []);
   showTiles(view, view.samples.at(-1));
   showPanels(view);
   showThroughput(view.samples);
