@@ -24,8 +24,11 @@ _WINDOW_FLAGS = 50
 _SHORTEST, _LONGEST = 1000, 1 << 16
 _FEWEST_RANKED = 20
 """A rank among fewer events says nothing, so `verdicts.above` decides."""
-_DEBT_FLAGS = 40.0
-"""The share is doubled when so many flags are owed, and is nothing when so many are overdrawn."""
+_LEAST_CREDIT, _MOST_CREDIT = 4.0, 30.0
+"""The share is doubled when so many flags are owed, and is nothing when so many are overdrawn.
+
+The credit grows by a tenth of the flags that fall due, or a short stream could be far off.
+"""
 _DRY_FLAGS = 10.0
 """When so many flags in a row have failed to come, the risks from before are obsolete."""
 
@@ -77,8 +80,8 @@ class Quota:
         grades = self._grades()
         if len(grades) < _FEWEST_RANKED:
             return None
-        share = self._rate * (1 + self._window.ledger[0].debt / _DEBT_FLAGS)
-        grade = np.quantile(grades, max(1 - share, 0), method="higher")
+        share = _share_due(self._window.ledger[0], self._rate)
+        grade = np.quantile(grades, min(max(1 - share, 0), 1), method="higher")
         return 1 / (1 + math.exp(-math.sinh((int(grade) - _GRADES / 2) / _GRADES_A_UNIT)))
 
     def seed(self, odds: Floats) -> None:
@@ -111,7 +114,13 @@ def _grades_of(odds: Any) -> Any:
     return np.arcsinh(np.log(odds)) * _GRADES_A_UNIT + _GRADES / 2
 
 
-_grade_of = inline(_grades_of)
+def _share_due(ledger: Struct, rate: float) -> float:
+    credit = min(_LEAST_CREDIT + rate * ledger.added / 10, _MOST_CREDIT)
+    return float(rate * (1 + min(ledger.debt / credit, 1.0)))
+
+
+# Python needs these two as well, and cannot call what only kernels may.
+_grade_of, _share_of = inline(_grades_of), inline(_share_due)
 
 
 @inline
@@ -136,7 +145,7 @@ def _rank(window: _RiskWindow, grade: int, step: Struct) -> float:
 @inline
 def _admit(window: _RiskWindow, rate: float, grade: int, flagged: bool) -> None:
     ledger, ring = window.ledger[0], window.grades
-    ledger.debt = max(-_DEBT_FLAGS, min(_DEBT_FLAGS, ledger.debt + rate - flagged))
+    ledger.debt = max(-_MOST_CREDIT, min(_MOST_CREDIT, ledger.debt + rate - flagged))
     ledger.dry = 0 if flagged else ledger.dry + 1
     room = min(ledger.dry, len(ring)) if ledger.dry * rate >= _DRY_FLAGS else len(ring)
     while ledger.length >= room:
@@ -165,7 +174,7 @@ def _flag(
         if ledger.length < _FEWEST_RANKED:
             flagged = proba[number, positive] >= cutoffs[0].above
         else:
-            flagged = _rank(window, grade, step) < rate * (1 + ledger.debt / _DEBT_FLAGS)
+            flagged = _rank(window, grade, step) < _share_of(ledger, rate)
         routes[number].band = FLAGGED if flagged else PASSED
         if not frozen:
             _admit(window, rate, grade, flagged)

@@ -161,10 +161,13 @@ def test_a_refresh_keeps_the_zoom_and_the_open_lists(page, service, intents):
     chart, legend = page.locator("#accuracy .u-over"), page.locator("#accuracy .u-value").first
     chart.drag_to(chart, source_position={"x": 50, "y": 50}, target_position={"x": 150, "y": 50})
     view["metrics"] = view["metrics"] | {"events": 4321, "drift": {"count": 150}}
+    view["metrics"] |= {"alarms": [{"field": "x"}], "warnings": ["the field 'x' is stuck", "hint"]}
     view["metrics"]["classes"] = {
         name: scores | {"learned": 1} for name, scores in view["metrics"]["classes"].items()
     }
     expect(page.locator("#tiles")).to_contain_text("4,321")
+    expect(page.locator("#alarms")).to_have_text("1 alarm")
+    expect(page.locator(".alarm")).to_have_text("Alarm: the field 'x' is stuck")
     expect(page.locator("#accuracy .u-value").last).to_have_text("150")
     expect(page.locator("#classes tbody tr:visible")).to_have_count(30)
     chart.hover()

@@ -4,6 +4,8 @@
 const ratio = (part, total) => (total ? part / total : null);
 const cutoffText = (cutoff) => (cutoff == null ? "–" : cutoff > 0.9999 ? "> 0.9999" : String(+cutoff.toPrecision(cutoff > 0.99 ? 4 : 3)));
 const tally = (count) => (count < 1e6 ? whole(count) : brief(count));
+const tiny = format({ style: "percent", maximumSignificantDigits: 2 });
+const flaggedShare = (share) => (share && share < 0.01 ? tiny(share) : percent(share));
 const dots = (tone, size) => ({ show: true, size, stroke: () => colour(tone), fill: () => colour(tone) });
 
 function unitPlot(id, across, up, series) {
@@ -53,7 +55,7 @@ function reliabilityPlot() {
 function cutoffTable({ class: subject, cutoffs, cutoff, events, catchable }) {
   const rows = cutoffs.map(([at, flagged, caught]) => [
     element("span", { className: at === cutoff ? "in-use" : "" }, cutoffText(at)),
-    tally(flagged), percent(flagged / events), tally(caught), percent(ratio(caught, flagged)), percent(caught / catchable),
+    tally(flagged), flaggedShare(flagged / events), tally(caught), percent(ratio(caught, flagged)), percent(caught / catchable),
   ]);
   const counted = subject == null ? ["Answered", "Share", "Right"] : ["Flagged", "Share", "Caught"];
   const among = subject == null

@@ -47,6 +47,11 @@ function showState(state, ...notices) {
   update(byId("notices"), notices);
 }
 
+// The header stays in sight when the alarms themselves have scrolled away.
+function showAlarmCount(count) {
+  update(byId("alarms"), count ? [new Text(count === 1 ? "1 alarm" : `${count} alarms`)] : []);
+}
+
 function showTiles({ metrics }, [, rate, lag] = []) {
   update(byId("tiles"), metrics ? [...tiles(metrics), tile("Events a second", whole(rate), `lag ${whole(lag)}`)] : []);
 }
@@ -61,6 +66,7 @@ function showLive(view) {
   document.body.classList.toggle("blank", !metrics || !(metrics.events + metrics.rejected + metrics.learned + metrics.labels.early));
   update(byId("start"), fresh ? firstSteps(setup) : []);
   showTiles(view, view.samples.at(-1));
+  showAlarmCount(metrics?.alarms.length);
   showPanels(view);
   showThroughput(view.samples);
   showLag(view.samples);
