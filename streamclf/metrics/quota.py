@@ -76,12 +76,11 @@ class Quota:
 
     @property
     def cutoff(self) -> float | None:
-        """The probability from which an event would be flagged now."""
+        """The probability that the riskiest share of the window reaches."""
         grades = self._grades()
         if len(grades) < _FEWEST_RANKED:
             return None
-        share = _share_due(self._window.ledger[0], self._rate)
-        grade = np.quantile(grades, min(max(1 - share, 0), 1), method="higher")
+        grade = np.quantile(grades, 1 - self._rate, method="higher")
         return 1 / (1 + math.exp(-math.sinh((int(grade) - _GRADES / 2) / _GRADES_A_UNIT)))
 
     def seed(self, odds: Floats) -> None:
@@ -114,13 +113,13 @@ def _grades_of(odds: Any) -> Any:
     return np.arcsinh(np.log(odds)) * _GRADES_A_UNIT + _GRADES / 2
 
 
+_grade_of = inline(_grades_of)  # Python needs it too, and cannot call what only kernels may.
+
+
+@inline
 def _share_due(ledger: Struct, rate: float) -> float:
     credit = min(_LEAST_CREDIT + rate * ledger.added / 10, _MOST_CREDIT)
     return float(rate * (1 + min(ledger.debt / credit, 1.0)))
-
-
-# Python needs these two as well, and cannot call what only kernels may.
-_grade_of, _share_of = inline(_grades_of), inline(_share_due)
 
 
 @inline
@@ -174,7 +173,8 @@ def _flag(
         if ledger.length < _FEWEST_RANKED:
             flagged = proba[number, positive] >= cutoffs[0].above
         else:
-            flagged = _rank(window, grade, step) < _share_of(ledger, rate)
+            # A frozen quota could never settle a debt, so it takes no notice of one.
+            flagged = _rank(window, grade, step) < (rate if frozen else _share_due(ledger, rate))
         routes[number].band = FLAGGED if flagged else PASSED
         if not frozen:
             _admit(window, rate, grade, flagged)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streamclf.engine import Engine
+from tests.engine.retraction.support import engine_after, undo, vandalised
 from tests.support import batch_of, configured, engine_with, feed, predictions
 
 RATE = {"verdicts.rate": 0.05}
@@ -38,9 +39,21 @@ def test_flags_go_to_the_riskiest_of_the_latest_events(rng, trained):
     assert flagged[1000:][ranks < 0.03].all()
     assert not flagged[1000:][ranks > 0.07].any()
     assert flagged.mean() == pytest.approx(0.05, abs=0.004)
-    assert np.mean(risk[-1000:] >= trained.charts()["decisions"]["cutoff"]) == pytest.approx(
-        0.05, abs=0.015
-    )
+    cutoff = trained.charts()["decisions"]["cutoff"]
+    assert cutoff == pytest.approx(np.sort(risk[-1000:])[-50], abs=0.001)
+
+
+def test_questions_get_the_share_even_while_flags_are_overdrawn(rng, trained):
+    feed(trained, unlabelled(rng.normal(6, 0.1, 1000)))
+    answers = predictions(trained.predict(batch_of(unlabelled(rng.normal(6, 0.1, 3000)))))
+    assert flags(answers).mean() == pytest.approx(0.05, abs=0.02)
+
+
+def test_an_undo_leaves_the_quota_as_it_was(rng):
+    engine = engine_after(vandalised(rng, 300), RATE)
+    before = engine.evaluator.cutoff
+    undo(engine, by="vandal")
+    assert engine.evaluator.cutoff == before != 0.99
 
 
 @pytest.mark.parametrize(
@@ -64,9 +77,8 @@ def test_batches_restarts_and_questions_change_no_verdict(rng):
     records = [{"id": n} | r | {"x": round(r["x"])} for n, r in enumerate(labelled(rng, 2400))]
     expected, engine, found = feed(engine_with(RATE), records), engine_with(RATE), []
     for start in range(0, len(records), 300):
-        asked = predictions(engine.predict(batch_of(records[start : start + 50]), live=True))
+        engine.predict(batch_of(records[start : start + 50]), live=True)
         found += feed(engine, records[start : start + 300])
-        assert asked[0].get("verdict") == found[start].get("verdict")
         engine = Engine.restore(engine.snapshot(), engine.config)
     assert found == expected
 
