@@ -20,8 +20,11 @@ class Config(Section):
     """Every setting. `model` is a key of `MODELS`, and a section of the same name is its own."""
 
     name: str = Field("streamclf", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    """It names a service's consumer group, transactional ids, topics and state directory."""
     model: str = "auto"
+    """`auto`, `nb` or `knn`."""
     explain: bool = False
+    """Add an explanation to every prediction of `replay` and `serve`."""
     records: RecordsConfig = RecordsConfig()
     fields: FieldsConfig = FieldsConfig()
     text: TextConfig = TextConfig()

@@ -45,38 +45,61 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 
 
 class KafkaConfig(Section):
-    """docs/kafka.md explains each setting."""
+    """These are the `kafka.*` settings."""
 
     bootstrap_servers: Servers | None = None
+    """`HOST:PORT`, or several. Without it the service needs no broker."""
     shards: int = Field(1, ge=1, le=256)
+    """How many workers can share the input; fixed for the life of a `name`."""
     events_topic: TopicNames = "events"
     """The topic of the events, or a list; `publish` and the HTTP API write to the first."""
     labels_topic: TopicNames | None = None
     """A topic that holds only feedback, or a list."""
     results_topic: TopicName = "results"
+    """The topic of predictions."""
     metrics_topic: TopicName | None = None
     """A topic for the metrics records, in place of the results topic."""
     dead_letter_topic: TopicName | None = None
+    """By default, `<name>-dead-letters`."""
     replication_factor: int | None = Field(None, ge=1, le=32)
+    """Of the topics that the service creates; by default the broker's."""
     startup_wait: Duration = "10s"
+    """How long to wait for the broker and the input topics at the start."""
     session_timeout_ms: int = Field(10_000, ge=1000, le=1_800_000)
+    """A worker that is silent for so long loses its shards."""
     warm_shards: NonNegativeInt = 4
+    """How many shards a worker that owns none keeps up to date."""
     snapshot_mb: PositiveFloat = 16
+    """A smaller journal is not worth a snapshot."""
     snapshot_every: Duration = "1h"
+    """The longest that the journal goes without one."""
     accept_offsets: bool = False
+    """Go on although input was lost, reset or replaced; set it for one start."""
 
     security_protocol: Annotated[Protocol, BeforeValidator(_upper)] = "PLAINTEXT"
+    """As in other Kafka clients."""
     ssl_cafile: Path | None = None
+    """The authorities to trust, in place of the system's."""
     ssl_certfile: Path | None = None
+    """A client certificate."""
     ssl_keyfile: Path | None = None
+    """Its key."""
     ssl_password: SecretStr | None = Field(None, exclude=True)
+    """That key's password."""
     ssl_password_file: Path | None = None
+    """A file that holds it."""
     sasl_mechanism: Annotated[Mechanism, BeforeValidator(_upper)] = "PLAIN"
+    """As in other Kafka clients."""
     sasl_username: str | None = None
+    """For PLAIN and SCRAM."""
     sasl_password: SecretStr | None = Field(None, exclude=True)
+    """Give it in the environment."""
     sasl_password_file: Path | None = None
+    """A file that holds it."""
     sasl_token_file: Path | None = None
+    """A file that holds an OAuth token, read at each connection."""
     sasl_token_provider: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    """`module:function`, plain or async, that gives one."""
     sasl_extensions: dict[ExtensionName, ExtensionValue] = Field({})
     """Pairs that go with an OAuth token, such as Confluent Cloud's `logicalCluster`."""
 
