@@ -24,7 +24,7 @@ def in_folder(folder: Path) -> bytes:
 
 def in_own_topics(rig: Rig) -> bytes:
     found, unfinished = [], {}
-    for suffix in ("journal", "snapshots", "lessons", "commands"):
+    for suffix in ("journal", "snapshots", "lessons", "commands", "inquiries"):
         for record in rig.messages(topic) if rig.exists(topic := f"{rig.name}-{suffix}") else ():
             place, value = (topic, record.partition()), record.value()
             unfinished.setdefault(place, []).append(value[1:])

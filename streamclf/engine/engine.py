@@ -21,6 +21,7 @@ from streamclf.engine.retraction.parts import EngineParts
 from streamclf.errors import UserError
 from streamclf.features import events
 from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
+from streamclf.features.derived import derivation
 from streamclf.features.encoder import Encoded
 from streamclf.features.envelope_warnings import envelope_warnings, usual_fields
 from streamclf.features.events import Events
@@ -132,10 +133,18 @@ class Engine:
     ) -> Iterator[Outcome]:
         """Do what `predict` does as the outcomes are taken."""
         encoded = self.learner.encoder.encode(batch, 0, learn=False)
+        return self._try(encoded, explain, live, derived=False)
+
+    def predict_again(self, stored: Encoded, explain: bool = False) -> Iterator[Outcome]:
+        """Predict events from the join's store, with the derived features that they were given."""
+        return self._try(stored, explain, live=True, derived=True)
+
+    def _try(self, encoded: Encoded, explain: bool, live: bool, derived: bool) -> Iterator[Outcome]:
         since_label = min(self.join.clock.since_label, NO_LABELS) if live else NO_LABELS
-        row, no_labels = 0, np.full(1, -1)
-        while row < len(batch):
-            plan = self.begin_plan(range(row, len(batch)), trial=True)
+        row, rows, no_labels = 0, len(encoded.events.head), np.full(1, -1)
+        while row < rows:
+            plan = self.begin_plan(range(row, rows), trial=True)
+            plan = plan._replace(derivation=derivation.create(enabled=False)) if derived else plan
             plan_without_join(plan, encoded.events, no_labels)
             plan.steps.head["since_label"] = since_label
             yield self._run(plan, encoded, row, explain, trial=True)

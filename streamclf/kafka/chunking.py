@@ -3,7 +3,7 @@
 The first byte of each record says whether more of its message follows.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -38,6 +38,12 @@ def split(message: bytes, limit: int) -> Iterator[RecordBatch]:
     for at in range(0, len(view), size):
         flag = _MORE if at + size < len(view) else _LAST
         yield from pack(_NO_KEY, strings([flag + view[at : at + size]]), limit)
+
+
+def unsplit(messages: Iterable[bytes], limit: int) -> Iterator[RecordBatch]:
+    """Give each message one record, so that others may write between them. One too long is lost."""
+    values = [_LAST + each for each in messages if len(each) < min(limit, BATCH_BYTES) - HEADROOM]
+    return pack(strings([b""] * len(values)), strings(values), limit)
 
 
 class Reassembler:

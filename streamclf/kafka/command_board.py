@@ -12,12 +12,11 @@ import msgspec
 
 from streamclf.engine.retraction.requests import BeyondReachError, Record, Request, Tally, record_of
 from streamclf.errors import UserError
+from streamclf.kafka.board import Board
 from streamclf.kafka.chunking import Reassembled, read_messages, split
 from streamclf.kafka.client import TopicPartition
-from streamclf.kafka.client.cluster import RETRY_SECONDS, Cluster, connect
-from streamclf.kafka.client.failures import KafkaError, is_transient, refusal_of
+from streamclf.kafka.client.cluster import Cluster
 from streamclf.kafka.client.producer import ProduceBatch
-from streamclf.kafka.on_demand import OnDemandProducer
 from streamclf.kafka.topics import KEEP_ALL, Topics
 from streamclf.runtime import commands
 from streamclf.runtime.service import UnfinishedError
@@ -27,7 +26,6 @@ log = logging.getLogger(__name__)
 _WAIT_SECONDS = 100
 """A request waits so long for the shards, which is less than its client will."""
 _POLL_SECONDS = 0.01
-_DENIED_SECONDS = 30  # The pause before asking again for a topic that was refused.
 _REMEMBERED = 256  # So many postings' answers are kept for the requests that wait for them.
 
 
@@ -51,38 +49,14 @@ class ShardAnswer(msgspec.Struct, tag=True, omit_defaults=True):
     """After an erasure, how far the shard's journal has each other shard's updates."""
 
 
-class CommandBoard:
-    """It is one worker's view of the topic."""
-
+class CommandBoard(Board):
     def __init__(self, topics: Topics, model: str) -> None:
-        self._topics, self._model = topics, model
-        self._partition = TopicPartition(topics.commands, 0)
-        self._producer = OnDemandProducer(topics.kafka, [topics.commands])
-        self._limit = 0
-        """The largest record that the topic takes, once it is known to exist."""
-        self._denial: str | None = None
+        super().__init__(topics, topics.commands, "undo and erasure")
+        self._model = model
         self._postings: dict[int, Posting] = {}
         """Those that some shard has yet to answer, by offset."""
         self._answers: dict[int, dict[int, ShardAnswer]] = {}
         self._completed: dict[int, list[ShardAnswer]] = {}
-
-    async def run(self) -> None:
-        """Follow the topic for ever. A service that may not use it does all else as before."""
-        while True:
-            try:
-                async with connect(self._topics.kafka) as cluster:
-                    await self._follow(cluster)
-            except Exception as error:
-                if not isinstance(error, KafkaError | UserError) and not is_transient(error):
-                    raise
-                denial = None if is_transient(error) else str(refusal_of(error) or error)
-                if denial and denial != self._denial:
-                    log.warning("undo and erasure are unavailable: %s", denial)
-                self._denial = denial
-            await asyncio.sleep(_DENIED_SECONDS if self._denial else RETRY_SECONDS)
-
-    async def aclose(self) -> None:
-        await self._producer.aclose()
 
     def next_for(self, shard: int) -> tuple[int, Posting] | None:
         """Give the first posting that a shard has not answered, after its offset."""
@@ -94,7 +68,7 @@ class CommandBoard:
         while not self._limit and not self._denial:
             await asyncio.sleep(_POLL_SECONDS)
         if self._denial:
-            raise UserError(f"undo and erasure are unavailable: {self._denial}")
+            raise UserError(self._denial)
         batch = ProduceBatch()
         batch.add(self._partition, split(msgspec.msgpack.encode(message), self._limit))
         if len(batch.batches[self._partition]) > 1:

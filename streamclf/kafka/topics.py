@@ -42,6 +42,8 @@ class Topics:
         """Each shard sends its `ShardUpdate`s to the others through its partition of this."""
         self.commands = f"{name}-commands"
         """Requests to undo or erase go through this. The service can do without it."""
+        self.inquiries = f"{name}-inquiries"
+        """Workers ask each other about their shards' events through this, if there are several."""
         self.dead_letters = kafka.dead_letter_topic or f"{name}-dead-letters"
         self.events, self.labels = kafka.events_topics, kafka.labels_topics
         self.inputs = self.events + self.labels
@@ -52,7 +54,7 @@ class Topics:
         self.limits: dict[str, int] = {}
         """The largest record batch that each topic takes, in bytes."""
         self._missing_since: dict[str, float] = {}
-        names = self.inputs + self.outputs + self.internal + [self.commands]
+        names = self.inputs + self.outputs + self.internal + [self.commands, self.inquiries]
         if twice := [name for name in names if names.count(name) > 1]:
             raise UserError(f"topic {twice[0]} is given two jobs; name another for one of them")
 

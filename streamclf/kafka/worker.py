@@ -11,7 +11,7 @@ from typing import Any
 from streamclf.config import Config
 from streamclf.config.kafka import KafkaConfig
 from streamclf.engine import Engine
-from streamclf.engine.retraction.requests import Record, Request
+from streamclf.engine.retraction.requests import Erase, Record, Request
 from streamclf.features.reshaper import Reshaper
 from streamclf.features.sentences.embedder import open_sentence_encoder
 from streamclf.kafka import http_bridge
@@ -24,9 +24,11 @@ from streamclf.kafka.client.failures import OutageError
 from streamclf.kafka.client.group import ConsumerGroup, join_group
 from streamclf.kafka.command_board import CommandBoard
 from streamclf.kafka.http_bridge import HttpBridge
+from streamclf.kafka.inquiry_board import Answers, InquiryBoard
 from streamclf.kafka.shard import Shard, WorkerContext
 from streamclf.kafka.topics import Topics
 from streamclf.kafka.watchdog import Watchdog
+from streamclf.runtime.review.inquiries import Finding, Inquiry, merged
 from streamclf.runtime.service import Answer, PendingAnswer, Service, Status, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class KafkaService(Service):
         self._answering: ShardState | None = None
         self._bridge: HttpBridge | None = None
         self._board = CommandBoard(self._topics, config.model)
+        self._inquiries = InquiryBoard(self._topics, self._answer_as_owner)
         self._watchdog = Watchdog(self._topics, self._owned, self._update_status)
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -64,7 +67,28 @@ class KafkaService(Service):
         return await self._open_bridge().submit_awaited(payloads, feedback, self._reshaper())
 
     async def retract(self, request: Request, dry_run: bool) -> Record:
-        return await self._board.retract(request, dry_run)
+        record = await self._board.retract(request, dry_run)
+        if isinstance(request, Erase) and not dry_run:
+            await self._inquiries.clear()
+        return record
+
+    async def inquire(self, inquiry: Inquiry) -> list[Finding]:
+        shards = set(range(self.config.kafka.shards))
+        if len(shards) == 1:  # A standby knows as much as the owner.
+            await self.answering()
+            assert self._answering
+            return await self.call(self._answering.replica.answer, inquiry)
+        answers = await self._answer_as_owner(inquiry, shards)
+        if elsewhere := shards - answers.keys():
+            answers |= await self._inquiries.ask(inquiry, elsewhere)
+        return await asyncio.to_thread(merged, inquiry, [answers[at] for at in sorted(answers)])
+
+    async def _answer_as_owner(self, inquiry: Inquiry, shards: Collection[int]) -> Answers:
+        return {
+            index: await self.call(shard.state.replica.answer, inquiry)
+            for index, shard in list(self._shards.items())
+            if index in shards and shard.owned and shard.ready and shard.state
+        }
 
     def _open_bridge(self) -> HttpBridge:
         if self._bridge is None:
@@ -107,7 +131,9 @@ class KafkaService(Service):
             cluster = await stack.enter_async_context(connect_at_start(kafka))
             await topics.prepare(cluster)
             self._bridge = await stack.enter_async_context(aclosing(HttpBridge(topics)))
-            stack.push_async_callback(self._board.aclose)
+            boards = [self._board, *([self._inquiries] if kafka.shards > 1 else [])]
+            for board in boards:
+                stack.push_async_callback(board.aclose)
             await self.call(self._warm_up)  # Before joining, so that no shard waits for it.
             joining = join_group(kafka, topics.group, topics.journal, self._claims, assign)
             group = await stack.enter_async_context(joining)
@@ -118,7 +144,7 @@ class KafkaService(Service):
                 group.keep_alive(),
                 self._watchdog.run(cluster),
                 self._measure_lag(),
-                self._board.run(),
+                *(board.run() for board in boards),
             )
             try:
                 self._leaving = False

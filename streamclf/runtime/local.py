@@ -23,6 +23,7 @@ from streamclf.results import Outcome
 from streamclf.runtime import commands
 from streamclf.runtime.backstop import Backstop, RecordError
 from streamclf.runtime.replica import KILLER, Replica
+from streamclf.runtime.review.inquiries import Finding, Inquiry
 from streamclf.runtime.service import Answer, Service, UnavailableError, UnfinishedError, answers
 
 log = logging.getLogger(__name__)
@@ -85,6 +86,10 @@ class StandaloneService(Service):
         if isinstance(request, Erase) and not await self._checkpoint_in_background():
             raise UnfinishedError("the files still hold the events; make room and erase again")
         return record
+
+    async def inquire(self, inquiry: Inquiry) -> list[Finding]:
+        await self.answering()
+        return await self.call(self._serving().answer, inquiry)
 
     async def _finish(self, request: Request) -> Record:
         """Wait for the model to be learned again, while other requests go on, and adopt it."""

@@ -33,6 +33,8 @@ from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
 from streamclf.runtime import commands, intake
 from streamclf.runtime.checkpoint_policy import CheckpointPolicy
+from streamclf.runtime.review import inquiries
+from streamclf.runtime.review.queue import ReviewQueue
 from streamclf.runtime.seed import seeded_engine
 
 KILLER = "handling this record kills the worker"
@@ -40,6 +42,8 @@ KILLER = "handling this record kills the worker"
 _SCHEMAS = "schemas"
 """The key of `Replica.schemas` in a snapshot's extras."""
 _KEPT_SCHEMAS = 64
+_REVIEW = "review"
+"""The queue's part of a snapshot. An engine passes over it, so no exported model has it."""
 
 
 class StaleReplicaError(UserError):
@@ -64,6 +68,7 @@ class Replica:
         """The cost of replaying every entry that this replica has applied."""
         self.schemas: dict[int, str] = {}
         """The journal's latest schemas, with which a new owner goes on if the registry is away."""
+        self.review = ReviewQueue()
         self._checkpointed_bytes = 0
         self._config = config
         self._revision = revision
@@ -86,6 +91,7 @@ class Replica:
         engine = Engine.restore(snapshot, saved_settings.restored(snapshot.settings, config))
         replica = cls(engine, config, seeded, snapshot.revision)
         replica.schemas = dict(snapshot.extra.get(_SCHEMAS, ()))
+        replica.review = ReviewQueue.restore(snapshot.state.parts.get(_REVIEW))
         return replica
 
     @property
@@ -124,7 +130,10 @@ class Replica:
                 # Its rows are those of the other shard's messages, not of this entry.
                 yield replace(outcome, rejected=[], statuses=None, forwarded=forwarded)
         if entry.command:
-            yield commands.run(self.engine, entry.command)
+            outcome = commands.run(self.engine, entry.command)
+            self.review.drop_forgotten(self.engine)
+            yield outcome
+        self.review.end_entry(self.engine, entry.received_ms)
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
 
     def _process(self, entry: JournalEntry, rows: range) -> Iterator[Outcome]:
@@ -136,7 +145,15 @@ class Replica:
             return
         for outcome in intake.process(self.engine, reshaped):
             outcome.first_row = rows.start
+            self.review.offer(self.engine, outcome, partial(self._plain_payload, entry, rows))
             yield outcome
+
+    def _plain_payload(self, entry: JournalEntry, rows: range, row: int) -> bytes | None:
+        return None if self.engine.reshaper.envelope else entry.payload(rows[row])
+
+    def answer(self, inquiry: inquiries.Inquiry) -> list[inquiries.Finding]:
+        """Answer a moderator's question, and change nothing."""
+        return inquiries.answer(inquiry, self.engine, self.review)
 
     def embed(self, entry: JournalEntry) -> None:
         """Give its vectors to an entry that is journaled before it is run. Any thread may call."""
@@ -179,7 +196,9 @@ class Replica:
     def snapshot(self, extra: dict[str, Any]) -> tuple[Snapshot, int]:
         """Begin a checkpoint. Give the state, and what `checkpointed` needs once it is durable."""
         schemas = {_SCHEMAS: list(self.schemas.items())} if self.schemas else {}
-        return self.engine.snapshot(extra | schemas), self.applied_bytes
+        snapshot = self.engine.snapshot(extra | schemas)
+        snapshot.state.parts[_REVIEW] = self.review.state()
+        return snapshot, self.applied_bytes
 
     def checkpointed(self, applied_bytes: int) -> None:
         """End a checkpoint. This may run on another thread, while entries are applied."""

@@ -18,6 +18,7 @@ from streamclf.engine.retraction.requests import Record, Request
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
 from streamclf.runtime import answer_size, intake
+from streamclf.runtime.review.inquiries import Finding, Inquiry
 
 Status = Literal["restoring", "active", "stalled", "standby"]
 _Result = TypeVar("_Result")
@@ -83,6 +84,10 @@ class Service(ABC):
     async def retract(self, request: Request, dry_run: bool) -> Record:
         """Undo or erase, and return once that is complete. Raises `UserError` to refuse."""
         raise UnavailableError("this service cannot undo or erase")
+
+    async def inquire(self, inquiry: Inquiry) -> list[Finding]:
+        """Answer a moderator's question, about the events of every shard."""
+        raise UnavailableError("this service remembers no events")
 
     async def predict(
         self, payloads: Sequence[bytes], rows: Sequence[int], explain: bool

@@ -9,6 +9,7 @@ from streamclf.config import Config
 from streamclf.engine.retraction.requests import Record
 from streamclf.web import schemas
 from streamclf.web.retraction_views import EraseBody, UndoBody
+from streamclf.web.review_views import DEFAULT_LIMIT
 
 _Node = dict[str, Any]
 _REFERENCE = "#/components/schemas/{model}"
@@ -40,7 +41,7 @@ def document(config: Config, queues: bool) -> _Node:
         "info": {"title": config.name, "version": "1", "description": about},
         "servers": [{"url": "."}],
         "security": [{"token": []}, {}],
-        "paths": _posts(config, queues) | _retractions() | _gets(),
+        "paths": _posts(config, queues) | _reviews() | _retractions() | _gets(),
         "components": {
             "schemas": definitions["$defs"] | structs,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -85,6 +86,27 @@ def _post(summary: str, record: str, example: _Node, success: _Node) -> _Node:
         "summary": summary,
         "requestBody": {"required": True, "content": content},
         "responses": success | _errors(*_ERRORS),
+    }
+
+
+def _reviews() -> _Node:
+    def get(summary: str, first: _Node, responses: _Node) -> _Node:
+        tenant = {"name": "tenant", "in": "query", "schema": {"type": "string"}}
+        responses |= {"422": _response("A parameter is wrong.", _ref("Error"))}
+        about = {"tags": ["Reviewing"], "summary": summary, "parameters": [first, tenant]}
+        return {"get": about | {"responses": responses | _errors(401, 403, 503)}}
+
+    number = {"type": "integer", "minimum": 0, "default": DEFAULT_LIMIT}
+    limit = {"name": "limit", "in": "query", "schema": number}
+    name = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
+    listed = {"200": _response("Best first.", {"type": "array", "items": _ref("ToReview")})}
+    found = {
+        "200": _response("The event is remembered.", _ref("Remembered")),
+        "404": _response("It never came, or has been forgotten.", _ref("Error")),
+    }
+    return {
+        "/review": get("The unlabelled events most worth a person's time", limit, listed),
+        "/events/{id}": get("An event's prediction and label, with reasons", name, found),
     }
 
 

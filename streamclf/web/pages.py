@@ -31,6 +31,12 @@ def api_page() -> str:
     return Template(_read("api.html")).substitute(policy=_policy([script], "'self'"), script=script)
 
 
+def review_page(name: str, setup: dict[str, Any]) -> str:
+    """Give the page on which a moderator labels events. `setup` names the fields and classes."""
+    data, styles = msgspec.json.encode(setup).decode(), ["style.css", "review.css"]
+    return _page("review.html", name, ["elements.js", "review.js"], styles, data)
+
+
 def report_page(charts: dict[str, Any], title: str) -> str:
     """Draw `Engine.charts` in one file."""
     return _charts_page(title, ["report.js"], msgspec.json.encode(charts).decode())
@@ -39,11 +45,16 @@ def report_page(charts: dict[str, Any], title: str) -> str:
 def _charts_page(title: str, own_scripts: Sequence[str], data: str = "null") -> str:
     """Give the charts as one document, driven by its own scripts. `data` is JSON for them."""
     names = ["uplot/uPlot.iife.min.js", "elements.js", "plots.js", "decisions.js", "panels.js"]
-    scripts = [_read(name) for name in (*names, *own_scripts)]
-    return Template(_read("page.html")).substitute(
+    styles = ["uplot/uPlot.min.css", "style.css"]
+    return _page("page.html", title, [*names, *own_scripts], styles, data)
+
+
+def _page(name: str, title: str, sources: list[str], styles: list[str], data: str) -> str:
+    scripts = list(map(_read, sources))
+    return Template(_read(name)).substitute(
         title=html.escape(title),
         policy=_policy(scripts),
-        style=_read("uplot/uPlot.min.css") + _read("style.css"),
+        style="".join(map(_read, styles)),
         data=data.replace("<", "\\u003c"),  # So that no string can end the script element.
         scripts="\n".join(f"<script>{text}</script>" for text in scripts),
     )

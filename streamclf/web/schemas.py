@@ -43,6 +43,29 @@ class Prediction(_OpenSchema):
     fields: dict[str, Any] | None = Field(None, description="The event's `results.keep`.")
 
 
+class _Reviewed(_OpenSchema):
+    id: str
+    prediction: str | None
+    proba: dict[str, float]
+    verdict: str | None = None
+    tenant: str | None = None
+
+
+class ToReview(_Reviewed):
+    """An unlabelled event, with what the model says of it now."""
+
+    event: dict[str, Any]
+
+
+class Remembered(_Reviewed):
+    """What the model said of an event when it came."""
+
+    label: str | None
+    status: Literal["waiting", "held", "learned"]
+    explain: Explanation | None = Field(None, description="The reasons of the model as it is now.")
+    event: dict[str, Any] | None = Field(None, description="While it is in the review queue.")
+
+
 class Taken(_OpenSchema):
     """The answer to a label, which has no prediction."""
 
@@ -139,7 +162,16 @@ class Error(_OpenSchema):
     error: str = Field(description="The cause and the cure.")
 
 
-ANSWERS: list[type[BaseModel]] = [Taken, Skipped, Rejection, Receipt, Health, Error]
+ANSWERS: list[type[BaseModel]] = [
+    Taken,
+    Skipped,
+    Rejection,
+    Receipt,
+    ToReview,
+    Remembered,
+    Health,
+    Error,
+]
 
 
 @cache

@@ -15,6 +15,7 @@ from streamclf.web import pages, prometheus
 from streamclf.web.monitor import Monitor
 from streamclf.web.replies import SECURITY_HEADERS, RefusalError
 from streamclf.web.retraction_views import RetractionViews
+from streamclf.web.review_views import ReviewViews
 
 _SCRAPE_SECONDS = 2
 """A scrape waits this long for fresh metrics."""
@@ -42,7 +43,7 @@ class Views:
             "/schemas/{name}.json": self.schema,
         }
         routes = [Route(path, view) for path, view in views.items()]
-        routes += RetractionViews(self._service).routes()
+        routes += RetractionViews(self._service).routes() + ReviewViews(self._service).routes()
         return Router(routes, redirect_slashes=False, default=_not_found)
 
     async def alive(self, request: Request) -> Response:

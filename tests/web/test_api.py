@@ -108,7 +108,7 @@ async def test_the_openapi_document_describes_what_its_examples_get(client):
     for path, methods in document["paths"].items():
         [(method, operation)] = methods.items()
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-        response = await client.request(method, path, json=body.get("example"))
+        response = await client.request(method, path.format(id="e17"), json=body.get("example"))
         [(kind, content)] = operation["responses"][str(response.status_code)]["content"].items()
         assert response.is_success
         assert response.headers["content-type"].startswith(kind)

@@ -1,0 +1,55 @@
+"""Reading events back from the join's store, for someone who asks about them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamclf.features import events
+from streamclf.features.events import Events
+from streamclf.jit import Floats, Ints, StructArray
+from streamclf.join import states
+from streamclf.join import store as stores
+from streamclf.join.plan import ROUTE
+from streamclf.join.store import Store
+from streamclf.models.base import ABSENT, STEP
+
+_FILTER_MASK = np.uint64((1 << 18) - 1)
+
+
+def find_events(store: Store, keys: Sequence[int]) -> Ints:
+    """List, for each of the keys that is remembered, the entry of its newest event."""
+    wanted, held = np.array(keys, np.uint64), store.events.head["key"][: stores.length(store)]
+    # A table of the keys' last bits rules out nearly every entry, without sorting them all.
+    possible = np.zeros(int(_FILTER_MASK) + 1, np.bool_)
+    possible[wanted & _FILTER_MASK] = True
+    entries = np.flatnonzero(possible[(held & _FILTER_MASK).view(np.int64)])
+    is_event = store.entries["state"][entries] & states.ANY_EVENT != 0
+    entries = entries[is_event & np.isin(held[entries], wanted)][::-1]
+    return np.take(entries, np.unique(held[entries], return_index=True)[1])
+
+
+def gathered(store: Store, entries: Ints) -> Events:
+    """Copy the events in some entries, without their labels."""
+    head, bodies = store.events.head[entries], []
+    spans = ("first", "last"), ("first_token", "last_token"), ("id", "id_end")
+    for body, (begin, end) in zip(events.parts(store.events)[1:], spans, strict=True):
+        lengths = (head[end] - head[begin]).astype(np.int64)
+        ends = lengths.cumsum()
+        shifts = np.repeat(head[begin] - (ends - lengths), lengths)
+        bodies.append(np.take(body, shifts + np.arange(len(shifts))))
+        head[begin], head[end] = ends - lengths, ends
+    head["label"] = -1
+    features, tokens, text = bodies
+    used = np.array([(len(head), *map(len, bodies))], events.USED)
+    return Events(head, features, tokens, text, used)
+
+
+def recorded_answer(
+    store: Store, entry: int, classes: int
+) -> tuple[StructArray, StructArray, Floats]:
+    """Give an event's first prediction, as the step, the route and the probabilities of row 0."""
+    known, steps, routes = store.entries[entry], np.zeros(1, STEP), np.zeros(1, ROUTE)
+    steps["choice"], routes["verdict"] = known.choice, known.verdict
+    proba = np.full((1, classes), ABSENT)
+    proba[0, : known.classes] = store.proba[known.proba : known.proba + known.classes]
+    return steps, routes, proba

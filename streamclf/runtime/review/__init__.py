@@ -1,0 +1,4 @@
+"""What a moderator asks of a service: which events to label next, and what became of one.
+
+`queue` holds the candidates, `ranking` and `near_copies` order them, and `inquiries` answers.
+"""
