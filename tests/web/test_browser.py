@@ -136,10 +136,13 @@ def test_many_classes_are_shown_whole_at_every_width(page, service, intents):
     open_with(page, service, intents)
     proba = dict.fromkeys(intents["metrics"]["classes"], 0.0) | {"a" * 60: 0.99}
     explain = {"new": [{"a": [1, {"b": 2}], "value": 0.123456789}], "list": ["x"], "none": None}
+    reason = "amount is 5.2 times this <b>customer's</b> usual, and higher than ever before"
+    explain["features"] = [{"field": "amount", "value": 12345, "weight": 2.5, "reason": reason}]
     answer = {"prediction": "a" * 60, "proba": proba, "explain": explain}
     page.route("**/predict*", lambda route: route.fulfill(json=answer))
     page.click("button")
     expect(page.locator("#answer")).to_contain_text("1, b: 20.123456789")
+    expect(page.locator("#answer")).to_contain_text(f"amount{reason}123452.5")
     for width in (390, 1024, 1280):
         page.set_viewport_size({"width": width, "height": 900})
         page.wait_for_function(f"() => !({CLIPPED})().length", timeout=5000)

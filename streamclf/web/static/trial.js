@@ -17,13 +17,16 @@ function plain(value, key) {
 }
 
 // Each model explains itself with lists of its own, so their columns are not fixed here.
+// A row's `reason` is a sentence, which goes under its first cell.
 function reasons(explain) {
   const isList = ([, value]) => Array.isArray(value) && value.every(isObject);
   const cell = (value, key) => (typeof value === "number" ? plain(value, key) : wrapped(plain(value, key)));
-  const entries = Object.entries(explain);
+  const entries = Object.entries(explain).filter(([, value]) => value != null);
   const tables = entries.filter(isList).filter(([, rows]) => rows.length).map(([name, rows]) => {
-    const keys = [...new Set(rows.flatMap(Object.keys))];
-    return part(capital(name), table(keys.map(capital), rows.map((row) => keys.map((key) => cell(row[key], key)))));
+    const keys = [...new Set(rows.flatMap(Object.keys))].filter((key) => key !== "reason");
+    const cells = (row) => keys.map((key, column) =>
+      (column || !row.reason ? cell(row[key], key) : element("div", {}, cell(row[key], key), note(row.reason))));
+    return part(capital(name), table(keys.map(capital), rows.map(cells)));
   });
   const facts = entries.filter((entry) => !isList(entry)).map(([name, value]) => `${capital(name)}: ${plain(value, name)}`);
   return [...tables, note(facts.join(" · "))];
