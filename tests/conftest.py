@@ -11,6 +11,8 @@ from streamclf.runtime.local import StandaloneService
 from tests.support import configured
 from tests.web.helpers import Process, running
 
+pytest.register_assert_rewrite("tests.upgrade.support")
+
 
 def pytest_configure():
     """Commands that the tests start use this checkout, and none of the user's settings."""
