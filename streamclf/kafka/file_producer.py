@@ -7,6 +7,7 @@ from streamclf.config import Config
 from streamclf.errors import UserError
 from streamclf.features.reshaper import Reshaper
 from streamclf.kafka.client.cluster import TopicInfo, connect_at_start
+from streamclf.kafka.client.headers import encode_headers
 from streamclf.kafka.client.producer import ProduceBatch, Producer, open_producer
 from streamclf.kafka.client.record_batches import HEADROOM, strings
 from streamclf.kafka.metadata import RELAYED
@@ -51,7 +52,7 @@ class Publisher:
 @asynccontextmanager
 async def publisher(config: Config, partitions: int) -> AsyncIterator[Publisher]:
     """Open a publisher. An input topic that is missing is created with that many partitions."""
-    kafka, headers = config.kafka, RELAYED if Reshaper(config).metadata else b""
+    kafka, headers = config.kafka, encode_headers(RELAYED) if Reshaper(config).metadata else b""
     names = list(dict.fromkeys(map(kafka.topic_for, (False, True))))
     async with connect_at_start(kafka) as cluster:
         copies = kafka.replication_factor

@@ -13,6 +13,7 @@ from streamclf.config import Config
 from streamclf.features.reshaper import Reshaper
 from streamclf.features.tenants import qualified_id, tenant_code
 from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.headers import encode_headers
 from streamclf.kafka.client.producer import ProduceBatch
 from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
 from streamclf.kafka.metadata import AWAITED, RELAYED
@@ -23,6 +24,7 @@ from streamclf.kafka.topics import Topics
 from streamclf.records.envelopes.opened import NO_RECORD
 from streamclf.records.ids import ids_of
 from streamclf.runtime.service import Answer, PendingAnswer, Rejected, UnavailableError
+from streamclf.runtime.traces import HeaderPairs, trace_of
 
 _KEY_BYTES = 12
 """The random bytes in the key of a record that has no id. Each takes two characters."""
@@ -34,6 +36,7 @@ class KeyedRecord(NamedTuple):
     id: str
     """It is spelled as the engine will spell it, and is empty if the record has none."""
     value: bytes
+    headers: bytes = b""
 
 
 class _Queued(NamedTuple):
@@ -56,7 +59,7 @@ class HttpBridge:
         self, payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper
     ) -> list[Answer]:
         """Produce JSON records, and answer each with its id or with the reason for refusing it."""
-        mark = RELAYED if reshaper.metadata else b""
+        mark = RELAYED if reshaper.metadata else ()
         queued = await self._queue(payloads, feedback, reshaper, mark)
         return [record if isinstance(record, Rejected) else record.id for record in queued]
 
@@ -83,21 +86,19 @@ class HttpBridge:
         await self._producer.aclose()
 
     async def _queue(
-        self, payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper, headers: bytes
+        self, payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper, mark: HeaderPairs
     ) -> list[_Queued | Rejected]:
         topic = self._topics.kafka.topic_for(feedback)
-        room = self._topics.limits[topic] - HEADROOM - len(headers)
+        room = self._topics.limits[topic] - HEADROOM
         if sum(map(len, payloads)) <= _INLINE_BYTES:
-            keyed = keyed_records(payloads, feedback, reshaper, room)
+            keyed = keyed_records(payloads, feedback, reshaper, room, mark)
         else:
-            keyed = await asyncio.to_thread(keyed_records, payloads, feedback, reshaper, room)
+            keyed = await asyncio.to_thread(keyed_records, payloads, feedback, reshaper, room, mark)
         records = [record for record in keyed if isinstance(record, KeyedRecord)]
-        queued = iter(await self._produce(topic, records, headers) if records else ())
+        queued = iter(await self._produce(topic, records) if records else ())
         return [record if isinstance(record, Rejected) else next(queued) for record in keyed]
 
-    async def _produce(
-        self, topic: str, records: list[KeyedRecord], headers: bytes
-    ) -> list[_Queued]:
+    async def _produce(self, topic: str, records: list[KeyedRecord]) -> list[_Queued]:
         count, limit = self._topics.info[topic].partitions, self._topics.limits[topic]
         # A compacted topic refuses a record with no key, and keeps one record for each key.
         keys = strings(
@@ -107,7 +108,8 @@ class HttpBridge:
         self._requests += 1
         chosen = np.where(has_id, partitions(keys, count), self._requests % count)
         values = strings([record.value for record in records])
-        batch.add_to(topic, chosen, limit, keys, values, strings([headers] * len(records)))
+        headers = strings([record.headers for record in records])
+        batch.add_to(topic, chosen, limit, keys, values, headers)
         offsets = {
             partition: (offset for span in spans for offset in span)
             for partition, spans in (await self._producer.send(batch)).items()
@@ -118,7 +120,7 @@ class HttpBridge:
 
 
 def keyed_records(
-    payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper, room: int
+    payloads: Sequence[bytes], feedback: bool, reshaper: Reshaper, room: int, mark: HeaderPairs = ()
 ) -> list[KeyedRecord | Rejected]:
     """Give what to produce for each payload, in at most `room` bytes, or why it is refused."""
     batch, fields = reshaper.from_json(payloads, feedback).batch, reshaper.fields
@@ -131,16 +133,17 @@ def keyed_records(
         skipped = batch.errors.get(row) == NO_RECORD
         if row in batch.errors and not skipped:
             return Rejected(batch.errors[row])
-        name = ids[row] or ""
+        name, pairs = ids[row] or "", mark + trace_of(value)
+        headers = encode_headers(pairs) if pairs else b""
         if feedback and not skipped:
             if not (name and labels[row]):
                 return Rejected(f"feedback needs the fields {fields.id} and {fields.label}")
             # An id and a label alone are feedback on any topic.
             kept = {field: values[row] for field, values in others.items() if values[row]}
             value = msgspec.json.encode(kept | {fields.id: name, fields.label: labels[row]})
-        if (len(name.encode()) or 2 * _KEY_BYTES) + len(value) > room:
+        if (len(name.encode()) or 2 * _KEY_BYTES) + len(value) + len(headers) > room:
             return Rejected(f"longer than the {room} bytes that the topic takes")
-        return KeyedRecord(name, value)
+        return KeyedRecord(name, value, headers)
 
     return [keyed(row, payload) for row, payload in enumerate(payloads)]
 

@@ -6,34 +6,31 @@ therefore needs no schema registry for a key.
 
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from streamclf.kafka.client.headers import header_values, keys_of, one_header, select_headers
+from streamclf.kafka.client.headers import header_values, keys_of, select_headers
 from streamclf.persist.journal import JournalEntry
 from streamclf.records import framing
 from streamclf.records.composite_ids import joined_id
 from streamclf.records.envelopes import connect
 from streamclf.records.labels import spell_number
 from streamclf.results import Strings
+from streamclf.runtime.traces import TRACE_HEADERS
 
 _MARK = "streamclf"
 """`publish` and the HTTP API set this header. Their keys are for partitioning, and are no data."""
 _AWAITED = b"wait"
-RELAYED, AWAITED = one_header(_MARK, b"sent"), one_header(_MARK, _AWAITED)
+RELAYED, AWAITED = ((_MARK, b"sent"),), ((_MARK, _AWAITED),)
 """With the second, a request waits for the record's answer."""
-_TRACE_HEADERS = (
-    *("traceparent", "tracestate", "baggage"),
-    *("b3", "x-b3-traceid", "x-b3-spanid", "x-b3-parentspanid", "x-b3-sampled", "x-b3-flags"),
-)
-"""These are the headers of W3C Trace Context and Baggage, and of Zipkin's B3."""
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
-_JSON_BYTES = 4096
-"""A longer key or header is not parsed."""
-_INTEGER_BYTES, _UUID_BYTES = (4, 8), 16
+_PARSED_BYTES = 4096
+"""A longer key is not parsed."""
+_INT_BYTES, _LONG_BYTES, _UUID_BYTES = 4, 8, 16
 
 
 def _sent_with(entry: JournalEntry) -> Strings | None:
@@ -48,7 +45,7 @@ def awaited_rows(entry: JournalEntry) -> set[int]:
 
 def trace_headers(entry: JournalEntry) -> Strings | None:
     """Give each record's trace headers, in the form that is produced, if any has one."""
-    found = select_headers(metadata, _TRACE_HEADERS) if (metadata := _sent_with(entry)) else None
+    found = select_headers(metadata, TRACE_HEADERS) if (metadata := _sent_with(entry)) else None
     return found if found and len(found.data) else None
 
 
@@ -58,12 +55,8 @@ def has_binary_cloudevents(entry: JournalEntry) -> bool:
 
 def key_schema_ids(entry: JournalEntry, names: Sequence[str]) -> list[int]:
     """List the schemas that the keys need, if any of these fields is read from them."""
-    metadata = _sent_with(entry)
-    if not (metadata and any(name.startswith("@key") for name in names)):
-        return []
-    keys = keys_of(metadata)
-    # No schema has the id 0, but a small binary integer begins so.
-    return list(filter(None, framing.schema_ids(keys.data.tobytes(), keys.offsets)))
+    needed = any(name.startswith("@key") for name in names)
+    return list(_framed_rows(entry, _keys(entry))) if needed else []
 
 
 def read_fields(entry: JournalEntry, names: Sequence[str]) -> dict[str, list[str | None]]:
@@ -85,9 +78,8 @@ def _column(entry: JournalEntry, name: str) -> list[str | None]:
         return [topics[index] for index in entry.source.tolist()]
     if name.startswith("@header."):
         return [_text(value) for value in _header(entry, name.removeprefix("@header."))]
-    metadata, path = _sent_with(entry), name.split(".")[1:]
-    keys = keys_of(metadata).tolist() if metadata else []
-    return [_spelled(_parsed_key(key, entry.schemas), path) for key in keys]
+    path = name.split(".")[1:]
+    return [_spelled(key, path) for key in _parsed_keys(entry)]
 
 
 def _header(entry: JournalEntry, name: str) -> list[bytes]:
@@ -96,14 +88,41 @@ def _header(entry: JournalEntry, name: str) -> list[bytes]:
     return values.tolist() if values and len(values.data) else []
 
 
-def _parsed_key(key: bytes, schemas: framing.Schemas) -> Any:
-    """Read a key as the serialiser that it looks like wrote it."""
-    if key.startswith((b"{", b'"', b"\0")) and len(key) <= _JSON_BYTES:
+def _keys(entry: JournalEntry) -> list[bytes]:
+    return keys_of(metadata).tolist() if (metadata := _sent_with(entry)) else []
+
+
+def _framed_rows(entry: JournalEntry, keys: Sequence[bytes]) -> dict[int, list[int]]:
+    """Give, by schema, the rows whose keys may be in a registry's framing.
+
+    A binary integer can look the same. No schema has the id 0, which settles small ones, and a key
+    of a long's size counts only beside a framed value.
+    """
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        if framing.is_framed(key) and len(key) <= _PARSED_BYTES:
+            schema_id = int.from_bytes(key[: framing.PREFIX_BYTES], "big")
+            if schema_id and (len(key) != _LONG_BYTES or framing.is_framed(entry.payload(row))):
+                rows[schema_id].append(row)
+    return rows
+
+
+def _parsed_keys(entry: JournalEntry) -> list[Any]:
+    """Read each key as the serialiser that it looks like wrote it."""
+    keys = _keys(entry)
+    read: dict[int, Any] = {}
+    for schema_id, rows in _framed_rows(entry, keys).items() if entry.schemas else ():
+        if schema_id in entry.schemas:
+            values = framing.values_of([keys[row] for row in rows], entry.schemas)
+            pairs = zip(rows, values, strict=True)
+            read |= {row: value for row, value in pairs if not isinstance(value, ValueError)}
+    return [read[row] if row in read else _unframed(key) for row, key in enumerate(keys)]
+
+
+def _unframed(key: bytes) -> Any:
+    if key.startswith((b"{", b'"')) and len(key) <= _PARSED_BYTES:
         with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            if key[0]:
-                return msgspec.json.decode(connect.unwrap(key))
-            if schemas and framing.is_framed(key):
-                return framing.value_of(key, schemas)
+            return msgspec.json.decode(connect.unwrap(key))
     return _text(key)
 
 
@@ -115,7 +134,7 @@ def _text(value: bytes) -> str | None:
             return text.strip() or None
     except UnicodeDecodeError:
         pass
-    if len(value) in _INTEGER_BYTES:
+    if len(value) in (_INT_BYTES, _LONG_BYTES):
         return str(int.from_bytes(value, "big", signed=True))
     return str(uuid.UUID(bytes=value)) if len(value) == _UUID_BYTES else value.hex()
 

@@ -3,8 +3,9 @@
 A topic may mix formats, schemas and plain JSON, so each record is taken by its own first bytes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +14,7 @@ import numpy as np
 from streamclf.jit import Bytes, Ints
 from streamclf.records.batch import Batch, as_bytes, side_by_side
 from streamclf.records.binary.layout import SchemaLayout, TypeTables, tabulate
-from streamclf.records.binary.transcode import Transcoded, transcode
+from streamclf.records.binary.transcode import OversizedBatchError, Transcoded, transcode
 from streamclf.records.binary.wire_values import SPAN
 from streamclf.records.decode import from_json, from_packed
 from streamclf.records.named_cells import spread
@@ -103,22 +104,37 @@ def from_framed(data: bytes, offsets: Ints, schemas: Schemas, skipped: Iterable[
     return Batch(reduce(side_by_side, parts), errors)
 
 
-def value_of(payload: bytes, schemas: Schemas) -> Any:
-    """Give one framed value, which need not be a record, or raise ValueError with a reason."""
-    catalogue, schema_id = _catalogue(schemas), int.from_bytes(payload[:PREFIX_BYTES], "big")
-    if schema_id not in schemas:
-        raise ValueError(NO_REGISTRY)
-    at = np.searchsorted(catalogue.ids, [schema_id])
-    layout = catalogue.layouts[at[0]]
+def values_of(payloads: Sequence[bytes], schemas: Schemas) -> list[Any]:
+    """Read framed values of one of the schemas, which need not be records.
+
+    In the place of one that cannot be read is a ValueError with the reason.
+    """
+    catalogue = _catalogue(schemas)
+    at = np.searchsorted(catalogue.ids, int.from_bytes(payloads[0][:PREFIX_BYTES], "big"))
+    layout = catalogue.layouts[at]
     if layout.format == "unreadable":
-        raise ValueError(layout.reason)
+        return [ValueError(layout.reason)] * len(payloads)
     if layout.format == "json":
-        return msgspec.json.decode(payload[PREFIX_BYTES:])
-    begins, ends = np.array([PREFIX_BYTES]), np.array([len(payload)])
-    packed = _packed(layout.format, catalogue, as_bytes(payload), begins, ends, catalogue.roots[at])
-    if packed.errors:
-        raise ValueError(packed.errors[0])
-    return msgspec.msgpack.decode(packed.data.data)
+        return [_decoded(msgspec.json.decode, payload[PREFIX_BYTES:]) for payload in payloads]
+    source, bounds = as_bytes(b"".join(payloads)), np.cumsum([0, *map(len, payloads)])
+    begins, roots = bounds[:-1] + PREFIX_BYTES, np.full(len(payloads), catalogue.roots[at])
+    try:
+        data, bounds, errors = _packed(layout.format, catalogue, source, begins, bounds[1:], roots)
+    except OversizedBatchError:
+        half = len(payloads) // 2
+        return values_of(payloads[:half], schemas) + values_of(payloads[half:], schemas)
+    packed = data.data
+    return [
+        ValueError(errors[row]) if row in errors else _decoded(msgspec.msgpack.decode, packed[a:b])
+        for row, (a, b) in enumerate(pairwise(bounds.tolist()))
+    ]
+
+
+def _decoded(decode: Callable[[Any], Any], data: bytes | memoryview) -> Any:
+    try:
+        return decode(data)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        return ValueError(str(error))
 
 
 def _ids(source: Bytes, offsets: Ints) -> Ints:

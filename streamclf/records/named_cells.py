@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
 from streamclf.jit.hashing import SEED, digest
-from streamclf.records.batch import CELL, Cells, as_bytes, field_key, side_by_side
+from streamclf.records.batch import CELL, Cells, as_bytes, field_key
 
 Mask = NDArray[np.bool_]
 
@@ -77,13 +77,19 @@ def with_strings(records: Cells, name: str, values: Sequence[str | None]) -> Cel
     if not rows.any():
         return records
     pieces = [name.encode(), *map(str.encode, filter(None, values))]
-    ends = np.cumsum(np.fromiter(map(len, pieces), np.int64, len(pieces)))
+    ends = np.cumsum(np.fromiter(map(len, pieces), np.int64, len(pieces))) + len(records.text)
     cells = np.zeros(len(pieces) - 1, CELL)
-    cells["key"], cells["number"], cells["name_end"] = field_key(name), np.nan, ends[0]
+    cells["key"], cells["number"] = field_key(name), np.nan
+    cells["name"], cells["name_end"] = len(records.text), ends[0]
     cells["begin"], cells["end"] = ends[:-1], ends[1:]
     if (old := named(records, [name])).any():
         records = select_cells(records, ~(old & cells_in(records, rows)))
-    return side_by_side(records, Cells(running_starts(rows), cells, as_bytes(b"".join(pieces))))
+    # As plain bytes, cells are moved several times faster than field by field.
+    raw = np.dtype((np.void, CELL.itemsize))
+    own = records.cells[: records.starts[-1]].view(raw)
+    merged = np.insert(own, records.starts[1:][rows], cells.view(raw)).view(CELL)
+    text = np.concatenate([records.text, as_bytes(b"".join(pieces))])
+    return Cells(records.starts + running_starts(rows), merged, text)
 
 
 @kernel

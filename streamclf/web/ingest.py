@@ -10,6 +10,7 @@ import msgspec
 from starlette.types import Receive, Scope
 
 from streamclf.runtime.service import Answer, PendingAnswer, Rejected, Service, UnavailableError
+from streamclf.runtime.traces import traced
 from streamclf.web import cloudevents_binding
 from streamclf.web.batcher import RequestBatcher
 from streamclf.web.bodies import split_records
@@ -64,7 +65,8 @@ class IngestHandler:
             size = 0
             if not queued and path != "/labels":
                 size = await self._service.prediction_bytes(payloads, learn=path == "/events")
-            answers = await self._submit(batcher, payloads, size) if payloads else []
+            sent = traced(payloads, headers) if self._queues and path == "/events" else payloads
+            answers = await self._submit(batcher, sent, size) if payloads else []
         finally:
             self._held_bytes -= len(body)
         if not is_list and isinstance(answers[0], Rejected):

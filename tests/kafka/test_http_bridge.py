@@ -34,5 +34,5 @@ def test_an_event_and_its_feedback_are_keyed_by_the_engines_name_for_it(field, r
 @pytest.mark.parametrize("id_", [None, " ", {"a": 1}])
 def test_a_record_without_an_id_has_no_key_and_cannot_be_feedback(id_):
     reshaper, payloads = engine_with().reshaper, [json.dumps({"id": id_, "label": 1}).encode()]
-    assert keyed_records(payloads, False, reshaper, 1000) == [("", payloads[0])]
+    assert keyed_records(payloads, False, reshaper, 1000) == [("", payloads[0], b"")]
     assert isinstance(keyed_records(payloads, True, reshaper, 1000)[0], Rejected)

@@ -11,6 +11,7 @@ from streamclf.cli.main import main
 from streamclf.engine.retraction.requests import Erase
 from tests.envelopes import attributes, change, cloudevent, connect
 from tests.kafka.support import events, metrics, offline, predictions
+from tests.web.helpers import client_of
 
 TRACEPARENT = b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b716920%04d-01"
 
@@ -142,8 +143,16 @@ def test_trace_headers_pass_to_predictions_and_nothing_makes_one_too_large(rig, 
     records.append(("wide", {"id": "wide", "note": "x"}, {"baggage": "x" * 30_000}))
     records.append(("long", {"id": "long", "note": "x" * 30_000}))
     produce(rig, rig.events, records)
-    workers.active({"results.keep": "note"})
-    found = {message.key().decode(): message for message in in_topic(rig, rig.results, 14)}
+    worker = workers.active({"results.keep": "note"})
+
+    async def post():
+        async with client_of(worker.service) as client:
+            headers = {"TraceParent": TRACEPARENT % 99, "baggage": "x" * 600}
+            await client.post("/events", json=[{"id": "http", "x": 1}], headers=headers)
+
+    worker.do(post())
+    traces["http"] = [("traceparent", TRACEPARENT % 99)]
+    found = {message.key().decode(): message for message in in_topic(rig, rig.results, 15)}
     assert {key: m.headers() for key, m in found.items() if m.headers()} == traces
     kept = [json.loads(found[key].value())["fields"] for key in ("wide", "long")]
     assert kept == [{"note": "x"}, None]

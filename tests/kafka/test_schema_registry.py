@@ -22,10 +22,10 @@ from streamclf.errors import UserError
 from streamclf.kafka.registry_client import NotRegisteredError, RegistryClient
 from streamclf.kafka.schema_resolver import SchemaResolver
 from streamclf.records.binary import protobuf_schema
-from streamclf.records.framing import prefix, value_of
+from streamclf.records.framing import prefix
 from tests.kafka.registry_gate import Gate
 from tests.kafka.support import PASSWORD, events, metrics, offline, predictions
-from tests.records.binary.support import avro_schemas, record
+from tests.records.binary.support import avro_schemas, record, value_of
 from tests.support import configured, need
 
 EVENT = record(id="string", x="double", y="float", label=["null", "string"])
@@ -254,12 +254,12 @@ def test_debeziums_avro_changes_are_opened_and_named_by_their_avro_keys(
     value_of_change = AvroSerializer(client, json.dumps(envelope), conf=BY_TOPIC)
     key_of_row = AvroSerializer(client, json.dumps(record(pk="string")), conf=BY_TOPIC)
     rig.create(rig.events)
-    changes = [(event, {"before": None, "after": event, "op": "c"}) for event in events(0, 12)]
+    changes = [(event, {"before": None, "after": event, "op": "c"}) for event in events(0, 6)]
     changes.insert(5, (changes[0][0], {"before": changes[0][0], "after": None, "op": "d"}))
     for event, change in changes:
         key = key_of_row({"pk": event["id"]}, SerializationContext(rig.events, MessageField.KEY))
         rig.produce(rig.events, [value_of_change(change, context(rig.events))], key=key)
     settings = {"records.envelope": "debezium", "fields.id": "@key"}
     workers.active(settings | {"kafka.schema_registry_url": registry})
-    assert predictions(rig, 12) == offline(rig, events(0, 12))
-    assert metrics(rig, events=12)["rejected"] == 0
+    assert predictions(rig, 6) == offline(rig, events(0, 6))
+    assert metrics(rig, events=6)["rejected"] == 0

@@ -11,7 +11,15 @@ from streamclf.records.binary import layout, transcode
 from streamclf.records.binary.layout import DataType, SchemaError, SchemaLayout, TypeMember
 from streamclf.records.binary.transcode import OversizedBatchError
 from streamclf.runtime.replica import Replica
-from tests.records.binary.support import avro, avro_schemas, decoded, record, rows_of, twins
+from tests.records.binary.support import (
+    avro,
+    avro_schemas,
+    decoded,
+    record,
+    rows_of,
+    twins,
+    value_of,
+)
 from tests.support import configured, predictions
 
 OLD, NEW = record(x="int"), record(y="string", x="double")
@@ -60,10 +68,10 @@ def test_skipped_rows_are_not_read():
 
 
 def test_a_value_need_not_be_a_record():
-    assert framing.value_of(avro("string", "e1"), avro_schemas("string")) == "e1"
-    assert framing.value_of(framing.prefix(2) + b"7", SCHEMAS) == 7
+    assert value_of(avro("string", "e1"), avro_schemas("string")) == "e1"
+    assert value_of(framing.prefix(2) + b"7", SCHEMAS) == 7
     with pytest.raises(ValueError, match="no such schema"):
-        framing.value_of(MIXED[5], SCHEMAS)
+        value_of(MIXED[5], SCHEMAS)
 
 
 def test_a_layout_that_points_outside_itself_never_reaches_a_kernel():

@@ -5,8 +5,10 @@ The broker has checked their structure; if it is wrong all the same, the rest re
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
+from aiokafka.record.util import encode_varint
 
 from streamclf.jit import Bytes, Ints, inline, int64, kernel
 from streamclf.jit.arrays import extend
@@ -35,9 +37,16 @@ def select_headers(metadata: Strings, names: Sequence[str]) -> Strings:
     return _copied(metadata, names, _WHOLE_HEADERS)
 
 
-def one_header(name: str, value: bytes) -> bytes:
-    """Give a short header in the form that `pack` takes."""
-    return bytes([2, 2 * len(name), *name.encode(), 2 * len(value), *value])
+@lru_cache(maxsize=64)
+def encode_headers(headers: tuple[tuple[str, bytes], ...]) -> bytes:
+    """Give one record's headers in the form that `pack` takes."""
+    out = bytearray()
+    encode_varint(len(headers), out.append)
+    for name, value in headers:
+        for part in (name.encode(), value):
+            encode_varint(len(part), out.append)
+            out += part
+    return bytes(out)
 
 
 def _copied(metadata: Strings, names: Sequence[str], what: int) -> Strings:

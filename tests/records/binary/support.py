@@ -9,6 +9,7 @@ import fastavro
 import numpy as np
 from google.protobuf import descriptor_pool, message_factory
 
+from streamclf.records import framing
 from streamclf.records.batch import name_of
 from streamclf.records.binary import protobuf_schema
 from streamclf.records.binary.avro_schema import avro_layout
@@ -69,3 +70,10 @@ def damaged(payloads, rng, count):
         for at in rng.integers(5, len(data), rng.integers(1, 4)):
             data[at] = rng.choice([0, 1, 2, 0x7F, 0x80, 0xFF, rng.integers(256)])
         yield bytes(data[: rng.integers(5, len(data))] if rng.random() < 0.3 else data)
+
+
+def value_of(payload, schemas):
+    (value,) = framing.values_of([payload], schemas)
+    if isinstance(value, ValueError):
+        raise value
+    return value

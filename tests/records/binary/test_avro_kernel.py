@@ -9,7 +9,7 @@ import pytest
 from streamclf import limits
 from streamclf.records.binary.avro_schema import avro_layout
 from streamclf.records.binary.layout import SchemaError
-from streamclf.records.framing import prefix, value_of
+from streamclf.records.framing import prefix
 from tests.records.binary.support import (
     avro,
     avro_schemas,
@@ -18,6 +18,7 @@ from tests.records.binary.support import (
     record,
     rows_of,
     twins,
+    value_of,
 )
 
 ORDER = record(

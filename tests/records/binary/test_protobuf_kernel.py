@@ -8,8 +8,8 @@ from streamclf import limits
 from streamclf.errors import UserError
 from streamclf.records.binary.layout import SchemaError
 from streamclf.records.binary.protobuf_schema import protobuf_layout
-from streamclf.records.framing import prefix, value_of
-from tests.records.binary.support import damaged, decoded, message_classes, rows_of, twins
+from streamclf.records.framing import prefix
+from tests.records.binary.support import damaged, decoded, message_classes, rows_of, twins, value_of
 
 SOURCE = """
 syntax = "proto3";
