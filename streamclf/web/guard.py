@@ -13,7 +13,7 @@ from streamclf.web.replies import Headers, RefusalError
 
 _PROBES = ("/healthz", "/readyz")
 """These paths need no token."""
-_PAGES = ("/", "/docs")
+_PAGES = ("/", "/docs", "/moderate")
 """A link on another site may open these."""
 
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 
+import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -247,3 +248,56 @@ def test_a_page_of_another_origin_can_neither_train_nor_read(serve, service, bro
         ])"""
         assert other.evaluate(attempts, target.url)[1]["status"] == "rejected"
     assert target.stats()["events"] == 0
+
+
+@pytest.fixture(scope="module")
+def forum(tmp_path_factory):
+    settings = ["--model", "nb", "--set", "fields.labeller=by", "--set", "fields.tenant=forum"]
+    process = Process(tmp_path_factory.mktemp("review"), *settings)
+    try:
+        yield process.wait_until_ready()
+    finally:
+        process.kill()
+
+
+def remembered(forum, name):
+    return httpx.get(f"{forum.url}/events/{name}?tenant=a", trust_env=False, timeout=60).json()
+
+
+def test_on_the_review_page_one_key_labels_and_another_takes_it_back(page, forum):
+    page.goto(forum.url)
+    page.click("nav >> text=Review")
+    page.fill("#tenant", "a")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/moderate?tenant=a")
+    expect(page.locator("#fields")).to_contain_text("Nothing waits")
+    stream = [event | {"forum": "a"} for event in events(40, labels=("ham", MARKUP[0]))]
+    stream += [
+        {"id": "<i>1", "forum": "a", "x": 1.5, "<u>text": MARKUP[0], "account": 2**63 + 1},
+        {"id": "2", "forum": "a", "x": -1},
+        {"id": "3", "forum": "b", "x": 1.5},
+    ]
+    forum.post("/events", stream)
+    expect(page.locator("#name")).to_have_text("<i>1 · a")
+    for text in ("<u>text", MARKUP[0], str(2**63 + 1)):
+        expect(page.locator("#fields")).to_contain_text(text)
+    assert page.locator("main img, main i, main u, main b").count() == 0
+
+    page.fill("#labeller", "ann")
+    page.keyboard.press("Enter")
+    page.keyboard.press("1")
+    expect(page.locator("#name")).to_have_text("2 · a")
+    assert remembered(forum, "<i>1")["label"] == MARKUP[0]
+    assert forum.stats()["labellers"]["ann"]["labels"] == 1
+
+    page.keyboard.press("u")
+    expect(page.locator("#last")).to_contain_text("is taken back")
+    expect(page.locator("#name")).to_have_text("<i>1 · a")
+    assert remembered(forum, "<i>1")["label"] is None
+
+    page.keyboard.press("s")
+    expect(page.locator("#name")).to_have_text("2 · a")
+    page.fill("#class", "off topic")
+    page.keyboard.press("Enter")
+    expect(page.locator("#fields")).to_contain_text("Nothing waits")
+    assert remembered(forum, "2")["label"] == "off topic"

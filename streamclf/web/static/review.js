@@ -7,10 +7,11 @@ const KEYS = [..."1234567890"];
 const setup = JSON.parse(byId("data").textContent);
 const base = location.origin + location.pathname; // `fetch` refuses credentials, which the page's URL may have.
 const classes = [...setup.classes].sort(); // A class keeps its key for as long as the page is open.
+const tenant = new URLSearchParams(location.search).get("tenant") ?? "";
 const skipped = new Set();
 const given = []; // The labels that can be taken back, oldest first.
 let items = [];
-let busy = false;
+let busy = null; // The action that is under way.
 let trouble = false; // The notice is about the queue, and goes once that answers.
 
 const nameOf = ({ id, tenant }) => JSON.stringify([id, tenant]);
@@ -40,31 +41,38 @@ function show() {
   byId("undo").disabled = !given.length;
 }
 
-async function refill() {
+async function fetchItems() {
   const query = new URLSearchParams({ limit: BATCH + skipped.size });
-  if (setup.tenant && byId("tenant").value.trim()) query.set("tenant", byId("tenant").value);
+  if (setup.tenant && tenant) query.set("tenant", tenant);
   try {
-    items = (await ask(`review?${query}`)).filter((item) => !skipped.has(nameOf(item))).slice(0, BATCH);
+    const found = await ask(`review?${query}`);
     if (trouble) warn();
     trouble = false;
+    return found.filter((item) => !skipped.has(nameOf(item))).slice(0, BATCH);
   } catch (error) {
     trouble = true;
     warn(error.message);
+    return [];
   }
 }
 
-// Keys are ignored until an action is done, or one could label an event that was never shown.
-async function act(action) {
-  if (busy) return;
-  document.body.ariaBusy = busy = true;
-  try {
-    await action();
-    if (!items.length) await refill();
-  } catch (error) {
-    warn(error.message);
+// While an action is under way no key labels, or it could label an event that was never shown.
+function act(action) {
+  busy ??= (async () => {
+    await action().catch((error) => warn(error.message));
+    if (!items.length) items = await fetchItems();
+    show();
+    busy = null;
+  })();
+}
+
+async function keepLooking() {
+  if (!items.length && !busy && !document.hidden) {
+    const found = await fetchItems();
+    if (!items.length && !busy) items = found;
+    if (!busy) show();
   }
-  show();
-  document.body.ariaBusy = busy = false;
+  setTimeout(keepLooking, IDLE_MS);
 }
 
 const label = (name) => items.length && act(async () => {
@@ -78,9 +86,9 @@ const label = (name) => items.length && act(async () => {
   warn();
 });
 
-const skip = () => items.length && act(() => skipped.add(nameOf(items.shift())));
+const skip = () => items.length && act(async () => skipped.add(nameOf(items.shift())));
 
-const undo = () => given.length && act(async () => {
+const takeBack = () => given.length && act(async () => {
   const { item, by } = given.at(-1);
   byId("last").textContent = `Taking back the label of ${item.id}…`;
   const { labels } = await ask("undo", { ids: [item.id], tenant: item.tenant, by }).finally(() => (byId("last").textContent = ""));
@@ -89,6 +97,8 @@ const undo = () => given.length && act(async () => {
   byId("last").textContent = labels ? `The label of ${item.id} is taken back.` : `${item.id} had no label to take back.`;
   warn();
 });
+
+const undo = () => Promise.resolve(busy).then(takeBack); // The label that is on its way is the one meant.
 
 document.addEventListener("keydown", ({ key, target, repeat, ctrlKey, metaKey, altKey }) => {
   if (repeat || ctrlKey || metaKey || altKey) return;
@@ -121,7 +131,5 @@ byId("other").hidden = setup.closed;
 byId("who").hidden = !setup.labeller || setup.labeller === setup.tenant;
 byId("whose").hidden = !setup.tenant;
 byId("labeller").value = localStorage.labeller ?? "";
-byId("tenant").value = new URLSearchParams(location.search).get("tenant") ?? "";
-const look = () => items.length || document.hidden || act(() => {});
-setInterval(look, IDLE_MS);
-look();
+byId("tenant").value = tenant;
+keepLooking();

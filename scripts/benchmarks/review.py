@@ -1,0 +1,115 @@
+"""What the review queue gains when a person labels 5 events in 100, and what it costs a stream.
+
+After each 100 events, the person labels the queue's first five, or else every twentieth event to
+have arrived. Errors are counted on every event's first prediction, and none is an error too.
+"""
+
+import argparse
+import json
+import tarfile
+import time
+from collections.abc import Iterator
+from unittest.mock import patch
+
+import polars as pl
+
+from scripts.benchmarks.common import print_table, public_data, synthetic
+from streamclf.config import Config
+from streamclf.mail.headers import as_json
+from streamclf.mail.mailboxes import read_mail
+from streamclf.persist.journal import JournalEntry
+from streamclf.runtime.replica import Replica
+from streamclf.runtime.review.inquiries import Shortlist
+from streamclf.runtime.review.queue import ReviewQueue
+
+ROUND, LABELS = 100, 5
+SPAM_TARGET = 0.7
+TEXTS = ("sms", "enron1", "spamassassin")
+TABLES = (
+    *(f"streams/{name}" for name in ("electricity", "weather", "covertype", "adult", "sea")),
+    *(f"tables/{name}" for name in ("flights", "amazon", "bank", "occupancy", "shoppers")),
+    *("streams/outdoor", "streams/keystroke", "tables/diamonds", "tables/letter"),
+)
+TABLE_ROWS = 10_000
+
+
+def _records(args: argparse.Namespace, name: str) -> list[dict]:
+    if name != "spamassassin":
+        path = public_data(args, f"{name if '/' in name else 'text/' + name}.csv.gz")
+        return pl.read_csv(path, infer_schema_length=None)[:TABLE_ROWS].to_dicts()
+    with tarfile.open(public_data(args, "text/spamassassin.tar.xz")) as archive:
+        archive.extractall(args.scratch, filter="data")
+    mails = read_mail([(label, args.scratch / name / label) for label in ("ham", "spam")], "name")
+    return [{"text": as_json(mail["mail"]), "label": mail["label"]} for mail in mails]
+
+
+def _entry(records: list[dict], now_ms: int) -> JournalEntry:
+    return JournalEntry.of(1, [json.dumps(each).encode() for each in records], received_ms=now_ms)
+
+
+def errors(records: list[dict], config: Config, from_queue: bool) -> int:
+    replica, labels, wrong = Replica.start(config), [str(r["label"]) for r in records], 0
+    for start in range(0, len(records), ROUND):
+        rows = range(start, min(start + ROUND, len(records)))
+        events = [records[row] | {"id": row, "label": None} for row in rows]
+        for outcome in replica.outcomes(_entry(events, start)):
+            wrong += sum(r["prediction"] != labels[int(r["id"])] for r in outcome.records())
+        chosen = list(rows[ROUND // LABELS - 1 :: ROUND // LABELS])
+        if from_queue:
+            chosen = [int(json.loads(f.json)["id"]) for f in replica.answer(Shortlist(LABELS))]
+        replica.apply(_entry([{"id": row, "label": labels[row]} for row in chosen], start))
+    return wrong
+
+
+def _gains(args: argparse.Namespace) -> Iterator[list]:
+    for name in (name for name in (*TEXTS, *TABLES) if args.only in name):
+        records = _records(args, name)[: 500 if args.quick else None]
+        config = Config(fields={"mail": "text"}) if name == "spamassassin" else Config()
+        arrival, queue = errors(records, config, False), errors(records, config, True)
+        target = SPAM_TARGET if name in TEXTS else 1
+        verdict = f"{target:g}, {'met' if queue <= target * arrival else 'SHORT'}"
+        yield [name, arrival, queue, f"{queue / arrival:.2f}", verdict]
+
+
+def _share_of_queue(entries: list[JournalEntry], config: Config) -> float:
+    """Give the CPU time in the queue's own methods, over that of all the rest."""
+    replica, spent = Replica.start(config), 0.0
+    replica.engine.warm_up()
+
+    def timing(method):
+        def timed(*arguments):
+            nonlocal spent
+            began = time.thread_time()
+            method(*arguments)
+            spent += time.thread_time() - began
+
+        return timed
+
+    with patch.multiple(
+        ReviewQueue, offer=timing(ReviewQueue.offer), end_entry=timing(ReviewQueue.end_entry)
+    ):
+        began = time.thread_time()
+        for entry in entries:
+            for outcome in replica.outcomes(entry):
+                outcome.lines()
+    return spent / (time.thread_time() - began - spent)
+
+
+def _costs(args: argparse.Namespace) -> Iterator[list]:
+    """Nine events in ten come without a label, at 100,000 a second, or ten a request at 1,000."""
+    for size, count, rate in (2000, 500_000, 100_000), (10, 50_000, 1000):
+        records = synthetic(count // (100 if args.quick else 1), 8).to_dicts()
+        for row, record in enumerate(records):
+            record |= {"id": row, "label": None if row % 10 else record["label"]}
+        starts = range(0, len(records), size)
+        entries = [_entry(records[at : at + size], 1000 * at // rate) for at in starts]
+        configs = Config(), Config(model="nb")
+        yield [size, *(f"{_share_of_queue(entries, config):.1%}" for config in configs)]
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.data and args.only != "cost":
+        print_table(["Errors on", "By arrival", "From the queue", "Ratio", "Target"], _gains(args))
+    if args.only in "cost":
+        print("The queue's CPU time, over that of decoding, learning and encoding.\n")
+        print_table(["Events a batch", "Default model", "nb"], _costs(args))
