@@ -148,4 +148,6 @@ class MetricsConfig(Section):
     """This says how many events pass between reports, and how many count as recent."""
 
     every: PositiveInt = 10_000
+    by: str | None = None
+    """A field, such as the tenant, whose 100 commonest values each get their own scores."""
     recent: int = Field(1000, ge=1, le=1_000_000)

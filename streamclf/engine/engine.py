@@ -26,6 +26,7 @@ from streamclf.features.encoder import Encoded
 from streamclf.features.envelope_warnings import envelope_warnings, usual_fields
 from streamclf.features.events import Events
 from streamclf.features.reshaper import Reshaper
+from streamclf.features.tenants import read_groups
 from streamclf.jit import Ints
 from streamclf.jit.arrays import copied
 from streamclf.join import LabelJoin, Watermark, messages
@@ -74,6 +75,8 @@ class Engine:
     def prepare(self, batch: Batch) -> Encoded:
         """Do the first half of `process`. Another thread may do it ahead, batch after batch."""
         encoded = self.learner.encoder.encode(batch, self.records, learn=True)
+        if self.config.metrics.by and encoded.records:
+            read_groups(encoded.records, self.config.metrics.by, encoded.events.head)
         self.records += len(batch)
         return encoded
 
@@ -203,6 +206,8 @@ class Engine:
             outcome.explanations[step] = model.explain(steps, step, names)
         model.run(steps, answers)
         self.evaluator.evaluate(steps.head, routes, answers.proba, trial)
+        if self.evaluator.groups and encoded.records and not trial:
+            self.evaluator.groups.read_names(encoded.records)
         if not trial:
             self._monitor.observe(encoded.events, steps.head, routes, self._positive)
         kept = [steps.head, routes, answers.proba]
@@ -353,6 +358,7 @@ class Engine:
         usual = usual_fields(self.learner.encoder.dictionaries.fields.terms)
         if warnings := envelope_warnings(usual, self.config.records.envelope):
             report = report | {"warnings": [*warnings, *report.get("warnings", ())]}
+        groups = self.evaluator.groups
         return MetricsSnapshot(
             self.learner.classes.names,
             accumulators.copy(self.evaluator.accumulators),
@@ -362,6 +368,7 @@ class Engine:
             report,
             self.labellers.summary(),
             self._monitor.alarms(field_name, self.learner.classes.names, self._positive),
+            groups.summary(self.learner.classes.names) if groups else [],
         )
 
     # Its life.

@@ -1,6 +1,7 @@
 """A model, with the names of what it has learned. It knows nothing of waiting or of scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -19,14 +20,20 @@ from streamclf.features.encoder import Encoded, Encoder
 from streamclf.features.tenants import event_key
 from streamclf.models.base import Model
 from streamclf.models.erased import Erased
+from streamclf.models.tenants import TenantModel
 from streamclf.persist.state import State
+
+
+def _new_model(config: Config) -> Model:
+    new_model: Callable[[], Model] = partial(resolve_name(MODELS[config.model]), config)
+    return TenantModel(new_model, config.verdicts.positive) if config.fields.tenant else new_model()
 
 
 class Learner:
     def __init__(
         self, config: Config, model: Model | None = None, encoder: Encoder | None = None
     ) -> None:
-        self.model: Model = model or resolve_name(MODELS[config.model])(config)
+        self.model: Model = model or _new_model(config)
         self.classes = Classes()
         self.columns = columns.create()
         self.deriver = Deriver(config, self.columns, self.model.derives_features)
@@ -87,8 +94,15 @@ class Learner:
         keys = np.array([event_key(name, tenant) for name in names], np.uint64)
         return np.intersect1d(keys, held["keys"])
 
-    def erase(self, keys: NDArray[np.uint64], conditions: Sequence[Condition]) -> None:
-        """Blank the whole examples that have one of the keys or meet all the conditions."""
+    def erase(
+        self, keys: NDArray[np.uint64], conditions: Sequence[Condition], tenant: int | None
+    ) -> None:
+        """Blank the whole examples that have one of the keys or meet all the conditions.
+
+        If a `tenant` is given, what the model keeps for it alone goes too.
+        """
+        if tenant is not None and isinstance(self.model, TenantModel):
+            self.model.erase_tenant(tenant)
         erased = Erased(keys, [condition.in_columns(self.columns) for condition in conditions])
         self.model.erase(erased)
         if len(erased.keys) > len(keys):  # What knows no values can now know them by key.

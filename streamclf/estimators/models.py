@@ -17,14 +17,14 @@ def _keys(section: str, parameters: str) -> dict[str, str]:
     return {name: f"{section}.{name}" for name in parameters.split()}
 
 
-_FIELDS = _keys("fields", "numeric categorical text mail ignore keys")
+_FIELDS = _keys("fields", "numeric categorical text mail ignore keys tenant")
 
 
 class Blend(Classifier):
     """The default model: nearest neighbours, naive Bayes and others, weighted as they do well.
 
-    `encoder` is `text.encoder`. Each other parameter lists fields, and the kind of any field that
-    they leave out is inferred from its values.
+    `encoder` is `text.encoder` and `tenant` is `fields.tenant`. Each other parameter lists fields,
+    and the kind of any field that they leave out is inferred from its values.
 
     >>> model = Blend()
     >>> for size in range(40):
@@ -46,6 +46,7 @@ class Blend(Classifier):
         vector: Fields = None,
         ignore: Fields = None,
         keys: Fields = None,
+        tenant: str | None = None,
         encoder: str | None = None,
     ) -> None:
         self._start(locals())
@@ -78,6 +79,7 @@ class NaiveBayes(Classifier):
         mail: Fields = None,
         ignore: Fields = None,
         keys: Fields = None,
+        tenant: str | None = None,
     ) -> None:
         self._start(locals())
 
@@ -112,6 +114,7 @@ class WindowKNN(Classifier):
         mail: Fields = None,
         ignore: Fields = None,
         keys: Fields = None,
+        tenant: str | None = None,
     ) -> None:
         self._start(locals())
 

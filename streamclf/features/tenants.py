@@ -37,11 +37,8 @@ def read_tenants(records: Cells, field: str, head: StructArray) -> None:
     _set_tenants(*spelled_values(records, field), head)
 
 
-def read_groups(records: Cells, field: str, head: StructArray) -> tuple[Bytes, Ints]:
-    """Give each event its group, and return the `spelled_values` that name the groups."""
-    names = spelled_values(records, field)
-    _set_groups(*names, field_key(field), head)
-    return names
+def read_groups(records: Cells, field: str, head: StructArray) -> None:
+    _set_groups(*spelled_values(records, field), field_key(field), head)
 
 
 def group_code(field: str, value: str) -> int:

@@ -9,6 +9,7 @@ from streamclf.features.classes import Classes
 from streamclf.jit import Floats, Ints, StructArray
 from streamclf.metrics import accumulators
 from streamclf.metrics.drift import DriftDetector
+from streamclf.metrics.groups import GroupScores
 from streamclf.metrics.quota import Quota
 from streamclf.metrics.verdicts import CUTOFFS
 from streamclf.persist.state import State
@@ -20,6 +21,7 @@ class Evaluator:
         self.accumulators = accumulators.create(config.metrics.recent)
         self.drift = DriftDetector() if detects_drift else None
         self.quota = Quota(config.verdicts.rate) if config.verdicts.rate else None
+        self.groups = GroupScores(config.metrics.by) if config.metrics.by else None
         self.ranks_trials = False
         """Whether the quota follows predictions that are not counted, as those of a file."""
         self.cutoffs = np.zeros(1, CUTOFFS)
@@ -43,11 +45,15 @@ class Evaluator:
         cutoffs.positive = classes.find(verdicts.positive)
         cutoffs.expected = cutoffs.positive >= 0 or "positive" in verdicts.model_fields_set
         self.accumulators = accumulators.resized(self.accumulators, len(classes.names))
+        if self.groups:
+            self.groups.resize(len(classes.names))
         if cutoffs.positive >= 0:
             accumulators.rank_by(self.accumulators, int(cutoffs.positive))
 
     def forget_classes(self, slots: list[int]) -> None:
         accumulators.forget(self.accumulators, slots)
+        if self.groups:
+            self.groups.forget_classes(slots)
 
     def evaluate(self, steps: StructArray, routes: StructArray, proba: Floats, trial: bool) -> None:
         """Finish and score the steps' answers. Those of a `trial` are not counted."""
@@ -58,6 +64,8 @@ class Evaluator:
             self.quota.flag(self.cutoffs, steps, routes, proba, trial and not self.ranks_trials)
         errors = np.empty(len(steps), np.uint8)
         scored = accumulators.evaluate(counts, self.cutoffs, steps, routes, proba, errors)
+        if self.groups and not trial:
+            self.groups.evaluate(steps, routes, proba)
         if scored and self.drift:
             self.drift.update(errors[:scored], int(counts.sums[0].scored))
 
@@ -67,6 +75,8 @@ class Evaluator:
         joined = accumulators.joined(own, other.accumulators, slots, len(own.confusion))
         joined.status["written"] = own.status["written"]
         self.accumulators = joined._replace(recent=own.recent)
+        if self.groups and other.groups:
+            self.groups.merge(other.groups, slots)
 
     def set_learned(self, learned: Ints) -> None:
         """Say how many examples of the first class slots the model has. It has none of the rest."""
@@ -77,6 +87,9 @@ class Evaluator:
         """Take over the scores of one that has seen the same labels, but not every prediction."""
         other.accumulators.sums["abstained"] = self.accumulators.sums["abstained"]
         other.quota = self.quota
+        if self.groups and other.groups:
+            self.groups.adopt_scores(other.groups)
+            other.groups = self.groups
         self.restore(other.state(), classes, scores=True)
 
     @staticmethod
@@ -85,7 +98,7 @@ class Evaluator:
         return len(saved.parts["scores"].arrays["learned"])
 
     def state(self) -> State:
-        optional = {"drift": self.drift, "quota": self.quota}
+        optional = {"drift": self.drift, "quota": self.quota, "groups": self.groups}
         parts = {name: part.state() for name, part in optional.items() if part}
         facts = {"positive": self._config.verdicts.positive} if self.quota else {}
         return State(facts=facts, parts={"scores": accumulators.state(self.accumulators)} | parts)
@@ -103,6 +116,8 @@ class Evaluator:
             return
         self.accumulators = restored
         self.set_classes(classes)
+        if self.groups:
+            self.groups.restore(saved.parts.get("groups"))
         if self.drift and "drift" in saved.parts:
             self.drift.restore(saved.parts["drift"])
 

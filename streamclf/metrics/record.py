@@ -13,6 +13,7 @@ from streamclf.metrics import accumulators, scores
 from streamclf.metrics.accumulators import Accumulators
 from streamclf.metrics.alarms import Alarm
 from streamclf.metrics.decisions import decisions
+from streamclf.metrics.groups import GroupSummary, groups_record
 from streamclf.metrics.labeller_counts import Summary, labellers_record
 from streamclf.metrics.learning_curve import curve_record
 from streamclf.persist.snapshot import Snapshot
@@ -37,10 +38,12 @@ class MetricsSnapshot:
     """The model's own additions."""
     labellers: Summary = field(default_factory=list)
     alarms: list[Alarm] = field(default_factory=list)
+    groups: list[GroupSummary] = field(default_factory=list)
 
     def encode(self) -> bytes:
         facts: dict[str, Any] = {"names": self.names, "counts": self.counts, "reach": self.reach}
         facts |= {"labellers": self.labellers, "alarms": list(map(list, self.alarms))}
+        facts["groups"] = list(map(list, self.groups))
         parts = {"scores": accumulators.state(self.accumulators)}
         return Snapshot({}, State(facts=facts, parts=parts)).encode()
 
@@ -51,7 +54,8 @@ class MetricsSnapshot:
         restored = accumulators.restore(saved.parts["scores"], len(names))
         labellers, alarms = (saved.facts.get(key, []) for key in ("labellers", "alarms"))
         alarms = [Alarm(*alarm) for alarm in alarms]
-        return cls(tuple(names), restored, counts, reach, None, {}, labellers, alarms)
+        groups = [GroupSummary(*group) for group in saved.facts.get("groups", [])]
+        return cls(tuple(names), restored, counts, reach, None, {}, labellers, alarms, groups)
 
     def joined(self, other: Self) -> Self:
         """Add another shard's scores. Every shard learns every label, so `learned` is our own."""
@@ -70,6 +74,7 @@ class MetricsSnapshot:
             counts={name: count + other.counts.get(name, 0) for name, count in self.counts.items()},
             reach=reach,
             labellers=self.labellers + other.labellers,
+            groups=self.groups + other.groups,
             alarms=list({alarm.field: alarm for alarm in other.alarms + self.alarms}.values()),
         )
 
@@ -116,6 +121,7 @@ class MetricsSnapshot:
             "recent": scores.recent(self.accumulators, self.names, positive),
             "labels": {key: counts[key] for key in labels} | {"labelled_share": share} | self.reach,
             **({"labellers": labellers_record(self.labellers)} if config.fields.labeller else {}),
+            **({"by": groups_record(self.groups)} if config.metrics.by else {}),
             "drift": self.drift,
             **self.report,
             "alarms": [alarm.record() for alarm in self.alarms],
@@ -134,6 +140,7 @@ class MetricsSnapshot:
             warnings.append(
                 f"none of {unjoined:,} labels has matched an event; events and their feedback need "
                 f"the same id in {fields.id!r} (fields.id)"
+                + (f", and the same {fields.tenant!r} (fields.tenant)" if fields.tenant else "")
             )
         elif counts["events"] >= _ENOUGH and not counts["labelled"] + unjoined + learned.sum():
             warnings.append(

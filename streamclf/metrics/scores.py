@@ -42,13 +42,22 @@ def _sum_by(cells: NDArray[Any], weights: Floats, size: int) -> Floats:
     return np.bincount(cells, weights, size).astype(np.float64)
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
 def _count(weight: float) -> float:
     """Write a weight that is a whole number as one, as it is when events have no weights."""
     return int(weight) if weight % 1 == 0 else weight
+
+
+def class_scores(support: float, picks: float, hits: float) -> dict[str, float]:
+    return {
+        "precision": hits / (picks or 1),
+        "recall": hits / (support or 1),
+        "f1": 2 * hits / (picks + support),
+        "support": _count(support),
+    }
 
 
 def _scores(
@@ -58,24 +67,19 @@ def _scores(
     chosen = confusion.sum(axis=0)
     chance = float(support @ chosen) / (scored or 1)
     classes = {
-        names[slot]: {
-            "precision": hits / (picks or 1),
-            "recall": hits / (total or 1),
-            "f1": 2 * hits / (picks + total),
-            "support": _count(total),
-        }
+        names[slot]: class_scores(total, picks, hits)
         for slot, (hits, picks, total) in enumerate(
             zip(confusion.diagonal().tolist(), chosen.tolist(), support.tolist(), strict=True)
         )
         if picks + total
     }
     return {
-        "accuracy": _ratio(right, scored),
-        "kappa": _ratio(right - chance, scored - chance),
-        "kappa_temporal": _ratio(right - sums["no_change"], scored - sums["no_change"]),
-        "macro_f1": _ratio(sum(scores["f1"] for scores in classes.values()), len(classes)),
-        "log_loss": _ratio(sums["loss"], sums["answered"]),
-        "baselines": {name: _ratio(sums[name], scored) for name in ("majority", "no_change")},
+        "accuracy": ratio(right, scored),
+        "kappa": ratio(right - chance, scored - chance),
+        "kappa_temporal": ratio(right - sums["no_change"], scored - sums["no_change"]),
+        "macro_f1": ratio(sum(scores["f1"] for scores in classes.values()), len(classes)),
+        "log_loss": ratio(sums["loss"], sums["answered"]),
+        "baselines": {name: ratio(sums[name], scored) for name in ("majority", "no_change")},
         "classes": classes,
         "confusion": _confusion(confusion, np.flatnonzero(chosen + support), names),
     }

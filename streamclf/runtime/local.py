@@ -206,7 +206,9 @@ class StandaloneService(Service):
     def _follow_command(self, outcome: Outcome) -> None:
         if outcome.replication and (erased := erased_keys(outcome.replication)) is not None:
             keys = set(erased.tolist())
-            self._directory.erase_dead_letters(lambda name: key_of(name) in keys)
+            # A dead letter does not say whose it is, so with tenants all of them go.
+            everyone = self.config.fields.tenant is not None
+            self._directory.erase_dead_letters(lambda name: everyone or key_of(name) in keys)
         for record in outcome.retractions:
             commands.announce(record)
 

@@ -74,8 +74,7 @@ async def _learn(service: Service, request: SpamdRequest) -> bool:
     event, fields = await service.call(_event, engine, request), engine.config.fields
     label = await service.call(_label, engine, message_class == "spam")
     feedback = {fields.id: event[fields.id], fields.label: label}
-    if fields.labeller:
-        feedback[fields.labeller] = request.headers.get("user")
+    feedback |= _user_in(request, fields.labeller) | _user_in(request, fields.tenant)
     # The event is a re-send if the mail is known, and its label then a repeat or a correction.
     answers = await service.submit(list(map(msgspec.json.encode, [event, feedback])), False)
     return [*map(_accepted, answers)][-1].get("status") != "repeated"
@@ -83,14 +82,20 @@ async def _learn(service: Service, request: SpamdRequest) -> bool:
 
 async def _forget(service: Service, request: SpamdRequest) -> bool:
     fields = (await service.answering()).config.fields
-    undo = Undo.of(fields, ids=[identity(as_sent(request.message))])
+    tenant = request.headers.get("user", "").strip() if fields.tenant else None
+    undo = Undo.of(fields, ids=[identity(as_sent(request.message))], tenant=tenant)
     return (await service.retract(undo, dry_run=False))["labels"] > 0
 
 
 def _event(engine: Engine, request: SpamdRequest) -> dict[str, Any]:
     message = as_sent(request.message)
     field, content = mail_content(engine, message)
-    return {engine.config.fields.id: identity(message), field: as_json(content)}
+    event = {engine.config.fields.id: identity(message), field: as_json(content)}
+    return event | _user_in(request, engine.config.fields.tenant)
+
+
+def _user_in(request: SpamdRequest, field: str | None) -> dict[str, Any]:
+    return {field: request.headers.get("user")} if field else {}
 
 
 def _label(engine: Engine, is_spam: bool) -> str:

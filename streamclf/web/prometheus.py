@@ -13,6 +13,8 @@ from streamclf.web.monitor import Monitor
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 """Request durations are counted up to these bounds, in seconds."""
+_GROUPS = 20
+"""Only so many values of `metrics.by` get series, since each new label value costs Prometheus."""
 
 # Name, place in the metrics record, and help.
 _COUNTERS = [
@@ -75,6 +77,7 @@ class PrometheusExporter:
             yield from _counts(metrics)
             yield from _scores(metrics)
             yield from _parts(metrics)
+            yield from _groups(metrics)
 
 
 def _counts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
@@ -110,6 +113,15 @@ def _parts(metrics: Mapping[str, Any]) -> Iterator[Metric]:
         for score in scores:
             values = {(name,): entry.get(score) for name, entry in metrics.get(key, {}).items()}
             yield _gauge(f"{part}_{score}", f"The {score} of each {part}.", [part], values)
+
+
+def _groups(metrics: Mapping[str, Any]) -> Iterator[Metric]:
+    """Yield the gauges of the commonest values of `metrics.by`."""
+    groups = list(metrics.get("by", {}).items())[:_GROUPS]
+    for score in ("events", "scored", "accuracy", "macro_f1", "log_loss") if groups else ():
+        values = {(value,): scores[score] for value, scores in groups}
+        about = f"The {score.replace('_', ' ')} of each value of metrics.by."
+        yield _gauge(f"group_{score}", about, ["value"], values)
 
 
 def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float | None]) -> Metric:

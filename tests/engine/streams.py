@@ -100,10 +100,29 @@ def results_of(settings, batches, between=lambda engine: engine):
     return [*results, *unmatched, engine.metrics()]
 
 
-def check_determinism(model, seed, size):
+def with_tenants(records):
+    """Share events out by id: first to one tenant, and then to many, of which one is contrary."""
+
+    def owned(record):
+        number = record["id"] or 0
+        tenant = 0 if number < 150 else number % 5 if number % 7 else number
+        contrary = (
+            {"label": {"c0": "c1", "c1": "c0"}.get(record["label"], "c2")}
+            if tenant == 0 and "label" in record
+            else {}
+        )
+        return record | {"forum": tenant} | contrary
+
+    return [owned(record) if isinstance(record, dict) else record for record in records]
+
+
+def check_determinism(model, seed, size, tenants=False):
     """Raise AssertionError if batching, saving or asking changes what a random stream gives."""
     rng = np.random.default_rng(seed)
     settings, records = random_settings(rng, model), random_stream(rng, size)
+    if tenants:
+        settings |= {"fields.tenant": "forum", "metrics.by": "forum"}
+        records = with_tenants(records)
 
     def disturb(engine):
         roll = rng.random() * size

@@ -26,6 +26,11 @@ def test_batching_saving_and_asking_change_nothing(model, seed, events):
     check_determinism(model, seed, events)
 
 
+@pytest.mark.parametrize("seed", [0, 4])
+def test_nor_do_they_with_tenants(model, seed):
+    check_determinism(model, seed, 1200, tenants=True)
+
+
 def test_a_bad_record_changes_nothing_but_its_count(model, records):
     bad = [{"fresh": "a b c d e f", "size": 1e200, "label": "new"}, b"\xff", b"[1]"]
     spoiled = [each for n, record in enumerate(records) for each in (record, bad[n % 3])]

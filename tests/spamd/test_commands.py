@@ -64,6 +64,18 @@ async def test_a_mail_can_be_forgotten_and_a_users_labels_undone(spamd):
     assert undone.json()["labels"] == 7
 
 
+async def test_each_user_is_a_tenant(spamd):
+    port = await spamd({"fields.tenant": "user", "metrics.by": "user"})
+    for user in "ann", "bob":  # The same mails are new to each.
+        await teach(port, "-u", user)
+    assert (await spamc(port, mail("spam"), "-y", "-u", "new")).stdout == b"STREAMCLF_SPAM"
+    assert (
+        b"successfully" in (await spamc(port, mail("spam", 1), "-L", "forget", "-u", "bob")).stdout
+    )
+    by_user = (await spamd.http.get("/stats")).json()["by"]
+    assert {user: scores["scored"] for user, scores in by_user.items()} == {"ann": 8, "bob": 7}
+
+
 async def test_a_compressed_mail_gets_the_same_answer(port):
     """Debian builds spamc without zlib."""
     plain = await exchange(port, b"PROCESS SPAMC/1.5\r\n\r\n" + mail("spam"))

@@ -18,6 +18,7 @@ from streamclf.features.events import FEATURE, Events
 from streamclf.jit import StructArray
 from streamclf.join import states
 from streamclf.join.logged_labels import DUE
+from streamclf.metrics.groups import erase_groups
 
 Keys = NDArray[np.uint64]
 
@@ -32,6 +33,8 @@ class Erasure:
     keys: Keys
     features: StructArray
     """The events' features, end to end."""
+    groups: NDArray[np.uint32]
+    """The events' groups."""
     labellers: set[int] = field(default_factory=set)
     first_changed: int | None = None
     """The first generation of the log that has lost a row."""
@@ -57,13 +60,16 @@ def _in_scope(request: Erase, head: StructArray) -> Marks:
 def find(request: Erase, parts: EngineParts, shard: int | None, known: Keys) -> Erasure:
     """Look for a request's events, of which another shard may have `known` some."""
     keys, features = [request.keys, known], [np.empty(0, FEATURE)]
+    groups = [np.empty(0, np.uint32)]
     if request.whole_tenant is not None:
         keys.append(parts.learner.recent_keys(request.whole_tenant))
     for held in _held(parts):
         marks = matching(request, held)
         keys.append(held.head["key"][: len(marks)][marks])
         features.append(_features_of(held, marks))
-    return Erasure(request, shard, np.unique(np.concatenate(keys)), np.concatenate(features))
+        groups.append(held.head["group"][: len(marks)][marks])
+    found = np.unique(np.concatenate(keys)), np.concatenate(features), np.concatenate(groups)
+    return Erasure(request, shard, *found)
 
 
 def tally(request: Erase, parts: EngineParts, shard: int) -> Tally:
@@ -146,10 +152,11 @@ def _from_join(erasure: Erasure, parts: EngineParts) -> None:
 def _from_models(erasure: Erasure, parts: EngineParts) -> None:
     """Clear the windows and samples of the model, and of its copies in the checkpoints."""
     learner, conditions = parts.learner, erasure.request.conditions
-    learner.erase(erasure.keys, conditions)
+    tenant = erasure.request.whole_tenant
+    learner.erase(erasure.keys, conditions, tenant)
     for generation in parts.log.generations:
         earlier = generation.checkpoint.learner(learner, parts.config, learner.classes)
-        earlier.erase(erasure.keys, conditions)
+        earlier.erase(erasure.keys, conditions, tenant)
         generation.checkpoint.knowledge = earlier.knowledge().copy()
 
 
@@ -165,6 +172,15 @@ def _from_dictionaries(erasure: Erasure, parts: EngineParts) -> None:
     parts.learner.encoder.forget_names(codes, features["key"])
 
 
+def _from_groups(erasure: Erasure, parts: EngineParts) -> None:
+    """Forget the scores of a value that is named, and of any that no other event has."""
+    kept = [events.filled_arrays(held)["head"]["group"] for held in _held(parts)]
+    codes = np.append(np.setdiff1d(erasure.groups, np.concatenate(kept)), erasure.request.group)
+    for scores in parts.evaluator.state(), *(g.checkpoint.scores for g in parts.log.generations):
+        if "groups" in scores.parts:
+            erase_groups(scores.parts["groups"], codes)
+
+
 def _from_labellers(erasure: Erasure, parts: EngineParts) -> None:
     if erasure.request.labeller is not None:
         parts.labellers.erase(erasure.request.labeller)
@@ -178,5 +194,6 @@ _HOLDERS: tuple[Callable[[Erasure, EngineParts], None], ...] = (
     _from_join,
     _from_models,
     _from_dictionaries,  # This asks what the log and the join still hold.
+    _from_groups,
     _from_labellers,
 )

@@ -19,7 +19,7 @@ from streamclf.errors import UserError
 from streamclf.features.conditions import Condition
 from streamclf.features.event_time import time_of
 from streamclf.features.labellers import labeller_code
-from streamclf.features.tenants import NO_TENANT, event_key, tenant_code
+from streamclf.features.tenants import NO_TENANT, event_key, group_code, tenant_code
 from streamclf.records.labels import spell_number
 
 Value = str | int | float | bool
@@ -84,6 +84,9 @@ class Erase(_Request, tag="erase", kw_only=True):
     labeller: int | None = None
     """The labeller whom the only condition names. Their labels go too, and their name."""
 
+    group: int = 0
+    """The group of the only value that it names, in case `metrics.by` is that field."""
+
     @property
     def whole_tenant(self) -> int | None:
         """The tenant that is erased with all that it has, if the request names nothing else."""
@@ -98,7 +101,7 @@ class Erase(_Request, tag="erase", kw_only=True):
         tenant: Value | None = None,
     ) -> Self:
         values = {field: _spelled(value) for field, value in where.items()}
-        if fields.tenant in values:
+        if fields.tenant and fields.tenant in values:
             if tenant is not None:
                 raise UserError(f"the tenant is named twice; leave out {fields.tenant!r}")
             tenant = values.pop(fields.tenant)
@@ -113,10 +116,14 @@ class Erase(_Request, tag="erase", kw_only=True):
         named = values.get(fields.labeller or "") if len(values) == 1 else None
         code = _tenant(fields, tenant, ids)
         if code and fields.labeller == fields.tenant and not values and not ids:
-            named = _spelled(tenant or 0)
+            named = _spelled(0 if tenant is None else tenant)
+        alone = values | (
+            {fields.tenant or "": _spelled(0 if tenant is None else tenant)} if code else {}
+        )
         return cls(
             events=_keys(ids, code),
             tenant=code,
+            group=group_code(*alone.popitem()) if len(alone) == 1 and not (code and ids) else 0,
             conditions=[Condition.of(field, value) for field, value in values.items()],
             labeller=None if named is None else labeller_code(named),
         )
