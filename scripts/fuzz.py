@@ -29,6 +29,9 @@ from aiokafka.codec import gzip_encode, lz4_encode, snappy_encode, zstd_encode
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.util import calc_crc32c
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from scripts import json_samples
 from streamclf.config import Config
 from streamclf.config.sources import validate
 from streamclf.engine import Engine
@@ -125,6 +128,12 @@ def messagepack(rng):
     encode(from_json([mutated(rng, payload) for payload in payloads]), Config())
 
 
+def json_scanner(rng):
+    """The scanner must agree with msgspec on every record, good or damaged."""
+    records = [json_samples.any_record(rng) for _ in range(8)]
+    json_samples.assert_read_alike([*records, *(mutated(rng, record) for record in records * 3)])
+
+
 def record_batch(rng):
     """The length and the checksum are made right again, or nothing would get past them."""
     values = record_batches.strings([rng.randbytes(rng.choice([0, 5, 200])) for _ in range(5)])
@@ -209,7 +218,7 @@ def snapshot(rng):
 
 
 TARGETS = {kind: text_file(kind) for kind in TEXTS} | {
-    target.__name__: target for target in (messagepack, record_batch, snapshot)
+    target.__name__: target for target in (messagepack, json_scanner, record_batch, snapshot)
 }
 
 

@@ -1,4 +1,7 @@
-"""JSON and Python objects become batches by way of MessagePack, which `flatten` reads."""
+"""JSON and Python objects become batches.
+
+A kernel reads ordinary JSON. All else goes by way of MessagePack, which `flatten` reads.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +13,11 @@ import numpy as np
 
 from streamclf import limits
 from streamclf.jit import Bytes, Ints
-from streamclf.records import flatten
-from streamclf.records.batch import CELL, Batch, Cells
+from streamclf.records import flatten, json_scanner
+from streamclf.records.batch import CELL, Batch, Cells, side_by_side
 from streamclf.records.json_size import has_more_items
+from streamclf.records.named_cells import spread
+from streamclf.records.payloads import Payloads
 
 _decode = msgspec.json.Decoder().decode
 quick_pack = msgspec.msgpack.Encoder(decimal_format="number", enc_hook=lambda x: _plain(x)).encode
@@ -27,9 +32,32 @@ _CELLS_PER_RECORD = 64
 _SPARE_CELLS = 256
 _TEXT_BYTES_PER_CELL = 16
 
+_SCANNED_RECORDS = 32
+"""Fewer records are not worth a call to the scanner, nor a small file the wait to compile it."""
+
 
 def from_json(payloads: Sequence[bytes | None]) -> Batch:
     """Make a record of each JSON payload. One that cannot be read is in the batch's `errors`."""
+    if len(payloads) < _SCANNED_RECORDS:
+        return parse_json(payloads)
+    return scan_json(Payloads.of(payloads))
+
+
+def scan_json(payloads: Payloads) -> Batch:
+    """Do what `parse_json` does, with Python objects only for the records that are unusual."""
+    first, last = payloads.offsets[0], payloads.offsets[-1]
+    data, bounds = np.frombuffer(payloads.data, np.uint8)[first:last], payloads.offsets - first
+    unusual, scratch = np.empty(len(payloads), np.bool_), json_scanner.scratch()
+    records = _filled(data, bounds, lambda out: json_scanner.scan(out, bounds, scratch, unusual))
+    if not len(rows := np.flatnonzero(unusual)):
+        return Batch(records)
+    rest = parse_json([payloads[row] for row in rows.tolist()])
+    errors = {int(rows[at]): reason for at, reason in rest.errors.items()}
+    return Batch(side_by_side(records, spread(rest.records, rows, len(payloads))), errors)
+
+
+def parse_json(payloads: Sequence[bytes | None]) -> Batch:
+    """Read any JSON, through Python objects."""
     present: Sequence[Any] = payloads
     try:
         if max(map(len, present), default=0) > limits.RECORD_ITEMS:
@@ -133,14 +161,19 @@ def from_packed(data: Bytes, bounds: Ints, errors: dict[int, str]) -> Batch:
     """Flatten records that lie end to end. Each must be well-formed MessagePack."""
     faults = np.empty(len(bounds) - 1, np.uint8)
     frames = np.empty(limits.NESTING, flatten.FRAME)
-    room = min(len(data) // _PACKED_BYTES_PER_CELL, _CELLS_PER_RECORD * len(faults)) + _SPARE_CELLS
-    faulty = flatten.NO_ROOM
-    while faulty == flatten.NO_ROOM:
+    records = _filled(data, bounds, lambda out: flatten.flatten(out, bounds, frames, faults))
+    for row in faults.nonzero()[0].tolist():
+        errors.setdefault(row, flatten.REASONS[faults[row]])
+    return Batch(records, errors)
+
+
+def _filled(data: Bytes, bounds: Ints, fill: Callable[[Cells], int]) -> Cells:
+    """Run a kernel on cells whose text begins with `data`, and on more if it gives `NO_ROOM`."""
+    room = min(len(data) // _PACKED_BYTES_PER_CELL, _CELLS_PER_RECORD * len(bounds)) + _SPARE_CELLS
+    while True:
         text = np.empty(len(data) + _TEXT_BYTES_PER_CELL * room, np.uint8)
         text[: len(data)] = data
         out = Cells(np.empty_like(bounds), np.empty(room, CELL), text)
-        faulty = flatten.flatten(out, bounds, frames, faults)
+        if fill(out) != flatten.NO_ROOM:
+            return out._replace(cells=out.cells[: out.starts[-1]])
         room *= 4
-    for row in np.flatnonzero(faults).tolist() if faulty else ():
-        errors.setdefault(row, flatten.REASONS[faults[row]])
-    return Batch(out._replace(cells=out.cells[: out.starts[-1]]), errors)

@@ -58,7 +58,7 @@ _INFINITY = np.frombuffer(b"-inf", np.uint8)
 
 # Each nested item repeats the names around it. A record's dotted names may take so many bytes for
 # each of its cells and its packed bytes, and so many more.
-_NAMES_PER_CELL, _NAMES_PER_BYTE, _SPARE_NAMES = 64, 4, 2048
+NAMES_PER_CELL, _NAMES_PER_BYTE, SPARE_NAMES = 64, 4, 2048
 
 
 def _tags() -> Ints:
@@ -97,10 +97,10 @@ def _read_item(text: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @routine
-def _write_name(text: Bytes, free: int, frame: Struct, begin: int, end: int, kind: int) -> int:
+def write_name(text: Bytes, free: int, frame: Struct, begin: int, end: int, is_string: bool) -> int:
     """Write `parent.key`, `parent.3` or, for the strings of a list, `parent[]`."""
     free = extend(text, free, text, frame.name, frame.name_end)
-    if frame.is_list and kind == _STRING:
+    if frame.is_list and is_string:
         text[free], text[free + 1] = _OPEN, _CLOSE
         return free + 2
     text[free] = _DOT
@@ -138,7 +138,7 @@ def _flatten_record(
 ) -> tuple[int, int, int]:
     """Flatten `text[at:end]`. Return its fault, the count of cells and the end of the text."""
     text, first = out.text, count
-    allowance = free + _NAMES_PER_BYTE * (end - at) + _SPARE_NAMES
+    allowance = free + _NAMES_PER_BYTE * (end - at) + SPARE_NAMES
     kind, size, at = _read_item(text, at)
     if kind != _MAP or size == 0:
         return NOT_AN_OBJECT, count, free
@@ -158,11 +158,11 @@ def _flatten_record(
         if count == len(out.cells) or free + 2 * (limits.NAME_BYTES + ROOM) > len(text):
             return NO_ROOM, count, free
         if depth and kind != _NULL and name_end - name <= limits.NAME_BYTES:
-            name, name_end = free, _write_name(text, free, frame, name, name_end, kind)
+            name, name_end = free, write_name(text, free, frame, name, name_end, kind == _STRING)
             free = name_end
         if name_end - name > limits.NAME_BYTES:
             return LONG_NAME, count, free
-        if free > allowance + _NAMES_PER_CELL * (count - first):
+        if free > allowance + NAMES_PER_CELL * (count - first):
             return COSTLY_NAMES, count, free
         frame.left, frame.index = frame.left - 1, frame.index + 1
         if kind == _EXTENSION:

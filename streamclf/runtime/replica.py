@@ -6,7 +6,7 @@ is why they build the same model.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -29,6 +29,7 @@ from streamclf.records import codecs, framing
 from streamclf.records.batch import Batch, Embeddings
 from streamclf.records.binary.transcode import OversizedBatchError
 from streamclf.records.envelopes import connect
+from streamclf.records.payloads import Payloads
 from streamclf.results import Outcome
 from streamclf.results.feedback import LabelStatus
 from streamclf.runtime import commands, intake
@@ -235,12 +236,12 @@ def _unwrapped(entry: JournalEntry, rows: range, skipped: list[int]) -> Batch:
 
 
 def _decoded(entry: JournalEntry, rows: range, skipped: list[int]) -> Batch:
+    offsets = entry.offsets[rows.start : rows.stop + 1]
     if entry.schemas:
-        offsets = entry.offsets[rows.start : rows.stop + 1]
         return framing.from_framed(entry.data, offsets, entry.schemas, skipped)
-    payloads = entry.payloads(rows)
-    for row in skipped:
-        payloads[row] = b""
+    payloads: Sequence[bytes] = Payloads(entry.data, offsets)
+    if skipped:
+        payloads = [b"" if row in skipped else payload for row, payload in enumerate(payloads)]
     batch = codecs.decode(entry.codec, payloads)
     framed = [row for row in batch.errors if framing.is_framed(entry.payload(rows[row]))]
     batch.errors |= dict.fromkeys(framed, framing.NO_REGISTRY)

@@ -59,21 +59,21 @@ def _read_sign(text: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @inline
-def _scale_by_power_of_ten(mantissa: int, exponent: int) -> float:
-    """Return the float nearest to `mantissa * 10**exponent`.
+def scale_by_power_of_ten(mantissa: int, exponent: int) -> tuple[float, float]:
+    """Give an estimate of `mantissa * 10**exponent`, and what to add to get the nearest float.
 
     This is double-double arithmetic: the rounding errors of the mantissa, the power and their
-    product are each recovered, and added back at the end.
+    product are each recovered.
     """
     size = min(abs(exponent), len(_POWERS) - 1)
     high, power, power_error = float(mantissa), _POWERS[size], _POWER_ERRORS[size]
     estimate = high * power if exponent > 0 else high / power
     if (mantissa <= EXACT and power_error == 0) or estimate == math.inf:
-        return float(estimate)
+        return float(estimate), 0.0
     low = float(mantissa - int64(high))
     if exponent > 0:
-        return float(estimate + (fma(high, power, -estimate) + low * power + high * power_error))
-    return float(estimate + (fma(-estimate, power, high) + low - estimate * power_error) / power)
+        return estimate, float(fma(high, power, -estimate) + low * power + high * power_error)
+    return estimate, float((fma(-estimate, power, high) + low - estimate * power_error) / power)
 
 
 @inline
@@ -113,4 +113,5 @@ def read_number(text: Bytes, begin: int, end: int, codes: bool, point: int) -> f
                 return math.nan
             power = power * 10 + (text[place] - _ZERO)
         exponent += direction * power
-    return float(sign * _scale_by_power_of_ten(mantissa, exponent))
+    estimate, correction = scale_by_power_of_ten(mantissa, exponent)
+    return float(sign * (estimate + correction))
