@@ -43,14 +43,13 @@ def _rows(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
         if isinstance(field.default, BaseModel):
             yield from _rows(type(field.default), f"{prefix}{name}.")
         else:
-            yield f"|`{prefix}{name}`|{_default(field)}|{meanings[name]}|\n"
+            yield f"| `{prefix}{name}` | {_default(field)} | {meanings[name]} |\n"
 
 
 def page() -> str:
     written, _ = PAGE.read_text(encoding="utf-8").split(MARK)
-    return f"{written}{MARK}\n|Key|Default (other choices)|Meaning|\n|---|---|---|\n" + "".join(
-        _rows(Config)
-    )
+    head = "| Key | Default (other choices) | Meaning |\n|---|---|---|\n"
+    return f"{written}{MARK}\n{head}{''.join(_rows(Config))}"
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ class FieldsConfig(Section):
     id: IdFields = "id"
     """The field that names an event, or a list of fields that do so together."""
     label: str = "label"
+    """The field that holds its class."""
     time: str | None = None
+    """The field that holds its time, in ISO 8601 or as a Unix time."""
     weight: str | None = None
     """This field says for how many examples an event counts, in learning and in the scores."""
     labeller: str | None = None
@@ -46,16 +48,21 @@ class FieldsConfig(Section):
     tenant: str | None = None
     """The field that says whose event or label it is; each tenant has its own ids and taste."""
     numeric: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:NUMERIC")] = ()
+    """Fields that are numbers. Here and below, a name covers all that is nested in it."""
     categorical: Annotated[
         StringList, KindAt("streamclf.features.kinds.primitives:CATEGORICAL")
     ] = ()
+    """Fields that are categories."""
     text: Annotated[StringList, KindAt("streamclf.features.kinds.primitives:TEXT")] = ()
+    """Fields that are texts."""
     mail: Annotated[StringList, KindAt("streamclf.features.kinds.raw_mail:MAIL")] = ()
+    """Fields that hold a raw mail."""
     vector: Annotated[StringList | None, KindAt("streamclf.features.kinds.primitives:VECTOR")] = (
         None
     )
     """Each of these holds a list of numbers that is one vector; by default, any of 32 or more."""
     ignore: StringList = ()
+    """Fields that are not features."""
     keys: Annotated[StringList, Field(max_length=12)] | None = None
     """These fields' values each have a history; `auto` finds them unasked, and `[]` means none."""
     keys_mb: int = Field(128, ge=1, le=65_536)
@@ -112,14 +119,19 @@ class LabelsConfig(Section):
     """This says how long events and labels wait for each other, and in how much memory."""
 
     classes: StringList = ()
+    """The labels that are allowed; by default, any."""
     id: IdFields | None = None
     """For feedback in its own shape: the field that names its event, or a list of fields."""
     value: str | None = Field(None, min_length=1)
     """The class that feedback means when it has no label, as a chargeback means fraud."""
     default: str | None = None
+    """The label that an event gets if none has come in `after`."""
     after: CountOrDuration | None = None
+    """A duration, or a count of events."""
     patience: Duration = "1h"
+    """How long a label waits for its event."""
     memory_mb: int = Field(640, ge=1, le=4096)
+    """Each shard's memory for the events that a label can still join."""
     history_mb: int = Field(32, ge=0, le=2048)
     """The size of the example log, and so how far back `undo` reaches; 0 keeps none."""
 
@@ -148,6 +160,8 @@ class MetricsConfig(Section):
     """This says how many events pass between reports, and how many count as recent."""
 
     every: PositiveInt = 10_000
+    """Events between metrics records."""
     by: str | None = None
     """A field, such as the tenant, whose 100 commonest values each get their own scores."""
     recent: int = Field(1000, ge=1, le=1_000_000)
+    """Scored events in the `recent` scores."""

@@ -24,7 +24,7 @@ from tests.support import need
 STREAMCLF = [sys.executable, "-m", "streamclf"]
 HAM, SPAM = (letter(" ".join(f"c{c}w{n}" for n in range(1, 15))) for c in (0, 1))
 DOUBTFUL = letter("never seen before")
-GUIDE = Path(__file__).parents[2] / "docs" / "spam.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "mail.md"
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from scripts import settings_reference
 from streamclf.cli.main import main
 from streamclf.config.sources import from_command_line, keys
 
@@ -58,6 +59,7 @@ def test_each_example_is_valid(path):
     assert read(path).model_fields_set
 
 
-def test_every_key_is_documented():
-    manual = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
+def test_the_reference_of_settings_is_up_to_date():
+    manual = settings_reference.PAGE.read_text(encoding="utf-8")
+    assert manual == settings_reference.page(), "run scripts/settings_reference.py"
     assert [key for key in keys() if f"`{key}`" not in manual] == []
