@@ -100,7 +100,8 @@ def test_one_enormous_weight_does_no_lasting_harm(model, place, rng):
         taught(model, records),
     )
     assert np.abs(answers(spoiled) - answers(clean)).mean() < 0.1
-    assert spoiled.metrics()["accuracy"] == pytest.approx(clean.metrics()["accuracy"], abs=0.08)
+    lately = [engine.metrics()["recent"]["accuracy"] for engine in (spoiled, clean)]
+    assert lately[0] == pytest.approx(lately[1], abs=0.05)
 
 
 @pytest.mark.parametrize("model", ["nb", "knn"])
