@@ -15,6 +15,7 @@ from streamclf.config import Config
 from streamclf.config import saved as saved_settings
 from streamclf.engine.checkpoint import Checkpoint
 from streamclf.engine.example_log import ExampleLog
+from streamclf.engine.explanations import drop_rivals, explain_steps
 from streamclf.engine.learner import Learner
 from streamclf.engine.retraction.coordinator import MARKER, Retractions
 from streamclf.engine.retraction.parts import EngineParts
@@ -37,7 +38,7 @@ from streamclf.metrics.alarms import DataMonitor
 from streamclf.metrics.evaluator import Evaluator
 from streamclf.metrics.labeller_counts import LabellerCounts
 from streamclf.metrics.record import MetricsSnapshot
-from streamclf.models.base import NO_LABELS, PREDICT, Answers, Model
+from streamclf.models.base import NO_LABELS, Answers, Model
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import State
 from streamclf.records.batch import Batch, Embeddings
@@ -201,11 +202,14 @@ class Engine:
         self.learner.announce_names()
         steps, routes = plan.steps._replace(head=plan.steps.head[:count]), plan.routes[:count]
         answers = Answers(plan.answers.proba[:count], plan.answers.logits[:count])
-        for step in np.flatnonzero(steps.head["action"] & PREDICT).tolist() if explain else ():
-            names = self.learner.names((encoded, routes[step].row))
-            outcome.explanations[step] = model.explain(steps, step, names)
+        if explain and not trial:
+            outcome.explanations = explain_steps(self.learner, encoded, steps, routes["row"])
         model.run(steps, answers)
+        if explain and trial:
+            rows, proba = routes["row"], answers.proba
+            outcome.explanations = explain_steps(self.learner, encoded, steps, rows, proba)
         self.evaluator.evaluate(steps.head, routes, answers.proba, trial)
+        drop_rivals(outcome.explanations, steps.head)
         if self.evaluator.groups and encoded.records and not trial:
             self.evaluator.groups.read_names(encoded.records)
         if not trial:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from streamclf.features import columns, recent_ids
 from streamclf.features.classes import Classes
 from streamclf.features.conditions import Condition
 from streamclf.features.derived.deriver import Deriver
-from streamclf.features.encoder import Encoded, Encoder
+from streamclf.features.encoder import Encoder
 from streamclf.features.tenants import event_key
 from streamclf.models.base import Model
 from streamclf.models.erased import Erased
@@ -43,11 +42,8 @@ class Learner:
         self.ids = recent_ids.create(self.model.recent_ids)
         self._announced: tuple[object, ...] = ()
 
-    def names(self, subject: tuple[Encoded, int] | None = None) -> ReverseLookup:
-        """Give the reverse look-up. It knows the words of the `subject`, a row of a batch."""
-        return ReverseLookup(
-            self.encoder, self.classes, self.columns, self.ids, self.deriver, subject
-        )
+    def names(self) -> ReverseLookup:
+        return ReverseLookup(self.encoder, self.classes, self.columns, self.ids, self.deriver)
 
     def announce_names(self) -> None:
         """Tell the model of the columns and classes that have appeared since the last call."""
@@ -88,11 +84,8 @@ class Learner:
 
     def recent_keys(self, tenant: int) -> NDArray[np.uint64]:
         """Give the keys of a tenant's examples, among those that an explanation can name."""
-        held = recent_ids.state(self.ids).arrays
-        text, ends = held["text"].tobytes(), held["lengths"].cumsum().tolist()
-        names = (text[a:b].decode(errors="replace") for a, b in pairwise([0, *ends]))
-        keys = np.array([event_key(name, tenant) for name in names], np.uint64)
-        return np.intersect1d(keys, held["keys"])
+        held = recent_ids.by_key(self.ids).items()
+        return np.array(sorted(k for k, name in held if event_key(name, tenant) == k), np.uint64)
 
     def erase(
         self, keys: NDArray[np.uint64], conditions: Sequence[Condition], tenant: int | None

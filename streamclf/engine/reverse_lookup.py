@@ -1,7 +1,9 @@
 """A model knows only slots, columns and hashes. This gives the user's names for them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from streamclf.records.batch import field_key
 class ReverseLookup:
     """This is the `models.base.NameLookup` of a learner at one moment.
 
-    Words are not stored, so `word` knows only those of `subject`: a batch, and one row of it.
+    Words are not stored, so `word` knows only those of the row that it is `about`.
     `event` names only the examples of that row's tenant.
     """
 
@@ -31,11 +33,22 @@ class ReverseLookup:
         columns: Columns,
         ids: RecentIds,
         deriver: Deriver,
-        subject: tuple[Encoded, int] | None = None,
     ) -> None:
-        self._encoder, self._classes, self._ids, self._subject = encoder, classes, ids, subject
+        self._encoder, self._classes, self._ids = encoder, classes, ids
         self._columns = columns.columns[: columns.sizes[0].width]
         self._deriver = deriver
+        self._subject: tuple[Encoded, int] | None = None
+        self._find_id: Callable[[int], str | None] = partial(recent_ids.find, ids)
+
+    def about(self, encoded: Encoded, row: int) -> Self:
+        """Give the look-up for one row of a batch."""
+        own = copy(self)
+        own._subject = encoded, row
+        return own
+
+    def read_ids(self) -> None:
+        """Read all the recent ids now, which makes each `event` quick."""
+        self._find_id = recent_ids.by_key(self._ids).get
 
     @property
     def classes(self) -> Sequence[str]:
@@ -86,7 +99,7 @@ class ReverseLookup:
         return self._token_names.get(int(token))
 
     def event(self, key: int) -> str | None:
-        name = recent_ids.find(self._ids, key)
+        name = self._find_id(key)
         if name is None or not self._encoder.tenant_field:
             return name
         tenant = self._subject[0].events.head[self._subject[1]].tenant if self._subject else 0

@@ -1,5 +1,6 @@
 """The ids of the latest examples, so that an explanation can name its neighbours."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,14 @@ def find(ids: RecentIds, key: int) -> str | None:
     if begin < ids.next[1] - len(ids.text):
         return None
     return ids.text.take(np.arange(begin, end) % len(ids.text)).tobytes().decode(errors="replace")
+
+
+def by_key(ids: RecentIds) -> dict[int, str]:
+    """Give all that `find` could."""
+    held = state(ids).arrays
+    text, ends = held["text"].tobytes(), held["lengths"].cumsum().tolist()
+    names = [text[begin:end].decode(errors="replace") for begin, end in pairwise([0, *ends])]
+    return dict(zip(held["keys"].tolist(), names, strict=True))
 
 
 def erase(ids: RecentIds, keys: NDArray[np.uint64]) -> None:

@@ -49,6 +49,11 @@ class Driver:
     def field(self, column):
         return list(self.fields)[column][0]
 
+    source = field
+
+    def superseded(self):
+        return []
+
     def columns(self, field):
         return [column for (name, _), column in self.fields.items() if name == field]
 

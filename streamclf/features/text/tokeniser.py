@@ -19,8 +19,12 @@ Splitter = Callable[[Sequence[bytes]], Sequence[tuple[bytes, bytes]]]
 
 _SPARE_TOKENS = 16
 """All the tokens of a word are written before the limit is looked at."""
-_DIGITS_SHOWN = {scanner.SHAPE: 0, scanner.PRICE: 1, scanner.PREFIX: 2}
-"""A token of these forms stands for so many characters of a number, and the length of the rest."""
+_NUMBER_NAMES = {
+    scanner.SHAPE: "<{length}-digit number>",
+    scanner.PREFIX: "<{length}-digit number starting {word:.2}>",
+    scanner.PRICE: "<{length}-digit price in {word:.1}>",
+}
+"""A token of these forms stands for many numbers."""
 _LONGEST_NAME = 80
 """An explanation shows no more characters of a word than this."""
 _NO_SPELLING = np.zeros(0, np.uint8)
@@ -81,8 +85,8 @@ def _name(
     if form == scanner.READING:
         return readable(plain[:end])
     word = readable(chars[begin:end][:_LONGEST_NAME])
-    if form in _DIGITS_SHOWN:
-        word = word[: _DIGITS_SHOWN[form]].ljust(len(word), "#")
+    if form in _NUMBER_NAMES:
+        word = _NUMBER_NAMES[form].format(length=end - begin - (form == scanner.PRICE), word=word)
     if in_header:
         header = readable(chars[line:begin][:_LONGEST_NAME]).partition(":")[0]
         return f"{header}: {word}"

@@ -1,4 +1,4 @@
-"""What naive Bayes has learned, and why it answered as it did, in the user's words."""
+"""What naive Bayes has learned, in the user's words."""
 
 import math
 from collections.abc import Callable
@@ -6,90 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.jit import Floats, Struct, StructArray
+from streamclf.jit import Floats, StructArray
 from streamclf.models.base import PREDICT, STEP, VALUE, NameLookup, Steps
 from streamclf.models.bayes.bag_of_words import STYLES, BagOfWords
 from streamclf.models.bayes.count_table import CountTable, in_use
 from streamclf.models.bayes.likelihoods import MIN_ALPHA
-from streamclf.models.bayes.steps import LOG_LIKELIHOOD, BayesSettings, BayesStats
+from streamclf.models.bayes.steps import BayesSettings, BayesStats
 
-_MAX_REASONS = 10  # An explanation lists so many features, and so many words.
 _MAX_CATEGORIES = 100  # A description lists so many of a field's categories.
 
 Run = Callable[[Steps, Floats], None]
 """Runs steps through the model, and fills in a row of scores for each."""
 
 
-def explain(event: Steps, run: Run, names: NameLookup, repeats_count: bool) -> dict[str, Any]:
-    """List the features and words of one step that most set the winner apart from the runner-up.
-
-    A weight is the natural logarithm of a likelihood ratio; a positive one favours the winner.
-    """
-    step = event.head[0]
-    values = event.values[step["first"] : step["last"]]
-    text = event.tokens[step["first_token"] : step["last_token"]]
-    tokens, repeats = np.unique(text, return_counts=True)
-    winner, second = _top_two(event, run)
-    scores = _scores(_one_by_one(values, tokens, step["classes"]), step["classes"], run)
-    weights = scores[:, winner] - scores[:, second]
-    return {
-        "for": names.classes[winner],
-        "against": names.classes[second],
-        "features": [
-            _feature(names, values[at]) | {"weight": weight}
-            for at, weight in _strongest(weights[: len(values)])
-        ],
-        "words": [
-            {"word": names.word(int(tokens[at])), "weight": weight}
-            for at, weight in _strongest(weights[len(values) :] * (repeats if repeats_count else 1))
-        ],
-    }
-
-
-def _scores(steps: Steps, classes: int, run: Run) -> Floats:
+def scores_of(steps: Steps, classes: int, run: Run) -> Floats:
     scores = np.zeros((len(steps.head), classes))
     run(steps, scores)
     return scores
-
-
-def _top_two(event: Steps, run: Run) -> tuple[int, int]:
-    """Give the class slots of the winner and the runner-up."""
-    head = event.head.repeat(2)
-    head["action"] = PREDICT, LOG_LIKELIHOOD
-    proba, likelihood = _scores(event._replace(head=head), head["classes"][0], run)
-    # Where the losers' probabilities have underflowed, their likelihoods still differ.
-    order = np.lexsort((-likelihood * (proba == 0), -proba))
-    return int(order[0]), int(order[1])
-
-
-def _one_by_one(values: StructArray, tokens: StructArray, classes: int) -> Steps:
-    """Make a `LOG_LIKELIHOOD` step for each value alone, and then for each token."""
-    head = np.zeros(len(values) + len(tokens), STEP)
-    head["action"], head["classes"] = LOG_LIKELIHOOD, classes
-    head["last"][: len(values)] = 1 + np.arange(len(values))
-    head["last_token"][len(values) :] = 1 + np.arange(len(tokens))
-    head["first"] = np.maximum(head["last"] - 1, 0)
-    head["first_token"] = np.maximum(head["last_token"] - 1, 0)
-    return Steps(head, values, tokens)
-
-
-def _strongest(weights: Floats) -> list[tuple[int, float]]:
-    """Give the places and the weights that are farthest from zero."""
-    order = np.argsort(-np.abs(weights), kind="stable")[:_MAX_REASONS]
-    return [(at, float(weights[at])) for at in order.tolist() if weights[at]]
-
-
-def _feature(names: NameLookup, entry: Struct) -> dict[str, Any]:
-    value, column = float(entry["value"]), int(entry["column"])
-    shown = names.categories(column).get(value) if entry["categorical"] else value
-    return {"field": names.field(column), "value": shown}
 
 
 def describe_priors(model: BayesStats, run: Run, names: NameLookup) -> dict[str, float]:
     """Give the priors in force, which are the answer to an event that has no features."""
     blank = Steps(np.zeros(1, STEP), np.zeros(0, VALUE), np.zeros(0, np.uint32))
     blank.head["action"], blank.head["classes"] = PREDICT, len(names.classes)
-    proba = _scores(blank, len(names.classes), run)
+    proba = scores_of(blank, len(names.classes), run)
     return {name: float(proba[0, slot]) for slot, name in _classes(model.class_stats, names)}
 
 

@@ -10,7 +10,7 @@ from streamclf.jit import Floats, Struct, StructArray
 from streamclf.jit.arrays import grown
 from streamclf.jit.dispatch import Prepared
 from streamclf.models.base import Answers, NameLookup, Steps
-from streamclf.models.bayes import count_table, inspection
+from streamclf.models.bayes import count_table, explanation, inspection
 from streamclf.models.bayes.bag_of_words import BERNOULLI, STYLES, BagOfWords, new_bag
 from streamclf.models.bayes.count_table import COUNT_ENTRY, CountTable
 from streamclf.models.bayes.gaussian import CLASS_MOMENTS, POOLED_MOMENTS, derive_precisions
@@ -23,6 +23,7 @@ from streamclf.models.bayes.saved_state import (
     new_class_stats,
 )
 from streamclf.models.bayes.steps import MAX_WEIGHT, BayesSettings, BayesStats, run_steps
+from streamclf.models.explainable import Explainable, Predictions, Reasons
 from streamclf.models.moments import PACKED_NUMBERS, clear_columns, pack_into, packs_for, unpack
 from streamclf.models.tunable import Grid, Tunable
 from streamclf.persist.state import State, converted
@@ -34,7 +35,7 @@ _MIN_FREE_PRIOR = 1e-9  # What the other classes share if the fixed priors add u
 _WARN_AFTER = 100  # After so many examples, a class that none has had is probably misspelled.
 
 
-class BayesModel(Tunable):
+class BayesModel(Tunable, Explainable):
     """Naive Bayes over numbers, categories and text, with optional exponential fading.
 
     `fading` overrides the setting. No class's variance is less than `floor` of its column's.
@@ -147,11 +148,10 @@ class BayesModel(Tunable):
         if self._words and len(classes):
             self._set_token_counts(count_table.without(self._words.counts, [], classes))
 
-    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
+    def explain_all(self, made: Predictions) -> list[Reasons]:
         if np.count_nonzero(self._stats.class_stats["examples"]) < 2:
-            return {"features": [], "words": []}
-        step = steps._replace(head=steps.head[index : index + 1])
-        return inspection.explain(step, self._run, names, repeats_count=self._style != BERNOULLI)
+            return [{"features": [], "words": []} for _ in made.names]
+        return explanation.explain(made, self._run, repeats_count=self._style != BERNOULLI)
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
         stats = self._stats

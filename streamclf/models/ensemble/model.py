@@ -1,23 +1,33 @@
 """The default model as the engine sees it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from streamclf.config import Config
-from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
+from streamclf.jit import Floats, Ints
+from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.ensemble import registry
+from streamclf.models.ensemble.attribution import Occlusion
 from streamclf.models.ensemble.decision import Decider
-from streamclf.models.ensemble.members.interface import Logit, Member, Regime
+from streamclf.models.ensemble.members.interface import Logit, Member, Regime, ScreenedRun
 from streamclf.models.ensemble.screening import Screener
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import (
+    Explainable,
+    Predictions,
+    Reasons,
+    blank_answers,
+    name_rivals,
+)
 from streamclf.models.stacker import MemberReport
 from streamclf.persist.state import State
 
 
-class Ensemble(Model):
+class Ensemble(Explainable):
     """A run of steps is screened, then each member writes its logits, and a decider stacks them."""
 
     rich_tokens = reports_drift = learns_from_answers = derives_features = True
@@ -64,11 +74,11 @@ class Ensemble(Model):
             self._run_stages(steps._replace(head=head), answers)
             steps.head[begin:end] = head[begin:end]
 
-    def _run_stages(self, steps: Steps, answers: Answers) -> None:
+    def _run_stages(self, steps: Steps, answers: Answers, filled: Steps | None = None) -> None:
         run, has_values = self._screener.screen(steps, answers)
         for member in self._members:
             if has_values or member.reads_text:
-                member.run(run)
+                member.run(_filled_in(run, filled) if filled and member.needs_stand_ins else run)
         self._decider.run(steps.head, run)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
@@ -82,22 +92,68 @@ class Ensemble(Model):
         for member in self._members:
             member.erase(erased)
 
-    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
-        """Explain an event by its fields, and by its text wherever those have nothing to say."""
-        head = steps.head[index : index + 1].copy()
-        head["action"] = PREDICT
-        shape = 1, self._classes
-        answers = Answers(np.zeros(shape), np.zeros((*shape, len(self.logit_names)), np.int16))
-        run, has_values = self._screener.screen(steps._replace(head=head), answers)
-        has_text = head["first_token"][0] < head["last_token"][0] or head["vectors"][0]
-        fields: dict[str, Any] = {"neighbors": [], "features": [], "words": []}
-        text: dict[str, Any] = {}
-        for member in self._members:
-            if member.reads_text and has_text:
-                text |= member.explain(run, names)
-            elif not member.reads_text and has_values:
-                fields |= member.explain(run, names)
-        return text | {key: part for key, part in fields.items() if part or key not in text}
+    def explain_all(self, made: Predictions) -> list[Reasons]:
+        rivals, head = made.rivals(), made.steps.head
+        run, has_values = self._screener.screen(made.steps, blank_answers(self, head))
+        has_text = (head["first_token"] < head["last_token"]).any() or head["vectors"].any()
+        explained = name_rivals(rivals, made.names[0])
+        for reasons in explained:
+            reasons["features"], reasons["words"], reasons["neighbors"] = [], [], []
+        # Occlusion screens again, into the same buffers, so the members go first.
+        by_fields, by_text = (
+            [
+                member.explain(run, rivals, made.names)
+                for member in self._members
+                if member.reads_text == reads_text and (has_text if reads_text else has_values)
+            ]
+            for reads_text in (False, True)
+        )
+        contested = np.flatnonzero(rivals[:, 1] >= 0)
+        if len(contested):
+            weighed = self._attribute(made, run, contested, rivals[contested])
+            for at, weights in zip(contested.tolist(), weighed, strict=True):
+                explained[at] |= weights
+        for parts in by_fields:
+            for reasons, part in zip(explained, parts, strict=False):
+                reasons |= part
+        for parts in by_text:
+            for reasons, part in zip(explained, parts, strict=False):
+                _add_text(reasons, part)
+        return explained
+
+    def _attribute(
+        self, made: Predictions, run: ScreenedRun, chosen: Ints, rivals: Ints
+    ) -> list[Reasons]:
+        """Weigh the parts of the chosen events, whose ids and timestamps `run` has left out."""
+        head = made.steps.head.take(chosen)
+        head["first"], head["last"] = (run.fields.head[end][chosen] for end in ("first", "last"))
+        values = run.fields.values.take(np.arange(head["last"].max()))
+        steps = Steps(head, values, made.steps.tokens)
+        occlusion = Occlusion(steps, made.proba[chosen], rivals, self._ask)
+        features = occlusion.weigh_fields(self._usual_values, self._relevance, made.names[0])
+        counts = np.log(np.maximum(self._decider.arrays.statistics.counts[rivals], 1.0))
+        priors = (counts[:, 0] - counts[:, 1]).tolist()
+        weighed = occlusion.weigh_sources()
+        for weights, own, prior in zip(weighed, features, priors, strict=True):
+            weights["features"], weights["prior"] = own, prior
+        return weighed
+
+    def _ask(self, steps: Steps, filled: Steps | None) -> Floats:
+        answers = blank_answers(self, steps.head)
+        self._run_stages(steps, answers, filled)
+        return answers.proba
+
+    def _usual_values(self, columns: Ints) -> Floats:
+        known = (member.usual_values(columns) for member in self._members)
+        return next(values for values in known if values is not None)
+
+    def _column_weights(self) -> Floats:
+        """Give the columns' weights by each member that has any, with NaN for one not seen."""
+        known = [member.column_weights() for member in self._members]
+        return np.array([weights for weights in known if weights is not None])
+
+    def _relevance(self) -> Floats:
+        return np.array(np.nansum(self._column_weights(), axis=0))
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
         sections: dict[str, Any] = {}
@@ -113,8 +169,7 @@ class Ensemble(Model):
 
     def _field_weights(self, names: NameLookup) -> dict[str, dict[str, Any]]:
         """Give each field's weight, where the mean is one, and say whether it is set aside."""
-        known = [member.column_weights() for member in self._members]
-        by_member = np.array([weights for weights in known if weights is not None])
+        by_member = self._column_weights()
         seen, is_id = ~np.isnan(by_member).all(axis=0), self._screener.detectors["is_id"]
         ignored = is_id & (seen & ~is_id).any()
         weights = np.where(ignored, 0.0, np.nansum(by_member, axis=0))
@@ -169,3 +224,19 @@ class Ensemble(Model):
             if member.name in saved:
                 member.restore(saved[member.name])
         self.resize(*room)
+
+
+def _filled_in(run: ScreenedRun, filled: Steps) -> ScreenedRun:
+    filled.head["action"] = run.fields.head["action"]
+    return replace(run, fields=filled)
+
+
+def _add_text(reasons: Reasons, part: Reasons) -> None:
+    """The neighbours are the text's if it weighed most, or if the fields cannot tell them apart."""
+    by_fields = reasons["neighbors"]
+    fields = max((abs(feature["weight"]) for feature in reasons["features"]), default=0.0)
+    text = max(abs(reasons.get(source, 0.0)) for source in ("text", "vectors"))
+    are_distinct = len(by_fields) > 1 and by_fields[1]["distance"] > 0
+    reasons |= part
+    if not part.get("neighbors") or (are_distinct and fields > text):
+        reasons["neighbors"] = by_fields

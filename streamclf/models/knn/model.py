@@ -15,6 +15,13 @@ from streamclf.jit.arrays import grown
 from streamclf.jit.dispatch import Prepared
 from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import (
+    Explainable,
+    Predictions,
+    Reasons,
+    name_neighbors,
+    name_rivals,
+)
 from streamclf.models.knn import inspection, inverted_index
 from streamclf.models.knn.indexes import SearchIndexes
 from streamclf.models.knn.query import KNN_NEIGHBOUR, KNN_QUERY, METRICS, QUERY_TERM, KnnSearch
@@ -44,7 +51,7 @@ _TUNED_WINDOWS = (100, 300, 1000, 3000, 10_000)
 _MAX_TUNED_K = 25
 
 
-class Knn(Tunable):
+class Knn(Tunable, Explainable):
     """A k-nearest-neighbours classifier over a sliding window of examples."""
 
     lenient_settings: ClassVar[Mapping[str, Any]] = {"k": 1, "window": 10_000}
@@ -173,17 +180,15 @@ class Knn(Tunable):
                 arrays[name] = arrays[name][kept]
             self.restore(saved)
 
-    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
-        head = steps.head[index : index + 1].copy()
-        head["action"] = PREDICT
-        nearest = self.neighbours(steps._replace(head=head))[0][["distance", "slot", "label"]]
-        keys, classes = self._window.keys, names.classes
-        neighbours = [
-            {"id": names.event(int(keys[slot])), "distance": distance, "label": classes[label]}
-            for distance, slot, label in nearest.tolist()
-            if label != FORGOTTEN
-        ]
-        return {"neighbors": neighbours}
+    def explain_all(self, made: Predictions) -> list[Reasons]:
+        explained = name_rivals(made.rivals(), made.names[0])
+        nearest = self.neighbours(made.steps._replace(head=made.steps.head.copy()))
+        found = nearest["label"] != FORGOTTEN
+        slots, distances, labels = (nearest[name][found] for name in ("slot", "distance", "label"))
+        examples = np.nonzero(found)[0], self._window.keys[slots], distances, labels
+        for reasons, own in zip(explained, name_neighbors(*examples, made.names), strict=True):
+            reasons["neighbors"] = own
+        return explained
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
         return inspection.describe(self._window, names)

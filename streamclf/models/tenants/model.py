@@ -8,7 +8,9 @@ import numpy as np
 from streamclf import limits
 from streamclf.jit import StructArray
 from streamclf.models.base import STEP, Answers, Model, NameLookup, Steps
+from streamclf.models.ensemble.attribution import log_odds
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import Explainable, Predictions, Reasons, blank_answers
 from streamclf.models.tenants import correction, standing
 from streamclf.models.tenants.answering import FAIR_AGREEMENT, MOST_LEAD, answer_steps, new_scratch
 from streamclf.models.tenants.routing import ROUTING, RoutedSteps, route_steps
@@ -25,7 +27,7 @@ _SEED_LABELS = 1000  # A model that was trained without tenants counts as a foun
 _TRAITS = "rich_tokens", "reports_drift", "learns_from_answers", "derives_features", "recent_ids"
 
 
-class TenantModel(Model):
+class TenantModel(Explainable):
     """Routes steps to the shared models, corrects their answers, and reviews the tenants."""
 
     def __init__(self, new_model: Callable[[], Model], positive: str) -> None:
@@ -183,15 +185,26 @@ class TenantModel(Model):
 
     # What it knows.
 
-    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
+    def explain_all(self, made: Predictions) -> list[Reasons]:
         """Give the shared model's reasons, with no neighbour that is another tenant's."""
+        codes, places = np.unique(made.steps.head["tenant"], return_inverse=True)
+        models = np.array([self._model_for(code) for code in codes])[places]
+        explained: dict[int, Reasons] = {}
+        for model in np.unique(models).tolist():
+            own = np.flatnonzero(models == model).tolist()
+            steps = made.steps._replace(head=made.steps.head[own])
+            part = Predictions(steps, made.proba[own], [made.names[at] for at in own])
+            explained.update(zip(own, _explain_by(self._shared[model], part), strict=True))
+        for reasons in explained.values():
+            if "neighbors" in reasons:
+                reasons["neighbors"] = [n for n in reasons["neighbors"] if n["id"] is not None]
+        return [explained[at] for at in range(len(models))]
+
+    def _model_for(self, code: np.uint64) -> int:
         tenants = standing.in_use(self._table)
-        own = tenants[tenants["key"] == steps.head[index].tenant]
+        own = tenants[tenants["key"] == code]
         prefers_others = own["lead"].sum() + self._status.lead > 0 and not own["is_founder"].any()
-        explained = self._shared[-1 if prefers_others else ALL].explain(steps, index, names)
-        if "neighbors" in explained:
-            explained["neighbors"] = [n for n in explained["neighbors"] if n["id"] is not None]
-        return explained
+        return len(self._shared) - 1 if prefers_others else ALL
 
     @property
     def _leading(self) -> Model:
@@ -260,6 +273,20 @@ class TenantModel(Model):
         own.scales[: len(scales)] = scales
         saved.load_into("totals", own.totals)
         saved.load_into("word_counts", own.word_counts)
+
+
+def _explain_by(shared: Model, made: Predictions) -> list[Reasons]:
+    """Have a shared model explain the final choices. What the correction adds is the `tenant`."""
+    if not isinstance(shared, Explainable):
+        return [shared.explain(made.steps, at, names) for at, names in enumerate(made.names)]
+    answers = blank_answers(shared, made.steps.head)
+    shared.run(made.steps._replace(head=made.steps.head.copy()), answers)
+    uncorrected = made._replace(proba=answers.proba)
+    explained, rivals = shared.explain_all(uncorrected), uncorrected.rivals()
+    weights = log_odds(made.proba, rivals) - log_odds(answers.proba, rivals)
+    for at in np.flatnonzero(rivals[:, 1] >= 0).tolist():
+        explained[at]["tenant"] = float(weights[at])
+    return explained
 
 
 def _is_contrary(tenants: StructArray) -> np.ndarray:

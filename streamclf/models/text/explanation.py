@@ -1,13 +1,13 @@
 """Explains the text model's answer in the words of the text."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray, int64, kernel, routine
 from streamclf.models.base import NameLookup
+from streamclf.models.explainable import MOST_REASONS, NEIGHBORS, Reasons, name_neighbors
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find
 from streamclf.models.text.scoring import (
     damping,
@@ -17,9 +17,17 @@ from streamclf.models.text.scoring import (
     score_features,
     word_key,
 )
-from streamclf.models.text.text_state import COUNTS, HARD, LINEAR, TextBuffers, TextStatistics
+from streamclf.models.text.sketches import sketch_distances
+from streamclf.models.text.text_state import (
+    COUNTS,
+    HARD,
+    LINEAR,
+    WINDOW,
+    TextBuffers,
+    TextStatistics,
+)
 
-_EXPLAINED = 10  # How many words and pairs an explanation lists.
+_FARTHEST = 0.9  # A text that is farther off shares a stray word at most.
 _WORD_MEMBERS = (
     COUNTS,
     HARD[0],
@@ -37,8 +45,8 @@ def explain(
     tokens: NDArray[np.uint32],
     rivals: tuple[int, int],
     names: NameLookup,
-) -> dict[str, Any]:
-    """Give the words that most set the first of two classes apart, and the most similar example.
+) -> Reasons:
+    """Give the words that most set the first of two classes apart, and the most similar examples.
 
     A word's weight is in nats; a positive one favours the first.
     """
@@ -50,7 +58,7 @@ def explain(
     spelled = {key: [token] for key, token in zip(keys.tolist(), tokens.tolist(), strict=True)}
     for before, at in pairwise(np.flatnonzero(pairs).tolist()):
         spelled[int(pairs[at])] = [int(tokens[before]), int(tokens[at])]
-    strongest = np.argsort(-np.abs(weights[:count]), kind="stable")[:_EXPLAINED]
+    strongest = np.argsort(-np.abs(weights[:count]), kind="stable")[:MOST_REASONS]
     words = [
         {
             "word": _phrase(spelled[int(buffers.features[at].key)], names),
@@ -59,15 +67,15 @@ def explain(
         for at in strongest
         if weights[at]
     ]
-    neighbors = []
-    if place >= 0:
-        example = statistics.window[place]
-        label = names.classes[example.label]
-        neighbors = [
-            {"id": names.event(int(example.key)), "distance": 1 - similarity, "label": label}
-        ]
-    winner, second = (names.classes[slot] for slot in rivals)
-    return {"for": winner, "against": second, "words": words, "neighbors": neighbors}
+    window = statistics.window
+    distances = sketch_distances(window, keys)
+    if place >= 0 and not window["sketch"][place].any():
+        distances[place] = 1 - similarity
+    near = np.flatnonzero(distances < _FARTHEST)
+    ages = (statistics.progress[0].learned - near) % WINDOW
+    near = near[np.lexsort((ages, distances[near]))[:NEIGHBORS]]
+    examples = window["key"][near], distances[near], window["label"][near]
+    return {"words": words, "neighbors": name_neighbors(0 * near, *examples, [names])[0]}
 
 
 def _phrase(tokens: list[int], names: NameLookup) -> str:

@@ -8,6 +8,7 @@ from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
 from streamclf.models.base import CORRECT
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
 from streamclf.models.text.scoring import damping, rarity
+from streamclf.models.text.sketches import BINS, add_to_sketch
 from streamclf.models.text.text_state import (
     FADE,
     FADE_EVERY,
@@ -143,6 +144,13 @@ def learn(
     example = statistics.window[now % WINDOW]
     example.key, example.mass, example.label = step.key, mass, label
     example.doubt = 1.0 - amount / step.weight
+    sketch = example.sketch
+    for at in range(BINS):
+        sketch[at] = 0
+    for index in range(len(features)):
+        if features[index].key & PAIR:  # The words come first.
+            break
+        add_to_sketch(sketch, int64(features[index].key))
 
 
 @inline

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.config import Config
-from streamclf.jit import Floats, StructArray
+from streamclf.jit import Ints, StructArray
 from streamclf.jit.arrays import grown
-from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
+from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
 from streamclf.models.example_ring import clear, new_ring, restore_ring, ring_bytes, ring_state
+from streamclf.models.explainable import Explainable, Predictions, Reasons, name_rivals
 from streamclf.models.stacker import Stacker
 from streamclf.models.stacker_log import StackerLog
 from streamclf.models.text import explanation, feature_table
@@ -40,7 +41,7 @@ _REGIME = "text"  # The stacker has only one.
 _BY_CLASS = "examples", "bias", "word_totals", "hard_totals"  # The statistics with a row a class.
 
 
-class TextModel(Model):
+class TextModel(Explainable):
     """Stacks counts, error-driven counts, linear weights and recent examples, over the tokens.
 
     A step that has no tokens teaches it nothing. Its logits begin at `first_column`.
@@ -102,23 +103,20 @@ class TextModel(Model):
         window = self._statistics.window
         window[erased.among(window["key"])] = 0
 
-    def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
-        head = steps.head[index : index + 1].copy()
-        head["action"] = PREDICT
-        shape = (1, len(self._statistics.examples))
-        answers = Answers(np.zeros(shape), np.zeros((*shape, self._logit_width), np.int16))
-        self.run(steps._replace(head=head), answers)
-        return self.explain_answer(steps, index, answers.proba[0], names)
+    def explain_all(self, made: Predictions) -> list[Reasons]:
+        rivals = made.rivals()
+        return [
+            reasons | self.explain_rivals(made.steps, at, rivals[at], made.names[at])
+            for at, reasons in enumerate(name_rivals(rivals, made.names[0]))
+        ]
 
-    def explain_answer(
-        self, steps: Steps, index: int, proba: Floats, names: NameLookup
-    ) -> dict[str, Any]:
-        """Give the words that set the likeliest class of `proba` apart from the next."""
-        if np.count_nonzero(proba) < 2:
-            return {"words": [], "neighbors": []}
-        winner, second = np.argsort(-proba, kind="stable")[:2].tolist()
+    def explain_rivals(self, steps: Steps, index: int, rivals: Ints, names: NameLookup) -> Reasons:
+        """Give the words that set the first of two classes apart, and the most similar texts."""
+        winner, second = rivals.tolist()
         step = steps.head[index]
-        tokens = steps.tokens[step.first_token : step.last_token][: limits.TOKENS]
+        tokens = steps.tokens[step["first_token"] : step["last_token"]][: limits.TOKENS]
+        if second < 0:
+            return {"words": [], "neighbors": []}
         arrays = self._table, self._statistics, self._buffers, self._stacker.arrays.weights[0]
         return explanation.explain(*arrays, tokens, (winner, second), names)
 

@@ -13,6 +13,7 @@ from streamclf import limits
 from streamclf.jit import Floats, Ints, StructArray, struct_dtype
 from streamclf.jit.hash_table import INDEX_SLOT
 from streamclf.models.stacker import Logits, StackerWeight
+from streamclf.models.text.sketches import BINS
 
 MEMBERS = {
     "prior": StackerWeight(0.0, 0.2),  # the classes' shares of the examples
@@ -40,6 +41,7 @@ RECENT_TEXT = struct_dtype(
     mass=np.float32,  # the sum of its features' rarities; zero marks an empty place
     label=np.int32,
     doubt=np.float32,  # the share of its weight that the other members did not learn
+    sketch=(np.uint16, BINS),  # of its words; zeros if it was learned before there were sketches
 )
 TEXT_PROGRESS = struct_dtype(
     learned=np.int64,  # how many examples have been learned

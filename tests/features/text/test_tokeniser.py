@@ -46,7 +46,8 @@ def test_scripts_without_spaces_give_glyphs_and_bigrams():
 
 def test_links_phone_numbers_and_prices_are_evidence():
     words = words_of("Win £500! Call 09061701461 or see http://prize.example/go")
-    assert {"£", "£###", "!", "###########", "09#########", "prize.example"} <= set(words)
+    assert {"£", "<3-digit price in £>", "!", "prize.example"} <= set(words)
+    assert {"<11-digit number>", "<11-digit number starting 09>"} <= set(words)
 
 
 def test_a_word_differs_from_field_to_field():

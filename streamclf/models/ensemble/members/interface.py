@@ -6,7 +6,7 @@ rule for models holds for members too: an answer depends only on the steps so fa
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple
@@ -17,6 +17,7 @@ from streamclf.config import Config
 from streamclf.jit import Floats, Ints, StructArray, inline
 from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import Reasons
 from streamclf.models.stacker import MemberReport, to_logit
 from streamclf.persist.state import State
 
@@ -86,6 +87,11 @@ class Member(ABC):
     """A member that does not is skipped, and so never compiled, while the steps have no values."""
     encodes_values: ClassVar[bool] = False
     """One member fills `ScreenedRun.encoded` and `scaled`, and so runs before the others."""
+    needs_stand_ins: ClassVar[bool] = False
+    """Whether it takes a missing value for evidence, so that an explanation cannot just hide one.
+
+    Such a member reads only the values of `ScreenedRun.fields`.
+    """
 
     def __init__(self, config: Config, first_column: int) -> None:
         self.first_column = first_column
@@ -112,9 +118,13 @@ class Member(ABC):
     def erase(self, erased: Erased) -> None:  # noqa: B027
         """Blank the erased ones of the examples that it holds whole."""
 
-    def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
-        """Give its part of the `explain` object for a run of one prediction."""
-        return {}
+    def explain(self, run: ScreenedRun, rivals: Ints, names: Sequence[NameLookup]) -> list[Reasons]:
+        """Give each prediction's `neighbors` and `words`, if it has any. The run has yet to run."""
+        return []
+
+    def usual_values(self, columns: Ints) -> Floats | None:
+        """Give a usual number for each column, if it knows; NaN for one that is usually missing."""
+        return None
 
     def describe(self, names: NameLookup) -> dict[str, Any]:
         """Give its part of what `inspect` shows."""

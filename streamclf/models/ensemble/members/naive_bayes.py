@@ -86,9 +86,6 @@ class LastingBayesMember(_BayesMember):
     def run(self, run: ScreenedRun) -> None:
         self._run(run.paired, run, stride=2)
 
-    def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
-        return self._model.explain(run.fields, 0, names)
-
     def describe(self, names: NameLookup) -> dict[str, Any]:
         return self._model.describe(names)
 

@@ -1,5 +1,6 @@
 """The text model as a member. It is built at the first text learned, so tables never pay for it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamclf.jit import Ints
 from streamclf.models.base import LEARN, NameLookup, Steps
 from streamclf.models.ensemble.members.interface import Logit, Member, ScreenedRun
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import Reasons
 from streamclf.models.stacker import MemberReport
 from streamclf.models.text import TextModel
 from streamclf.models.text.refinement import LOGIT_NAMES, Refinement
@@ -89,12 +91,17 @@ class TextMember(Member):
         if self._refinement:
             self._refinement.erase(erased)
 
-    def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
-        self.run(run)
-        step, proba = run.given.head[0], run.answers.proba[0]
-        explained = self._model.explain_answer(run.given, 0, proba, names) if self._model else {}
-        if self._refinement and step.vectors:
-            explained["neighbors"] = self._refinement.neighbors(run.given, names)
+    def explain(self, run: ScreenedRun, rivals: Ints, names: Sequence[NameLookup]) -> list[Reasons]:
+        head = run.given.head
+        explained: list[Reasons] = [{} for _ in names]
+        if self._model:
+            for at in np.flatnonzero(head["first_token"] < head["last_token"]).tolist():
+                explained[at] = self._model.explain_rivals(run.given, at, rivals[at], names[at])
+        if self._refinement:
+            for at in np.flatnonzero(head["vectors"]).tolist():
+                step = run.given._replace(head=head[at : at + 1])
+                self._refinement.run(step, run.answers, has_word_answers=False)
+                explained[at]["neighbors"] = self._refinement.neighbors(step, names[at])
         return explained
 
     def describe(self, names: NameLookup) -> dict[str, Any]:

@@ -5,6 +5,7 @@ its examples and the gates come from its feature weights.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from streamclf.config import Config
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, kernel
 from streamclf.jit.arrays import grown
 from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup
-from streamclf.models.ensemble.members.encoded_values import CATEGORY_SLOTS, CODE_RANGE, NUMBER
+from streamclf.models.ensemble.members.encoded_values import CATEGORY_SLOTS, NUMBER
 from streamclf.models.ensemble.members.interface import (
     Logit,
     Member,
@@ -62,15 +63,17 @@ from streamclf.models.ensemble.members.neighbors.horizon_search import (
     rank_nearest,
     slot_of,
 )
+from streamclf.models.ensemble.members.neighbors.nearest_examples import find_nearest_examples
 from streamclf.models.ensemble.members.neighbors.quantiles import QUANTILE_TRANSFORM, quantile_code
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import NEIGHBORS, Reasons, name_neighbors
 from streamclf.models.stacker import Logits
 from streamclf.persist.state import State
 
 _WHOLE_MEMORY = len(HORIZONS)  # The number of the last horizon.
 _NEAR, _WIDE = 8, 20  # How many neighbours each vote has.
 _NEAR_POWER = 8  # A near vote falls with this power of the distance.
-_EXPLAINED = 5  # How many neighbours an explanation lists.
+_USUAL_SAMPLE = 128  # A column's usual value is the median of about so many examples.
 _CACHE_LINE = 64
 
 _WHILE_LABELS_COME = {Regime.LIVE: 0.08, Regime.RARE_CLASS: 0.0}
@@ -155,27 +158,24 @@ class NeighborsMember(Member):
         for part, held in ("archived", labels[:ARCHIVE]), ("windowed", labels[ARCHIVE:]):
             holdings[part] = np.bincount(held[held != VACANT], minlength=len(holdings))
 
-    def explain(self, run: ScreenedRun, names: NameLookup) -> dict[str, Any]:
-        """List the nearest examples, and of equals the newest.
-
-        A distance is the fields' weighted mean difference, as a share of their usual range.
-        """
+    def explain(self, run: ScreenedRun, rivals: Ints, names: Sequence[NameLookup]) -> list[Reasons]:
+        head, memory = run.fields.head, self.memory
+        head["action"] = 0  # So the values are only encoded.
         self.run(run)
-        memory, distances, units = self.memory, self.search.distances, self.search.units[0]
-        held = np.flatnonzero(memory.labels != VACANT)
-        order = (distances[held].astype(np.int64) << 44) - memory.serials[held]
-        shown = min(_EXPLAINED, len(held) - 1)
-        nearest = np.argpartition(order, shown)[:_EXPLAINED] if len(held) else held
-        whole_range = 2 * CODE_RANGE * units["per_code"] * units["total_weight"]
-        neighbors = [
-            {
-                "id": names.event(int(memory.keys[slot])),
-                "distance": float(distances[slot] / whole_range),
-                "label": names.classes[memory.labels[slot]],
-            }
-            for slot in held[nearest[np.argsort(order[nearest])]]
-        ]
-        return {"neighbors": neighbors}
+        slots, distances = np.full((len(head), NEIGHBORS), -1), np.zeros((len(head), NEIGHBORS))
+        search, ranks = (memory, self.weights.fields, self.search), np.zeros(NEIGHBORS, np.int64)
+        find_nearest_examples(head, run.encoded, *search, slots, distances, ranks)
+        found = slots >= 0
+        examples = memory.keys[slots[found]], distances[found], memory.labels[slots[found]]
+        return [{"neighbors": own} for own in name_neighbors(found.nonzero()[0], *examples, names)]
+
+    def usual_values(self, columns: Ints) -> Floats:
+        slots = ARCHIVE + np.flatnonzero(self.memory.labels[ARCHIVE:] != VACANT)
+        sample = self.memory.values[np.ix_(slots[:: 1 + len(slots) // _USUAL_SAMPLE], columns)]
+        present = np.count_nonzero(~np.isnan(sample), axis=0)
+        usual, common = np.full(len(columns), math.nan), np.flatnonzero(2 * present > len(sample))
+        usual[common] = np.sort(sample, axis=0)[present[common] // 2, common]
+        return usual
 
     def column_weights(self) -> Floats:
         categories, seen = self.memory.categories, self.memory.transforms["seen"] > 0

@@ -89,6 +89,7 @@ class TreesMember(Member):
     logits = (
         Logit(name, dict.fromkeys(_REGIMES, 0.3) | {Regime.LATE: 0.5, Regime.RARE_CLASS: 0.5}),
     )
+    needs_stand_ins = True
 
     def __init__(self, config: Config, first_column: int) -> None:
         super().__init__(config, first_column)

@@ -1,0 +1,114 @@
+"""Models that explain a whole run of predictions at once, and what their explanations share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclf.jit import Floats, Ints, StructArray
+from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
+
+Reasons = dict[str, Any]
+"""The `explain` object of one prediction, or a part of it."""
+
+MOST_REASONS = 10
+"""An explanation lists so many features, and so many words."""
+NEIGHBORS = 5
+"""The ensemble's explanations list so many neighbours."""
+
+
+class Predictions(NamedTuple):
+    """Steps that have been predicted, by a model that has learned nothing since."""
+
+    steps: Steps  # each is a PREDICT alone, and has its `choice`
+    proba: Floats  # [step, class]
+    names: Sequence[NameLookup]  # [step]; they differ only in the words and ids that they know
+
+    def rivals(self) -> Ints:
+        """Give each step's choice and runner-up, as two columns; -1 stands for none."""
+        head, others = self.steps.head, self.proba.copy()
+        others[np.arange(others.shape[1]) >= head["classes"][:, None]] = 0
+        others[np.arange(len(head)), head["choice"]] = 0
+        has_rival = (others.max(axis=1) > 0) & (head["choice"] >= 0)
+        return np.column_stack([head["choice"], np.where(has_rival, others.argmax(axis=1), -1)])
+
+
+class Explainable(Model):
+    """A model for which explaining many predictions costs little more than explaining one."""
+
+    @abstractmethod
+    def explain_all(self, made: Predictions) -> list[Reasons]:
+        """Give the `explain` object of each prediction. Changes nothing."""
+
+    def explain(self, steps: Steps, index: int, names: NameLookup) -> Reasons:
+        asked = steps._replace(head=steps.head[index : index + 1].copy())
+        asked.head["action"] = PREDICT
+        answers = blank_answers(self, asked.head)
+        self.run(asked, answers)
+        return self.explain_all(Predictions(asked, answers.proba, [names]))[0]
+
+
+def blank_answers(model: Model, head: StructArray) -> Answers:
+    shape = len(head), int(head["classes"].max(initial=1))
+    return Answers(np.zeros(shape), np.zeros((*shape, len(model.logit_names)), np.int16))
+
+
+def spans(first: Ints, last: Ints) -> tuple[Ints, Ints]:
+    """Lay the ranges `first[i]:last[i]` end to end. Give each item's `i`, and the items."""
+    lengths = last - first
+    owners = np.repeat(np.arange(len(first)), lengths)
+    return owners, np.arange(len(owners)) + np.repeat(last - lengths.cumsum(), lengths)
+
+
+def strongest(owners: Ints, weights: Floats, most: int = MOST_REASONS) -> Ints:
+    """Give the places of each owner's weights that are farthest from zero, but not zero."""
+    order = np.flatnonzero(weights)
+    order = order[np.lexsort((-np.abs(weights[order]), owners[order]))]
+    ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+    return order[ranks < most]
+
+
+def by_owner(items: Iterable[Reasons], owners: Ints, count: int) -> list[list[Reasons]]:
+    """Make a list for each of `count` owners, of items that come by rising owner."""
+    rest = iter(items)
+    return [list(islice(rest, size)) for size in np.bincount(owners, minlength=count).tolist()]
+
+
+def name_rivals(rivals: Ints, names: NameLookup) -> list[Reasons]:
+    """Begin each explanation with the class that it is for, and the one that it is against."""
+    classes = [*names.classes, None]
+    return [
+        {"for": classes[winner], "against": classes[second]} if winner >= 0 else {}
+        for winner, second in rivals.tolist()
+    ]
+
+
+def name_features(values: StructArray, weights: Floats, names: NameLookup) -> list[Reasons]:
+    """Give an entry of `features` for each `VALUE`."""
+    columns = np.unique(values["column"]).tolist()
+    fields = {column: names.field(column) for column in columns}
+    shown: list[Any] = values["value"].tolist()
+    if len(coded := np.flatnonzero(values["categorical"])):
+        categories = {column: names.categories(column) for column in columns}
+        for at, column in zip(coded.tolist(), values["column"][coded].tolist(), strict=True):
+            shown[at] = categories[column].get(shown[at])
+    return [
+        {"field": fields[column], "value": value, "weight": weight}
+        for column, value, weight in zip(
+            values["column"].tolist(), shown, weights.tolist(), strict=True
+        )
+    ]
+
+
+def name_neighbors(
+    owners: Ints, keys: np.ndarray, distances: Floats, labels: Ints, names: Sequence[NameLookup]
+) -> list[list[Reasons]]:
+    """Give the `neighbors` of each step, from examples that come by rising step."""
+    classes, columns = names[0].classes, (owners, keys, distances, labels)
+    neighbors = (
+        {"id": names[owner].event(key), "distance": distance, "label": classes[label]}
+        for owner, key, distance, label in zip(*(each.tolist() for each in columns), strict=True)
+    )
+    return by_owner(neighbors, owners, len(names))
