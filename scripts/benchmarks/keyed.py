@@ -1,4 +1,4 @@
-"""History by key: what it finds in simulated streams, and what is lost on several shards."""
+"""History by key: what it finds in simulated streams, and what shards and a long wait cost."""
 
 import argparse
 from collections.abc import Iterator
@@ -70,3 +70,8 @@ def run(args: argparse.Namespace) -> None:
     print_table(
         ["Stream", "Positive", "`fields.keys = []`", "Default", f"{SHARDS} shards"], _rows(args)
     )
+    if args.only in "long wait":
+        stream = STREAMS["payments"](scale=0.05 if args.quick else 1.0)
+        sizes = 640, 2  # A week of these payments takes about 18 MiB.
+        found = (f"{precision(stream, {'labels.memory_mb': size}):.2f}" for size in sizes)
+        print_table(["`labels.memory_mb`", "Payments"], zip(sizes, found, strict=True))

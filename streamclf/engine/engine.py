@@ -60,7 +60,7 @@ class Engine:
         self.reshaper = Reshaper(config)
         """An edge passes each batch through this, before it gives it to the engine."""
         self.learner = learner = Learner(config, model)
-        self.join = LabelJoin(config, learner.model.logit_names)
+        self.join = LabelJoin(config, learner.model.logit_names, learner.deriver)
         self.evaluator = Evaluator(config, learner.model.reports_drift)
         self._monitor = DataMonitor()
         self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))

@@ -1,5 +1,6 @@
 """The label join as the engine sees it: this class owns the store, and keeps it between plans."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -8,10 +9,12 @@ import numpy as np
 from streamclf.config import Config
 from streamclf.config.section import milliseconds
 from streamclf.features import events
+from streamclf.features.derived.deriver import Deriver
+from streamclf.features.derived.traces import Traces
 from streamclf.features.events import Events
 from streamclf.jit import Ints, StructArray
 from streamclf.jit.arrays import as_dict
-from streamclf.join import amendments, exposure, states, transitions
+from streamclf.join import amendments, exposure, sampling, states, transitions
 from streamclf.join import store as stores
 from streamclf.join.amendments import Relabelling
 from streamclf.join.messages import Messages
@@ -21,6 +24,7 @@ from streamclf.join.rules import plan_records
 from streamclf.join.stream_time import STREAM_CLOCK
 from streamclf.persist.state import State
 
+_TRACES, _TRACES_GROWTH = 0.4, 64  # Traces take this share of the budget at most, a part at a time.
 _TOLERANCE = 8  # One record can cut a wait short by this part of it at most,
 _SKEW_MS = {"after_ms": 60_000, "patience_ms": 600_000}  # or by so much, as sound clocks differ.
 
@@ -36,12 +40,13 @@ class Watermark(NamedTuple):
 
 
 class LabelJoin:
-    def __init__(self, config: Config, logit_names: Sequence[str]) -> None:
+    def __init__(self, config: Config, logit_names: Sequence[str], deriver: Deriver) -> None:
         self._logit_names, self._budget = logit_names, config.labels.memory_mb << 20
         self._store = stores.create(len(logit_names), self._budget)
         self._policy = _policy(config)
         self._clock, self._counts = np.zeros(1, STREAM_CLOCK), np.zeros(1, COUNTS)
-        self._exposure = exposure.create()
+        self._exposure, self._traces = exposure.create(), Traces(deriver)
+        self._deriver = deriver
         self.policy, self.clock = self._policy[0], self._clock[0]
 
     def lasting(self, trial: bool = False) -> tuple[StructArray, ...]:
@@ -65,12 +70,15 @@ class LabelJoin:
     @property
     def counts(self) -> dict[str, int]:
         totals = self._store.totals[0]
-        return as_dict(self._counts) | {"waiting": int(totals.pending), "early": int(totals.early)}
+        left_out = sampling.left_out(self._store) if self._counts[0].expired else 0
+        now = {"waiting": int(totals.pending), "early": int(totals.early), "left_out": left_out}
+        return as_dict(self._counts) | now
 
     @property
     def nbytes(self) -> int:
         """The size of the store, as it counts against `labels.memory_mb`."""
-        return stores.size(*self._measures()) if stores.length(self._store) else 0
+        held = stores.size(*self._measures()) if stores.length(self._store) else 0
+        return held + self._traces.nbytes
 
     @property
     def reach(self) -> dict[str, float | None]:
@@ -119,11 +127,34 @@ class LabelJoin:
     def sweep(self, classes: Sequence[str]) -> Unmatched:
         """Evict entries to get back under the budget."""
         pending = self._store.totals[0].pending
-        stores.evict(self._store, self._budget)
+        if self.policy.default >= 0:
+            self._sample()
+        stores.evict(self._store, self._budget - self._traces.nbytes)
         self._counts["expired"] += pending - self._store.totals[0].pending
         unmatched = self._report(stores.in_state(self._store, states.UNMATCHED), classes)
         stores.compact(self._store)
         return unmatched
+
+    def _sample(self) -> None:
+        """Count the reports of dropped events, and drop more if the pending ones do not fit."""
+        store, traces = self._store, self._traces
+        traces.note(store.events.head[self.in_state(states.ANY_LABEL)])
+        traces.settle(self._wait())
+        most = min(traces.nbytes + self._budget // _TRACES_GROWTH, int(_TRACES * self._budget))
+        if store.totals[0].pending_bytes > (self._budget - traces.nbytes) * 3 // 4:
+            room = (self._budget - most * bool(self._deriver.status.keys)) * 3 // 4
+            suspicions = traces.suspicions(store.events, self.in_state(states.PENDING))
+            dropped = sampling.choose(store, room, int(self.policy.default), suspicions)
+            traces.add(store.events, dropped, most)
+            sampling.drop(store, dropped)
+
+    def _wait(self) -> float:
+        """Give `labels.after` on the history's clock, as far as that is known."""
+        timed = self._deriver.status.timed
+        wait = (
+            self.policy.after_ms / 1000 if timed else self.policy.after_events * self.policy.shards
+        )
+        return float(wait) if wait > 0 else math.inf
 
     def give_up(self, classes: Sequence[str]) -> Unmatched:
         """Report every label that still waits for its event."""
@@ -135,6 +166,7 @@ class LabelJoin:
         store = self._store
         store.entries["state"][entries] = states.GONE
         self._counts["unmatched"] += len(entries)
+        self._traces.note(store.events.head[entries])
         slots = store.events.head["label"][entries].tolist()
         return [
             (events.id_of(store.events, entry), classes[slot] if slot >= 0 else "")
@@ -149,6 +181,7 @@ class LabelJoin:
         head, entries = self._store.events.head[:count], self._store.entries[:count]
         for column in head["label"], entries["carried"], entries["choice"], entries["verdict"]:
             column[np.isin(column, slots)] = -1
+        self._traces.forget_classes(slots)
 
     @property
     def store(self) -> stores.Store:
@@ -188,6 +221,7 @@ class LabelJoin:
     def state(self, entries: bool = True) -> State:
         """Give the clock and the counts, and the `entries` unless they are of no further use."""
         parts = {"store": stores.state(self._store, self._logit_names)} if entries else {}
+        parts |= {"traces": self._traces.state()} if entries and self._traces.nbytes else {}
         arrays = {"clock": self._clock, "counts": self._counts, "exposure": self._exposure}
         return State(arrays=arrays, parts=parts)
 
@@ -199,6 +233,8 @@ class LabelJoin:
         saved.load_into("counts", self._counts)
         if "exposure" in saved.arrays:
             saved.load_into("exposure", self._exposure)
+        if "traces" in saved.parts:
+            self._traces.restore(saved.parts["traces"], classes)
         if "store" in saved.parts:
             self._store = stores.restore(
                 saved.parts["store"], self._logit_names, classes, self._budget

@@ -24,6 +24,7 @@ STORE_ENTRY = struct_dtype(
     serial=np.int64,  # how many events had come, this one included
     proba=np.uint32,  # its prediction is proba[proba:proba + classes]
     logits=np.uint32,  # while it is pending, it has the rows logits[logits:logits + classes]
+    stands_for=np.float32,  # one over its chance of having been kept; see `sampling`
     classes=np.int16,  # how many class slots there were when it was predicted
     choice=np.int16,  # the class that was predicted, or -1
     verdict=np.int16,  # see `metrics.verdicts`
@@ -131,7 +132,7 @@ def _index_all(store: Store) -> None:
 
 
 @inline
-def _entry_bytes(store: Store, entry: int) -> int:
+def entry_bytes(store: Store, entry: int) -> int:
     event, known = store.events.head[entry], store.entries[entry]
     features = int64(event.last - event.first) * _FEATURE_BYTES
     tokens = int64(event.last_token - event.first_token) * 4
@@ -146,13 +147,13 @@ def set_state(store: Store, entry: int, state: int) -> None:
     totals.early += int64(state == EARLY) - int64(known.state == EARLY)
     if known.state & PENDING:
         totals.pending -= 1
-        totals.pending_bytes -= _entry_bytes(store, entry)
+        totals.pending_bytes -= entry_bytes(store, entry)
     known.state = state
     if state & PENDING:
         totals.pending += 1
-        totals.pending_bytes += _entry_bytes(store, entry)
+        totals.pending_bytes += entry_bytes(store, entry)
     if state == LEARNED and store.events.head[entry].fleeting:
-        totals.fleeting_bytes += _entry_bytes(store, entry)
+        totals.fleeting_bytes += entry_bytes(store, entry)
 
 
 @inline
@@ -173,7 +174,7 @@ def add(store: Store, source: Events, row: int, state: int, classes: int) -> int
     known = store.entries[entry]
     known.classes, known.choice, known.verdict = classes, -1, NO_VERDICT
     known.carried, known.searching, known.band, known.probe = -1, 0, PASSED, False
-    known.doubt = NO_DOUBT
+    known.doubt, known.stands_for = NO_DOUBT, 1.0
     _reserve(store, entry, state)
     _index(store, entry)
     return entry
@@ -207,7 +208,7 @@ def evict(store: Store, budget: int) -> None:
     totals, entries = store.totals[0], store.events.used[0].head
     open_bytes = closed_bytes = 0
     for entry in range(entries):
-        state, held = store.entries[entry].state, _entry_bytes(store, entry)
+        state, held = store.entries[entry].state, entry_bytes(store, entry)
         fleeting = store.events.head[entry].fleeting
         if state == LEARNED and fleeting and totals.fleeting_bytes > _FLEETING_BYTES:
             totals.fleeting_bytes -= held
@@ -218,7 +219,7 @@ def evict(store: Store, budget: int) -> None:
             open_bytes += held
     closed_room = min(budget // 4, budget * 3 // 4 - open_bytes)
     for entry in range(entries):
-        state, held = store.entries[entry].state, _entry_bytes(store, entry)
+        state, held = store.entries[entry].state, entry_bytes(store, entry)
         if state & CLOSED and closed_bytes > closed_room:
             closed_bytes -= held
             set_state(store, entry, int64(GONE))
@@ -279,6 +280,7 @@ def _copy_renumbered(target: Store, source: Store, slots: Ints, classes: int) ->
         new.verdict = slots[old.verdict] if old.verdict >= 0 else old.verdict
         new.doubt = old.doubt
         new.serial, new.searching, new.band, new.probe = old.serial, 1, old.band, old.probe
+        new.stands_for = old.stands_for
         for slot in range(classes):
             target.proba[new.proba + slot] = ABSENT
         for slot in range(old.classes):
@@ -322,7 +324,7 @@ def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int)
     saved.require("store of waiting events", 1)
     held = events.restored(saved, classes)
     entries, proba = (
-        saved.array("entries", STORE_ENTRY, held.head.shape),
+        saved.array("entries", STORE_ENTRY, held.head.shape, {"stands_for": 1.0}),
         saved.array("proba", np.float64),
     )
     logits = saved.array("logits", np.int16, (None, None))

@@ -203,7 +203,8 @@ def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) ->
     """
     event, state, counts = store.events.head[entry], store.entries[entry].state, plan.counts[0]
     counts.matched += 1
-    weight = events.weight_of(event) if weight == events.UNWEIGHTED else weight
+    own_weight = weight * store.entries[entry].stands_for
+    weight = events.weight_of(event) if weight == events.UNWEIGHTED else own_weight
     held = state & PENDING != 0 and holds_labels(plan)
     if weight and (held or label == event.label):  # A repeat counts if the first is taken back.
         kind = logged_labels.HELD if held else GIVEN

@@ -110,6 +110,7 @@ class MetricsSnapshot:
                 }
         labels = ("waiting", "early", "expired", "unmatched", "repeated", "defaulted", "censored")
         share = counts["labelled"] / counts["events"] if counts["events"] else None
+        shares = {"labelled_share": share, "kept_share": self._kept_share}
         return {
             "type": "metrics",
             "events": counts["events"],
@@ -119,7 +120,7 @@ class MetricsSnapshot:
             **{key: counts[key] for key in _COUNTED},
             **lifetime,
             "recent": scores.recent(self.accumulators, self.names, positive),
-            "labels": {key: counts[key] for key in labels} | {"labelled_share": share} | self.reach,
+            "labels": {key: counts[key] for key in labels} | shares | self.reach,
             **({"labellers": labellers_record(self.labellers)} if config.fields.labeller else {}),
             **({"by": groups_record(self.groups)} if config.metrics.by else {}),
             "drift": self.drift,
@@ -131,6 +132,12 @@ class MetricsSnapshot:
                 *self.report.get("warnings", ()),
             ],
         }
+
+    @property
+    def _kept_share(self) -> float:
+        """The share that is in memory of the events that wait for their default labels."""
+        waiting, left_out = self.counts["waiting"], self.counts.get("left_out", 0)
+        return waiting / (waiting + left_out) if left_out else 1.0
 
     def _warnings(self, config: Config) -> list[str]:
         counts, fields, learned = self.counts, config.fields, self.accumulators.learned
@@ -159,7 +166,12 @@ class MetricsSnapshot:
                 f"verdicts.rate flags nothing, since no label has been {verdicts.positive!r}; "
                 "set verdicts.positive to the class to flag"
             )
-        if counts["expired"] and (unjoined or config.labels.default is not None):
+        if self._kept_share < 1:
+            warnings.append(
+                f"only {self._kept_share:.1%} of the waiting events fit in memory, so a weighted "
+                "sample is learned; raise labels.memory_mb to learn faster"
+            )
+        elif counts["expired"] and unjoined and config.labels.default is None:
             warnings.append(
                 f"{counts['expired']:,} events were dropped for room while they waited for a "
                 "label; raise labels.memory_mb"

@@ -39,6 +39,7 @@ _GAUGES = [
     ("waiting_events", "labels.waiting", "Events that wait for a label."),
     ("early_labels", "labels.early", "Labels that wait for their event."),
     ("labelled_ratio", "labels.labelled_share", "Share of events that got a label."),
+    ("kept_ratio", "labels.kept_share", "Share of the waiting events that fit in memory."),
     ("label_reach_seconds", "labels.reach_seconds", "Age of the oldest remembered event."),
 ]
 _SCORES = ["accuracy", "kappa", "kappa_temporal", "macro_f1", "log_loss", "roc_auc",

@@ -10,7 +10,7 @@ class Recorder:
 
     logit_names = ("a", "b", "c")
     recent_ids = 0
-    rich_tokens = reports_drift = False
+    rich_tokens = reports_drift = derives_features = False
 
     def __init__(self):
         self.log, self.names, self.predicted = [], None, 0

@@ -25,7 +25,7 @@ def learned(engine):
 @pytest.mark.parametrize("after", [None, 7])
 def test_the_engine_follows_the_reference_rules(seed, after):
     rng, default = np.random.default_rng(seed), after and "a"
-    settings = {"model": "nb"} | (
+    settings = {"model": "nb", "labels.history_mb": 0} | (
         {"labels.default": default, "labels.after": after} if after else {}
     )
     model, reference = Recorder(), Router(default, after)
@@ -161,8 +161,11 @@ def test_eviction_for_room_is_counted_and_implies_no_label():
     metrics = engine.metrics()
     assert metrics["learned"] == 0
     assert metrics["labels"]["expired"] + metrics["labels"]["waiting"] == 30_000
-    assert metrics["labels"]["reach_events"] == metrics["labels"]["waiting"] > 5000
-    assert [lost for outcome in outcomes for lost in outcome.unmatched] == [("0", "bad")]
+    assert metrics["labels"]["reach_events"] == 30_000
+    assert metrics["labels"]["kept_share"] * 30_000 == pytest.approx(
+        metrics["labels"]["waiting"], rel=0.05
+    )
+    assert not any(outcome.unmatched for outcome in outcomes)
     assert "labels.memory_mb" in metrics["warnings"][0]
 
 

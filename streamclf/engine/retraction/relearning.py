@@ -106,7 +106,7 @@ class Relearner:
         self._events, self._taught_at = start.events, start.events - start.since_label
         """How many events have come, and how many had when it last learned a label."""
         self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))
-        self._join = LabelJoin(config, learner.model.logit_names)
+        self._join = LabelJoin(config, learner.model.logit_names, learner.deriver)
         self._join.clock.label_lag = start.label_lag
 
     def run(self, log: LoggedLabels, names: Sequence[str], cut: int | None = None) -> None:

@@ -159,7 +159,7 @@ def count_own(features: StructArray) -> int:
 
 
 @inline
-def _moment_at(features: StructArray) -> int:
+def moment_at(features: StructArray) -> int:
     """Find an event's `MOMENT`, or give -1 if no history has counted it."""
     for at in range(len(features) - 1, -1, -1):
         if features[at].key == MOMENT_KEY or not catalogue.is_derived(features[at].key):
@@ -180,7 +180,7 @@ def _row_key(field: np.uint64, value: float, tenant: np.uint64) -> np.uint64:
 
 
 @routine
-def _read(derivation: Derivation, features: StructArray, tenant: np.uint64) -> float:
+def read_fields(derivation: Derivation, features: StructArray, tenant: np.uint64) -> float:
     """Fill the readings from an event. Return its `fields.time` in seconds, or NaN."""
     status, readings, time = derivation.status[0], derivation.readings, math.nan
     for reading in readings:
@@ -320,7 +320,7 @@ def _count_event(derivation: Derivation, now: float, tenant: np.uint64) -> None:
 
 
 @routine
-def _count_report(derivation: Derivation, moment: float, label: int, sign: float) -> None:
+def count_label(derivation: Derivation, moment: float, label: int, sign: float) -> None:
     """Add a label to the rows that have been read. The default class is mere silence."""
     status = derivation.status[0]
     if label < 0 or label == status.default:
@@ -351,7 +351,7 @@ def _derive(
 ) -> int:
     """Fill `derivation.features` from the history as it was before an event; return their end."""
     status, own, out = derivation.status[0], given[: count_own(given)], derivation.features
-    now = _clock(status, _read(derivation, given, tenant), counts)
+    now = _clock(status, read_fields(derivation, given, tenant), counts)
     for at in range(len(own)):
         out[at] = own[at]
     end = _append(derivation, derivation.candidates[: status.admitted], now, len(own))
@@ -363,7 +363,7 @@ def _derive(
         status.issued += len(derivation.candidates) - status.admitted
         end = _append(derivation, derivation.candidates[status.admitted :], now, end)
     _count_event(derivation, now, tenant)
-    _count_report(derivation, now, label, 1.0)
+    count_label(derivation, now, label, 1.0)
     return end
 
 
@@ -402,14 +402,14 @@ def count_sighting(
     derivation: Derivation, features: StructArray, tenant: np.uint64, label: int
 ) -> None:
     """Count an event that another shard has derived."""
-    status, at = derivation.status[0], _moment_at(features)
+    status, at = derivation.status[0], moment_at(features)
     if at >= 0 and status.enabled:
         _sample(derivation, features[: count_own(features)])
         if not status.timed:
             status.now = max(status.now + 1.0, features[at].value)  # This is a Lamport clock.
-        _read(derivation, features[:at], tenant)
+        read_fields(derivation, features[:at], tenant)
         _count_event(derivation, features[at].value, tenant)
-        _count_report(derivation, features[at].value, label, 1.0)
+        count_label(derivation, features[at].value, label, 1.0)
 
 
 @routine
@@ -417,17 +417,17 @@ def count_report(
     derivation: Derivation, features: StructArray, tenant: np.uint64, label: int, previous: int
 ) -> None:
     """Count a derived event's `label` in place of its `previous` one. Either may be -1."""
-    at = _moment_at(features)
+    at = moment_at(features)
     if at >= 0:
-        _read(derivation, features[:at], tenant)
-        _count_report(derivation, features[at].value, previous, -1.0)
-        _count_report(derivation, features[at].value, label, 1.0)
+        read_fields(derivation, features[:at], tenant)
+        count_label(derivation, features[at].value, previous, -1.0)
+        count_label(derivation, features[at].value, label, 1.0)
 
 
 @routine
 def note_example(derivation: Derivation, features: StructArray, step: int) -> None:
     """Keep the features that an example has on trial, until its step has been run."""
-    status, at = derivation.status[0], _moment_at(features)
+    status, at = derivation.status[0], moment_at(features)
     if 0 <= at < len(features) - 1:
         status.ticks += 1
         for feature in features[at:]:
@@ -447,8 +447,8 @@ def relabel(
 @kernel
 def uncount_event(derivation: Derivation, features: StructArray, tenant: np.uint64) -> None:
     """Take a derived event out of its keys' rows."""
-    at = _moment_at(features)
-    _read(derivation, features[: max(at, 0)], tenant)
+    at = moment_at(features)
+    read_fields(derivation, features[: max(at, 0)], tenant)
     for reading in derivation.readings[:_KEYS]:
         if reading.row:
             row = derivation.rows[reading.row]
@@ -459,6 +459,6 @@ def uncount_event(derivation: Derivation, features: StructArray, tenant: np.uint
 def clear_rows(derivation: Derivation, features: StructArray, tenants: NDArray[np.uint64]) -> None:
     """Blank the row of each of these values, in each of these tenants."""
     for tenant in tenants:
-        _read(derivation, features, tenant)
+        read_fields(derivation, features, tenant)
         for reading in derivation.readings[:_KEYS]:
             derivation.rows[reading.row] = derivation.rows[0]

@@ -47,6 +47,7 @@ _OVER_CONTROL = 2.0  # A feature must also gain so many times what its numbers g
 _LEAST_CORRELATION, _CORRELATION_ERRORS = 0.15, 4.0
 _CLOSE_CORRELATION = 0.4  # and from this one they need no control.
 _OF_A_CLASS = catalogue.REPORTS, catalogue.SHARE, catalogue.SINCE_REPORTED
+_LONG_HORIZON = 2
 _NEARLY = 0.7  # The longest horizon is taken in place of another if it has this share of its gain.
 _SPELL = 1 / 2  # A horizon is short if it is less than this part of the stream so far.
 _DAY = 86_400
@@ -99,6 +100,29 @@ class Deriver:
             self._review(classes)
         if status.keys and status.rows + len(KEY_SLOTS) > len(self.arrays.rows):
             self._set_rows(self.arrays.rows[1 : status.rows], self._capacity * 3 // 4)
+
+    def telling_keys(self) -> list[int]:
+        """List the keys' slots: first those whose labels the model uses, then the most varied."""
+        admitted, watched = self.arrays.candidates[: self.status.admitted], self.arrays.watched
+        used = admitted["slot"][np.isin(admitted["statistic"], _OF_A_CLASS)].tolist()
+        values = watched["events"] - watched["recurrences"]
+        slots = [slot for slot, _ in self._fields(KEY_SLOTS)]
+        return sorted(slots, key=lambda slot: (slot not in used, -values[slot]))
+
+    def waive_trials(self, slots: list[int]) -> None:
+        """Admit what most often matters of these keys, since too few examples come to try it."""
+        on_trial, correlations = (
+            self.arrays.candidates[self.status.admitted :],
+            self._correlations(),
+        )
+        chosen = []
+        for wanted in on_trial[np.isin(on_trial["slot"], slots)]:
+            is_number = wanted.statistic >= catalogue.USUAL
+            if (wanted.statistic == catalogue.SHARE and wanted.horizon >= _LONG_HORIZON) or (
+                is_number and correlations[wanted.slot, wanted.subject] > _CLOSE_CORRELATION
+            ):
+                chosen.append(int(wanted.key))
+        columns.add(self._columns, chosen[: max(_MOST_ADMITTED - self.status.admitted, 0)])
 
     # Reviews.
 
