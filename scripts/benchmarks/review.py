@@ -1,7 +1,8 @@
 """What the review queue gains when a person labels 5 events in 100, and what it costs a stream.
 
 After each 100 events, the person labels the queue's first five, or else every twentieth event to
-have arrived. Errors are counted on every event's first prediction, and none is an error too.
+have arrived. Errors are counted on each event's first prediction, and none is an error too. The
+first 100 are left out, since nothing has been labelled yet.
 """
 
 import argparse
@@ -53,7 +54,8 @@ def errors(records: list[dict], config: Config, from_queue: bool) -> int:
         rows = range(start, min(start + ROUND, len(records)))
         events = [records[row] | {"id": row, "label": None} for row in rows]
         for outcome in replica.outcomes(_entry(events, start)):
-            wrong += sum(r["prediction"] != labels[int(r["id"])] for r in outcome.records())
+            answers = outcome.records() if start else ()
+            wrong += sum(answer["prediction"] != labels[int(answer["id"])] for answer in answers)
         chosen = list(rows[ROUND // LABELS - 1 :: ROUND // LABELS])
         if from_queue:
             chosen = [int(json.loads(f.json)["id"]) for f in replica.answer(Shortlist(LABELS))]
@@ -71,9 +73,9 @@ def _gains(args: argparse.Namespace) -> Iterator[list]:
         yield [name, arrival, queue, f"{queue / arrival:.2f}", verdict]
 
 
-def _share_of_queue(entries: list[JournalEntry], config: Config) -> float:
-    """Give the CPU time in the queue's own methods, over that of all the rest."""
-    replica, spent = Replica.start(config), 0.0
+def _cost(entries: list[JournalEntry], config: Config) -> str:
+    """Give the CPU time in the queue's own methods, over that of all the rest, by half."""
+    replica, spent, shares = Replica.start(config), 0.0, []
     replica.engine.warm_up()
 
     def timing(method):
@@ -88,28 +90,29 @@ def _share_of_queue(entries: list[JournalEntry], config: Config) -> float:
     with patch.multiple(
         ReviewQueue, offer=timing(ReviewQueue.offer), end_entry=timing(ReviewQueue.end_entry)
     ):
-        began = time.thread_time()
-        for entry in entries:
-            for outcome in replica.outcomes(entry):
-                outcome.lines()
-    return spent / (time.thread_time() - began - spent)
+        for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
+            began, spent = time.thread_time(), 0.0
+            for entry in half:
+                entry.received_ms = int(1000 * time.thread_time())
+                for outcome in replica.outcomes(entry):
+                    outcome.lines()
+            shares.append(f"{spent / (time.thread_time() - began - spent):.1%} ({spent:.2f} s)")
+    return ", then ".join(shares)
 
 
 def _costs(args: argparse.Namespace) -> Iterator[list]:
-    """Nine events in ten come without a label, at 100,000 a second, or ten a request at 1,000."""
-    for size, count, rate in (2000, 500_000, 100_000), (10, 50_000, 1000):
-        records = synthetic(count // (100 if args.quick else 1), 8).to_dicts()
+    """Nine events in ten come without a label, as fast as one core can take them."""
+    for size, count in (2000, 400_000), (10, 20_000):
+        records = synthetic(count // (50 if args.quick else 1), 8).to_dicts()
         for row, record in enumerate(records):
             record |= {"id": row, "label": None if row % 10 else record["label"]}
-        starts = range(0, len(records), size)
-        entries = [_entry(records[at : at + size], 1000 * at // rate) for at in starts]
-        configs = Config(), Config(model="nb")
-        yield [size, *(f"{_share_of_queue(entries, config):.1%}" for config in configs)]
+        entries = [_entry(records[at : at + size], 0) for at in range(0, len(records), size)]
+        yield [size, count, *(_cost(entries, config) for config in (Config(), Config(model="nb")))]
 
 
 def run(args: argparse.Namespace) -> None:
     if args.data and args.only != "cost":
         print_table(["Errors on", "By arrival", "From the queue", "Ratio", "Target"], _gains(args))
     if args.only in "cost":
-        print("The queue's CPU time, over that of decoding, learning and encoding.\n")
-        print_table(["Events a batch", "Default model", "nb"], _costs(args))
+        print("The queue's CPU time, over that of decoding, learning and encoding, by half.\n")
+        print_table(["Events a batch", "Events", "Default model", "nb"], _costs(args))

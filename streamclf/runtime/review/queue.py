@@ -11,32 +11,44 @@ from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclf.engine import Engine
 from streamclf.features.encoder import Encoded
 from streamclf.features.events import Events, id_of
+from streamclf.features.tenants import NO_TENANT
+from streamclf.jit import Floats, Ints
 from streamclf.join import states
 from streamclf.join.recall import find_events, gathered
 from streamclf.models.base import PREDICT
 from streamclf.persist.state import State
-from streamclf.results import Outcome
+from streamclf.records.batch import Cells
+from streamclf.results.outcome import Answered, Outcome
 from streamclf.runtime.review import near_copies, ranking
 from streamclf.runtime.review.content import content_of, value_in
 from streamclf.runtime.review.near_copies import Traits
 
 SHARE = 500
-"""A sweep leaves one tenant so many candidates. Twice as many may gather before the next."""
+"""A tenant that has no room is left so many candidates. Twice as many may gather."""
 _MOST_CANDIDATES, _MOST_BYTES = 10_000, 16 << 20
-"""It leaves all the tenants so much together, taking from each in turn."""
+"""The same for all the tenants together, which keep their best in turn."""
 _UNDOABLE = 32  # So many labelled ones outlast one sweep, in case their labels are taken back.
 _UNLABELLED = states.WAITING | states.CENSORED
 
 # Admissions are rationed by a token bucket, which bounds their cost on any stream.
-_MOST_CREDIT, _CREDIT_A_SECOND, _CREDIT_AN_EVENT = 8000, 25, 1 / 2000
-_RESERVE = 2000  # The last of the credit is for the tenants that have room.
+_MOST_CREDIT, _CREDIT_A_SECOND, _CREDIT_AN_EVENT = 7000, 25, 1 / 2000
+_CREDIT_A_LABEL, _PERSONS_LABELS = (
+    3,
+    50,
+)  # Labels that come by themselves, up to so many, earn more.
+_RESERVE, _FEW = 4000, 50  # The last of the credit is for the tenants that have few candidates.
 
 _SWEEP_MS, _SWEEP_EVENTS = 60_000, 500_000
-"""A sweep is due after either, and whenever the labels have grown by a quarter."""
+"""A sweep is due after either."""
+
+
+Payloads = Callable[[int], bytes | None]
+"""It gives a row's plain JSON, if the row came as such."""
 
 
 class Candidate(msgspec.Struct, array_like=True, gc=False):
@@ -71,7 +83,7 @@ class _Pool(msgspec.Struct):
     """The uncertainty to be beaten, for each tenant that had no room at the last sweep."""
     credit: float = _MOST_CREDIT
     credited_ms: int = 0
-    spare: int = SHARE
+    spare: int = _MOST_CANDIDATES
     spare_bytes: int = _MOST_BYTES
     """So much may be admitted before the next sweep."""
     swept_ms: int = 0
@@ -91,40 +103,48 @@ class ReviewQueue:
 
     # Following the journal.
 
-    def offer(
-        self, engine: Engine, outcome: Outcome, payload: Callable[[int], bytes | None]
-    ) -> None:
-        """Admit the best of the engine's latest outcome. `payload` gives a row's plain JSON."""
+    def offer(self, engine: Engine, outcome: Outcome, payload: Payloads) -> None:
+        """Admit the best of the engine's latest outcome."""
         pool, answered = self._pool, outcome.answered
         if not answered or not outcome.records_read:
             return
-        pool.credit = min(pool.credit + _CREDIT_AN_EVENT * len(answered.steps), _MOST_CREDIT)
-        if pool.credit < 1 or not (answered.steps["action"] == PREDICT).any():
+        actions, field = answered.steps["action"], engine.config.fields.tenant
+        steps, earned = np.flatnonzero(actions == PREDICT), _CREDIT_AN_EVENT * len(actions)
+        if not len(steps) and not (actions & PREDICT).any():
+            earned += _CREDIT_A_LABEL * min(len(actions), _PERSONS_LABELS)
+        pool.credit = min(pool.credit + earned, _MOST_CREDIT)
+        if not len(steps) or not (self._may_add(NO_TENANT) or (field and pool.credit >= 1)):
             return
-        actions, head = answered.steps["action"][answered.routes["row"] >= 0], answered.events.head
-        uncertainties, rows = ranking.uncertainty(outcome), outcome.rows
-        tenants = head["tenant"][rows] if engine.config.fields.tenant else None
-        beats_bar = uncertainties > self._bars(tenants)
-        found = np.flatnonzero(beats_bar & (actions == PREDICT))
-        if not len(found := found[head["label"][rows[found]] < 0]):
-            return
-        serials = engine.join.events - np.cumsum(actions[::-1] & PREDICT)[::-1].astype(int) + 1
-        labels, field = _labels(engine), engine.config.fields.tenant
-        for at in self._affordable(found, uncertainties, tenants):
-            row = int(rows[at])
-            key, fingerprint, tenant = (int(head[row][n]) for n in ("key", "fingerprint", "tenant"))
-            held = pool.candidates.setdefault(tenant, {})
-            if fingerprint in held:
+        uncertainties = ranking.uncertainty(answered, steps)
+        tenants = answered.steps["tenant"][steps]
+        beat_bar = uncertainties > (self._bars(tenants) if field else self._bar(NO_TENANT))
+        if beat_bar.any():
+            steps = _in_turn(answered, steps[beat_bar], uncertainties[beat_bar])
+            self._admit(engine, answered, outcome.records_read, steps, payload)
+
+    def _admit(
+        self, engine: Engine, answered: Answered, records: Cells, steps: Ints, payload: Payloads
+    ) -> None:
+        pool, field, labels = self._pool, engine.config.fields.tenant, _labels(engine)
+        if not field:  # One batch leaves most of the credit to the best of later ones.
+            lacking = max(_FEW - len(pool.candidates.get(NO_TENANT, ())), 1)
+            steps = steps[: max(int(pool.credit - _RESERVE) // 4, lacking)]
+        predicted = np.cumsum(answered.steps["action"] & PREDICT, dtype=np.int64)
+        serials = (engine.join.events - predicted[-1] + predicted[steps]).tolist()
+        rows = answered.routes["row"][steps]
+        heads = answered.events.head[rows][["key", "fingerprint", "tenant"]].tolist()
+        for row, serial, (key, fingerprint, tenant) in zip(
+            rows.tolist(), serials, heads, strict=True
+        ):
+            if not self._may_add(tenant) or fingerprint in pool.candidates.get(tenant, ()):
                 continue
-            name = value_in(outcome.records_read, row, field) if field else ""
-            content = content_of(payload(row), outcome.records_read, row)
-            names = id_of(answered.events, row), name
-            held[fingerprint] = Candidate(
-                key, int(serials[at]), fingerprint, *names, content, labels
-            )
+            names = id_of(answered.events, row), value_in(records, row, field) if field else ""
+            content = content_of(payload(row), records, row)
+            held = pool.candidates.setdefault(tenant, {})
+            held[fingerprint] = Candidate(key, serial, fingerprint, *names, content, labels)
             pool.credit, pool.spare = pool.credit - 1, pool.spare - 1
             pool.spare_bytes -= len(content)
-            if min(pool.spare, pool.spare_bytes) < 0:
+            if len(held) > 2 * SHARE or min(pool.spare, pool.spare_bytes) < 0:
                 self.sweep(engine)
 
     def end_entry(self, engine: Engine, now_ms: int) -> None:
@@ -136,9 +156,10 @@ class ReviewQueue:
         if pool.candidates and (
             pool.credited_ms - pool.swept_ms > _SWEEP_MS
             or engine.join.events - pool.swept_events > _SWEEP_EVENTS
-            or _labels(engine) > pool.swept_labels * 5 // 4 + 5
         ):
             self.sweep(engine)
+        elif pool.bars and _labels(engine) > pool.swept_labels * 5 // 4:
+            pool.bars = {}  # They were set by a model that knew much less.
 
     def drop_forgotten(self, engine: Engine) -> None:
         """Drop the candidates that the store no longer has, as must follow an erasure."""
@@ -153,7 +174,11 @@ class ReviewQueue:
         kept = {tenant: [each for each, _ in held] for tenant, held in waiting.items()}
         crowded = len(sizes) > _MOST_CANDIDATES or sum(sizes) > _MOST_BYTES
         pool.bars = {}
-        over = {tenant: held for tenant, held in waiting.items() if crowded or len(held) > SHARE}
+        over = {
+            tenant: held
+            for tenant, held in waiting.items()
+            if crowded or len(held) > SHARE * 3 // 2
+        }
         ranked = _ranked(engine, over, SHARE + 1)
         for tenant, best in _fair_shares(ranked).items():
             kept[tenant] = [each.candidate for each in best]
@@ -166,7 +191,7 @@ class ReviewQueue:
             kept[tenant].append(each)
         for tenant, held in kept.items():
             self._keep(tenant, held)
-        pool.spare, pool.spare_bytes = max(SHARE, sum(map(len, kept.values()))), _MOST_BYTES
+        pool.spare, pool.spare_bytes = _MOST_CANDIDATES, _MOST_BYTES
         pool.swept_ms, pool.swept_events = pool.credited_ms, engine.join.events
         pool.swept_labels = _labels(engine)
 
@@ -176,28 +201,17 @@ class ReviewQueue:
             del self._pool.candidates[tenant]
             self._pool.bars.pop(tenant, None)
 
-    def _bars(self, tenants: np.ndarray | None) -> np.ndarray | float:
-        """Give the uncertainty that each event must beat. None is above one."""
-        pool = self._pool
-        bars = pool.bars if pool.credit > _RESERVE else dict.fromkeys(pool.bars, 1.0)
-        if tenants is None or not bars:
-            return bars.get(0, -1.0)
-        codes, which = np.unique(tenants, return_inverse=True)
-        return np.array([bars.get(code, -1.0) for code in codes.tolist()])[which]
+    def _may_add(self, tenant: int) -> bool:
+        has_few = len(self._pool.candidates.get(tenant, ())) < _FEW
+        return self._pool.credit >= 1 + (0 if has_few else _RESERVE)
 
-    def _affordable(
-        self, found: np.ndarray, uncertainties: np.ndarray, tenants: np.ndarray | None
-    ) -> list[int]:
-        """Choose as many as there is credit for: the most uncertain of each tenant in turn."""
-        found = found[np.argsort(-uncertainties[found], kind="stable")]
-        if tenants is not None:
-            order = np.argsort(tenants[found], kind="stable")
-            grouped = tenants[found[order]]
-            turns = np.arange(len(order)) - np.searchsorted(grouped, grouped)
-            found = found[order[turns < SHARE][np.argsort(turns[turns < SHARE], kind="stable")]]
-        most = SHARE if tenants is None else _MOST_CANDIDATES
-        chosen: list[int] = found[: min(int(self._pool.credit), most)].tolist()
-        return chosen
+    def _bar(self, tenant: int) -> float:
+        """Give the uncertainty that a tenant's event must beat. None is above one."""
+        return self._pool.bars.get(tenant, -1.0) if self._may_add(tenant) else 1.0
+
+    def _bars(self, tenants: NDArray[np.uint64]) -> Floats:
+        codes, which = np.unique(tenants, return_inverse=True)
+        return np.array(list(map(self._bar, codes.tolist()))).take(which)
 
     # Answering, which changes nothing.
 
@@ -229,6 +243,19 @@ _Located = dict[int, list[tuple[Candidate, int]]]
 
 def _labels(engine: Engine) -> int:
     return int(engine.evaluator.learned.sum())
+
+
+def _in_turn(answered: Answered, steps: Ints, uncertainties: Floats) -> Ints:
+    """Order steps as each tenant's most uncertain in turn, without held labels or exact copies."""
+    steps = steps[np.argsort(-uncertainties, kind="stable")]
+    head, rows = answered.events.head, answered.routes["row"][steps]
+    bare = head["label"][rows] < 0
+    steps, rows = steps[bare], rows[bare]
+    firsts = np.sort(np.unique(head["fingerprint"][rows] ^ head["tenant"][rows], True)[1])
+    steps, tenants = steps[firsts], head["tenant"][rows[firsts]]
+    order = np.argsort(tenants, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(tenants[order], tenants[order])
+    return steps.take(order[np.lexsort((order, turns))[: np.count_nonzero(turns < SHARE)]])
 
 
 def _located(engine: Engine, candidates: dict[int, dict[int, Candidate]]) -> _Located:
@@ -277,9 +304,9 @@ def _ranked(engine: Engine, waiting: _Located, limit: int) -> dict[int, list[Ran
     }
 
 
-def _uncertainties(engine: Engine, held: Events) -> np.ndarray:
-    outcomes = engine.predict_again(Encoded(held, [], {}))
-    return np.concatenate(list(map(ranking.uncertainty, outcomes)))
+def _uncertainties(engine: Engine, held: Events) -> Floats:
+    plans = filter(None, (each.answered for each in engine.predict_again(Encoded(held, [], {}))))
+    return np.concatenate([ranking.uncertainty(a, np.arange(len(a.steps))) for a in plans])
 
 
 def _fair_shares(ranked: dict[int, list[Ranked]]) -> dict[int, list[Ranked]]:

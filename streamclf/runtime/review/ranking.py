@@ -2,24 +2,22 @@
 
 import numpy as np
 
-from streamclf.jit import Floats
-from streamclf.results import Outcome
+from streamclf.jit import Floats, Ints
+from streamclf.results.outcome import Answered
 
 _HALF_WORTH_LABELS = 10
 """An event is worth half as much once so many labels have come after it, as streams drift."""
 _LEAST = 1e-300
 
 
-def uncertainty(outcome: Outcome) -> Floats:
-    """Give, for each prediction, the ratio of its second probability to its first; one for none."""
-    assert outcome.answered
-    steps = np.flatnonzero(outcome.answered.routes["row"] >= 0)
-    first, second = np.zeros((2, len(steps)))
-    for column in np.take(outcome.answered.proba, steps, axis=0).T:
-        second = np.fmax(second, np.fmin(first, column))
-        first = np.fmax(first, column)
-    guessed = (outcome.choice < 0) | (first <= 0)
-    return np.where(guessed, 1.0, second / np.maximum(first, _LEAST))
+def uncertainty(answered: Answered, steps: Ints) -> Floats:
+    """Give the ratio of each step's second probability to its first, or one if it has no answer."""
+    if answered.proba.shape[1] < 2:
+        return np.ones(len(steps))
+    proba = np.sort(answered.proba.take(steps, axis=0))
+    ratios: Floats = proba[:, -2] / np.maximum(proba[:, -1], _LEAST)
+    ratios[answered.steps["choice"][steps] < 0] = 1
+    return ratios
 
 
 def worth(uncertainties: Floats, labels_since: Floats) -> Floats:

@@ -69,7 +69,7 @@ def test_a_flood_takes_nothing_from_a_quiet_tenant(monkeypatch):
     send(replica, points(0, 10, forum="quiet") + points(10, 20_000, forum="loud"))
     send(replica, points(10, 20, forum="quiet"))
     assert len(best(replica, tenant="quiet")) == 20
-    assert len(list(replica.review)) <= 300 + queue.SHARE + 1
+    assert len(list(replica.review)) <= 2 * 300 + 1
 
 
 def test_numbers_that_barely_differ_are_near_copies(rng):
