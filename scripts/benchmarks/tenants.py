@@ -87,7 +87,7 @@ def dissent_rows(args: argparse.Namespace) -> Iterator[list[object]]:
 
 
 def cost_rows(args: argparse.Namespace) -> Iterator[list[object]]:
-    size, rng = 200_000 if args.quick else 1_000_000, np.random.default_rng(0)
+    size, rng = 200_000 if args.quick else 1_000_000, np.random.default_rng(1)
     texts = pl.read_csv(public_data(args, "text/sms.csv.gz"), infer_schema=False)
     tables = {
         "8 numbers": synthetic(size, 8),

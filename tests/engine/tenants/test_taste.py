@@ -56,6 +56,18 @@ def test_a_forum_may_allow_one_kind_of_spam(rng):
     assert marked(engine, "text", "strict0") >= 0.9
 
 
+def test_a_forum_may_have_its_own_rule_for_a_table(rng):
+    records = labelled(rng, "table", strict(rng, 2800))
+    for record in records:
+        if record["forum"] == "strict0" and record["board"] == "b0":
+            record["label"] = "spam"
+    asked = [
+        {"x": 0, "y": 0, "board": f"b{b}", "forum": f} for f in ("strict0", "new") for b in (0, 1)
+    ]
+    said = [answer["prediction"] for answer in feed(shared_by(records), asked)]
+    assert said == ["spam", "ham", "ham", "ham"]
+
+
 def test_reports_of_missed_spam_do_not_make_everything_spam(rng):
     engine = shared_by(labelled(rng, "text", ["founder"] * 600))
     texts = [" ".join(f"new{n}" for n in rng.integers(40, size=6)) for _ in range(40)]
