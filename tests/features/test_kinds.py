@@ -50,6 +50,8 @@ def features_of(encoder, encoded, row=0):
     """Give an event's numbers and categories by name."""
     event, found = encoded.head[row], {}
     for key, value in encoded.features[event.first : event.last].tolist():
+        if key == events.TAG:
+            continue
         is_category = key & events.TYPE_BITS == events.CATEGORY
         found[encoder.field_name(key)] = encoder.category_name(value) if is_category else value
     return found

@@ -8,6 +8,7 @@ from streamclf.config.stream import FieldsConfig
 from streamclf.features import encoder as encoder_module
 from streamclf.features import reverse_hashes
 from streamclf.features.encoder import Encoder
+from streamclf.features.events import TAG, filled_arrays
 from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import IncompatibleStateError, State
 from streamclf.records.decode import from_objects
@@ -43,7 +44,8 @@ def test_a_restored_encoder_evicts_and_infers_as_the_original_does(rng):
     assert np.count_nonzero(original.dictionaries.fields.terms["uses"]) > 15_000
     copy, more = restored(original.state()), from_objects(flood(rng, 1000))
     expected, found = (encoder.encode(more, 1000, True).events for encoder in (original, copy))
-    assert found.features.tolist() == expected.features.tolist()
+    filled = [filled_arrays(events)["features"].tolist() for events in (found, expected)]
+    assert filled[0] == filled[1]
     assert contents(copy) == contents(original)
     assert list(copy.fields().items()) == list(original.fields().items())
 
@@ -57,7 +59,8 @@ def test_only_the_names_in_use_are_saved():
 def test_roles_follow_the_new_settings():
     encoder = restored(trained([{"a": 1, "b": 2}]).state(), ignore="a")
     events = encoder.encode(from_objects([{"a": 3, "b": 4}]), 1, True).events
-    assert events.features["value"][: events.head[0].last].tolist() == [4]
+    features = filled_arrays(events)["features"]
+    assert features["value"][features["key"] != TAG].tolist() == [4]
 
 
 @pytest.mark.parametrize(
