@@ -32,7 +32,7 @@ _POM = """<project>
   <groupId>streamclf</groupId><artifactId>broker</artifactId><version>1</version>
   <dependencies>
     <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <groupId>org.apache.kafka</groupId><artifactId>{artifact}</artifactId>
       <version>{version}</version>
     </dependency>
     <dependency>
@@ -57,12 +57,13 @@ def maven(directory: str | Path, *arguments: str) -> None:
     _run(["mvn", "-q", "-B", *arguments], directory)
 
 
-def classpath(version: str = VERSION) -> str:
-    listing = cache_directory() / f"kafka-{version}.classpath"
+def classpath(version: str = VERSION, artifact: str = "kafka_2.13") -> str:
+    """Give the jars of the broker, or of another of Kafka's artifacts, with all that it needs."""
+    listing = cache_directory() / f"{artifact.partition('_')[0]}-{version}.classpath"
     if not listing.exists() or not all(map(os.path.exists, listing.read_text().split(os.pathsep))):
-        print(f"fetching Kafka {version} with Maven", file=sys.stderr)
+        print(f"fetching {artifact} {version} with Maven", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=listing.parent) as project:
-            Path(project, "pom.xml").write_text(_POM.format(version=version))
+            Path(project, "pom.xml").write_text(_POM.format(artifact=artifact, version=version))
             maven(project, "dependency:build-classpath", "-Dmdep.outputFile=cp")
             Path(project, "cp").replace(listing)
     return listing.read_text()
