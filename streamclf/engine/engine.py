@@ -388,6 +388,7 @@ class Engine:
             outcome.lines()
             engine.replicate(outcome.replication)
         engine.join.sweep(engine.learner.classes.names)
+        from_json([b"{}"])  # A few records take another kernel than many do.
 
     def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
         """Copy everything; without the `remembered` events if they are of no further use."""

@@ -76,6 +76,7 @@ def _is_resend(store: Store, entry: int, source: Events, row: int) -> bool:
 @inline
 def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int) -> None:
     kind, none = source.head[row].kind, int64(-1)
+    stores.prefetch_slot(store, source, row)
     entry = none if kind == events.ANONYMOUS else stores.find(store, source.head[row].key)
     is_known = kind == events.NAMED and entry >= 0 and store.entries[entry].state & ANY_EVENT != 0
     take_label_of(plan, source.head[row])

@@ -14,6 +14,7 @@ from streamclf.features import events
 from streamclf.features.events import EVENT, FEATURE, Events, check_slots
 from streamclf.jit import Floats, Ints, StructArray, hash_table, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import extend, grown
+from streamclf.jit.prefetch import prefetch
 from streamclf.join import states
 from streamclf.join.states import CLOSED, EARLY, GONE, HELD, LEARNED, PENDING, UNMATCHED
 from streamclf.metrics.verdicts import FLAGGED, NO_VERDICT, PASSED
@@ -53,6 +54,10 @@ _SAVED_TOTALS = ("fleeting_bytes", "sweep_at", "next_due", "next_early")
 _ENTRY_BYTES = EVENT.itemsize + STORE_ENTRY.itemsize + hash_table.INDEX_SLOT.itemsize
 _FEATURE_BYTES = FEATURE.itemsize
 _FLEETING_BYTES = 16 << 20  # So little that a stream without ids stays small.
+_LARGE_BYTES, _RESERVED_BYTES = 4 << 20, 256 << 20
+"""A large array grows sixteenfold, as long as it takes no more address space than the second."""
+_LOOK_AHEAD = 8
+"""A slot of the index is asked for this many entries before it is needed."""
 
 
 class Store(NamedTuple):
@@ -88,20 +93,28 @@ def with_room(store: Store, more: Sequence[int], classes: int) -> Store:
     arrays = [*events.parts(store.events), store.entries, store.proba, store.logits]
     filled = [*used, entries, proba, logits]
     extra = [*more, more[0], more[0] * classes, more[0] * classes]
+    store = _indexed(store, entries + more[0])
     if all(len(array) >= n + m for array, n, m in zip(arrays, filled, extra, strict=True)):
         return store
     for part, (array, n, m) in enumerate(zip(arrays, filled, extra, strict=True)):
         if len(array) < n + m:
-            arrays[part] = grown(array[:n], (2 * (n + m), *array.shape[1:]))
+            arrays[part] = grown(array[:n], (_capacity(array, n + m), *array.shape[1:]))
     head, features, tokens, text, *own = arrays
     larger = Events(head, features, tokens, text, store.events.used)
-    return _indexed(store._replace(events=larger, entries=own[0], proba=own[1], logits=own[2]))
+    return store._replace(events=larger, entries=own[0], proba=own[1], logits=own[2])
 
 
-def _indexed(store: Store) -> Store:
-    """Give the store an index that is large enough for all the entries that it has room for."""
-    if len(store.by_id) <= len(store.entries) * 5 // 4:
-        store = store._replace(by_id=hash_table.new_index(len(store.entries)))
+def _capacity(array: StructArray, needed: int) -> int:
+    """Give the length to grow to. Pages cost nothing until they are written, but a move does."""
+    if array.nbytes < _LARGE_BYTES:
+        return 2 * needed
+    return max(2 * needed, min(16 * needed, _RESERVED_BYTES * len(array) // array.nbytes))
+
+
+def _indexed(store: Store, entries: int) -> Store:
+    """Give the store an index that so many entries would fill no more than half."""
+    if len(store.by_id) < 2 * entries:
+        store = store._replace(by_id=hash_table.new_index(entries * 8 // 5 + 1))
         if length(store):
             _index_all(store)
     return store
@@ -117,6 +130,13 @@ def find(store: Store, key: np.uint64) -> int:
 
 
 @inline
+def prefetch_slot(store: Store, source: Events, row: int) -> None:
+    """Start loading the slot of an id that comes soon after `row`: it is never in the cache."""
+    key = source.head[min(row + _LOOK_AHEAD, len(source.head) - 1)].key
+    prefetch(store.by_id, key & np.uint64(len(store.by_id) - 1))
+
+
+@inline
 def _index(store: Store, entry: int) -> None:
     key = store.events.head[entry].key
     hash_table.point(
@@ -127,6 +147,7 @@ def _index(store: Store, entry: int) -> None:
 @kernel
 def _index_all(store: Store) -> None:
     for entry in range(store.events.used[0].head):
+        prefetch_slot(store, store.events, entry)
         if store.entries[entry].state != GONE:
             _index(store, entry)
 
@@ -345,7 +366,7 @@ def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int)
     if len(entries):
         _count_states(store)
     totals.sweep_at = min(totals.sweep_at, budget)
-    return _indexed(store)
+    return _indexed(store, len(entries))
 
 
 @kernel

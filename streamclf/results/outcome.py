@@ -112,7 +112,7 @@ class Outcome:
         if not len(self.rows) or not self.answered:
             return Strings.of([])
         steps, ids = self._steps, self.ids()
-        proba = self.answered.proba[steps]
+        proba = self.answered.proba.take(steps, axis=0)  # Indexing is several times slower.
         numbers = as_bytes(msgspec.json.encode(proba.ravel().tolist()))
         pieces = _pieces(self.classes, newline)
         room = 6 * len(ids.data) + len(numbers) + len(steps) * 3 * (len(pieces.data) + 1)

@@ -10,7 +10,7 @@ import cramjam
 import numpy as np
 from aiokafka.codec import snappy_decode
 from aiokafka.errors import CorruptRecordException
-from aiokafka.record.util import calc_crc32c
+from google_crc32c import value as crc32c
 
 from streamclf.errors import UserError
 from streamclf.jit import Bytes, Ints
@@ -213,7 +213,7 @@ def _split(data: bytes) -> Iterator[tuple[_BatchHeader, memoryview]]:
             raise UserError("a topic holds records from before Kafka 0.11; copy them to a new one")
         if end > len(view):  # The broker cuts the last batch short.
             return
-        if end < at + _HEADER.size or calc_crc32c(view[at + _CRC_END : end]) != header.crc:
+        if end < at + _HEADER.size or crc32c(view[at + _CRC_END : end]) != header.crc:
             raise CorruptRecordException
         yield header, view[at + _HEADER.size : end]
         at = end
@@ -286,7 +286,7 @@ class RecordBatch(NamedTuple):
         length, attributes = len(self.data) - _LENGTH_END, _TRANSACTIONAL * transactional
         fields = (attributes, self.records - 1, time_ms, time_ms, *producer, self.records)
         _HEADER.pack_into(self.data.data, 0, 0, length, -1, 2, 0, *fields)
-        crc = calc_crc32c(self.data[_CRC_END:].data)
+        crc = crc32c(self.data[_CRC_END:].data)
         struct.pack_into(">I", self.data.data, _MAGIC_AT + 1, crc)
         return self.data.tobytes()
 
