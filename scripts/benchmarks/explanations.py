@@ -85,7 +85,7 @@ def _streams(args: argparse.Namespace) -> Iterator[list[str]]:
 
 
 def run(args: argparse.Namespace) -> None:
-    rows = 5000 if args.quick else 100_000
+    rows = 5000 if args.quick else 60_000
     models = [model for model in ("nb", "knn", "auto") if args.only in f"speed {model}"]
     print("Events a second of CPU time, with 8 features. The rate omits start-up.\n")
     print_table(

@@ -19,7 +19,7 @@ class _OpenSchema(BaseModel):
 
 
 class Neighbor(_OpenSchema):
-    id: str
+    id: str | None
     distance: float | None
     label: str
 

@@ -120,6 +120,14 @@ def test_values_are_as_given_and_weights_can_be_read(rng):
     )
 
 
+def test_the_neighbours_are_the_nearest_and_of_equals_the_newest(rng):
+    levels = (rng.integers(30, size=700) + 0.5).tolist()
+    engine = taught("auto", [{"id": n, "x": x, "label": x > 9} for n, x in enumerate(levels)])
+    for x, answer in enumerate(ask(engine, [{"x": x + 0.5} for x in range(30)])):
+        expected = [str(n) for n in reversed(range(700)) if levels[n] == x + 0.5][:5]
+        assert [neighbour["id"] for neighbour in answer["explain"]["neighbors"]] == expected
+
+
 def test_a_text_is_its_own_nearest_neighbour_and_then_come_its_like(rng):
     words = np.array([f"word{a}{b}" for a in "abcdefghij" for b in "abcdefghij"])
     texts = [" ".join(rng.choice(words, 8, replace=False)) for _ in range(300)]

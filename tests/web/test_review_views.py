@@ -79,10 +79,24 @@ async def test_an_event_has_its_first_prediction_its_label_and_reasons(client):
     answer = (await client.get("/events/7")).json()
     assert (answer["prediction"], answer["proba"]) == ("spam", first["proba"])
     assert (answer["label"], answer["status"], "event" in answer) == ("ham", "learned", False)
+    assert answer["explain"]["for"] == "spam"
     assert "pills" in [
         w["word"] for w in (await client.get("/events/t0")).json()["explain"]["words"]
     ]
     assert (await client.get("/events/9")).status_code == 404
+
+
+async def test_an_old_events_reasons_have_its_own_values_and_argue_for_its_prediction(client):
+    def post(town, **more):
+        return {"town": town, "text": "a note from the town"} | more
+
+    await client.post("/events", json=[post("Ely", label="ham"), post("Rye", label="spam")])
+    await client.post("/events", json=[post("Rye", id=1), post("Ely", id=2)])
+    await client.post("/labels", json={"id": 1, "label": "ham"})
+    await client.post("/events", json=[post("Rye", label="ham")] * 9)
+    answer = (await client.get("/events/1")).json()
+    assert answer["prediction"] == answer["explain"]["for"] == "spam"
+    assert [feature["value"] for feature in answer["explain"]["features"]] == ["Rye"]
 
 
 async def test_the_queue_survives_a_restart_and_no_file_keeps_the_erased(standalone, tmp_path):

@@ -101,27 +101,42 @@ def _remembered(engine: Engine, queue: ReviewQueue, entry: int) -> Finding:
     event, known = store.events.head[entry], store.entries[entry]
     held, others = gathered(store, np.array([entry])), queue.of_tenant(int(event.tenant))
     own = [each for each in others if (each.key, each.serial) == (event.key, known.serial)]
-    (now,) = engine.predict_again(_with_words(engine, held, own or others), explain=True)
+    (now,) = engine.predict_again(_with_words(engine, held, own, others), explain=True)
     recorded = Answered(held, *recorded_answer(store, entry, len(classes)))
     (then,) = Outcome(classes, recorded).records()
     then["label"] = classes[event.label] if event.label >= 0 else None
     then["status"] = _STATUS[int(known.state)]
     if explained := now.records()[0].get("explain"):
-        then["explain"] = explained
+        then["explain"] = _argued_for(then["prediction"], explained)
     if own and then["status"] == "waiting":
         then |= _shown(own[0], engine)
     return Finding(_encoded(then), float(event.time_ms))
 
 
-def _with_words(engine: Engine, held: Events, sources: Sequence[Candidate]) -> Encoded:
+def _argued_for(prediction: str | None, reasons: dict[str, Any]) -> dict[str, Any]:
+    """If the model has come to prefer the runner-up, turn its reasons round."""
+    if prediction is None or reasons.get("against") != prediction:
+        return reasons
+    for reason in (*reasons.get("features", ()), *reasons.get("words", ())):
+        reason["weight"] *= -1
+    weights = {key: -value for key, value in reasons.items() if isinstance(value, float)}
+    return reasons | weights | {"for": prediction, "against": reasons["for"]}
+
+
+def _with_words(
+    engine: Engine, held: Events, own: Sequence[Candidate], others: Sequence[Candidate]
+) -> Encoded:
     """Give one stored event, which has only hashes, with texts that may spell its words."""
-    if not len(held.tokens) or not sources:
+    if not len(held.tokens) or not (sources := own or others):
         return Encoded(held, [], {})
     encoder, sizes = engine.learner.encoder, np.cumsum([len(each.content) for each in sources])
     count = 1 if encoder.vectors.embedder else int(np.sum(sizes <= _SPELLING_BYTES))
     texts = encoder.encode(from_json([each.content for each in sources[:count]]), 0, learn=False)
     assert texts.spans is not None
+    assert texts.records is not None
     texts.spans["row"] = 0
+    if not own:  # Or another event's values would be shown as this one's.
+        texts.records.starts[:] = 0
     return replace(texts, events=held, errors={})
 
 

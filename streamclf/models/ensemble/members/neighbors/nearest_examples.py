@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.jit import Floats, Ints, StructArray, kernel
+from streamclf.jit import Floats, Ints, StructArray, inline, kernel
 from streamclf.models.ensemble.members.encoded_values import CODE_RANGE
 from streamclf.models.ensemble.members.neighbors.example_memory import SLOTS, VACANT, ExampleMemory
 from streamclf.models.ensemble.members.neighbors.horizon_search import (
@@ -12,6 +12,17 @@ from streamclf.models.ensemble.members.neighbors.horizon_search import (
 
 _AGE_BITS = 44  # A rank is a distance, and below it the example's serial number, negated.
 _NO_RANK = 1 << 62
+_STRETCH = 64  # So many slots are compared at once with the farthest of the nearest so far.
+
+
+@inline
+def _insert(ranks: Ints, slots: Ints, rank: int, slot: int) -> None:
+    """Put a slot among the nearest, in place of the last."""
+    place = len(ranks) - 1
+    while place and rank < ranks[place - 1]:
+        ranks[place], slots[place] = ranks[place - 1], slots[place - 1]
+        place -= 1
+    ranks[place], slots[place] = rank, slot
 
 
 @kernel
@@ -38,17 +49,17 @@ def find_nearest_examples(
         measure_distances(memory.codes, event, weights, search)
         for place in range(len(ranks)):
             ranks[place] = _NO_RANK
-        farthest = _NO_RANK
-        for slot in range(SLOTS):
-            if measured[slot] > farthest or memory.labels[slot] == VACANT:
-                continue
-            rank, place = (np.int64(measured[slot] + 1) << _AGE_BITS) - memory.serials[slot], last
-            if rank < ranks[last]:
-                while place and rank < ranks[place - 1]:
-                    ranks[place], slots[index, place] = ranks[place - 1], slots[index, place - 1]
-                    place -= 1
-                ranks[place], slots[index, place] = rank, slot
-                farthest = ranks[last] >> _AGE_BITS
+        for first in range(0, SLOTS, _STRETCH):
+            stretch, any_near = measured[first : first + _STRETCH], False
+            farthest = np.uint16(min(ranks[last] >> _AGE_BITS, 0xFFFF))
+            for at in range(np.uint64(len(stretch))):
+                any_near |= stretch[at] <= farthest
+            for at in range(np.uint64(len(stretch) * any_near)):
+                if stretch[at] <= farthest:
+                    slot = first + np.int64(at)
+                    rank = (np.int64(stretch[at]) + 1 << _AGE_BITS) - memory.serials[slot]
+                    if rank < ranks[last] and memory.labels[slot] != VACANT:
+                        _insert(ranks, slots[index], rank, slot)
         whole_range = 2 * CODE_RANGE * search.units[0].per_code * search.units[0].total_weight
         for place in range(len(ranks)):
             distances[index, place] = measured[slots[index, place]] / whole_range
