@@ -94,5 +94,5 @@ def _replay(
             report.write(report_page(engine.charts(), title).encode(errors="replace"))
             report.flush()
         if args.save:
-            engine.snapshot().save(args.save)
+            engine.save(args.save)
     return metrics, totals

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         label = engine.config.fields.label
         raise UserError(f"no event has a label in {label!r}; choose another field with --label")
     # A mail stays in the join store so that `filter --learn` can correct it.
-    engine.snapshot({SHUFFLED: not stream.is_mail}, remembered=stream.is_mail).save(args.save)
+    engine.save(args.save, {SHUFFLED: not stream.is_mail}, remembered=stream.is_mail)
     if args.json:
         write_record(sys.stdout.buffer, metrics)
     else:

@@ -5,8 +5,10 @@ wherever is convenient. Only the first kind changes anything, so batching never 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +52,7 @@ _Fill = Callable[[Plan, Events, Ints], None]
 
 _WARM_UP_RECORDS = 330  # Enough for the default model to fit its first trees.
 _LOOK_AHEAD = 4096  # How many rows with new labels are refused in one go.
+_SAVING_THREADS = 2  # The events' heads and their features are nearly all of a large file.
 
 
 class Engine:
@@ -392,6 +395,17 @@ class Engine:
 
     def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
         """Copy everything; without the `remembered` events if they are of no further use."""
+        snapshot = self._view(extra, remembered)
+        return replace(snapshot, state=snapshot.state.copy())
+
+    def save(
+        self, path: Path | str, extra: dict[str, Any] | None = None, remembered: bool = True
+    ) -> None:
+        """Write a model file. Nothing runs meanwhile, so it needs no copy and may use threads."""
+        with ThreadPoolExecutor(_SAVING_THREADS) as pool:
+            self._view(extra, remembered).save(path, pool.map)
+
+    def _view(self, extra: dict[str, Any] | None, remembered: bool) -> Snapshot:
         parts = {
             "learner": self.learner.state(),
             "join": self.join.state(remembered),
@@ -401,7 +415,7 @@ class Engine:
             "labellers": self.labellers.state(),
             "retractions": self.retractions.state(),
         }
-        state = State(facts={"records": self.records}, parts=parts).copy()
+        state = State(facts={"records": self.records}, parts=parts)
         return Snapshot(saved_settings.saved(self.config), state, extra or {})
 
     @classmethod

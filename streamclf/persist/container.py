@@ -10,7 +10,7 @@ Numbers are little-endian. Nothing in a file is ever executed.
 import ast
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import cramjam
@@ -24,15 +24,20 @@ PREAMBLE = struct.Struct("<10sII")
 _LENGTH = struct.Struct("<Q")
 _Table = list[tuple[str, str, list[int], int]]
 
+Mapper = Callable[..., Iterable[Any]]
+"""The `map` through which arrays are compressed, such as that of a pool of threads."""
+
 
 class Contents(NamedTuple):
     header: list[Any]
     arrays: dict[str, NDArray[Any]]
 
 
-def pack(format_: int, header: list[Any], arrays: Mapping[str, NDArray[Any]]) -> list[Any]:
+def pack(
+    format_: int, header: list[Any], arrays: Mapping[str, NDArray[Any]], mapper: Mapper = map
+) -> list[Any]:
     """Give the pieces of a container, to be written one after another."""
-    frames = [cramjam.zstd.compress(scrubbed_bytes(array), level=1) for array in arrays.values()]
+    frames = list(mapper(_frame, arrays.values()))
     table = [
         [name, describe_dtype(array.dtype), array.shape, len(frame)]
         for (name, array), frame in zip(arrays.items(), frames, strict=True)
@@ -43,6 +48,10 @@ def pack(format_: int, header: list[Any], arrays: Mapping[str, NDArray[Any]]) ->
     for piece in body:
         checksum = zlib.crc32(piece, checksum)
     return [PREAMBLE.pack(MAGIC, format_, checksum), *body]
+
+
+def _frame(array: NDArray[Any]) -> Any:
+    return cramjam.zstd.compress(scrubbed_bytes(array), level=1)
 
 
 def format_of(data: bytes) -> int | None:

@@ -30,16 +30,17 @@ class Snapshot:
     def encode(self) -> bytes:
         return b"".join(self._pieces())
 
-    def save(self, path: Path | str) -> None:
+    def save(self, path: Path | str, mapper: container.Mapper = map) -> None:
         """Replace `path` in one step, durably. A new file is for its owner's eyes only."""
-        pieces = self._pieces()
+        pieces = self._pieces(mapper)
         with replacing(Path(path), 0o600, durable=True) as file:
             file.writelines(pieces)
 
-    def _pieces(self) -> list[Any]:
+    def _pieces(self, mapper: container.Mapper = map) -> list[Any]:
         arrays: dict[str, NDArray[Any]] = {}
         outline = _outline(self.state, "", arrays)
-        return container.pack(FORMAT, [self.settings, outline, self.extra, self.revision], arrays)
+        header = [self.settings, outline, self.extra, self.revision]
+        return container.pack(FORMAT, header, arrays, mapper)
 
     @classmethod
     def decode(cls, data: bytes, name: str = "the snapshot") -> Self:

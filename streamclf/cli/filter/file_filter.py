@@ -37,7 +37,7 @@ class FileFilter:
             engine, extra = self._open_for_learning()
             check_label(label, engine.classes, engine.config.verdicts.positive)
             _accepted(engine.process(self._batch(engine, message, label)))
-            engine.snapshot(extra).save(path)
+            engine.save(path, extra)
 
     def _open_for_learning(self) -> tuple[Engine, dict[str, Any]]:
         """Give the file's engine and its extras to save again, or a new engine if there is none.
