@@ -61,7 +61,8 @@ class Learner:
     def describe(self, examples: list[int]) -> dict[str, Any]:
         """Give what `inspect` shows, from the count of examples in each class slot."""
         self.announce_names()
-        described = self.model.describe(self.names())
+        names = self.names()
+        described = self.model.describe(names)
         described.pop("warnings", None)
         fixed, own = described.pop("fixed_priors", {}), described.pop("fields")
         classes = {
@@ -69,8 +70,12 @@ class Learner:
             for name, count in zip(self.classes.names, examples, strict=False)
             if count
         }
+        # Derived numbers are on a squashed scale, so their means would only mislead.
+        admitted = self.deriver.arrays.candidates["key"][: self.deriver.status.admitted].tolist()
+        for name in set(map(names.derived.name, admitted)) - names.codes().keys():
+            own.get(name, {}).pop("classes", None)
         # A field that has been found to hold codes is shown as what it is.
-        own |= {name: own.pop(code) for code, name in self.names().codes().items() if code in own}
+        own |= {name: own.pop(code) for code, name in names.codes().items() if code in own}
         fields: dict[str, dict[str, Any]] = {
             name: own.pop(name, {}) | ({"kind": "text"} if is_text else {})
             for name, is_text in self.encoder.fields().items()
