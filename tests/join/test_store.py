@@ -18,7 +18,8 @@ def test_a_waiting_events_logits_go_by_the_names_of_the_members():
     class Reordered(Numbering):
         logit_names = ("c", "new", "a")
 
-    before, after = (Engine(configured(), model()) for model in (Numbering, Reordered))
+    config = configured({"labels.history_mb": 0})  # These models cannot be copied for undo.
+    before, after = (Engine(config, model()) for model in (Numbering, Reordered))
     before.class_slot("ham"), after.class_slot("ham")
     feed(before, [{"id": "e", "x": 1}])
     after.join.restore(before.join.state(), classes=1)
