@@ -21,6 +21,7 @@ _TOKEN_SLACK, _FIELD_SLACK = 0.3, 0.15
 """Near copies differ in no more than these shares of their tokens and of their fields."""
 _CELLS = 500  # So many combinations of bins span one standard deviation of every number,
 _FINEST, _COARSEST = 0.01, 0.2  # with bins between these widths, in standard deviations.
+_VARIED = 20  # More labels than this seldom come before the next question.
 
 
 class Traits(msgspec.Struct, array_like=True):
@@ -55,6 +56,25 @@ def distinct(ranked: Sequence[Traits], limit: int) -> list[int]:
     return chosen
 
 
+def varied(all_traits: Sequence[Traits]) -> list[int]:
+    """Order events so that a few labels are likely to find a second class.
+
+    It takes in turn the most extreme event, and the one that is least like those before it.
+    """
+    sketches, slack = _sketches(all_traits)
+    features, rows = _own_features(all_traits)
+    is_number = features["key"] & events.TYPE_BITS == events.NUMBER
+    bins = _binned(features).view(np.int64) * is_number
+    extremes = slack + np.bincount(rows, np.square(bins), len(all_traits))
+    lengths = np.sqrt(np.square(sketches).sum(axis=1) + 1)
+    likeness, order = np.zeros(len(all_traits)), list[int]()
+    for turn in range(min(_VARIED, len(all_traits))):
+        order.append(at := int(likeness.argmin() if turn % 2 else extremes.argmax()))
+        likeness = np.maximum(likeness, sketches @ sketches[at] / lengths / lengths[at])
+        likeness[at], extremes[at] = np.inf, -np.inf
+    return list(dict.fromkeys([*order, *range(len(all_traits))]))
+
+
 def _sketches(all_traits: Sequence[Traits]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
     """Give each event's sketch, and its half of the squared distance that a near copy may have.
 
@@ -62,9 +82,7 @@ def _sketches(all_traits: Sequence[Traits]) -> tuple[NDArray[np.float32], NDArra
     """
     count = len(all_traits)
     tokens, token_rows = _joined([each.tokens for each in all_traits], np.dtype(np.uint32))
-    features, rows = _joined([each.features for each in all_traits], FEATURE)
-    own = features["key"] & events.TYPE_BITS <= events.CATEGORY
-    features, rows = features[own], rows[own]
+    features, rows = _own_features(all_traits)
     pairs = np.sort(token_rows << 32 | tokens)
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     tokens, token_rows = (pairs & 0xFFFFFFFF).astype(np.uint64), pairs >> 32
@@ -73,6 +91,13 @@ def _sketches(all_traits: Sequence[Traits]) -> tuple[NDArray[np.float32], NDArra
     sketches += _sketch(features["key"] ^ _binned(features), rows, count)
     slack = _TOKEN_SLACK * _TOKEN_WEIGHT**2 * np.bincount(token_rows, minlength=count)
     return sketches, slack + _FIELD_SLACK * np.bincount(rows, minlength=count)
+
+
+def _own_features(all_traits: Sequence[Traits]) -> tuple[StructArray, NDArray[np.int64]]:
+    """Give the numbers and categories that came with the events, and the event of each."""
+    features, rows = _joined([each.features for each in all_traits], FEATURE)
+    own = features["key"] & events.TYPE_BITS <= events.CATEGORY
+    return features[own], rows[own]
 
 
 def _joined(pieces: list[bytes], dtype: np.dtype) -> tuple[StructArray, NDArray[np.int64]]:

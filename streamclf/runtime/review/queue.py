@@ -298,10 +298,18 @@ def _ranked(engine: Engine, waiting: _Located, limit: int) -> dict[int, list[Ran
     tenants = held.head["tenant"].tolist()
     for at in np.lexsort((held.head["key"], -worth)).tolist():
         ranked[tenants[at]].append(everyone[at])
+    if len(engine.classes) < 2:
+        ranked = {tenant: _for_a_cold_start(best) for tenant, best in ranked.items()}
     return {
         tenant: [best[at] for at in near_copies.distinct([each.traits for each in best], limit)]
         for tenant, best in ranked.items()
     }
+
+
+def _for_a_cold_start(best: list[Ranked]) -> list[Ranked]:
+    """Every event is as uncertain as any other, so their worth goes by variety."""
+    order = near_copies.varied([each.traits for each in best]) if best else []
+    return [best[at]._replace(worth=1 / (1 + place)) for place, at in enumerate(order)]
 
 
 def _uncertainties(engine: Engine, held: Events) -> Floats:

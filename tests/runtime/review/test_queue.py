@@ -51,6 +51,12 @@ def test_a_queue_that_filled_before_any_label_opens_again():
     assert sum(int(item["id"]) >= 4000 for item in best(replica, 20)) >= 10
 
 
+def test_an_empty_model_is_offered_the_odd_ones_first():
+    replica = Replica.start(config())
+    send(replica, [*points(0, 200), {"id": "odd", "x": 0, "y": 9, "z": 0, "w": 0}])
+    assert best(replica, 1)[0]["id"] == "odd"
+
+
 def test_a_restored_replica_and_one_that_is_asked_keep_the_same_queue():
     asked, first = Replica.start(config()), points(0, 50, labelled=True) + points(50, 1500)
     send(asked, first)
