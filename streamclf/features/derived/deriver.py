@@ -67,7 +67,7 @@ class Deriver:
         self._columns, self._unasked = table, unasked
         self._named = None if fields.keys is None else [_bits(name) for name in fields.keys]
         self._time = _bits(fields.time) if fields.time else 0
-        self._default = config.labels.default
+        self._default, self._has_tenants = config.labels.default, fields.tenant is not None
         self._capacity = (fields.keys_mb << 20) // (key_table.KEY_ROW.itemsize + 16)
         self._ample_features = (
             _TRIAL_MEMORY * (config.labels.memory_mb << 20) / events.FEATURE.itemsize
@@ -212,7 +212,7 @@ class Deriver:
 
     def _survey(self) -> None:
         status, watched = self.status, self.arrays.watched
-        found = survey(self.arrays.sample[: status.sampled])
+        found = survey(self.arrays.sample[: status.sampled], self._has_tenants)
         status.sampled, status.surveying = 0, _SAMPLE_EVENTS
         if self._named is None:
             self._give_up_keys(found)

@@ -14,6 +14,9 @@ from streamclf.jit import Floats, StructArray
 _LEAST_VALUES = 16  # A field that the sample has less often is left for a later one.
 _LEAST_CATEGORIES = 8  # With fewer, a model learns each one well enough as it is.
 _LEAST_WHOLE_NUMBERS = 17  # A rating or a month is no key.
+# History is per tenant, so that of a field with few values mostly says which tenant an event is
+# from, and a new tenant would be taken for some other.
+_LEAST_WITH_TENANTS = 100
 _UNIX_SECONDS = 6e8, 4e9  # from 1989 to 2096
 _CODE_DIGITS = 4
 _LEAST_RECURRING = 8  # So many values of a code must recur,
@@ -31,7 +34,7 @@ class Findings(NamedTuple):
     """Most of the values of each field of numbers are in its range."""
 
 
-def survey(sample: StructArray) -> Findings:
+def survey(sample: StructArray, has_tenants: bool = False) -> Findings:
     found = Findings([], [], [], [], {})
     keys: dict[int, tuple[bool, int]] = {}
     numbers: dict[int, tuple[bool, int]] = {}
@@ -57,6 +60,8 @@ def survey(sample: StructArray) -> Findings:
             keys[field] = is_code, len(distinct)
         if not is_code and field not in found.times:
             numbers[field] = not is_whole, len(distinct)
+    if has_tenants:
+        keys = {field: rank for field, rank in keys.items() if rank[1] >= _LEAST_WITH_TENANTS}
     ranked = sorted(keys, key=keys.__getitem__, reverse=True)
     found.keys.extend(field for field in ranked if field not in found.times or field in found.codes)
     found.numbers.extend(sorted(numbers, key=numbers.__getitem__, reverse=True))

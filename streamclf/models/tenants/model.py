@@ -114,13 +114,15 @@ class TenantModel(Explainable):
             self._add_model()
 
     def _part_company(self) -> None:
-        """If the founder disagrees with the others' model, move there all who agree with that.
+        """If the founder is at odds with the others, move all who agree with them to their model.
 
-        A model that follows drift can serve them well until the founder's next burst of labels.
+        The founder's follows drift, so it can seem to suit them for as long as they keep teaching.
         """
-        founder = self._founder()[0]
+        founder, panel = self._founder()[0], self._panel()
+        is_outvoted = _margin_for_others(panel[~panel["is_founder"]]) > 1
         flags_nothing = not founder.other_labels and founder.first_label != self._status.positive
-        if founder["dissents"][OTHERS] or (flags_nothing and founder.labels >= 2 * _FIRST_LABELS):
+        is_lenient = flags_nothing and founder.labels >= 2 * _FIRST_LABELS
+        if is_outvoted or is_lenient or founder["dissents"][OTHERS]:
             tenants = standing.in_use(self._table)
             agree = (tenants["lead"] != 0) & (tenants["dissents"][:, OTHERS] == 0)
             tenants["lead"][agree] = MOST_LEAD

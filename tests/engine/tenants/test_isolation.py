@@ -57,6 +57,11 @@ def test_a_keys_history_is_its_tenants_own(rng):
     assert rows()["total"].tolist() == [50]
 
 
+def test_only_a_field_with_many_values_is_found_to_be_a_key():
+    events = [{"card": f"c{n % 200}", "town": f"t{n % 20}", "forum": n % 3} for n in range(700)]
+    assert shared_by(events).learner.deriver.status.keys == 1
+
+
 @pytest.mark.parametrize("history_mb", [0, 8])
 @pytest.mark.parametrize("first", [False, True])
 def test_an_erased_tenant_is_as_a_new_one(rng, history_mb, first):
