@@ -83,6 +83,7 @@ async def test_an_event_has_its_first_prediction_its_label_and_reasons(client):
     assert "pills" in [
         w["word"] for w in (await client.get("/events/t0")).json()["explain"]["words"]
     ]
+    assert (await client.get("/events/t3")).json()["explain"]["words"][0]["word"] == "lunch"
     assert (await client.get("/events/9")).status_code == 404
 
 

@@ -107,6 +107,8 @@ def _remembered(engine: Engine, queue: ReviewQueue, entry: int) -> Finding:
     then["label"] = classes[event.label] if event.label >= 0 else None
     then["status"] = _STATUS[int(known.state)]
     if explained := now.records()[0].get("explain"):
+        if "words" in explained:
+            explained["words"] = [each for each in explained["words"] if _is_spelled(each["word"])]
         then["explain"] = _argued_for(then["prediction"], explained)
     if own and then["status"] == "waiting":
         then |= _shown(own[0], engine)
@@ -138,6 +140,10 @@ def _with_words(
     if not own:  # Or another event's values would be shown as this one's.
         texts.records.starts[:] = 0
     return replace(texts, events=held, errors={})
+
+
+def _is_spelled(phrase: str | None) -> bool:
+    return bool(phrase and all(phrase.split(" ")))
 
 
 def _shown(candidate: Candidate, engine: Engine) -> dict[str, Any]:
