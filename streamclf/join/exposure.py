@@ -27,6 +27,7 @@ Where people report only most of what they see, the rest would drag every flag d
 _SHARES = ((0.0, 0.0), (0.6, 0.05), (0.85, 0.2), (1.0, 0.7))
 """For each test, the share of the expected reports that come if events are seen, and if hidden."""
 _CERTAIN = 3.0  # The log odds stop here, so that two silent flags outweigh any past.
+_CERTAIN_OF_PARTIAL = 10.0  # A partial silence is faint, and runs of reports must not hide it.
 _HASHES = 2.0**64
 
 
@@ -49,7 +50,8 @@ def is_hidden(log_odds: Floats, band: int, risk: float) -> bool:
 def _weigh(log_odds: Floats, test: int, risk: float, reported: bool) -> None:
     seen, hidden = _SHARES[test]
     ratio = hidden / seen if reported else (1 - hidden * risk) / (1 - seen * risk)
-    log_odds[test] = max(-_CERTAIN, min(_CERTAIN, log_odds[test] + math.log(ratio)))
+    most = _CERTAIN_OF_PARTIAL if test == _LIKELY else _CERTAIN
+    log_odds[test] = max(-_CERTAIN, min(most, log_odds[test] + math.log(ratio)))
 
 
 @inline

@@ -50,7 +50,10 @@ def payments(rng, count):
 )
 def test_hidden_events_do_not_undo_their_verdicts(rng, stream, hidden, reporting, taught):
     bad, verdicts, engine = closed_loop(rng, stream(rng, 10_000), hidden, reporting, taught)
-    assert np.isin(verdicts[-2000:][bad[-2000:]], hidden).mean() > 0.5
+    lately = verdicts[-4000:][bad[-4000:]]
+    # Where some of what is seen goes unreported, some flags become doubts.
+    assert np.isin(lately, hidden).mean() > (0.5 if reporting == 1 else 0.3)
+    assert (lately == "fine").mean() < 0.1
     assert (verdicts[~bad] == "bad").mean() < 0.003
     assert engine.metrics()["labels"]["censored"] > 200
 

@@ -42,7 +42,7 @@ CHANGES = {
     ),
     "two fields of an event swapped": (
         "features/events.py",
-        r"(    key=np.uint64,  # the hash of the id\n)(    fingerprint=.*\n)",
+        r"(    key=np.uint64,  # the hash of the id.*\n)(    fingerprint=.*\n)",
         r"\2\1",
     ),
     "two states of the join swapped": (
