@@ -41,6 +41,7 @@ _CREDIT_A_LABEL, _PERSONS_LABELS = (
     3,
     50,
 )  # Labels that come by themselves, up to so many, earn more.
+_COST_OF_A_LOOK = 1 / 200  # That of judging an event, if an admission costs one.
 _RESERVE, _FEW = 4000, 50  # The last of the credit is for the tenants that have few candidates.
 
 _SWEEP_MS, _SWEEP_EVENTS = 60_000, 500_000
@@ -115,12 +116,14 @@ class ReviewQueue:
         pool.credit = min(pool.credit + earned, _MOST_CREDIT)
         if not len(steps) or not (self._may_add(NO_TENANT) or (field and pool.credit >= 1)):
             return
-        uncertainties = ranking.uncertainty(answered, steps)
         tenants = answered.steps["tenant"][steps]
-        beat_bar = uncertainties > (self._bars(tenants) if field else self._bar(NO_TENANT))
-        if beat_bar.any():
+        bars = self._bars(tenants) if field else np.full(len(steps), self._bar(NO_TENANT))
+        steps, bars = steps[bars < 1], bars[bars < 1]
+        uncertainties = ranking.uncertainty(answered, steps)
+        if (beat_bar := uncertainties > bars).any():
             steps = _in_turn(answered, steps[beat_bar], uncertainties[beat_bar])
             self._admit(engine, answered, outcome.records_read, steps, payload)
+        pool.credit -= _COST_OF_A_LOOK * len(bars)
 
     def _admit(
         self, engine: Engine, answered: Answered, records: Cells, steps: Ints, payload: Payloads
@@ -255,7 +258,8 @@ def _in_turn(answered: Answered, steps: Ints, uncertainties: Floats) -> Ints:
     steps, tenants = steps[firsts], head["tenant"][rows[firsts]]
     order = np.argsort(tenants, kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(tenants[order], tenants[order])
-    return steps.take(order[np.lexsort((order, turns))[: np.count_nonzero(turns < SHARE)]])
+    chosen = order[np.lexsort((order, turns))[: np.count_nonzero(turns < SHARE)]]
+    return np.asarray(steps[chosen])
 
 
 def _located(engine: Engine, candidates: dict[int, dict[int, Candidate]]) -> _Located:

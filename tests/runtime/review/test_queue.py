@@ -27,7 +27,7 @@ def points(start, stop, labelled=False, **more):
 def send(replica, records, size=250):
     for at in range(0, len(records), size):
         payloads = [json.dumps(record).encode() for record in records[at : at + size]]
-        replica.apply(JournalEntry.of(1, payloads, received_ms=1_700_000_000_000))
+        replica.apply(JournalEntry.of(1, payloads, received_ms=1_700_000_000_000 + 2 * at))
 
 
 def best(replica, limit=500, tenant=None):
