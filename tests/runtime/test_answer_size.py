@@ -50,7 +50,7 @@ async def test_the_classes_that_a_request_brings_along_count(standalone):
 
 
 def test_a_replay_does_not_hold_the_answers():
-    replica = Replica.start(configured({"labels.memory_mb": 1}, model="nb"))
+    replica = Replica.start(configured({"labels.memory_mb": 1, "labels.history_mb": 1}, model="nb"))
     payloads = [json.dumps(record).encode() for record in labelled(8000)]
     replica.apply(JournalEntry.of(0, payloads[:1000]))
     assert peak_bytes(lambda: replica.apply(JournalEntry.of(1, payloads))) < 8000 * CLASSES * 8
