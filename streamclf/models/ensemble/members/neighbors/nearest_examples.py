@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.jit import Floats, Ints, StructArray, inline, kernel
+from streamclf.jit import Floats, Ints, StructArray, inline, int64, kernel
 from streamclf.models.ensemble.members.encoded_values import CODE_RANGE
 from streamclf.models.ensemble.members.neighbors.example_memory import SLOTS, VACANT, ExampleMemory
 from streamclf.models.ensemble.members.neighbors.horizon_search import (
@@ -56,7 +56,7 @@ def find_nearest_examples(
                 any_near |= stretch[at] <= farthest
             for at in range(np.uint64(len(stretch) * any_near)):
                 if stretch[at] <= farthest:
-                    slot = first + np.int64(at)
+                    slot = first + int64(at)
                     rank = (np.int64(stretch[at]) + 1 << _AGE_BITS) - memory.serials[slot]
                     if rank < ranks[last] and memory.labels[slot] != VACANT:
                         _insert(ranks, slots[index], rank, slot)
