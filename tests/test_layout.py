@@ -112,7 +112,7 @@ def test_compiled_code_is_filed_under_every_module_that_its_file_imports():
     for path in PACKAGE.rglob("*.py"):
         top = [node for node in TREES[name_of(path)].body if isinstance(node, ast.ImportFrom)]
         needed = set(own_modules(ast.Module(top, [])))
-        filed = set(map(name_of, cache.imported_files(path)))
+        filed = {name_of(Path(file)) for file in cache.imported_files(str(path))}
         assert {name for name in needed if not name.startswith(cache.UNREAD_BY_KERNELS)} <= filed
 
 

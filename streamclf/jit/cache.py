@@ -9,7 +9,6 @@ import pickle
 import re
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -18,41 +17,52 @@ from numba.core import caching, runtime
 UNREAD_BY_KERNELS = ("config", "persist")
 """The packages whose edits cannot change any machine code."""
 
-_ROOT = Path(__file__).parent.parent
-_IMPORT = re.compile(r"^from streamclf\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+# Every start walks all the imports, so paths are strings: `pathlib` takes several times as long.
+_ROOT = os.path.dirname(os.path.dirname(__file__))
+_COMPILER = [os.path.join(_ROOT, "jit", name) for name in ("fast_compile.py", "pipeline.py")]
+_IMPORT = re.compile(r"\nfrom streamclf\.?([\w.]*) import (\([^)]*\)|.*)")
 _UNUSABLE_FILE = (OSError, EOFError, pickle.UnpicklingError)
 
 
 @cache
-def imported_files(path: Path) -> list[Path]:
-    """List the package's files that `path` imports at its top."""
-    found = []
-    for module, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
-        stem = _ROOT.joinpath(*module.split("."))
-        if module.startswith(UNREAD_BY_KERNELS):
-            continue
-        if (stem / "__init__.py").is_file():
-            found += [stem / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names)]]
-        else:
-            found.append(stem.with_suffix(".py"))
-    return [file for file in found if file.is_file()]
+def _source(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
 
 
 @cache
-def _source_digest(path: Path) -> str:
-    files = [path]
+def _files_of(module: str, names: str) -> list[str]:
+    """List the files that `from streamclf.module import names` may read."""
+    stem = os.path.join(_ROOT, *module.split("."))
+    inside = (os.path.join(stem, f"{name}.py") for name in ["__init__", *re.findall(r"\w+", names)])
+    return list(filter(os.path.isfile, inside if os.path.isdir(stem) else [f"{stem}.py"]))
+
+
+@cache
+def imported_files(path: str) -> list[str]:
+    """List the package's files that `path` imports at its top."""
+    imports = _IMPORT.findall("\n" + _source(path).decode())
+    read = (found for found in imports if not found[0].startswith(UNREAD_BY_KERNELS))
+    return [file for module, names in read for file in _files_of(module, names)]
+
+
+@cache
+def _file_digest(path: str) -> bytes:
+    return hashlib.sha256(_source(path)).digest()
+
+
+@cache
+def _source_digest(path: str) -> str:
+    files = [path, *_COMPILER]
     for file in files:
         files += [other for other in dict.fromkeys(imported_files(file)) if other not in files]
     switches = f"{numba.__version__} {numba.config.BOUNDSCHECK} {os.environ.get('PLAIN_NUMBA')}"
-    digest = hashlib.sha256(switches.encode())
-    for file in files:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:24]
+    return hashlib.sha256(b"".join([switches.encode(), *map(_file_digest, files)])).hexdigest()[:24]
 
 
 class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
     def get_source_stamp(self) -> str:
-        return _source_digest(Path(self._py_file))
+        return _source_digest(self._py_file)
 
     @classmethod
     def from_function(cls, function: Any, file: str) -> Any:

@@ -1,7 +1,7 @@
 """The three decorators that compile this package's hot loops.
 
 Kernels run without the GIL and without numba's reference counting, so they cannot allocate or
-return arrays: the caller owns every array.
+return arrays: the caller owns every array. They have no closures or comprehensions either.
 
 With `PLAIN_NUMBA=1` in the environment, only numba's documented options are used. The answers are
 the same, but compiling and running take longer. That is the way out when a new release of numba
@@ -11,6 +11,7 @@ breaks `fast_compile`.
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numba
@@ -36,11 +37,26 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
+class _Callee:
+    """It stands for a function until a kernel is compiled, which most runs never need."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._function, self._options = function, options
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        return numba.njit(**self._options, **_CALLEE_OPTIONS)(self._function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._dispatcher._numba_type_
+
+
 def routine(function: _Function) -> _Function:
     """Compile a function that only kernels call, which takes half the time."""
-    return cast(_Function, numba.njit(**_CALLEE_OPTIONS)(function))
+    return cast(_Function, _Callee(function))
 
 
 def inline(function: _Function) -> _Function:
     """Compile a small `routine`, which is always inlined into its callers."""
-    return cast(_Function, numba.njit(forceinline=True, **_CALLEE_OPTIONS)(function))
+    return cast(_Function, _Callee(function, forceinline=True))

@@ -1,31 +1,48 @@
-"""Options that halve numba's compile time and drop its reference counting.
+"""Options that compile in under half of numba's time, and drop its reference counting.
 
-They rest on numba's private parts. `decorators` works without them.
+They rest on numba's private parts, as `pipeline` and `lowering` do. `decorators` works without.
 """
 
-from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba import extending, types
+from numba.core.datamodel import models
 
 
-class _BitcodeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A callee is linked into its kernel and optimised there, so it needs no machine code."""
+class _WholeTupleModel(models.TupleModel):  # type: ignore[misc]
+    """A named tuple is one argument. numba would take it apart, into seven for each array."""
 
-    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _BitcodeLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+    from_argument = as_argument
 
 
-KERNEL_OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": False}
-CALLEE_OPTIONS = KERNEL_OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _CalleeCompiler}
+@extending.register_model(types.NamedTuple)  # type: ignore[untyped-decorator]
+def _named_tuple_model(manager: Any, kind: Any) -> Any:
+    """Other packages' tuples keep the calling convention that their cached code has."""
+    is_ours = kind.instance_class.__module__.startswith("streamclf.")
+    return (_WholeTupleModel if is_ours else models.TupleModel)(manager, kind)
+
+
+def _kernel_compiler(*arguments: Any) -> Any:
+    from streamclf.jit.pipeline import KernelCompiler  # A run that compiles nothing is spared it.
+
+    return KernelCompiler(*arguments)
+
+
+def _callee_compiler(*arguments: Any) -> Any:
+    from streamclf.jit.pipeline import CalleeCompiler
+
+    return CalleeCompiler(*arguments)
+
+
+KERNEL_OPTIONS: dict[str, Any] = {
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": _kernel_compiler,
+}
+CALLEE_OPTIONS = KERNEL_OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _callee_compiler}
