@@ -97,8 +97,8 @@ def create() -> Charts:
     )
 
 
-@kernel
-def slot_of(state: Charts, key: np.uint64) -> int:
+@inline
+def _slot_of(state: Charts, key: np.uint64) -> int:
     """Find a field's slot. A new field takes one if there is room, and else gets -1."""
     totals, keys = state.totals[0], state.fields["key"]
     slot = probe(keys, keys, key, (key >> np.uint64(2)) & np.uint64(2 * FIELDS - 1))
@@ -108,6 +108,11 @@ def slot_of(state: Charts, key: np.uint64) -> int:
         keys[slot], state.used[totals.fields] = key, slot
         totals.fields += 1
     return int64(slot)
+
+
+@kernel
+def slot_of(state: Charts, key: np.uint64) -> int:
+    return _slot_of(state, key)
 
 
 @inline
@@ -145,11 +150,11 @@ def _add_category(state: Charts, field: Struct, chart: Struct, code: float, wind
 def _sample(state: Charts, features: StructArray, window: int) -> None:
     state.totals[0].sampled += 1
     for feature in features:
-        slot = -1 if feature.key == TAG else slot_of(state, feature.key | TYPE_BITS)
+        slot = -1 if feature.key == TAG else _slot_of(state, feature.key | TYPE_BITS)
         if slot < 0:
             continue
         kind = feature.key & TYPE_BITS
-        field, charts = state.fields[slot], state.charts[slot]
+        field, charts = state.fields[np.uint64(slot)], state.charts[np.uint64(slot)]
         _add(charts[NUMERIC], kind == NUMBER)
         if kind == NUMBER:
             _add_number(field, charts, feature.value)
@@ -229,6 +234,15 @@ def _close_window(state: Charts) -> None:
     totals.sampled = 0
 
 
+@inline
+def _catch_up(
+    totals: Struct, flagged: Struct, events: int, examples: int, answers: int, hits: int
+) -> None:
+    totals.events, totals.examples = events, examples
+    flagged.total += hits
+    flagged.count += answers
+
+
 @kernel
 def observe(
     state: Charts, source: Events, steps: StructArray, routes: StructArray, positive: int
@@ -238,16 +252,22 @@ def observe(
     The predictions' chart is of the class `positive`, or without one, of the second of two classes.
     """
     totals, flagged = state.totals[0], state.charts[2 * FIELDS, FLAGGED]
-    for number, step in enumerate(steps):
-        totals.examples += step.action & LEARN != 0
-        if not step.action & PREDICT or routes[number].row < 0:
+    # Counts are kept in registers: in `state`, each event would wait for the one before.
+    events, examples, watched = totals.events, totals.examples, positive if positive >= 0 else 1
+    answers = hits = 0
+    for number in range(np.uint64(len(steps))):
+        step, row = steps[number], routes[number].row
+        examples += step.action & LEARN != 0
+        if not step.action & PREDICT or row < 0:
             continue
-        if totals.examples >= _MATURE and (positive >= 0 or step.classes == 2):
-            _add(flagged, step.choice == (positive if positive >= 0 else 1))
-        if not np.uint64(totals.events) * GOLDEN_RATIO >> _SAMPLING_BITS:
-            event = source.head[routes[number].row]
-            window = int64(totals.events // WINDOW + 1)
-            _sample(state, source.features[event.first : event.last], window)
-        totals.events += 1
-        if totals.events % WINDOW == 0:
+        if examples >= _MATURE and (positive >= 0 or step.classes == 2):
+            answers, hits = answers + 1, hits + (step.choice == watched)
+        if not np.uint64(events) * GOLDEN_RATIO >> _SAMPLING_BITS:
+            event = source.head[row]
+            _sample(state, source.features[event.first : event.last], events // WINDOW + 1)
+        events += 1
+        if events % WINDOW == 0:
+            _catch_up(totals, flagged, events, examples, answers, hits)
+            answers = hits = 0
             _close_window(state)
+    _catch_up(totals, flagged, events, examples, answers, hits)
