@@ -19,13 +19,16 @@ from streamclf.features.encoder import Encoder
 from streamclf.features.tenants import event_key
 from streamclf.models.base import Model
 from streamclf.models.erased import Erased
-from streamclf.models.tenants import TenantModel
 from streamclf.persist.state import State
 
 
 def _new_model(config: Config) -> Model:
     new_model: Callable[[], Model] = partial(resolve_name(MODELS[config.model]), config)
-    return TenantModel(new_model, config.verdicts.positive) if config.fields.tenant else new_model()
+    if not config.fields.tenant:
+        return new_model()
+    from streamclf.models.tenants import TenantModel  # It loads the whole ensemble.
+
+    return TenantModel(new_model, config.verdicts.positive)
 
 
 class Learner:
@@ -99,7 +102,7 @@ class Learner:
 
         If a `tenant` is given, what the model keeps for it alone goes too.
         """
-        if tenant is not None and isinstance(self.model, TenantModel):
+        if tenant is not None:
             self.model.erase_tenant(tenant)
         erased = Erased(keys, [condition.in_columns(self.columns) for condition in conditions])
         self.model.erase(erased)

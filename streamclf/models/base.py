@@ -174,6 +174,9 @@ class Model(ABC):
     def erase(self, erased: Erased) -> None:  # noqa: B027
         """Blank the erased ones of the examples that it holds whole. Sums and weights stay."""
 
+    def erase_tenant(self, code: int) -> None:  # noqa: B027
+        """Drop what is kept for one tenant alone. Most models keep nothing of the kind."""
+
     @abstractmethod
     def explain(self, steps: Steps, index: int, names: NameLookup) -> dict[str, Any]:
         """Give the `explain` object for a step that has not been run yet. Changes nothing."""
