@@ -18,9 +18,9 @@ from streamclf.persist.state import State
 
 
 def _first_text_example(steps: Steps) -> int | None:
-    if not len(steps.tokens):
-        return None
     head = steps.head
+    if not np.count_nonzero(head["last_token"]):  # Tables are spared the rest, at every step.
+        return None
     examples = (head["action"] & LEARN > 0) & (head["first_token"] < head["last_token"])
     return int(examples.argmax()) if examples.any() else None
 
