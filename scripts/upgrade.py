@@ -174,6 +174,7 @@ def main() -> None:
         ):
             trial = Trial(rig, args.events, args.shards, random.Random(args.seed))
             rig.settings["model"] = args.model
+            del rig.settings["fields.labeller"]  # The first release lacks it.
             run(rig, trial, executable, ROLLING if args.rolling else AT_ONCE)
 
 
