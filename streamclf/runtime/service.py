@@ -94,19 +94,8 @@ class Service(ABC):
     ) -> list[Answer]:
         """Answer each JSON record, and change nothing. A record without an id gets its row."""
         engine = await self.answering()
-
-        def work() -> list[Answer]:
-            reshaped = engine.reshaper.from_json(payloads)
-            reshaped.batch.positions = np.array(rows)
-            return answers(intake.predict(engine, reshaped, explain))
-
-        small = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
-        if small and not engine.config.text.encoder and self._in_use.acquire(blocking=False):
-            try:
-                return work()
-            finally:
-                self._in_use.release()
-        return await self.call(work)
+        brief = not explain and sum(map(len, payloads)) <= _SMALL_BYTES
+        return await self.ask(brief, predictions, engine, payloads, rows, explain)
 
     async def prediction_bytes(self, payloads: Sequence[bytes], learn: bool) -> int:
         """Tell roughly how large the predictions for these JSON records would be together."""
@@ -134,6 +123,16 @@ class Service(ABC):
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, alone)
 
+    async def ask(self, brief: bool, work: Callable[..., _Result], *args: Any) -> _Result:
+        """Do what `call` does, but do `brief` work right here if the engines are free."""
+        encodes = self.engine and self.engine.config.text.encoder
+        if brief and not encodes and self._in_use.acquire(blocking=False):
+            try:
+                return work(*args)
+            finally:
+                self._in_use.release()
+        return await self.call(work, *args)
+
     async def answering(self) -> Engine:
         """Give the engine, after a short wait if it is being restored."""
         deadline = time.monotonic() + _RESTORE_SECONDS
@@ -142,6 +141,15 @@ class Service(ABC):
                 raise UnavailableError(f"no model here yet (status: {self.status}); try again")
             await asyncio.sleep(0.05)
         return self.engine
+
+
+def predictions(
+    engine: Engine, payloads: Sequence[bytes], rows: Sequence[int], explain: bool
+) -> list[Answer]:
+    """Answer each JSON record. The caller must have the engine to itself."""
+    reshaped = engine.reshaper.from_json(payloads)
+    reshaped.batch.positions = np.array(rows)
+    return answers(intake.predict(engine, reshaped, explain))
 
 
 def answers(outcomes: Iterable[Outcome]) -> list[Answer]:

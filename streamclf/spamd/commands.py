@@ -12,10 +12,12 @@ from streamclf.errors import UserError
 from streamclf.mail.headers import as_json, as_sent, identity
 from streamclf.records.labels import canonical
 from streamclf.runtime.mail_events import mail_content
-from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError
+from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError, predictions
 from streamclf.spamd.markup import GTUBE, Markup, header_section
 from streamclf.spamd.protocol import PONG, SpamdError, SpamdRequest
 
+_BRIEF_BYTES = 32 << 10
+"""A mail of this size takes a millisecond or two, which is not worth a thread."""
 _BODIES: dict[str, Callable[[Markup, bytes], bytes | None]] = {
     "CHECK": lambda markup, message: None,
     "SYMBOLS": lambda markup, message: markup.rule.encode(),
@@ -52,8 +54,11 @@ async def _classify(service: Service, request: SpamdRequest) -> Markup:
     if GTUBE in request.message:
         return Markup.of_test_mail()
     engine = await service.answering()
-    event = await service.call(_event, engine, request)
-    [answer] = await service.predict([msgspec.json.encode(event)], [1], explain=False)
+
+    def work() -> list[Answer]:
+        return predictions(engine, [msgspec.json.encode(_event(engine, request))], [1], False)
+
+    [answer] = await service.ask(len(request.message) <= _BRIEF_BYTES, work)
     return Markup.of(_accepted(answer), engine.config.verdicts)
 
 
