@@ -122,6 +122,7 @@ class Outcome:
         lines = Strings(lines.data[: lines.offsets[-1]], lines.offsets)
         if self.records_read:
             doubts, source = self.answered.steps["doubt"][steps], self.answered.events
+            doubts[self.choice < 0] = 0  # A model that cannot answer yet knows no field.
             lines = with_unknown_fields(
                 lines, 1 + newline, doubts, self.rows, source, self.records_read
             )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamclf.engine import Engine
-from tests.support import batch_of, configured, feed, predictions
+from tests.support import batch_of, configured, engine_with, feed, predictions
 
 # ruff: noqa: RUF001
 
@@ -116,3 +116,8 @@ def test_beside_known_fields_an_unknown_text_counts_only_where_it_is_unusual(rng
         for n in range(300)
     ]
     assert ask(taught(payments), FOREIGN, amount=9)["verdict"] == "ham"
+
+
+def test_an_empty_model_calls_no_field_unknown():
+    (answer,) = feed(engine_with(), [{"id": "a", "x": 1}])
+    assert answer == {"type": "prediction", "id": "a", "prediction": None, "proba": {}}
