@@ -8,7 +8,6 @@ writes is in a temporary folder.
 import imaplib
 import json
 import smtplib
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,10 @@ import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from scripts.broker import free_ports
 
 RECIPES = Path(__file__).resolve().parents[1] / "deploy" / "mail"
 WORDS = {"spam": "cheap pills casino winner claim prize", "ham": "agenda minutes budget review"}
@@ -75,11 +78,6 @@ protocol lda {{
 }}
 !include {home}/dovecot.conf
 """
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def eventually(what: str, check: Callable[[], object], seconds: int = 30) -> None:
@@ -148,7 +146,7 @@ def exercise(ports: dict[str, int]) -> None:
 
 
 def main() -> None:
-    ports = {name: free_port() for name in ("http", "spamd", "smtp", "imap")}
+    ports = dict(zip(("http", "spamd", "smtp", "imap"), free_ports(4), strict=True))
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         install(home := Path(folder), ports)
         settings = [f"--set={name}.port={ports[name]}" for name in ("http", "spamd")]

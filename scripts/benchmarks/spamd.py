@@ -7,7 +7,6 @@ Two clients run at a time. It needs Debian's spamc and spamd.
 import argparse
 import os
 import shutil
-import socket
 import subprocess
 import tarfile
 import time
@@ -23,6 +22,7 @@ from scripts.benchmarks.common import (
     public_data,
     timed,
 )
+from scripts.broker import free_ports
 
 BAYES_RULES = Path("/usr/share/spamassassin/23_bayes.cf")
 PLUGINS = "".join(f"loadplugin Mail::SpamAssassin::Plugin::{p}\n" for p in ("Check", "Bayes"))
@@ -35,8 +35,7 @@ def _spamc(port: int) -> list[str]:
 @contextmanager
 def _serving(command: list[object], option: str) -> Iterator[list[str]]:
     """Start a server, whose `option` takes a port, and give the command of its client."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    [port] = free_ports(1)
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*map(str, command), f"{option}{port}"], env=ENVIRONMENT, **quiet) as run:
         try:
