@@ -4,6 +4,8 @@ import base64
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,6 +24,7 @@ from streamclf.kafka.replies import ReplyCollector
 from streamclf.kafka.topics import Topics
 from streamclf.persist.journal import JournalEntry
 from streamclf.results import Outcome, Strings
+from streamclf.runtime.answer_size import prediction_bytes
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +46,17 @@ class _Outgoing(NamedTuple):
     headers: Strings | None = None
 
 
+_Draft = _Outgoing | Callable[[], _Outgoing]
+"""Records, or a function that writes them and needs no engine."""
+
+
 class OutputPart(NamedTuple):
     """Some of an entry's output, or nearly always all of it."""
 
-    batch: ProduceBatch
+    render: Callable[[], ProduceBatch]
+    """It serialises the records. Any thread may call it, while the engine goes on."""
+    nbytes: int
+    """The size of the predictions, roughly."""
     is_last: bool
 
 
@@ -84,7 +94,7 @@ class OutputBuilder:
         read: ReadProgress | None,
     ) -> Iterator[OutputPart]:
         """Give the output of an entry, taking only as many of its outcomes as each part needs."""
-        results: list[_Outgoing] = []
+        results: list[_Draft] = []
         outcomes, size, changed = [], 0, bool(len(entry) or entry.replication or entry.command)
         results_topic = self._topics.kafka.results_topic
         replies, traces = ReplyCollector(entry, delta), metadata.trace_headers(entry)
@@ -92,18 +102,17 @@ class OutputBuilder:
         for outcome in pending:
             replies.collect(outcome)
             if len(outcome.rows):
-                results.append(self._predictions(outcome, traces))
-                size += len(results[-1].values.data)
-            if not self._sharded and outcome.metrics:
-                results.append(self._metrics(outcome.metrics))
+                results.append(partial(self._predictions, outcome, traces))
+                size += len(outcome.rows) * prediction_bytes(outcome.classes)
+            if not self._sharded and outcome.make_metrics:
+                results.append(partial(self._metrics, outcome.make_metrics))
             for record in outcome.retractions if self._shard == 0 else ():
                 key, value = record["type"].encode(), msgspec.json.encode(record)
                 results.append(_Outgoing(results_topic, strings([key]), strings([value])))
             changed |= outcome.answered is not None
-            outcome.answered = None  # It is the bulk of an outcome.
-            outcomes.append(outcome)
+            outcomes.append(replace(outcome, answered=None))  # That is the bulk of an outcome.
             if size > _PART_BYTES:
-                yield OutputPart(self._batch_of(results), is_last=False)
+                yield OutputPart(partial(self._render, results, ProduceBatch()), size, False)
                 results, size = [], 0
         self._scores_unsent |= changed
         self._metrics_unsent |= changed or any(update.scores for update in delta.updates)
@@ -111,17 +120,17 @@ class OutputBuilder:
         if dead_letters := list(self._dead_letters(entry, outcomes)):
             keys, values = zip(*dead_letters, strict=True)
             results.append(_Outgoing(self._topics.dead_letters, strings(keys), strings(values)))
-        batch = self._batch_of(results)
+        batch = ProduceBatch()
         # The others keep this shard's last scores, which may name a labeller who is now erased.
         with_scores = idle or bool(entry.command)
         if self._sharded and (update := self._update(outcomes, with_scores, watermark_ms, read)):
             update.awaited = any(reply.is_waiting for reply in delta.replies)
             self._add_update(batch, update, entry)
-        yield OutputPart(batch, is_last=True)
+        yield OutputPart(partial(self._render, results, batch), size, is_last=True)
 
     def _predictions(self, outcome: Outcome, traces: Strings | None) -> _Outgoing:
         """Give the predictions. One that is too large goes without what its event gave it."""
-        topic, ids, lines = self._topics.kafka.results_topic, outcome.ids(), outcome.lines()
+        topic, ids, lines = self._topics.kafka.results_topic, outcome.ids, outcome.messages
         if traces is None and outcome.kept is None:
             return _Outgoing(topic, ids, lines)
         rows = outcome.rows
@@ -145,8 +154,8 @@ class OutputBuilder:
             self._warnings = [advice("cloudevents")]
             log.warning(self._warnings[0])
 
-    def _batch_of(self, records: list[_Outgoing]) -> ProduceBatch:
-        batch = ProduceBatch()
+    def _render(self, drafts: list[_Draft], batch: ProduceBatch) -> ProduceBatch:
+        records = [draft() if callable(draft) else draft for draft in drafts]
         for topic in dict.fromkeys(part.topic for part in records):
             self._add(batch, topic, [part for part in records if part.topic == topic])
         return batch
@@ -159,11 +168,12 @@ class OutputBuilder:
             self._metrics_due |= asked_for or _metrics_fell_due(outcomes)
         due = self._metrics_due and time.monotonic() - self._metrics_sent_at > _SCORES_SECONDS
         if self._shard == 0 and (due or (idle and self._metrics_unsent)):
-            yield self._metrics(self._state.metrics())
+            yield self._metrics(self._state.metrics)
             self._metrics_unsent = self._metrics_due = False
             self._metrics_sent_at = time.monotonic()
 
-    def _metrics(self, metrics: MetricsRecord) -> _Outgoing:
+    def _metrics(self, make: Callable[[], MetricsRecord]) -> _Outgoing:
+        metrics = make()
         metrics = metrics | {"warnings": [*dict.fromkeys(self._warnings + metrics["warnings"])]}
         line = msgspec.json.encode(metrics)
         room = self._topics.limits[self._topics.metrics] - HEADROOM - len(_METRICS_KEY)

@@ -1,11 +1,13 @@
 """The loop of a shard's owner: poll a batch, apply it, and commit all that comes of it.
 
+On a backlog three entries are in hand: one in the engine, one being serialised, and one being sent.
 `StreamTask._process` and `StreamTask._commit` hold the whole commit order, step by step.
 """
 
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 
@@ -18,7 +20,7 @@ from streamclf.kafka.chunking import split
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import CommittedOffset
-from streamclf.kafka.client.producer import Producer
+from streamclf.kafka.client.producer import ProduceBatch, Producer
 from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.default_hold import DefaultHold
 from streamclf.kafka.output_builder import OutputBuilder, OutputPart
@@ -30,6 +32,7 @@ from streamclf.kafka.schema_resolver import SchemaResolver
 from streamclf.kafka.skew import SkewLimit
 from streamclf.persist.journal import JournalEntry
 from streamclf.records.framing import schema_ids
+from streamclf.results import Outcome
 from streamclf.runtime import commands
 from streamclf.runtime.backstop import PIECES, Backstop
 
@@ -43,8 +46,10 @@ _ENCODING_SECONDS = 1.5
 """The same with a sentence encoder, which needs many texts at a time to be at its fastest."""
 _FEWEST_RECORDS, _FIRST_RECORDS, _MOST_RECORDS = 16, 1024, 1 << 16
 """The bounds and the first value of the batch size, which adapts to `_BATCH_SECONDS`."""
-_WATCHED_RECORDS = 2 * _MOST_RECORDS
-"""The last owner may have died of any record in the two batches that it had not committed."""
+_COMMITS = 2
+"""So many entries may be on their way to Kafka while the engine takes the next."""
+_WATCHED_RECORDS = (_COMMITS + 1) * _MOST_RECORDS
+"""The last owner may have died of any record in the batches that it had not committed."""
 _BACKLOG_RECORDS = 256
 """From this many records on, throughput matters more than latency."""
 _UPDATE_SECONDS = 0.1
@@ -52,7 +57,7 @@ _UPDATE_SECONDS = 0.1
 _GROUP_OFFSETS_SECONDS = 1.0
 """The group's copy of the offsets costs two round trips, so small batches send it this rarely."""
 _INLINE_BYTES = 100_000
-"""A smaller entry is compressed sooner than a thread could start on it."""
+"""Fewer bytes are serialised sooner than a thread could start on them."""
 
 
 class StreamTask:
@@ -77,7 +82,7 @@ class StreamTask:
         self._backstop, self._desk, self._resolver = backstop, desk, resolver
         self._to_watch = _WATCHED_RECORDS if state.progress.sequence else 0
         """How many more records the backstop watches, unless they run out first."""
-        self._committing: asyncio.Task[None] | None = None
+        self._commits: deque[asyncio.Task[None]] = deque()
         self._skew: SkewLimit | None = None
         self._hold: DefaultHold | None = None
         self._metadata: list[str] = []
@@ -141,7 +146,8 @@ class StreamTask:
 
     def close(self) -> None:
         self._checkpointer.close()
-        abandon(self._committing)
+        for commit in self._commits:
+            abandon(commit)
         if self._hold:
             self._hold.close()
 
@@ -172,12 +178,12 @@ class StreamTask:
             self._hold.admit(entry)
         parts = self._apply(entry, delta, idle, self._watermark_ms())
         first = await self._changelog.call(next, parts)
-        # 2. Wait for the entry before it, so that none is committed after one has failed.
-        await self._committed()
+        await self._committed(leaving=_COMMITS - 1)
         self._last_entry = time.monotonic()
         if len(entry) or entry.replication:
             self._last_input = self._last_entry
-        self._committing = asyncio.create_task(self._commit(entry, delta, first, parts))
+        commit = self._commit(entry, delta, first, parts, list(self._commits))
+        self._commits.append(asyncio.create_task(commit))
         if not first.is_last:  # The engine has not finished with this entry.
             await self._committed()
         if self._hold:
@@ -202,29 +208,47 @@ class StreamTask:
         delta: ProgressDelta,
         part: OutputPart,
         later: Iterator[OutputPart],
+        earlier: list["asyncio.Task[None]"],
     ) -> None:
-        journal = self._changelog.journal
+        # 2. Serialise the output, and then wait for the entries before this one, so that none is
+        #    committed after one has failed.
+        batch = await self._serialised(entry, delta, part)
+        for commit in earlier:
+            await commit
         # 3. Begin a transaction. An output too large to hold is computed and sent part by part.
         async with self._producer.transaction():
             while not part.is_last:
-                await self._producer.send(part.batch)
+                await self._producer.send(batch)
                 part = await self._changelog.call(next, later)
-            # 4. Add the entry itself, with its input offsets, to its output.
-            entry.extra = delta.to_extra()
-            small = entry.nbytes < _INLINE_BYTES
-            encoded = entry.encode() if small else await asyncio.to_thread(entry.encode)
-            part.batch.add(journal, split(encoded, self._topics.limits[journal.topic]))
-            # 5. Send everything, and wait until all of it is acknowledged.
-            written = await self._producer.send(part.batch)
-            # 6. Copy the input offsets to the consumer group, for lag monitors.
+                batch = await self._serialised(entry, delta, part)
+            # 4. Send the last part with the entry itself, and wait until all is acknowledged.
+            written = await self._producer.send(batch)
+            # 5. Copy the input offsets to the consumer group, for lag monitors.
             await self._producer.send_offsets(self._topics.group, self._group_offsets(entry, delta))
-            # 7. Commit, on leaving the block. Everything becomes visible at once, or nothing does.
-        # 8. Move past the entry, so that a snapshot may cover it.
-        self._state.progress.journal_offset = written[journal][-1].stop
+            # 6. Commit, on leaving the block. Everything becomes visible at once, or nothing does.
+        # 7. Move past the entry, so that a snapshot may cover it.
+        self._state.progress.journal_offset = written[self._changelog.journal][-1].stop
 
-    async def _committed(self) -> None:
-        if self._committing:
-            await self._committing
+    async def _serialised(
+        self, entry: JournalEntry, delta: ProgressDelta, part: OutputPart
+    ) -> ProduceBatch:
+        """Give the records of a part. The last has the entry too, with its input offsets."""
+
+        def serialise() -> ProduceBatch:
+            batch, journal = part.render(), self._changelog.journal
+            if part.is_last:
+                entry.extra = delta.to_extra()
+                batch.add(journal, split(entry.encode(), self._topics.limits[journal.topic]))
+            return batch
+
+        small = entry.nbytes + part.nbytes < _INLINE_BYTES
+        return serialise() if small else await asyncio.to_thread(serialise)
+
+    async def _committed(self, leaving: int = 0) -> None:
+        """Wait for every commit but the last few, and raise what any has raised."""
+        while len(self._commits) > leaving:
+            await self._commits[0]
+            self._commits.popleft()
 
     def _apply(
         self, entry: JournalEntry, delta: ProgressDelta, idle: bool, watermark_ms: int | None
@@ -232,7 +256,7 @@ class StreamTask:
         began, state, watch = time.thread_time(), self._state, self._to_watch > 0
         outcomes = self._backstop.outcomes(state.replica, entry, watch, journaled=False)
         read = self._hold.progress if self._hold else None
-        outcomes = state.advancing(outcomes, delta)
+        outcomes = state.advancing(map(_written, outcomes) if watch else outcomes, delta)
         parts = self._outputs.build(entry, delta, outcomes, idle, watermark_ms, read)
         for part in list(parts) if watch else parts:
             if part.is_last:
@@ -300,3 +324,9 @@ class StreamTask:
             if partition not in self.inputs:
                 log.info("reading new partition %s[%d]", *partition)
                 await self.inputs.add(partition, await self._changelog.cluster.start(partition))
+
+
+def _written(outcome: Outcome) -> Outcome:
+    """Serialise the predictions now, while the backstop's note names their records."""
+    _ = outcome.messages
+    return outcome

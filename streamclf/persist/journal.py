@@ -8,6 +8,7 @@ as follows, with the same header in every format, so that any release can name a
 """
 
 import struct
+import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,16 @@ from streamclf.jit import Bytes, Ints
 from streamclf.persist.format1.journal import migrate_entry
 from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_COMPRESSION: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.hash_log: 12,
+}
+"""Records repeat their neighbours most, so a small table loses little and saves a quarter."""
 _MAGIC = b"SCLJ"
 _HEADER = struct.Struct("<4sHII")
 _MAX_BYTES = 1 << 30
@@ -161,7 +172,7 @@ class JournalEntry:
             extra=self.extra,
         )
         plain = msgspec.msgpack.encode(stored)
-        body = bytes(cramjam.zstd.compress(plain, level=1))
+        body = zstd.compress(plain, options=_COMPRESSION)
         return _HEADER.pack(_MAGIC, FORMAT, len(plain), zlib.crc32(body)) + body
 
     @classmethod

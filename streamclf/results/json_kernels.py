@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from streamclf.features.events import Events
-from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, kernel
-from streamclf.jit.arrays import extend
+from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, int64, kernel
+from streamclf.jit.memcpy import copy_bytes
+from streamclf.jit.simd_bytes import SCAN_BYTES, find_first_of
 from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
 from streamclf.results.strings import Strings
 
@@ -16,13 +17,14 @@ PIECES = [b'{"type":"prediction","id":"', b'","prediction":', b',"proba":{', b'}
 _START, _CHOICE, _PROBA, _VERDICT, _CLOSE, _NULL, _UNSURE, _END, _CLASSES = range(9)
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _BRACKET = b'"\\,:]'
+PADDING = bytes(SCAN_BYTES)
 _ESCAPE = np.frombuffer(b"\\u00", np.uint8)
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 @inline
 def _put(out: Bytes, at: int, pieces: Strings, piece: int) -> int:
-    return extend(out, at, pieces.data, pieces.offsets[piece], pieces.offsets[piece + 1])
+    return int64(copy_bytes(out, at, pieces.data, pieces.offsets[piece], pieces.offsets[piece + 1]))
 
 
 @inline
@@ -39,12 +41,21 @@ def _put_escaped(out: Bytes, at: int, text: Bytes) -> int:
     return at
 
 
+@inline
+def _number_end(numbers: Bytes, at: int) -> int:
+    length = SCAN_BYTES
+    while length == SCAN_BYTES:
+        length = find_first_of(numbers, at, _COMMA, _BRACKET, _BRACKET)
+        at += length
+    return at
+
+
 @kernel
 def write_ids(source: Events, rows: Ints, out: Strings) -> None:
     out.offsets[0] = 0
     for index, row in enumerate(rows):
         event = source.head[row]
-        out.offsets[index + 1] = extend(
+        out.offsets[index + 1] = copy_bytes(
             out.data, out.offsets[index], source.text, event.id, event.id_end
         )
 
@@ -59,7 +70,7 @@ def write_predictions(
     pieces: Strings,
     out: Strings,
 ) -> None:
-    """Fill `out` with one record a prediction. `numbers` is `proba` as one flat JSON array."""
+    """Fill `out` with one record a prediction. `numbers` is `proba` in JSON, and `PADDING`."""
     data, at, number = out.data, 0, 1
     out.offsets[0] = 0
     for index, choice in enumerate(choices):
@@ -69,14 +80,12 @@ def write_predictions(
         at = _put(data, at, pieces, _CLASSES + choice if choice >= 0 else _NULL)
         at = opened = _put(data, at, pieces, _PROBA)
         for slot in range(proba.shape[1]):
-            end = number
-            while numbers[end] != _COMMA and numbers[end] != _BRACKET:
-                end += 1
+            end = _number_end(numbers, number)
             if choice >= 0 and math.copysign(1.0, proba[index, slot]) > 0:
                 data[at] = _COMMA
                 at = _put(data, at + (at > opened), pieces, _CLASSES + slot)
                 data[at] = _COLON
-                at = extend(data, at + 1, numbers, number, end)
+                at = copy_bytes(data, at + 1, numbers, number, end)
             number = end + 1
         verdict = verdicts[index]
         at = _put(data, at, pieces, _CLOSE if verdict == NO_VERDICT else _VERDICT)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from streamclf.features.events import Events
@@ -98,6 +99,7 @@ class Outcome:
         (first, codes), names = self.statuses, get_args(LabelStatus)
         return [(first + at, names[codes[at] - 1]) for at in np.flatnonzero(codes).tolist()]
 
+    @cached_property
     def ids(self) -> Strings:
         if not len(self.rows) or not self.answered:
             return Strings.of([])
@@ -107,18 +109,24 @@ class Outcome:
         json_kernels.write_ids(self.answered.events, self.rows, ids)
         return Strings(ids.data[: ids.offsets[-1]], ids.offsets)
 
+    @cached_property
+    def messages(self) -> Strings:
+        """The `lines`, for all who need them."""
+        return self.lines()
+
     def lines(self, newline: bool = False) -> Strings:
         """Serialise each prediction record as JSON."""
         if not len(self.rows) or not self.answered:
             return Strings.of([])
-        steps, ids = self._steps, self.ids()
+        steps, ids = self._steps, self.ids
         proba = self.answered.proba.take(steps, axis=0)  # Indexing is several times slower.
-        numbers = as_bytes(msgspec.json.encode(proba.ravel().tolist()))
+        numbers = orjson.dumps(proba.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
         pieces = _pieces(self.classes, newline)
         room = 6 * len(ids.data) + len(numbers) + len(steps) * 3 * (len(pieces.data) + 1)
         lines = Strings(np.empty(room, np.uint8), np.empty(len(steps) + 1, np.int64))
         verdicts = self.answered.routes["verdict"][steps]
-        json_kernels.write_predictions(ids, self.choice, verdicts, proba, numbers, pieces, lines)
+        padded = as_bytes(numbers + json_kernels.PADDING)
+        json_kernels.write_predictions(ids, self.choice, verdicts, proba, padded, pieces, lines)
         lines = Strings(lines.data[: lines.offsets[-1]], lines.offsets)
         if self.records_read:
             doubts, source = self.answered.steps["doubt"][steps], self.answered.events

@@ -7,7 +7,9 @@ import confluent_kafka
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
+from msgspec.json import encode
 
+from scripts.benchmarks.kafka_common import fill
 from scripts.rig import until
 from streamclf.kafka.client.producer import Producer
 from tests.config.support import changed_defaults
@@ -36,6 +38,26 @@ def test_a_failure_at_each_step_of_a_commit(rig, workers, monkeypatch, step, aft
     metrics(rig, events=300, duplicates=0)
     assert getattr(AIOKafkaProducer, step) is real
     assert predictions(rig, 300) == offline(rig, events(0, 300))
+
+
+def test_no_entry_of_a_backlog_is_committed_after_one_that_failed(rig, workers, monkeypatch):
+    rig.create(rig.events)
+    worker, records = workers.active(), events(0, 1500)
+    task, real = worker.service._shards[0].stream_task, Producer.send
+    monkeypatch.setattr(task, "_adapt_batch_size", lambda *_: None)
+    task._max_records = 300
+
+    async def fail_once_others_wait(producer, batch):
+        monkeypatch.undo()
+        while len(task._commits) < 2:
+            await asyncio.sleep(0.01)
+        await real(producer, batch)
+        raise KafkaError("injected")
+
+    monkeypatch.setattr(Producer, "send", fail_once_others_wait)
+    fill(rig, [record["id"].encode() for record in records], list(map(encode, records)))
+    assert predictions(rig, 1500) == offline(rig, records)
+    assert worker.service._shards[0].stream_task is not task
 
 
 def test_a_worker_frozen_before_its_commit_commits_nothing(rig, workers, monkeypatch):

@@ -7,7 +7,7 @@ are zigzag varints; a key or value is its length, or -1 for null, and then its b
 import numpy as np
 
 from streamclf.jit import Bytes, Ints, inline, int64, kernel
-from streamclf.jit.arrays import extend
+from streamclf.jit.memcpy import copy_bytes
 from streamclf.results import Strings
 
 OVERHEAD = 24
@@ -92,10 +92,10 @@ def unpack(
                 positions[count] = batches[b, FIRST_OFFSET] + offset_delta
                 times[count] = batches[b, FIRST_TIME] + batches[b, OWN_TIMES] * time_delta
                 headers_at, free = at + max(value, 0), metadata.offsets[count]
-                offsets[count + 1] = extend(out, offsets[count], data, at, headers_at)
+                offsets[count + 1] = copy_bytes(out, offsets[count], data, at, headers_at)
                 if with_keys or after - headers_at > 1:
-                    free = extend(metadata.data, free, data, key_at, value_at)
-                    free = extend(metadata.data, free, data, headers_at, after)
+                    free = copy_bytes(metadata.data, free, data, key_at, value_at)
+                    free = copy_bytes(metadata.data, free, data, headers_at, after)
                 metadata.offsets[count + 1] = free
                 count += 1
             at = after
@@ -122,11 +122,11 @@ def pack(
         at = write_varint(out, write_varint(out, at + 2, n), key)
         if key == 0:
             out[at - 1] = 1  # Null.
-        at = extend(out, at, keys.data, keys.offsets[row], keys.offsets[row + 1])
+        at = copy_bytes(out, at, keys.data, keys.offsets[row], keys.offsets[row + 1])
         at = write_varint(out, at, value)
-        at = extend(out, at, values.data, values.offsets[row], values.offsets[row + 1])
+        at = copy_bytes(out, at, values.data, values.offsets[row], values.offsets[row + 1])
         if header:
-            at = extend(out, at, headers.data, headers.offsets[row], headers.offsets[row + 1])
+            at = copy_bytes(out, at, headers.data, headers.offsets[row], headers.offsets[row + 1])
         else:
             at = write_varint(out, at, 0)
     return len(rows), at
@@ -137,7 +137,7 @@ def gather(data: Bytes, offsets: Ints, rows: Ints, out: Bytes, out_offsets: Ints
     """Copy the strings at `rows` to `out`, in that order."""
     out_offsets[0] = 0
     for n, row in enumerate(rows):
-        out_offsets[n + 1] = extend(out, out_offsets[n], data, offsets[row], offsets[row + 1])
+        out_offsets[n + 1] = copy_bytes(out, out_offsets[n], data, offsets[row], offsets[row + 1])
 
 
 @kernel
