@@ -43,18 +43,18 @@ def test_a_failure_at_each_step_of_a_commit(rig, workers, monkeypatch, step, aft
 def test_no_entry_of_a_backlog_is_committed_after_one_that_failed(rig, workers, monkeypatch):
     rig.create(rig.events)
     worker, records = workers.active(), events(0, 1500)
-    task, real = worker.service._shards[0].stream_task, Producer.send
+    task = worker.service._shards[0].stream_task
     monkeypatch.setattr(task, "_adapt_batch_size", lambda *_: None)
     task._max_records = 300
 
-    async def fail_once_others_wait(producer, batch):
+    async def fail_once_others_wait(batch):
         monkeypatch.undo()
         while len(task._commits) < 2:
             await asyncio.sleep(0.01)
-        await real(producer, batch)
+        await task._producer.send(batch)
         raise KafkaError("injected")
 
-    monkeypatch.setattr(Producer, "send", fail_once_others_wait)
+    monkeypatch.setattr(task._producer, "send", fail_once_others_wait)
     fill(rig, [record["id"].encode() for record in records], list(map(encode, records)))
     assert predictions(rig, 1500) == offline(rig, records)
     assert worker.service._shards[0].stream_task is not task
