@@ -45,7 +45,7 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
     check_outputs(results, inputs, model=args.save)  # It may replace the model that is loaded.
     engine = engine_for(args.files, config, args.load, fresh=args.fresh_scores)
     if not args.save:
-        engine.close_log()
+        engine.forgo_undo()
     names = ("standard input" if file == "-" else Path(file).name for file in args.files)
     title = title or ", ".join(names)
     metrics, totals = _replay(args, engine, title)

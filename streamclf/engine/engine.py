@@ -71,6 +71,8 @@ class Engine:
         self.retractions = Retractions(
             EngineParts(config, learner, self.evaluator, self.join, self.log, self.labellers)
         )
+        self.corrector = self.retractions.corrector
+        self._logs_for_undo = True
         self.records = 0
         """How many records have come, good or bad."""
 
@@ -98,6 +100,8 @@ class Engine:
             self.join.policy.default = self.class_slot(self.config.labels.default)
             self._follow_classes()
         self._refuse_unlisted_labels(encoded)
+        if encoded.anonymous and self.log.half and not self._logs_for_undo:
+            self.close_log()
         policy = self.join.policy
         needs_join = not encoded.anonymous or policy.default >= 0 or policy.shards > 1
         fill = self.join.plan_records if needs_join else plan_without_join
@@ -147,6 +151,7 @@ class Engine:
         return self._try(stored, explain, live=True, derived=True)
 
     def _try(self, encoded: Encoded, explain: bool, live: bool, derived: bool) -> Iterator[Outcome]:
+        self.corrector.preview()
         since_label = min(self.join.clock.since_label, NO_LABELS) if live else NO_LABELS
         row, rows, no_labels = 0, len(encoded.events.head), np.full(1, -1)
         while row < rows:
@@ -159,6 +164,7 @@ class Engine:
 
     def finish(self) -> Outcome:
         """End the stream: the labels that wait for their events are unmatched."""
+        self.corrector.preview(exact=True)  # Or else each reader of the saved model would have to.
         return Outcome(unmatched=self.join.give_up(self.learner.classes.names))
 
     # The loop.
@@ -174,6 +180,7 @@ class Engine:
     def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> Iterator[Outcome]:
         slots, every = self.learner.classes.find_all(encoded.labels), self.config.metrics.every
         row, rows = 0, len(encoded.events.head)
+        self.corrector.before_batch(encoded.received_ms)
         while row < rows:
             # An explanation needs the model as it is just before its step.
             plan = self.begin_plan(range(row, rows), single=explain)
@@ -186,6 +193,8 @@ class Engine:
                 self._count_labellers(plan, encoded, row)
             self._tidy_up(plan, outcome)
             row = int(cursor.row)
+            if cursor.relearns:
+                self.corrector.before_event()
             if cursor.wanted >= 0:
                 self._admit_label(encoded, row, slots)
             yield outcome
@@ -239,7 +248,15 @@ class Engine:
     def close_log(self) -> None:
         """Keep no example log, where nobody could ever undo or erase what is in it."""
         self.retractions.abandon()
+        self.retractions.settle()
         self.log.close()
+        self.corrector.follow_log()
+
+    def forgo_undo(self) -> None:
+        """Keep the example log only as long as corrections may need it."""
+        self._logs_for_undo = False
+        if not self.learner.model.keeps_traces:
+            self.close_log()
 
     def _log_with_room(self) -> LoggedLabels:
         # A generation grows on while the model is learned again, rather than wait for that.
@@ -247,6 +264,7 @@ class Engine:
             self.retractions.settle()
             join = self.join
             self.log.begin(Checkpoint.of(self.learner, self.evaluator, join.events, join.clock))
+            self.corrector.follow_log()
         return self.log.for_plan()
 
     def _count_labellers(self, plan: Plan, encoded: Encoded, first: int) -> None:
@@ -298,6 +316,7 @@ class Engine:
             self.evaluator.forget_classes(dropped)
             self.join.forget_classes(dropped)
             self.log.forget_classes(dropped)
+            self.corrector.follow_log()
         return bool(dropped)
 
     def _admit_label(self, encoded: Encoded, row: int, slots: Ints) -> None:
@@ -462,6 +481,7 @@ class Engine:
         if not self.log.half:
             self.retractions.settle()
             self.log.close()
+        self.corrector.follow_log()
         if not self.log.generations and self.evaluator.learned.any():
             now_ms = int(self.join.clock.now_ms - self.join.clock.offset_ms)
             self.log.departed.add(now_ms, np.array([*self.labellers.tallies], np.int64))
@@ -471,6 +491,7 @@ class Engine:
     def merge(self, other: Self) -> None:
         """Take over another shard's waiting events and scores. That shard is of no use after."""
         self.retractions.abandon()
+        self.retractions.settle()
         other.retractions.abandon()
         classes = self.learner.classes
         slots = classes.add_all(other.learner.classes.names)

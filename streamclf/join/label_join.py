@@ -14,11 +14,12 @@ from streamclf.features.derived.traces import Traces
 from streamclf.features.events import Events
 from streamclf.jit import Ints, StructArray
 from streamclf.jit.arrays import as_dict
-from streamclf.join import amendments, exposure, sampling, states, transitions
+from streamclf.join import amendments, corrections, exposure, sampling, states, transitions
 from streamclf.join import store as stores
 from streamclf.join.amendments import Relabelling
+from streamclf.join.corrections import NEVER
 from streamclf.join.messages import Messages
-from streamclf.join.plan import COUNTS, NEVER, POLICY, Plan
+from streamclf.join.plan import COUNTS, POLICY, Plan
 from streamclf.join.replication import plan_messages
 from streamclf.join.rules import plan_records
 from streamclf.join.stream_time import STREAM_CLOCK
@@ -27,6 +28,7 @@ from streamclf.persist.state import State
 _TRACES, _TRACES_GROWTH = 0.4, 64  # Traces take this share of the budget at most, a part at a time.
 _TOLERANCE = 8  # One record can cut a wait short by this part of it at most,
 _SKEW_MS = {"after_ms": 60_000, "patience_ms": 600_000}  # or by so much, as sound clocks differ.
+_NO_CORRECTIONS = corrections.create()
 
 Unmatched = list[tuple[str, str]]
 """The id and the label of each feedback that has given up on its event."""
@@ -46,14 +48,16 @@ class LabelJoin:
         self._policy = _policy(config)
         self._clock, self._counts = np.zeros(1, STREAM_CLOCK), np.zeros(1, COUNTS)
         self._exposure, self._traces = exposure.create(), Traces(deriver)
-        self._deriver = deriver
+        self._deriver, self._corrections = deriver, corrections.create()
         self.policy, self.clock = self._policy[0], self._clock[0]
+        self.corrections = self._corrections[0]
 
     def lasting(self, trial: bool = False) -> tuple[StructArray, ...]:
         """Give what a plan needs of the join. The plan of a `trial` leaves no trace here."""
         if trial:
-            return self._policy, self._clock.copy(), np.zeros(1, COUNTS), self._exposure
-        return self._policy, self._clock, self._counts, self._exposure
+            counts = np.zeros(1, COUNTS)
+            return self._policy, self._clock.copy(), counts, self._exposure, _NO_CORRECTIONS
+        return self._policy, self._clock, self._counts, self._exposure, self._corrections
 
     @property
     def events(self) -> int:
@@ -223,12 +227,15 @@ class LabelJoin:
         parts = {"store": stores.state(self._store, self._logit_names)} if entries else {}
         parts |= {"traces": self._traces.state()} if entries and self._traces.nbytes else {}
         arrays = {"clock": self._clock, "counts": self._counts, "exposure": self._exposure}
-        return State(arrays=arrays, parts=parts)
+        return State(arrays=arrays | {"corrections": self._corrections}, parts=parts)
 
     def restore(self, saved: State, classes: int, clock_only: bool = False) -> None:
         saved.require("label join", 1)
         saved.load_into("clock", self._clock)
+        if "corrections" in saved.arrays:
+            saved.load_into("corrections", self._corrections)
         if clock_only:
+            corrections.count_from(self.corrections, int(saved.arrays["counts"]["events"][0]))
             return
         saved.load_into("counts", self._counts)
         if "exposure" in saved.arrays:

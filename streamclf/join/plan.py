@@ -23,7 +23,8 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import extend
-from streamclf.join import logged_labels, messages
+from streamclf.join import corrections, logged_labels, messages
+from streamclf.join.corrections import NEVER
 from streamclf.join.logged_labels import GIVEN, LoggedLabels
 from streamclf.join.messages import Messages
 from streamclf.models.base import (
@@ -90,6 +91,7 @@ PLAN_CURSOR = struct_dtype(
     tokens=np.int64,
     unmatched=np.int64,
     wanted=np.int64,  # the label that ended the plan because it has no class slot, or -1
+    relearns=np.bool_,  # it ended before a new event, since corrections are due to be relearned
     labeller=np.int64,  # who gave the label in hand, or zero
     given_ms=np.int64,  # and when
 )
@@ -109,7 +111,6 @@ _TOKENS = 13 * limits.TOKENS
 _ANSWER_SLOTS = 1 << 17  # Many classes make for shorter plans, whose answers stay in the cache.
 _TIMER_TURNS = 64  # A short batch may still end the wait of some events.
 _MESSAGES_A_TURN = 5  # a claim, a sighting, an example, a report and a correction
-NEVER = 1 << 62
 
 
 class Plan(NamedTuple):
@@ -126,6 +127,7 @@ class Plan(NamedTuple):
     clock: StructArray  # [1]
     counts: StructArray  # [1]
     exposure: StructArray  # [band]
+    corrections: StructArray  # [1]
     columns: Columns
     ids: RecentIds
     log: LoggedLabels
@@ -154,7 +156,7 @@ class Planner:
     ) -> Plan:
         """Begin a plan for the first of `rows`, or for a `single` turn.
 
-        `lasting` holds its policy, clock, counts and exposure.
+        `lasting` holds its policy, clock, counts, exposure and schedule of corrections.
         """
         most = min(_TURNS, _ANSWER_SLOTS // max(classes, 1), len(rows) + _TIMER_TURNS)
         turns, cursors = 1 if single else most, np.zeros(1, PLAN_CURSOR)
@@ -164,7 +166,7 @@ class Planner:
         cursor.stop = min(rows.stop, rows.start + turns)
         cursor.last_event = cursor.first_entry = NEVER
         self._outgoing.events.used[0] = 0
-        steps, (policy, clock, counts, exposure) = 2 * turns, lasting
+        steps, (policy, clock, counts, exposure, schedule) = 2 * turns, lasting
         return Plan(
             Steps(np.empty(steps, STEP), self._values, self._tokens),
             Answers(np.empty((steps, classes)), np.empty((steps, classes, self._logits), np.int16)),
@@ -178,6 +180,7 @@ class Planner:
             clock,
             counts,
             exposure,
+            schedule,
             self._columns,
             self._ids,
             log or self._no_log,
@@ -210,6 +213,19 @@ def lacks_slot(plan: Plan, slots: Ints, label: int) -> bool:
     if label >= 0 and slots[label] < 0:
         plan.cursor[0].wanted = label
     return bool(plan.cursor[0].wanted >= 0)
+
+
+@inline
+def awaits_relearning(plan: Plan) -> bool:
+    """Say whether the plan must end before a new event, for the sake of earlier corrections."""
+    plan.cursor[0].relearns = corrections.is_due(plan.corrections[0], plan.counts[0].events)
+    return bool(plan.cursor[0].relearns)
+
+
+@inline
+def note_correction(plan: Plan, previous: int) -> None:
+    rows, of_default = plan.log.events.used[0].head, previous == plan.policy[0].default
+    corrections.note(plan.corrections, plan.counts[0].events, rows, of_default)
 
 
 @inline
@@ -294,7 +310,7 @@ def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
         event = source.head[cursor.row]
         if event.kind == events.BAD:
             counts.rejected += 1
-        elif lacks_slot(plan, slots, event.label):
+        elif lacks_slot(plan, slots, event.label) or awaits_relearning(plan):
             return
         else:
             label = slots[event.label] if event.weight else -1

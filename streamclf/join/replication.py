@@ -6,7 +6,7 @@ from streamclf.jit import Ints, int64, kernel
 from streamclf.join import messages, transitions
 from streamclf.join import store as stores
 from streamclf.join.messages import Messages
-from streamclf.join.plan import Plan, add_step, lacks_slot, log_label, take_turn
+from streamclf.join.plan import Plan, add_step, lacks_slot, log_label, note_correction, take_turn
 from streamclf.join.store import Store
 from streamclf.models.base import CORRECT, LEARN
 
@@ -33,6 +33,8 @@ def plan_messages(plan: Plan, store: Store, incoming: Messages, slots: Ints) -> 
             step = add_step(plan, source, cursor.row, action, label, previous)
             plan.steps.head[step].replicated, plan.clock[0].since_label = True, 0
             plan.steps.head[step].previous_weight = about.previous_weight
+            if previous >= 0:
+                note_correction(plan, previous)
         elif about.subject == messages.SIGHTING:
             derivation.count_sighting(
                 plan.derivation, source.features[event.first : event.last], event.tenant, label

@@ -6,7 +6,7 @@ from streamclf.features.events import TYPE_BITS, Events
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine
 from streamclf.join import store as stores
 from streamclf.join import transitions
-from streamclf.join.plan import Plan, lacks_slot, take_label_of, take_turn
+from streamclf.join.plan import Plan, awaits_relearning, lacks_slot, take_label_of, take_turn
 from streamclf.join.states import ANY_EVENT
 from streamclf.join.store import Store
 
@@ -52,17 +52,14 @@ def _compare(known: StructArray, features: StructArray) -> int:
 
 
 @inline
-def _is_update(plan: Plan, store: Store, entry: int, source: Events, row: int) -> bool:
-    """Say whether a record with fields is feedback for the event as first seen, and count it."""
+def _relation(store: Store, entry: int, source: Events, row: int) -> int:
+    """Say what a record with fields is to the event that has its id, if it has a label."""
     event, known = source.head[row], store.events.head[entry]
     if event.label < 0 or known.fingerprint == event.fingerprint:
-        return False
+        return _OTHER_EVENT
     old = store.events.features[known.first : known.last]
     new = source.features[event.first : event.last]
-    relation = _compare(old[: count_own(old)], new[: count_own(new)])
-    plan.counts[0].updates += relation == _SAME_EVENT
-    plan.counts[0].edits += relation == _EDITED
-    return relation == _SAME_EVENT
+    return _compare(old[: count_own(old)], new[: count_own(new)])
 
 
 @inline
@@ -80,7 +77,9 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
     entry = none if kind == events.ANONYMOUS else stores.find(store, source.head[row].key)
     is_known = kind == events.NAMED and entry >= 0 and store.entries[entry].state & ANY_EVENT != 0
     take_label_of(plan, source.head[row])
-    if kind == events.FEEDBACK or (is_known and _is_update(plan, store, entry, source, row)):
+    relation = _relation(store, entry, source, row) if is_known else int64(_OTHER_EVENT)
+    if kind == events.FEEDBACK or relation == _SAME_EVENT:
+        plan.counts[0].updates += relation == _SAME_EVENT
         status = transitions.on_feedback(plan, store, source, row, label, False)
         plan.statuses[row - plan.cursor[0].start] = status
         return
@@ -89,7 +88,10 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
         plan.counts[0].duplicates += 1
         feedback = label if label != store.entries[entry].carried else none
         weight = source.head[row].weight
+    elif awaits_relearning(plan):
+        return
     else:
+        plan.counts[0].edits += relation == _EDITED
         early = entry
         weight = store.events.head[entry].weight if entry >= 0 else events.UNWEIGHTED
         feedback = transitions.on_id_taken(plan, store, entry, source, row) if entry >= 0 else none
@@ -116,7 +118,9 @@ def plan_records(plan: Plan, store: Store, source: Events, slots: Ints) -> None:
             clock.observed = True
             if transitions.fire_timer(plan, store):
                 continue
-            clock.observed = False
             if event.kind != events.TICK:
                 _plan_record(plan, store, source, cursor.row, slots[event.label])
+            if cursor.relearns:
+                return
+            clock.observed = False
         cursor.row += 1

@@ -7,7 +7,7 @@ from streamclf.jit import Struct, inline, int64, kernel, routine
 from streamclf.join import exposure, logged_labels, messages, stream_time
 from streamclf.join import store as stores
 from streamclf.join.logged_labels import DUE, GIVEN
-from streamclf.join.plan import Plan, add_event, add_step, log_label
+from streamclf.join.plan import Plan, add_event, add_step, log_label, note_correction
 from streamclf.join.states import (
     ANY_EVENT,
     ANY_LABEL,
@@ -189,6 +189,8 @@ def _learn(plan: Plan, store: Store, entry: int, kind: int, label: int, weight: 
     previous_weight, event.weight = events.weight_of(event), weight
     step = add_stored_step(plan, store, entry, CORRECT if previous >= 0 else LEARN, label, previous)
     plan.steps.head[step].previous_weight = previous_weight
+    if previous >= 0:
+        note_correction(plan, previous)
     stream_time.note_label(plan.clock[0], plan.counts[0].events - store.entries[entry].serial)
     event.label = label
     if first:

@@ -150,6 +150,8 @@ class Model(ABC):
     """Whether it learns an example better if it has been asked about it first."""
     derives_features: ClassVar[bool] = False
     """Whether keys, codes and times are found for it unasked: see `features.derived`."""
+    keeps_traces: ClassVar[bool] = False
+    """Whether CORRECT leaves some of the old label, so that the log is worth learning again."""
 
     logit_names: tuple[str, ...] = ()
     """The name of each column of `Answers.logits`. Waiting events are saved with these names."""

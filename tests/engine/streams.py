@@ -97,7 +97,7 @@ def results_of(settings, batches, between=lambda engine: engine):
             unmatched += outcome.unmatched
             results += [outcome.metrics] if outcome.metrics else []
         engine = between(engine)
-    return [*results, *unmatched, engine.metrics()]
+    return [*results, *unmatched, engine.finish().unmatched, engine.metrics()]
 
 
 def with_tenants(records):

@@ -37,6 +37,7 @@ class FileFilter:
             engine, extra = self._open_for_learning()
             check_label(label, engine.classes, engine.config.verdicts.positive)
             _accepted(engine.process(self._batch(engine, message, label)))
+            engine.corrector.relearn()  # No thread would outlast this process.
             engine.save(path, extra)
 
     def _open_for_learning(self) -> tuple[Engine, dict[str, Any]]:

@@ -10,19 +10,16 @@ Steps 1, 2 and 4 are entries of a service's journal. No result depends on how lo
 """
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamclf.engine.retraction import erasure, undo
+from streamclf.engine.retraction.corrector import Corrector
 from streamclf.engine.retraction.erasure import Keys
+from streamclf.engine.retraction.job import Outset, RelearningJob
 from streamclf.engine.retraction.parts import EngineParts, owned
-from streamclf.engine.retraction.relearning import Relearner
 from streamclf.engine.retraction.requests import Record, Request, Tally, Undo, record_of
-from streamclf.features.classes import Classes
-from streamclf.join import logged_labels
 from streamclf.persist.state import State
 
 MARKER = b"\0\0"
@@ -54,17 +51,6 @@ class _Pending(msgspec.Struct):
     begun: bool = False
 
 
-class _Staleness(NamedTuple):
-    """The model no longer follows from the log."""
-
-    generation: int
-    """It must be learned again from this one's checkpoint."""
-    rows: int
-    """The newest generation had so many rows at the last edit. The thread learns up to there."""
-    superseded: list[int]
-    """The deriver's at that edit. The thread must read nothing that goes on changing."""
-
-
 class Retractions:
     """It carries out the requests to one engine."""
 
@@ -73,8 +59,9 @@ class Retractions:
         self._pending: dict[str, _Pending] = {}
         self.finished: dict[str, Record] = {}
         """The record of each of the latest requests, by id."""
-        self._stale: _Staleness | None = None
-        self._relearning: Future[Relearner] | None = None
+        self._job: RelearningJob | None = None
+        """There is one while the model does not follow from the log."""
+        self.corrector = Corrector(parts)
 
     def count(self, request: Request, shard: int = 0) -> Tally:
         """Count what a request would take from a shard, or raise if it must be refused."""
@@ -100,6 +87,7 @@ class Retractions:
     def begin(self, request: Request, shard: int = 0) -> bytes:
         """Take step 1, as far as the log reaches. `count` says whether that is far enough."""
         parts = self._parts
+        self.corrector.before_edit()
         if isinstance(request, Undo):
             marks = [undo.selected(request, log) & owned(log, shard) for log in parts.logged]
             early = undo.early_labels(request, parts)
@@ -117,6 +105,7 @@ class Retractions:
         """Take step 2, with what `begin` gave on another shard."""
         parts, marker = self._parts, _decode(data)
         request, keys = marker.request, np.frombuffer(marker.keys, np.uint64)
+        self.corrector.before_edit()
         if isinstance(request, Undo):
             marks = [
                 undo.selected(request, log) & np.isin(log.head["key"], keys) & log.foreign
@@ -129,7 +118,7 @@ class Retractions:
 
     @property
     def is_stale(self) -> bool:
-        return self._stale is not None
+        return self._job is not None or self.corrector.is_busy
 
     @property
     def under_way(self) -> bool:
@@ -137,34 +126,30 @@ class Retractions:
 
     def can_finish(self) -> bool:
         """Tell whether `finish` has work that it would not have to wait for."""
-        return bool(self._heard_in_full()) and (not self._stale or self._relearn().done())
+        return bool(self._heard_in_full()) and (not self._job or self._job.start().done())
 
     def finish(self) -> list[Record]:
         """Take step 4, and give the record of each request that it completes."""
-        self.settle()
+        self._adopt()
         done = {name: self._pending.pop(name).record for name in self._heard_in_full()}
         self.finished = dict([*self.finished.items(), *done.items()][-_REMEMBERED:])
         return list(done.values())
 
     def settle(self) -> None:
         """Bring the model into line with the log, however long that takes."""
-        if not self._stale:
+        self._adopt()
+        self.corrector.settle()
+
+    def _adopt(self) -> None:
+        if not self._job:
             return
-        parts, relearner = self._parts, self._relearn().result()
-        newest, names = parts.log.newest, parts.learner.classes.names
-        later = np.arange(logged_labels.length(newest)) >= self._stale.rows
-        relearner.run(logged_labels.gathered([(newest, later)]), names)
-        relearner.follow(Classes(names))
-        for checkpoint in relearner.checkpoints:
-            parts.log.generations[-1].checkpoint = checkpoint
-        parts.learner.adopt(relearner.learner)
-        parts.evaluator.adopt(relearner.evaluator, parts.learner.classes)
-        relearner.set_pace(parts.join.clock, parts.join.events)
-        self._stale = self._relearning = None
+        self._job.adopt()
+        self.corrector.after_edit(self._job)
+        self._job = None
 
     def abandon(self) -> None:
-        """Settle, and wait for no other shard, since this state is leaving its service."""
-        self.settle()
+        """Wait for no other shard, since this state is leaving its service."""
+        self._adopt()
         self._pending = {}
 
     def _erase(self, found: erasure.Erasure) -> Keys:
@@ -180,61 +165,37 @@ class Retractions:
 
     def _mark_stale(self, generation: int | None) -> None:
         """Note an edit of the log from this generation on, if any. A thread's work is void."""
-        if self._stale:
-            generation = min(self._stale.generation, 1 if generation is None else generation)
+        if self._job:
+            generation = min(self._job.outset.generation, 1 if generation is None else generation)
         if generation is not None:
-            rows, deriver = (
-                logged_labels.length(self._parts.log.newest),
-                self._parts.learner.deriver,
-            )
-            self._stale = _Staleness(generation, rows, sorted(deriver.superseded))
-            self._relearning = None
+            self._learn_from(Outset.now(self._parts, generation))
+        self.corrector.follow_log()
+
+    def _learn_from(self, outset: Outset) -> None:
+        self._job, self.corrector.suspended = RelearningJob(self._parts, outset, edited=True), True
 
     def _hear(self, request: Request, tally: Tally) -> _Pending:
         pending = self._pending.setdefault(request.id, _Pending(record_of(request, Tally())))
         pending.record["events"] += tally.events
         pending.record["labels"] += tally.labels
         pending.heard += 1
-        if self._stale and self._heard_in_full():
-            self._relearn()
+        if self._job and self._heard_in_full():
+            self._job.start()
         return pending
 
     def _heard_in_full(self) -> Sequence[str]:
         shards = self._parts.join.policy.shards
         return [name for name, pending in self._pending.items() if pending.heard >= shards]
 
-    def _relearn(self) -> "Future[Relearner]":
-        """Give step 3, which begins now if it has not yet."""
-        assert self._stale
-        if self._relearning is None:
-            parts, (first, rows, superseded) = self._parts, self._stale
-            logs, start = parts.logged[first:], parts.log.generations[first].checkpoint
-            marks = [np.ones(logged_labels.length(log), np.bool_) for log in logs]
-            marks[-1][rows:] = False
-            copy = logged_labels.gathered(list(zip(logs, marks, strict=True)))
-            cut, classes = len(marks[0]) if len(logs) > 1 else None, parts.learner.classes.names
-
-            def relearn() -> Relearner:
-                relearner = Relearner(
-                    start, parts.learner, parts.config, Classes(classes), superseded
-                )
-                relearner.run(copy, classes, cut)
-                return relearner
-
-            thread = ThreadPoolExecutor(1, thread_name_prefix="relearning")
-            self._relearning = thread.submit(relearn)
-            thread.shutdown(wait=False)
-        return self._relearning
-
     def state(self) -> State:
-        facts = {"pending": self._pending, "finished": self.finished, "stale": self._stale}
-        return State(facts=msgspec.to_builtins(facts))
+        outset = self._job and self._job.outset
+        facts = {"pending": self._pending, "finished": self.finished, "job": outset}
+        return State(facts=msgspec.to_builtins(facts), parts={"corrector": self.corrector.state()})
 
     def restore(self, saved: State) -> None:
         saved.require("list of retractions", 1)
-        facts = saved.facts
-        self._pending = msgspec.convert(facts["pending"], dict[str, _Pending])
-        self.finished, self._stale = (
-            facts["finished"],
-            facts["stale"] and _Staleness(*facts["stale"]),
-        )
+        self._pending = msgspec.convert(saved.facts["pending"], dict[str, _Pending])
+        self.finished = saved.facts["finished"]
+        self.corrector.restore(saved.parts["corrector"])
+        if saved.facts["job"]:
+            self._learn_from(msgspec.convert(saved.facts["job"], Outset))

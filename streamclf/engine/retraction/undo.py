@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from streamclf.engine.retraction import key_history
 from streamclf.engine.retraction.parts import EngineParts, Marks, last_labels
 from streamclf.engine.retraction.requests import BeyondReachError, Tally, Undo
 from streamclf.engine.retraction.succession import Succession
@@ -103,7 +104,7 @@ def take_back(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> int | 
     amendments.remove(join.store, early)
     if changed is None:
         return None
-    counted = _counts(logs)
+    counted, reports = _counts(logs), key_history.reports_in(parts)
     keys = np.concatenate([log.head["key"][m] for log, m in zip(logs, marks, strict=True)])
     succession = Succession(int(join.policy.default))
     kept, has_keys = [], bool(parts.learner.deriver.status.keys)
@@ -120,6 +121,8 @@ def take_back(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> int | 
     for name, (label, *_) in outcome.items() if has_keys else ():
         features, tenant, previous = before[name]
         parts.learner.deriver.relabel(features, tenant, label, previous)
+    if reports:
+        key_history.follow_edit(parts, reports)
     return changed
 
 

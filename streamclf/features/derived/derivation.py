@@ -20,6 +20,7 @@ from streamclf.features.derived.catalogue import FIELD_SHIFT, HORIZONS, MOMENT_K
 from streamclf.features.events import Events
 from streamclf.features.type_inference import number_hash
 from streamclf.jit import (
+    Ints,
     Struct,
     StructArray,
     hash_table,
@@ -442,6 +443,15 @@ def relabel(
     derivation: Derivation, features: StructArray, tenant: np.uint64, label: int, previous: int
 ) -> None:
     count_report(derivation, features, tenant, label, previous)
+
+
+@kernel
+def restate(derivation: Derivation, held: Events, indexes: Ints) -> None:
+    """Take these events' labels out of the history and count them again, in turn."""
+    for index in indexes:
+        event = held.head[index]
+        features, label = held.features[event.first : event.last], int64(event.label)
+        count_report(derivation, features, event.tenant, label, label)
 
 
 @kernel

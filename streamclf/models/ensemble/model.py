@@ -30,7 +30,7 @@ from streamclf.persist.state import State
 class Ensemble(Explainable):
     """A run of steps is screened, then each member writes its logits, and a decider stacks them."""
 
-    rich_tokens = reports_drift = learns_from_answers = derives_features = True
+    rich_tokens = reports_drift = learns_from_answers = derives_features = keeps_traces = True
     recent_ids = 1 << 14
 
     def __init__(self, config: Config) -> None:

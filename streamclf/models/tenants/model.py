@@ -30,6 +30,8 @@ _TRAITS = "rich_tokens", "reports_drift", "learns_from_answers", "derives_featur
 class TenantModel(Explainable):
     """Routes steps to the shared models, corrects their answers, and reviews the tenants."""
 
+    keeps_traces = True
+
     def __init__(self, new_model: Callable[[], Model], positive: str) -> None:
         self._new_model, self._shared = new_model, [new_model()]
         for trait in _TRAITS:

@@ -182,6 +182,8 @@ class ReviewQueue:
             for tenant, held in waiting.items()
             if crowded or len(held) > SHARE * 3 // 2
         }
+        if over:
+            engine.corrector.preview(exact=True)
         ranked = _ranked(engine, over, SHARE + 1)
         for tenant, best in _fair_shares(ranked).items():
             kept[tenant] = [each.candidate for each in best]

@@ -18,11 +18,13 @@ def test_any_stream_is_learned_again_to_the_bit(model, seed):
     engine.process(batch_of(records))
     probes = batch_of([record for record in records[:80] if isinstance(record, dict)])
     feed(engine, [{"id": "last", "x": 1, "label": "c1"}, {"id": "last", "label": "c1"}])
+    engine.corrector.relearn()
     before = predictions(engine.predict(probes, live=True)), engine.metrics()
     feed(engine, [{"id": "last", "label": "c1", "by": "eve"}])
     assert undo(engine, by="eve")["labels"] == 1
     assert predictions(engine.predict(probes, live=True)) == before[0]
-    for score in "scored", "learned", "accuracy", "confusion":
+    # A model that has learned with hindsight did not give the predictions that were first scored.
+    for score in ["scored", "learned", "accuracy", "confusion"][: 2 if model == "auto" else None]:
         assert engine.metrics()[score] == before[1][score]
 
 

@@ -237,8 +237,10 @@ def test_the_old_model_answers_until_the_new_is_adopted_even_across_a_restart(re
     assert results[0] == results[1]
     clean = engine_after(without_labels(first, by_vandal) + meanwhile, model=model)
     assert engine.metrics()["learned"] == clean.metrics()["learned"]
+    for each in engine, clean:  # The vandal's later labels include corrections.
+        each.corrector.relearn()
     for ours, theirs in zip(beliefs(engine), beliefs(clean), strict=True):
-        assert ours == pytest.approx(theirs, abs=0.05 if model == "auto" else 0)
+        assert ours == pytest.approx(theirs, abs=0.02 if model == "auto" else 0)
 
 
 def test_scores_that_were_started_afresh_stay_so(records):
