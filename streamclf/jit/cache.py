@@ -77,6 +77,13 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
 class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator,)
 
+    def rebuild(self, context: Any, payload: Any) -> Any:
+        """numba's runtime is compiled as it starts, so it starts only for code that calls it."""
+        (_, _, (machine_code, _)), *_ = payload
+        if b"NRT_" in machine_code:
+            runtime.rtsys.initialize(context)
+        return super().rebuild(context, payload)
+
 
 class SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
     """The cache of one kernel. A directory that is read-only or full costs only time."""
@@ -85,7 +92,6 @@ class SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all it needs to compile, which takes a third of a second.
-        runtime.rtsys.initialize(context)
         with suppress(*_UNUSABLE_FILE):
             return self._load_overload(signature, context)
 

@@ -1,12 +1,15 @@
 """Options that compile in under half of numba's time, and drop its reference counting.
 
-They rest on numba's private parts, as `pipeline` and `lowering` do. `decorators` works without.
+They rest on numba's private parts, as `pipeline`, `lowering` and `unboxing` do. `decorators` works
+without.
 """
 
 from typing import Any
 
 from numba import extending, types
 from numba.core.datamodel import models
+
+from streamclf.jit.structs import is_ours
 
 
 class _WholeTupleModel(models.TupleModel):  # type: ignore[misc]
@@ -23,9 +26,7 @@ class _WholeTupleModel(models.TupleModel):  # type: ignore[misc]
 
 @extending.register_model(types.NamedTuple)  # type: ignore[untyped-decorator]
 def _named_tuple_model(manager: Any, kind: Any) -> Any:
-    """Other packages' tuples keep the calling convention that their cached code has."""
-    is_ours = kind.instance_class.__module__.startswith("streamclf.")
-    return (_WholeTupleModel if is_ours else models.TupleModel)(manager, kind)
+    return (_WholeTupleModel if is_ours(kind) else models.TupleModel)(manager, kind)
 
 
 def _kernel_compiler(*arguments: Any) -> Any:

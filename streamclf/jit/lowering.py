@@ -36,6 +36,26 @@ class DirectLower(lowering.Lower):  # type: ignore[misc]
         counts = Counter(name for names in assigned for name in names)
         self._singly_assigned_vars |= {name for name in assigned[0] if counts[name] == 1}
 
+    def lower_expr(self, kind: Any, expression: Any) -> Any:
+        if expression.op == "iternext":
+            iterator = self.typeof(expression.value.name)
+            if iterator == types.range_iter64_type:
+                return self._next_in_range(kind, iterator, self.loadvar(expression.value.name))
+        return super().lower_expr(kind, expression)
+
+    def _next_in_range(self, kind: Any, iterator: Any, value: Any) -> Any:
+        """Promise that the counter cannot overflow, so LLVM sees when it is no negative index."""
+        context, builder = self.context, self.builder
+        state, result = (
+            context.make_helper(builder, iterator, value),
+            context.make_helper(builder, kind),
+        )
+        left, counter = builder.load(state.count), builder.load(state.iter)
+        result.first, result.second = counter, builder.icmp_signed(">", left, left.type(0))
+        builder.store(builder.sub(left, left.type(1), flags=["nsw"]), state.count)
+        builder.store(builder.add(counter, state.step, flags=["nsw"]), state.iter)
+        return result._getvalue()
+
     def lower_binop(self, kind: Any, call: Any, operator: Any) -> Any:
         """numba would type each operation again. Only a constant power needs its other work."""
         if call.static_rhs is not ir.UNDEFINED or call.static_lhs is not ir.UNDEFINED:

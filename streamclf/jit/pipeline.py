@@ -9,6 +9,7 @@ from numba.core import codegen, compiler, ir, typed_passes, typing, untyped_pass
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.cpython import builtins
 
+from streamclf.jit import unboxing  # noqa: F401 (it registers itself)
 from streamclf.jit.lowering import DirectLower
 
 

@@ -25,3 +25,8 @@ def struct_dtype(**fields: Any) -> np.dtype[Any]:
     getters = {name: property(itemgetter(name)) for name in fields}
     scalar = type("Struct", (np.void,), getters | {"__setattr__": np.void.__setitem__})
     return np.dtype((scalar, np.dtype(list(fields.items()), align=True)))
+
+
+def is_ours(named_tuple: Any) -> bool:
+    """Say whether numba's type is of a tuple of ours. Others keep numba's calling convention."""
+    return bool(named_tuple.instance_class.__module__.startswith("streamclf."))

@@ -63,3 +63,27 @@ def _uncached(function):
     """A closure's machine code cannot be saved."""
     function.__code__ = function.__code__.replace(co_filename="<closure>")
     return kernel(function)
+
+
+class Nested(NamedTuple):
+    tables: Tables
+    scale: float
+    nothing: None
+    sums: np.ndarray
+
+
+Nested.__module__ = "streamclf.jit"
+
+
+def test_nested_tuples_scalars_and_ranges_of_every_direction_match_python():
+    def add_up(given):
+        grid = given.tables.grid
+        for at, (begin, end, step) in enumerate(((0, 4, 1), (3, -5, -1), (-4, 3, 3), (2, 2, 1))):
+            for row in range(begin, end, step):
+                given.sums[at] += given.scale * grid[row, 1] + grid.size
+
+    compiled, plain = (Nested(_tables(), 0.5, None, np.zeros(4)) for _ in range(2))
+    add_up(plain)
+    _uncached(add_up)(compiled)
+    assert plain.sums[:3].all()
+    assert_array_equal(compiled.sums, plain.sums)
