@@ -104,11 +104,17 @@ def _tune_process() -> None:
     # Nothing here multiplies matrices, and OpenBLAS's threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # Or the last collection takes a tenth of a short run.
-    # Importing, compiling and decoding all make many objects and little garbage.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(400_000)  # Importing makes many objects and little garbage.
+    if _after_start_up not in gc.callbacks:
+        gc.callbacks.append(_after_start_up)
     # glibc keeps freed blocks up to the largest that it has seen. Otherwise each batch's arrays
     # go back to the system, and faulting them in again takes a tenth of a replay.
     bytes(30 << 20)
+
+
+def _after_start_up(*_: object) -> None:
+    """From the first collection on, collect more often. Decoding still makes many objects."""
+    gc.set_threshold(50_000, 20, 100)
 
 
 def _describe(error: Exception) -> str:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from streamclf.errors import UserError
 from streamclf.persist import container
 from streamclf.persist.atomic import replacing
-from streamclf.persist.format1.snapshot import migrate_snapshot
 from streamclf.persist.state import State
 from streamclf.persist.versions import FORMAT, REVISION
 
@@ -53,6 +52,8 @@ class Snapshot:
         try:
             header, arrays = container.unpack(data)
             if format_ == 1:
+                from streamclf.persist.format1.snapshot import migrate_snapshot
+
                 return cls(*migrate_snapshot(header, arrays), revision=1)
             settings, outline, extra, revision = header
             return cls(dict(settings), _filled(outline, "", arrays), dict(extra), int(revision))
