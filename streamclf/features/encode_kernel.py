@@ -137,7 +137,7 @@ def new_buffers(records: int, cells: int) -> EncoderBuffers:
         label_cells=np.empty(records, np.int64),
         label_index=np.zeros(_LABEL_SLOTS, _LABEL_SLOT),
         instants=np.empty(records * MOST_INSTANTS, WRITTEN_INSTANT),
-        quick_slots=np.empty(widest, np.uint16),
+        quick_slots=np.zeros(widest, np.uint16),
         inspected=np.empty(widest, INSPECTED_CELL),
     )
 
@@ -280,12 +280,15 @@ def _copy_numbers(
         key, number = cells[index].key, cells[index].number
         if not abs(number) <= limits.MAGNITUDE:
             return int64(index)
-        slot = reverse_hashes.find(terms, key)
-        term = terms[np.uint64(max(slot, 0))]
-        if slot < 0 or term.role > roles.NUMERIC or term.text_votes >= SURE_TEXT_VOTES:
+        if terms[slots[index]].key != key:  # Most records have the fields of the one before.
+            slot = reverse_hashes.find(terms, key)
+            if slot < 0:
+                return int64(index)
+            slots[index] = slot
+        term = terms[slots[index]]
+        if term.role > roles.NUMERIC or term.text_votes >= SURE_TEXT_VOTES:
             return int64(index)
         features[index].key, features[index].value = key & ~events.TYPE_BITS, number
-        slots[index] = slot
     return len(cells)
 
 

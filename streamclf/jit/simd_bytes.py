@@ -7,8 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-SCAN_BYTES = 16
-"""`find_first_of` loads this many bytes, so its text needs as much padding at the end."""
+SCAN_BYTES = 64
+"""`places_of` loads this many bytes, so its text needs as much padding at the end."""
 
 
 def _load(context: Any, builder: Any, array: Any, values: Any, kind: Any, size: int) -> Any:
@@ -30,8 +30,8 @@ def load_uint64(_: Any, text: Any, at: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def find_first_of(_: Any, text: Any, at: Any, a: Any, b: Any, c: Any) -> Any:
-    """Count the bytes from `at` to the first `a`, `b` or `c`, up to `SCAN_BYTES`."""
+def places_of(_: Any, text: Any, at: Any, a: Any, b: Any, c: Any) -> Any:
+    """Give a bit for each of `SCAN_BYTES` bytes from `at`, set if it is `a`, `b` or `c`."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), SCAN_BYTES)
@@ -44,6 +44,6 @@ def find_first_of(_: Any, text: Any, at: Any, a: Any, b: Any, c: Any) -> Any:
             )
             equal = builder.icmp_unsigned("==", seen, wanted)
             found = builder.or_(found, builder.bitcast(equal, found.type))
-        return builder.zext(builder.cttz(found, cgutils.false_bit), ir.IntType(64))
+        return found
 
-    return types.int64(text, types.int64, *[types.uint8] * 3), generate
+    return types.uint64(text, types.int64, *[types.uint8] * 3), generate

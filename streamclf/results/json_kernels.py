@@ -6,8 +6,9 @@ import numpy as np
 
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, int64, kernel
+from streamclf.jit.bits import trailing_zeros
 from streamclf.jit.memcpy import copy_bytes
-from streamclf.jit.simd_bytes import SCAN_BYTES, find_first_of
+from streamclf.jit.simd_bytes import SCAN_BYTES, places_of
 from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
 from streamclf.results.strings import Strings
 
@@ -43,11 +44,8 @@ def _put_escaped(out: Bytes, at: int, text: Bytes) -> int:
 
 @inline
 def _number_end(numbers: Bytes, at: int) -> int:
-    length = SCAN_BYTES
-    while length == SCAN_BYTES:
-        length = find_first_of(numbers, at, _COMMA, _BRACKET, _BRACKET)
-        at += length
-    return at
+    """No number is as long as `SCAN_BYTES`."""
+    return at + int64(trailing_zeros(places_of(numbers, at, _COMMA, _BRACKET, _BRACKET)))
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,14 @@ _SAMPLE_LINES, _SAMPLE_VALUES = 2000, 10_000
 _HEADER_BYTES = 2 * limits.RECORD_FIELDS * limits.NAME_BYTES  # More than any header takes.
 
 
+class _Split(NamedTuple):
+    rows: StructArray
+    records: Cells
+    end: int  # where the rows end in the text
+    lines: int  # how many they take
+    has_unread: bool
+
+
 class CsvReader:
     """This reader takes blocks of whole lines in UTF-8. Making one reads as far as the header.
 
@@ -47,12 +56,13 @@ class CsvReader:
         self.columns: list[str] | None = self._names
         self._blocks = chain([text[sum(map(len, raw)) :]], blocks)
         self._line = above + header.end + 1
-        self._dialect = Dialect(ord(header.separator), context.settings.quotes, len(self._names))
         self._max_rows = 2 * CHUNK_CELLS // max(len(self._names), MIN_ROW_CELLS)
         self._templates, self._prefix = column_cells(self._names, context.matcher.fields)
         whole = (row for row in finder.rows_under(header) if len(row) >= len(self._names))
         sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
         self._locale = Locale.detect(self._sample_values(sample), context.settings)
+        separator, point = ord(header.separator), ord(self._locale.decimal or ".")
+        self._dialect = Dialect(separator, context.settings.quotes, len(self._names), point)
         self._serial_dates = find_serial_dates(self._names, sample, context)
         labels = self._sample_labels(sample, header)
         self._checker = RowChecker(context, self._names, written, header.separator.encode(), labels)
@@ -125,40 +135,44 @@ class CsvReader:
     def _read_chunk(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
         """Read one chunk from the start of `block`, and return it with the text that is left."""
         text = bytearray().join([self._prefix, block, PADDING.data])
-        rows, records, end, lines = self._split(text, final)
-        while self._checker.repair(rows, text):
-            rows, records, end, lines = self._split(text, final)
-        self._line += lines
+        found = self._split(text, final)
+        while self._checker.repair(found.rows, text):
+            found = self._split(text, final)
+        rows, records = found.rows, found.records
+        self._line += found.lines
         if errors := self._checker.errors(rows, text):
             good = np.isin(np.arange(len(rows)), list(errors), invert=True)
             records = select_cells(records, np.repeat(good, np.diff(records.starts)))
-        records = self._read_values(records)
+        if found.has_unread:
+            records = self._read_values(records)
         if self._serial_dates:
             records = spell_serial_dates(records, self._serial_dates)
         chunk = Chunk.from_lines(records, rows["line"], errors)
-        return chunk, bytes(text[end : -len(PADDING)])
+        return chunk, bytes(text[found.end : -len(PADDING)])
 
-    def _split(self, original: bytearray, final: bool) -> tuple[StructArray, Cells, int, int]:
-        """Return the rows, their cells, where they end, and how many lines they take."""
-        text = np.array(original)
-        # No more rows than line ends, and no more values than half the bytes.
-        most = min(int(np.count_nonzero(text <= ord("\r"))), self._max_rows)
+    def _split(self, original: bytearray, final: bool) -> _Split:
+        # Quoted values are unescaped in place, and a repair needs them as they were.
+        text = np.array(original) if b'"' in original else np.frombuffer(original, np.uint8)
+        # A value takes two bytes at the least. Room that is never written costs nothing.
+        most = min(len(text) // 2, self._max_rows)
         values = min(most * self._dialect.width, len(text) // 2)
-        buffers = SplitBuffers(
-            np.empty(most, CSV_ROW), np.zeros(most + 1, np.int64), np.empty(values, CELL)
+        rows, starts, cells = buffers = SplitBuffers(
+            np.empty(most, CSV_ROW), np.empty(most + 1, np.int64), np.empty(values, CELL)
         )
-        begin = len(self._prefix)
-        count, end, lines = split(text, begin, final, self._dialect, self._templates, buffers)
-        rows, starts = buffers.rows[:count], buffers.starts[: count + 1]
+        begin, starts[0] = len(self._prefix), 0
+        count, end, lines, has_unread = split(
+            text, begin, final, self._dialect, self._templates, buffers
+        )
+        rows, starts = rows[:count], starts[: count + 1]
         if self.unit == "row":  # In a sheet, a line break inside a cell starts no row.
             rows["line"] -= np.cumsum(rows["breaks"]) - rows["breaks"]
             lines -= int(rows["breaks"].sum())
         rows["line"] += self._line
-        return rows, Cells(starts, buffers.cells[: starts[-1]], text), end, lines
+        return _Split(rows, Cells(starts, cells[: starts[-1]], text), end, lines, has_unread)
 
     def _read_values(self, records: Cells) -> Cells:
         """Parse the cells that are numbers or dates."""
-        if not read_plain_numbers(records.cells, records.text, ord(self._locale.decimal or ".")):
+        if not read_plain_numbers(records.cells, records.text, self._dialect.point):
             return records
         # Most files never get here, and so need not import Arrow.
         from streamclf.files.delimited.locale_parser import LocaleParser

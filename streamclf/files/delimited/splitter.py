@@ -4,12 +4,25 @@ The CSV libraries of this speed give no line numbers, and let a stray quote swal
 follow. Here a quote opens a value only if another properly closes it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, routine, struct_dtype
-from streamclf.jit.simd_bytes import SCAN_BYTES, find_first_of
+from streamclf.jit import (
+    Bytes,
+    Ints,
+    Struct,
+    StructArray,
+    inline,
+    int64,
+    kernel,
+    routine,
+    struct_dtype,
+)
+from streamclf.jit.bits import trailing_zeros
+from streamclf.jit.simd_bytes import SCAN_BYTES, places_of
+from streamclf.records.numbers.plain import UNREAD, read_short_number
 
 CSV_ROW = struct_dtype(
     begin=np.int64,  # where the record starts in the text
@@ -41,6 +54,8 @@ class Dialect(NamedTuple):
     """A quote can open a value. Otherwise it is a character like any other."""
     width: int
     """The header has this many columns."""
+    point: int
+    """This is the decimal mark."""
 
 
 class SplitBuffers(NamedTuple):
@@ -52,13 +67,23 @@ class SplitBuffers(NamedTuple):
 
 
 @inline
+def _first_stop(
+    text: Bytes, window: int, stops: np.uint64, byte: int
+) -> tuple[int, int, np.uint64]:
+    """Take the first of `stops`: a bit for each `byte` or line end in the text from `window` on.
+
+    Return its place, and the window and stops that are left. The text ends with a line end.
+    """
+    while not stops:
+        window += SCAN_BYTES
+        stops = places_of(text, window, byte, _LF, _CR)
+    return window + int64(trailing_zeros(stops)), window, stops & (stops - np.uint64(1))
+
+
+@inline
 def _next_stop(text: Bytes, at: int, byte: int) -> int:
-    """Find the next `byte` or line end. The text ends with a line end, so there is one."""
-    step = SCAN_BYTES
-    while step == SCAN_BYTES:
-        step = find_first_of(text, at, byte, _LF, _CR)
-        at += step
-    return at
+    """Find the next `byte` or line end."""
+    return _first_stop(text, at - SCAN_BYTES, np.uint64(0), byte)[0]
 
 
 @routine
@@ -126,6 +151,19 @@ def _scan_value(text: Bytes, at: int, end: int, dialect: Dialect) -> tuple[int, 
     return first, last, at, quoting
 
 
+@inline
+def _fill_cell(cell: Struct, text: Bytes, first: int, last: int, point: int) -> bool:
+    """Give a cell its value, and say whether it is still `UNREAD`."""
+    cell.begin, cell.end = first, last
+    if cell.number != UNREAD:
+        return False
+    number = read_short_number(text, first, last, point)
+    if math.isnan(number):
+        return True
+    cell.number, cell.end = number, first
+    return False
+
+
 @kernel
 def split(
     text: Bytes,
@@ -134,32 +172,39 @@ def split(
     dialect: Dialect,
     columns: StructArray,
     buffers: SplitBuffers,
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, bool]:
     """Fill `buffers`, until they are full, from `text[begin:]`: whole lines and then `PADDING`.
 
-    Each cell starts as a copy of its column's; nameless columns and empty values get none. Doubled
-    quotes are unescaped in place. Unless the text is `final`, a record whose quote is still open
-    stays unread. Return the number of records, where reading stopped, and the number of lines
-    before that.
+    Each cell starts as a copy of its column's; nameless columns and empty values get none. Short
+    numbers are read on the way, and doubled quotes are unescaped in place. Unless the text is
+    `final`, a record whose quote is still open is left. Return the number of records, where reading
+    stopped, the number of lines before that, and whether any cell may still be `UNREAD`.
     """
     rows, starts, cells = buffers
     end = len(text) - len(PADDING)
-    count = line = 0
+    count, line, unread = 0, 0, False
     while begin < end and count < len(rows):
         at, used, width, filled, stray, quoted = begin - 1, starts[count], 0, 0, False, False
+        window, stops = begin - SCAN_BYTES, np.uint64(0)
         while width == 0 or text[np.uint64(at)] == dialect.separator:
-            first, last, at, quoting = _scan_value(text, at + 1, end, dialect)
-            if quoting == _OPEN and not final:
-                return count, begin, line
-            quoted |= quoting == _QUOTED
-            stray |= quoting < _BARE
+            first = at + 1
+            at, window, stops = _first_stop(text, window, stops, dialect.separator)
+            last = at
+            # Most values have no quote or white space at either end, and need no closer look.
+            if text[np.uint64(first)] <= _QUOTE or text[np.uint64(last - 1)] <= _SPACE:
+                first, last, at, quoting = _scan_value(text, first, end, dialect)
+                if quoting == _OPEN and not final:
+                    return count, begin, line, unread
+                quoted |= quoting == _QUOTED
+                stray |= quoting < _BARE
+                window, stops = at + 1 - SCAN_BYTES, np.uint64(0)
             width += 1
             if last > first:
                 filled = width
                 if width <= len(columns) and columns[np.uint64(width - 1)].name_end:
                     cell = cells[np.uint64(used)]
                     cells[np.uint64(used)] = columns[np.uint64(width - 1)]
-                    cell.begin, cell.end = first, last
+                    unread |= _fill_cell(cell, text, first, last, dialect.point)
                     used += 1
         lines, rowlike = 1, False
         if quoted:
@@ -175,4 +220,4 @@ def split(
             starts[count] = used
         begin = at + 1 + (text[at] == _CR and text[at + 1] == _LF)
         line += lines
-    return count, begin, line
+    return count, begin, line, unread

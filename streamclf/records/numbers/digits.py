@@ -14,6 +14,7 @@ ROOM = 24
 
 _ZERO, _PLUS, _MINUS, POINT, _E = b"0+-.e"
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
+_WHOLE_POWERS = np.array([10**exponent for exponent in range(20)], np.uint64)
 _POWER_ERRORS = np.array([float(10**at - int(power)) for at, power in enumerate(_POWERS)])
 """Each power of ten exceeds its float in `_POWERS` by this much."""
 
@@ -22,10 +23,9 @@ _POWER_ERRORS = np.array([float(10**at - int(power)) for at, power in enumerate(
 def write_whole(out: Bytes, at: int, whole: np.uint64, negative: bool, decimals: int) -> int:
     """Write `whole / 10**decimals` at `out[at]`, and return where it ends."""
     ten = np.uint64(10)
-    digits, rest = 1, whole // ten
-    while rest:
-        digits, rest = digits + 1, rest // ten
-    digits = max(digits, decimals + 1)
+    digits = decimals + 1
+    while digits < len(_WHOLE_POWERS) and whole >= _WHOLE_POWERS[digits]:
+        digits += 1
     if negative:
         out[at] = _MINUS
         at += 1

@@ -30,7 +30,7 @@ def _eight_digits(digits: np.uint64) -> np.uint64:
 
 
 @inline
-def _read_short_number(text: Bytes, begin: int, end: int, point: int) -> float:
+def read_short_number(text: Bytes, begin: int, end: int, point: int) -> float:
     """Parse up to 7 digits and 8 decimals, at a third of `read_number`'s cost; else give NaN."""
     negative = text[np.uint64(begin)] == _MINUS
     at = first = begin + negative
@@ -80,7 +80,7 @@ def read_plain_numbers(cells: StructArray, text: Bytes, point: int) -> int:
         if cell.number != UNREAD:
             continue
         begin, end = int64(cell.begin), int64(cell.end)
-        number = _read_short_number(text, begin, end, point)
+        number = read_short_number(text, begin, end, point)
         if math.isnan(number):
             number = read_number(text, begin, end, True, point)
         if math.isfinite(number):
