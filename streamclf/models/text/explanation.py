@@ -12,9 +12,10 @@ from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find
 from streamclf.models.text.scoring import (
     damping,
     extract_features,
-    find_similar,
     pair_key,
     score_features,
+    score_similar,
+    vote_for_similar,
     word_key,
 )
 from streamclf.models.text.sketches import sketch_distances
@@ -98,7 +99,7 @@ def _weigh_features(
 ) -> tuple[int, int, float]:
     """Fill in each token's key, the pair that it ends if it is known, and each feature's weight.
 
-    Returns the number of features, and the result of `find_similar`.
+    Returns the number of features, and the result of `score_similar`.
     """
     before = 0
     for at in range(len(tokens)):
@@ -108,7 +109,8 @@ def _weigh_features(
     features = buffers.features[: extract_features(table, tokens, buffers)]
     for part in range(2):
         _weigh_part(table, statistics, buffers, member_weights, features, part, rivals, weights)
-    place, similarity = find_similar(table.entries, statistics, features, buffers)
+    election = vote_for_similar(table.entries, statistics, features, buffers)
+    place, similarity = score_similar(statistics, election, buffers)
     return len(features), place, similarity
 
 

@@ -59,7 +59,7 @@ class TextModel(Explainable):
         self._updates = new_ring(UPDATES, np.zeros(2 * UPDATES, TEXT_UPDATE))
         self._statistics = new_statistics()
         self._positive_name, self._positive = config.verdicts.positive, -1
-        self._buffers = new_buffers(0, self._logit_width)
+        self._buffers = self._spare = new_buffers(0, self._logit_width)
         empty = np.zeros(0, FEATURE_ENTRY), np.zeros(0, FEATURE_CELL)
         self._table = feature_table.rebuilt(*empty, self._every_class())
 
@@ -68,14 +68,14 @@ class TextModel(Explainable):
             arrays = self._by_class().items()
             larger = {name: grown(array, (classes, *array.shape[1:])) for name, array in arrays}
             self._statistics = self._statistics._replace(**larger)
-            self._buffers = new_buffers(classes, self._logit_width)
+            self._buffers, self._spare = (new_buffers(classes, self._logit_width) for _ in range(2))
 
     def bind_names(self, names: NameLookup) -> None:
         slot = names.slot(self._positive_name)
         self._positive = -1 if slot is None else slot
 
     def run(self, steps: Steps, answers: Answers) -> None:
-        index, logs = 0, (self._log.arrays, self._updates)
+        index, logs = 0, (self._spare, self._log.arrays, self._updates)
         while True:
             arrays = self._table, self._statistics, self._stacker.arrays, self._buffers
             index, reason = run_text_steps(*arrays, *logs, steps, answers, self._positive, index)

@@ -152,7 +152,7 @@ def score_features(
     buffers: TextBuffers,
     classes: int,
 ) -> None:
-    """Fill `buffers.scores`, except for the members that `find_similar` scores."""
+    """Fill `buffers.scores`, except for the members that `score_similar` scores."""
     _add_up(table, features, buffers, classes)
     scores = buffers.scores
     for c in range(classes):
@@ -187,12 +187,12 @@ def rarity(entry: Struct) -> float:
 
 
 @routine
-def find_similar(
+def vote_for_similar(
     entries: StructArray, statistics: TextStatistics, features: StructArray, buffers: TextBuffers
-) -> tuple[int, float]:
-    """Give the most similar example's place in the window, or -1, and its similarity, up to 1.
+) -> tuple[int, float, float]:
+    """Let each feature vote, by its rarity, for the last example that had it.
 
-    Each feature votes, by its rarity, for the last example that had it. Adds the scores.
+    Give the winner's place in the window, or -1; its votes; and the sum of all rarities.
     """
     votes, now = buffers.votes, statistics.progress[0].learned
     best, most, mass = -1, 0.0, 0.0
@@ -206,6 +206,16 @@ def find_similar(
         total = votes[place] * features[index].known
         best, most = int64(place) if total > most else best, max(most, total)
         votes[place] -= total
+    prefetch(statistics.window, np.uint64(best))
+    return best, most, mass
+
+
+@inline
+def score_similar(
+    statistics: TextStatistics, election: tuple[int, float, float], buffers: TextBuffers
+) -> tuple[int, float]:
+    """Add the scores of the example that won the vote. Give its place, or -1, and similarity."""
+    best, most, mass = election
     if best < 0 or statistics.window[best].mass == 0:
         return -1, 0.0
     example = statistics.window[best]

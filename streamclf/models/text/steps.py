@@ -40,7 +40,12 @@ from streamclf.models.text.learning import (
     unlearn_features,
     update_streak,
 )
-from streamclf.models.text.scoring import extract_features, find_similar, score_features
+from streamclf.models.text.scoring import (
+    extract_features,
+    score_features,
+    score_similar,
+    vote_for_similar,
+)
 from streamclf.models.text.text_state import FADE_EVERY, PAIRS, PRIOR, TextBuffers, TextStatistics
 
 FINISHED, AGED = -1, 0
@@ -158,32 +163,27 @@ def _answer(
 ) -> int:
     """Score the `count` features that were extracted, and give the likeliest class."""
     features = buffers.features[:count]
+    election = vote_for_similar(table.entries, statistics, features, buffers)
     score_features(table, statistics, features, buffers, classes)
-    find_similar(table.entries, statistics, features, buffers)
+    score_similar(statistics, election, buffers)
     _write_logits(statistics, buffers, classes, logits, stacker.columns)
     return combine(stacker, int64(0), logits, statistics.examples, classes, proba)
 
 
 @inline
-def _check_passages(
+def _is_padded(
     table: FeatureTable,
     statistics: TextStatistics,
     stacker: StackerArrays,
-    buffers: TextBuffers,
-    tokens: NDArray[np.uint32],
-    step: Struct,
+    spare: TextBuffers,
+    passage: NDArray[np.uint32],
+    classes: int,
     positive: int,
-) -> None:
-    """Doubt a text whose worst passage is suspect alone. The buffers end as they began."""
-    begin, end = worst_passage(table, statistics, buffers, tokens, positive)
-    if begin == end:
-        return
-    for turn in range(1 + (step.action & LEARN != 0)):
-        count = extract_features(table, tokens if turn else tokens[begin:end], buffers)
-        classes, proba = int64(step.classes), buffers.proba
-        _answer(table, statistics, stacker, buffers, count, classes, buffers.logits, proba)
-        if not turn and proba[positive] >= _SUSPECT:
-            step.doubt = PADDED
+) -> bool:
+    """Say whether a text's worst passage is suspect alone."""
+    count = extract_features(table, passage, spare)
+    _answer(table, statistics, stacker, spare, count, classes, spare.logits, spare.proba)
+    return bool(spare.proba[positive] >= _SUSPECT)
 
 
 @kernel
@@ -192,6 +192,7 @@ def run_text_steps(
     statistics: TextStatistics,
     stacker: StackerArrays,
     buffers: TextBuffers,
+    spare: TextBuffers,
     log: ReplayArrays,
     updates: ExampleRing,
     steps: Steps,
@@ -231,7 +232,11 @@ def run_text_steps(
         if step.action & PREDICT:
             step.choice = choice
             if step.doubt == NO_DOUBT and 0 <= positive < classes and proba[positive] < _SUSPECT:
-                _check_passages(table, statistics, stacker, buffers, tokens, step, positive)
+                first, last = worst_passage(table, statistics, buffers, tokens, positive)
+                if first < last and _is_padded(
+                    table, statistics, stacker, spare, tokens[first:last], classes, positive
+                ):
+                    step.doubt = PADDED
         if labelled:
             update_streak(statistics.progress[0], statistics.examples, step, classes)
             is_new = step.action & LEARN != 0 and looks_shuffled(statistics.progress[0])
