@@ -44,6 +44,7 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
     check_outputs(results, [*inputs, args.load])
     check_outputs(results, inputs, model=args.save)  # It may replace the model that is loaded.
     engine = engine_for(args.files, config, args.load, fresh=args.fresh_scores)
+    engine.periodic_metrics = bool(args.out)
     if not args.save:
         engine.forgo_undo()
     names = ("standard input" if file == "-" else Path(file).name for file in args.files)

@@ -75,6 +75,8 @@ class Engine:
         self._logs_for_undo = True
         self.records = 0
         """How many records have come, good or bad."""
+        self.periodic_metrics = True
+        """Whether outcomes carry a metrics record after each `metrics.every` events."""
 
     # Records in, outcomes out.
 
@@ -185,7 +187,8 @@ class Engine:
             # An explanation needs the model as it is just before its step.
             plan = self.begin_plan(range(row, rows), single=explain)
             cursor = plan.cursor[0]
-            cursor.last_event = (self.join.events // every + 1) * every
+            if self.periodic_metrics:
+                cursor.last_event = (self.join.events // every + 1) * every
             cursor.received_ms, cursor.history = encoded.received_ms, encoded.history
             fill(plan, encoded.events, slots)
             outcome = self._run(plan, encoded, row, explain)

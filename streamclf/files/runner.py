@@ -46,11 +46,10 @@ def engine_for(
 
     `fresh` is as for `open_model`.
     """
-    if model is None:
-        return Engine(config_for(files, config))
-    engine = open_model(model, config, fresh)
-    if mailbox_arguments(files) and not engine.config.fields.mail:
+    engine = open_model(model, config, fresh) if model else Engine(config_for(files, config))
+    if model and mailbox_arguments(files) and not engine.config.fields.mail:
         raise UserError(f"{model} was not trained on mail; train one on LABEL=PATH arguments")
+    engine.periodic_metrics = False  # Only `--out` would show them.
     return engine
 
 

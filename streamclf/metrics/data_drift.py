@@ -16,6 +16,7 @@ from streamclf.features.events import CATEGORY, NUMBER, TAG, TYPE_BITS, Events
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine, struct_dtype
 from streamclf.jit.hash_table import probe
 from streamclf.jit.hashing import GOLDEN_RATIO
+from streamclf.jit.prefetch import prefetch
 from streamclf.models.base import LEARN, PREDICT
 
 PRESENCE, NUMERIC, REPEATED, MAGNITUDE, NEGATIVE, NOVEL, FLAGGED = range(7)
@@ -63,6 +64,7 @@ TOTALS = struct_dtype(
 
 _SIGHTING_BITS = 14
 _SAMPLING_BITS = np.uint64(61)  # One event in eight, spread so as to miss no periodic pattern.
+_LOOK_AHEAD, _FEATURES_A_LINE = 21, 4  # Events 21 apart are mostly sampled alike.
 _WARM_UP = 3  # windows
 _MEMORY = 12  # A mean covers about so many windows.
 _SIGMAS = 4.0
@@ -243,6 +245,11 @@ def _catch_up(
     flagged.count += answers
 
 
+@inline
+def _is_sampled(event: int) -> bool:
+    return not np.uint64(event) * GOLDEN_RATIO >> _SAMPLING_BITS
+
+
 @kernel
 def observe(
     state: Charts, source: Events, steps: StructArray, routes: StructArray, positive: int
@@ -262,7 +269,15 @@ def observe(
             continue
         if examples >= _MATURE and (positive >= 0 or step.classes == 2):
             answers, hits = answers + 1, hits + (step.choice == watched)
-        if not np.uint64(events) * GOLDEN_RATIO >> _SAMPLING_BITS:
+        # By now the events have left the cache. Heads are asked for first, and then features.
+        if _is_sampled(events + 2 * _LOOK_AHEAD):
+            prefetch(source.head, np.uint64(row + 2 * _LOOK_AHEAD))
+            prefetch(source.head, np.uint64(row + 2 * _LOOK_AHEAD + 1))
+        if _is_sampled(events + _LOOK_AHEAD) and row + _LOOK_AHEAD < len(source.head):
+            coming = source.head[row + _LOOK_AHEAD]
+            for at in range(coming.first, coming.last, _FEATURES_A_LINE):
+                prefetch(source.features, np.uint64(at))
+        if _is_sampled(events):
             event = source.head[row]
             _sample(state, source.features[event.first : event.last], events // WINDOW + 1)
         events += 1
