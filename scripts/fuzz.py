@@ -138,7 +138,7 @@ def record_batch(rng):
     """The length and the checksum are made right again, or nothing would get past them."""
     values = record_batches.strings([rng.randbytes(rng.choice([0, 5, 200])) for _ in range(5)])
     good = next(record_batches.pack(values, values, 10_000)).with_header(0, False, (-1, -1, -1))
-    header, body, codec = bytearray(good[:61]), good[61:], rng.randrange(8)
+    header, body, codec = bytearray(good[:61]), bytes(good[61:]), rng.randrange(8)
     compressors = {1: gzip_encode, 2: snappy_encode, 3: lz4_encode, 4: zstd_encode}
     body = mutated(rng, body) if rng.random() < 0.7 else body
     body = bytes(compressors[codec](body)) if codec in compressors else body

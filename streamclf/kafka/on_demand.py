@@ -23,18 +23,16 @@ class OnDemandProducer:
         self._opening = asyncio.Lock()
 
     async def send(self, batch: ProduceBatch) -> Acknowledged:
-        used = None
         try:
             async with asyncio.timeout(SEND_SECONDS):
                 async with self._opening:
-                    if self._producer is None:
+                    if self._producer is None or self._producer.failed:
+                        await self.aclose()
                         opening = open_producer(self._kafka, self._topics)
                         self._producer = await self._stack.enter_async_context(opening)
                     used = self._producer
                 return await used.send(batch)
         except (KafkaError, TimeoutError) as error:
-            if used is self._producer:
-                await self.aclose()
             cause = refusal_of(error) or "Kafka did not confirm the records"
             raise UnavailableError(str(cause)) from None
 

@@ -91,8 +91,8 @@ def test_a_refusal_that_repeats_stops_the_worker(rig, workers, monkeypatch):
     rig.create(rig.events)
     rig.create(rig.results, settings={"message.timestamp.before.max.ms": "60000"})
     rig.produce(rig.events, events(0, 10))
-    slow_clock = SimpleNamespace(time_ns=lambda: time.time_ns() - 3600 * 10**9)
-    monkeypatch.setattr(producer, "time", slow_clock)
+    slow_clock = vars(time) | {"time_ns": lambda: time.time_ns() - 3600 * 10**9}
+    monkeypatch.setattr(producer, "time", SimpleNamespace(**slow_clock))
     workers.start().fails(f"InvalidTimestamp.*topic {rig.results}.*set this machine's clock")
 
 

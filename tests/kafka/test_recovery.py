@@ -5,13 +5,13 @@ import threading
 
 import confluent_kafka
 import pytest
-from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 from msgspec.json import encode
 
 from scripts.benchmarks.kafka_common import fill
 from scripts.rig import until
 from streamclf.kafka.client.producer import Producer
+from streamclf.kafka.client.transactions import TransactionManager
 from tests.config.support import changed_defaults
 from tests.kafka.support import events, metrics, offline, predictions
 
@@ -20,12 +20,18 @@ SMALL = {"max.message.bytes": "4000", "retention.ms": "-1"}
 
 @pytest.mark.parametrize("after", [False, True])
 @pytest.mark.parametrize(
-    "step", ["begin_transaction", "send_batch", "send_offsets_to_transaction", "commit_transaction"]
+    ("owner", "step"),
+    [
+        (TransactionManager, "add_partitions"),
+        (Producer, "_deliver"),
+        (TransactionManager, "add_offsets"),
+        (TransactionManager, "commit"),
+    ],
 )
-def test_a_failure_at_each_step_of_a_commit(rig, workers, monkeypatch, step, after):
+def test_a_failure_at_each_step_of_a_commit(rig, workers, monkeypatch, owner, step, after):
     rig.create(rig.events)
     workers.active()
-    real = getattr(AIOKafkaProducer, step)
+    real = getattr(owner, step)
 
     async def fail_once(*args, **kwargs):
         monkeypatch.undo()
@@ -33,10 +39,10 @@ def test_a_failure_at_each_step_of_a_commit(rig, workers, monkeypatch, step, aft
             await real(*args, **kwargs)
         raise KafkaError("injected")
 
-    monkeypatch.setattr(AIOKafkaProducer, step, fail_once)
+    monkeypatch.setattr(owner, step, fail_once)
     rig.produce(rig.events, events(0, 300))
     metrics(rig, events=300, duplicates=0)
-    assert getattr(AIOKafkaProducer, step) is real
+    assert getattr(owner, step) is real
     assert predictions(rig, 300) == offline(rig, events(0, 300))
 
 
@@ -64,7 +70,7 @@ def test_a_worker_frozen_before_its_commit_commits_nothing(rig, workers, monkeyp
     rig.create(rig.events)
     zombie = workers.active()
     standby = workers.start().becomes("standby")
-    real, thaw, verdicts = AIOKafkaProducer.commit_transaction, threading.Event(), []
+    real, thaw, verdicts = TransactionManager.commit, threading.Event(), []
 
     async def freeze(producer):
         monkeypatch.undo()
@@ -75,7 +81,7 @@ def test_a_worker_frozen_before_its_commit_commits_nothing(rig, workers, monkeyp
             verdicts.append(error)
             raise
 
-    monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", freeze)
+    monkeypatch.setattr(TransactionManager, "commit", freeze)
     rig.produce(rig.events, events(0, 100))
     standby.becomes("active")
     rig.produce(rig.events, events(100, 200))

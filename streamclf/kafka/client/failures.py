@@ -15,6 +15,7 @@ __all__ = [
     "access_denied",
     "cause_of",
     "is_transient",
+    "producer_error",
     "raise_for_code",
     "refusal_of",
 ]
@@ -72,6 +73,12 @@ def raise_for_code(code: int, subject: str) -> None:
     if code:
         kind = errors.for_code(code)
         raise access_denied(kind(subject)) if kind in ACCESS_ERRORS else kind(subject)
+
+
+def producer_error(code: int, subject: str | None) -> KafkaError:
+    """Give what an error code stands for in a reply to a producer."""
+    kind = errors.for_code(code)
+    return errors.ProducerFenced() if kind is errors.InvalidProducerEpoch else kind(subject)
 
 
 def access_denied(error: BaseException) -> UserError:

@@ -1,27 +1,33 @@
-"""Producing ready-made record batches, alone or in a transaction."""
+"""Producing ready-made record batches, alone or in a transaction.
+
+aiokafka's own producer is not used. It commits although a batch was refused, cannot abort or stop
+reliably, lets sequence numbers go negative, and passes each request through several tasks.
+"""
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import numpy as np
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import TopicPartition, errors
+from aiokafka.client import AIOKafkaClient
 
 from streamclf.config.kafka import KafkaConfig
 from streamclf.jit import Ints
-from streamclf.kafka.client import workarounds
-from streamclf.kafka.client.cancellation import gracefully
-from streamclf.kafka.client.cluster import CommittedOffset
+from streamclf.kafka.client.cluster import CommittedOffset, connect
+from streamclf.kafka.client.failures import producer_error
+from streamclf.kafka.client.protocol import RecordsRequest
 from streamclf.kafka.client.record_batches import RecordBatch, pack, partitions
-from streamclf.kafka.client.security import client_options
+from streamclf.kafka.client.transactions import TransactionManager, back_off, by_name
 from streamclf.results import Strings
 
 Acknowledged = dict[TopicPartition, list[range]]
 """For each partition, the offsets that each of its record batches was given."""
-_SHORTEST_TIMEOUT_MS = 500
-"""Too few transactions would finish in less."""
+_Unsent = dict[TopicPartition, deque[tuple[int, memoryview]]]
+"""For each partition, the number of records and the bytes of each batch."""
 
 
 class ProduceBatch:
@@ -61,54 +67,102 @@ class ProduceBatch:
 
 
 class Producer:
-    """It must be closed after any exception, because aiokafka cannot abort reliably.
+    """It must be closed after any exception, and then nothing is known of what was in flight.
 
     Opening another with the same transactional id ends whatever this one left open.
     """
 
-    def __init__(self, producer: AIOKafkaProducer, transactional: bool, seconds: float) -> None:
-        self._producer = producer
-        self._transactional = transactional
-        self._seconds = seconds
+    def __init__(self, client: AIOKafkaClient, manager: TransactionManager, seconds: float) -> None:
+        self.failed = False
+        self._client, self._manager, self._seconds = client, manager, seconds
+        self._sending, self._in_transaction = asyncio.Lock(), False
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        """Begin, and commit if the block ends well. After an exception the outcome is unknown."""
-        async with asyncio.timeout(self._seconds):  # aiokafka's commit never gives up.
-            await self._producer.begin_transaction()
+        """Commit what the block sends, if it ends well."""
+        if self._in_transaction:
+            raise errors.KafkaError("the last transaction was not committed")
+        self._in_transaction = True
+        async with asyncio.timeout(self._seconds):
             yield
-            await self._producer.commit_transaction()
+            await self._manager.commit()
+        self._in_transaction = False
 
     async def send(self, batch: ProduceBatch) -> Acknowledged:
-        """Send, and wait for every acknowledgement: aiokafka would commit despite a refusal."""
-        now = time.time_ns() // 1_000_000
-        sends = [self._send(partition, part, now) for partition, part in batch.batches.items()]
-        async with asyncio.timeout(self._seconds):
-            return dict(zip(batch.batches, await asyncio.gather(*sends), strict=True))
+        """Send, and wait for every acknowledgement."""
+        async with asyncio.timeout(self._seconds), self._sending:
+            if self.failed:
+                raise errors.KafkaError("an earlier send has failed")
+            try:
+                await self._manager.add_partitions(batch.batches)
+                return await self._deliver(batch)
+            except BaseException:
+                self.failed = True  # The broker may lack a sequence number that has been used.
+                raise
 
     async def send_offsets(
         self, group: str, offsets: Mapping[TopicPartition, CommittedOffset]
     ) -> None:
         """Add a consumer group's offsets to the open transaction."""
         if offsets:
-            await self._producer.send_offsets_to_transaction(offsets, group)
+            await self._manager.add_offsets(group, offsets)
 
-    async def _send(
-        self, partition: TopicPartition, batches: list[RecordBatch], time_ms: int
-    ) -> list[range]:
-        topic, index = partition
-        while index not in await self._producer.partitions_for(topic):
-            await self._producer.client.force_metadata_update()
-        written = []
-        for batch in batches:
-            prebuilt = workarounds.PrebuiltBatch(batch, time_ms, self._transactional)
-            sent = await self._producer.send_batch(prebuilt, topic, partition=index)
-            try:
-                receipt = await sent
-            except errors.BrokerResponseError as error:
-                raise type(error)(f"writing to topic {topic}") from None
-            written.append(range(receipt.offset, receipt.offset + batch.records))
-        return written
+    def _numbered(self, batch: ProduceBatch) -> _Unsent:
+        now, manager = time.time_ns() // 1_000_000, self._manager
+        unsent: _Unsent = {partition: deque() for partition in batch.batches}
+        for partition, batches in batch.batches.items():
+            for one in batches:
+                numbers = manager.number(partition, one.records)
+                data = one.with_header(now, bool(manager.transactional_id), numbers)
+                unsent[partition].append((one.records, data))
+        return unsent
+
+    async def _deliver(self, batch: ProduceBatch) -> Acknowledged:
+        unsent, since = self._numbered(batch), time.monotonic()
+        written: Acknowledged = {partition: [] for partition in unsent}
+        while True:
+            led: dict[int | None, _Unsent] = defaultdict(dict)
+            for partition, queue in unsent.items():
+                led[self._client.cluster.leader_for_partition(partition)][partition] = queue
+            sends = [self._send_to(leader, queues, written) for leader, queues in led.items()]
+            await (sends[0] if len(sends) == 1 else asyncio.gather(*sends))
+            if not (unsent := {partition: queue for partition, queue in unsent.items() if queue}):
+                return written
+            await back_off(since)
+            await self._find_leaders({partition.topic for partition in unsent})
+
+    async def _send_to(self, leader: int | None, queues: _Unsent, written: Acknowledged) -> None:
+        """Send a leader its batches, one a partition at a time, until an error that may pass."""
+        try:
+            while leader not in (None, -1) and any(queues.values()):
+                heads = ((t, (n, q[0][1])) for (t, n), q in queues.items() if q)
+                request = RecordsRequest(self._manager.transactional_id, by_name(heads))
+                _acknowledge(await self._client.send(leader, request), queues, written)
+        except errors.KafkaError as error:
+            if not error.retriable:
+                raise
+
+    async def _find_leaders(self, topics: set[str]) -> None:
+        for topic in topics:
+            await self._client.add_topic(topic)
+        await self._client.force_metadata_update()
+        if denied := topics & self._client.cluster.unauthorized_topics:
+            raise errors.TopicAuthorizationFailedError(min(denied))
+
+
+def _acknowledge(reply: Any, queues: _Unsent, written: Acknowledged) -> None:
+    """Take the batches that were written off their queues, and raise the others' worst error."""
+    refusals = []
+    for topic, answers in reply.topics:
+        for index, code, offset, *_ in answers:
+            partition = TopicPartition(topic, index)
+            if code:
+                refusals.append(producer_error(code, f"writing to topic {topic}"))
+            else:
+                records, _ = queues[partition].popleft()
+                written[partition].append(range(offset, offset + records))
+    if refusals:
+        raise min(refusals, key=lambda error: error.retriable)
 
 
 @asynccontextmanager
@@ -119,31 +173,10 @@ async def open_producer(
     seconds: int = 60,
 ) -> AsyncIterator[Producer]:
     """Open a producer. One with a transactional id fences the last holder of that id."""
-    workarounds.install()
-    producer = AIOKafkaProducer(
-        client_id="streamclf",
-        enable_idempotence=True,
-        transactional_id=transactional_id,
-        transaction_timeout_ms=1000 * seconds,
-        retry_backoff_ms=50,
-        **client_options(kafka),
-    )
-    workarounds.wrap_sequences(producer)
-    try:
+    async with AsyncExitStack() as stack:
         async with asyncio.timeout(seconds):
-            await gracefully(_start(producer))
-            await producer.client.set_topics(list(topics))
-        yield Producer(producer, transactional_id is not None, seconds)
-    finally:
-        await gracefully(workarounds.discard(producer))
-
-
-async def _start(producer: AIOKafkaProducer) -> None:
-    """Halve the transactions' timeout until the broker takes it: to ask its limit needs rights."""
-    while True:
-        try:
-            await producer.start()
-            return
-        except errors.InvalidTransactionTimeout:
-            if workarounds.halve_transaction_timeout(producer) < _SHORTEST_TIMEOUT_MS:
-                raise
+            client = (await stack.enter_async_context(connect(kafka))).client
+            manager = TransactionManager(client, transactional_id)
+            await manager.start(1000 * seconds)
+            await client.set_topics(list(topics))
+        yield Producer(client, manager, seconds)

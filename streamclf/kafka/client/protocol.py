@@ -1,5 +1,6 @@
 """The requests and error codes of Kafka's protocol that aiokafka lacks."""
 
+import struct
 from io import BytesIO
 from typing import Any
 
@@ -7,6 +8,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import BrokerResponseError
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.produce import ProduceRequestStruct
 from aiokafka.protocol.types import Array, Boolean, CompactArray, Int16, Int32, Int64, Schema
 
 
@@ -111,3 +113,29 @@ class OffsetForLeaderEpochRequest(Request[_EpochEndRequest]):  # type: ignore[mi
 
     def build(self, version: type[_EpochEndRequest]) -> _EpochEndRequest:
         return version(-1, self._topics)
+
+
+_NAME = types.String("utf-8")
+_ALL_REPLICAS, _REPLICATION_MS = -1, 15_000
+
+
+class RecordsRequest(Request[ProduceRequestStruct]):  # type: ignore[misc]
+    """It is a Produce request that copies its batches once. The client's copies them six times."""
+
+    API_KEY = 0
+
+    def __init__(
+        self, transactional_id: str | None, topics: list[tuple[str, list[tuple[int, memoryview]]]]
+    ) -> None:
+        head = struct.pack(">hii", _ALL_REPLICAS, _REPLICATION_MS, len(topics))
+        self._parts = [_NAME.encode(transactional_id), head]
+        for name, batches in topics:
+            self._parts += _NAME.encode(name), Int32.encode(len(batches))
+            for index, data in batches:
+                self._parts += struct.pack(">ii", index, len(data)), data
+
+    def build(self, version: Any) -> Any:
+        """Versions 3 to 8 are alike, and any broker with transactions has one of them."""
+        request = version()
+        request.encode = lambda: b"".join(self._parts)
+        return request

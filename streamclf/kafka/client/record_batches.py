@@ -281,14 +281,14 @@ class RecordBatch(NamedTuple):
 
     def with_header(
         self, time_ms: int, transactional: bool, producer: tuple[int, int, int]
-    ) -> bytes:
+    ) -> memoryview:
         """Give the bytes to send. `producer` is an id, an epoch and a sequence number."""
         length, attributes = len(self.data) - _LENGTH_END, _TRANSACTIONAL * transactional
         fields = (attributes, self.records - 1, time_ms, time_ms, *producer, self.records)
         _HEADER.pack_into(self.data.data, 0, 0, length, -1, 2, 0, *fields)
         crc = crc32c(self.data[_CRC_END:].data)
         struct.pack_into(">I", self.data.data, _MAGIC_AT + 1, crc)
-        return self.data.tobytes()
+        return self.data.data
 
 
 def pack(
@@ -327,4 +327,4 @@ def warm_up() -> None:
     one = strings([b"x"])
     partitions(one, 2)
     batch = next(pack(one, one, 1024)).with_header(0, False, (-1, -1, -1))
-    unpack(batch, 0, [], 1024).records.reordered(np.zeros(1, np.int64))
+    unpack(bytes(batch), 0, [], 1024).records.reordered(np.zeros(1, np.int64))

@@ -2,6 +2,7 @@
 
 The defects of its fetching (offsets misread as absent, empty markers, records lost on an exception,
 header keys that are not UTF-8) are avoided instead: `fetcher` and `record_batches` replace it.
+So are those of its producer, which `producer` and `transactions` replace.
 """
 
 import asyncio
@@ -11,8 +12,7 @@ from functools import partial
 from typing import Any
 
 import aiokafka.client
-import aiokafka.producer.sender
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.errors import KafkaError
@@ -20,7 +20,6 @@ from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streamclf.kafka.client.protocol import InvalidRecordError, UnsupportedCompressionTypeError
-from streamclf.kafka.client.record_batches import RecordBatch
 
 _REBOOTSTRAP_SECONDS = 0.2
 """A producer that knows no leader asks for metadata again at once, and must not flood a broker."""
@@ -34,8 +33,6 @@ def install() -> None:
     """Correct the client's behaviour for the whole process."""
     # Asking about a mistyped or deleted topic would create it.
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
-    # A transaction that follows a commit must wait for that commit's markers: 1 ms, not 20.
-    aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
     # It logs passwords and records at DEBUG, and every retry of an outage at ERROR.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     # It reads every newer code as UnknownError, which is retried.
@@ -80,62 +77,6 @@ async def _oauth_step(authenticator: OAuthAuthenticator, challenge: bytes | None
     if challenge:
         raise errors.SaslAuthenticationFailed
     return await _their_oauth_step(authenticator, challenge)
-
-
-def wrap_sequences(producer: AIOKafkaProducer) -> None:
-    """Make sequence numbers wrap to 0, as Kafka expects. After 2**31 records they go negative."""
-    manager = producer._txn_manager
-
-    def increment(partition: TopicPartition, records: int) -> None:
-        numbers = manager._sequence_numbers
-        numbers[partition] = (numbers[partition] + records) % 2**31
-
-    manager.increment_sequence_number = increment
-
-
-def halve_transaction_timeout(producer: AIOKafkaProducer) -> int:
-    """Halve the timeout of a producer that has yet to start, and give it in milliseconds."""
-    producer._txn_manager.transaction_timeout_ms //= 2
-    return int(producer._txn_manager.transaction_timeout_ms)
-
-
-class PrebuiltBatch:
-    """It stands in for the client's batch builder, which takes one record a call."""
-
-    def __init__(self, batch: RecordBatch, time_ms: int, transactional: bool) -> None:
-        self._batch = batch
-        self._add_header = partial(batch.with_header, time_ms, transactional)
-        self._bytes = b""
-
-    def _set_producer_state(self, producer: int, epoch: int, sequence: int) -> None:
-        self._bytes = self._add_header((producer, epoch, sequence))
-
-    def _build(self) -> bytes:
-        return self._bytes
-
-    def record_count(self) -> int:
-        return self._batch.records
-
-    def size(self) -> int:
-        return len(self._batch.data)
-
-    def closed(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        """It was closed from the start."""
-
-
-async def discard(producer: AIOKafkaProducer) -> None:
-    """Close a producer at once. Its `stop` waits for a broker that may never answer."""
-    producer._closed = True
-    await _cancel_tasks_of(producer._sender)
-    manager, batches = producer._txn_manager, producer._message_accumulator
-    unsent = [*batches._pending_batches, *(b for queue in batches._batches.values() for b in queue)]
-    for future in [manager._transaction_waiter, *(batch._drain_waiter for batch in unsent)]:
-        if future is not None and future.done() and not future.cancelled():
-            future.exception()  # Or asyncio logs that nobody looked.
-    await producer.client.close()
 
 
 async def leave(consumer: AIOKafkaConsumer, seconds: float) -> None:

@@ -1,7 +1,6 @@
 """Each of these fails with aiokafka left to itself."""
 
 import asyncio
-import signal
 import socket
 import struct
 from contextlib import closing
@@ -10,47 +9,14 @@ from unittest.mock import AsyncMock
 
 import pytest
 import uvloop
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 from aiokafka.conn import AIOKafkaConnection
 
-from scripts.rig import until
 from streamclf.kafka.client import workarounds
 from streamclf.kafka.client.cluster import Cluster, connect
 from streamclf.kafka.client.fetcher import Fetcher
-from streamclf.kafka.client.producer import ProduceBatch, open_producer
-from streamclf.kafka.client.record_batches import strings
 from streamclf.kafka.client.security import probe
 from tests.kafka.support import configure
-
-
-async def commit(producer, messages):
-    batch = ProduceBatch()
-    for topic, message in messages.items():
-        batch.add_by_key(topic, 1, 10**6, strings([b"key"]), strings([message]))
-    async with producer.transaction():
-        await producer.send(batch)
-
-
-async def test_a_refused_batch_fails_its_transaction_and_the_next_producer_aborts_it(rig):
-    kafka, topics = configure(rig).kafka, [rig.events, rig.results]
-    rig.create(rig.events)
-    rig.create(rig.results, settings={"max.message.bytes": "1000"})
-    async with open_producer(kafka, topics, rig.name) as first:
-        with pytest.raises(errors.MessageSizeTooLargeError):
-            await commit(first, {rig.events: b"half", rig.results: bytes(2000)})
-    async with open_producer(kafka, topics, rig.name) as second:
-        await commit(second, {rig.events: b"whole"})
-    assert until(lambda: [message.value() for message in rig.messages(rig.events)]) == [b"whole"]
-
-
-async def test_sequence_numbers_wrap_to_zero():
-    producer = AIOKafkaProducer(transactional_id="any")
-    workarounds.wrap_sequences(producer)
-    partition = TopicPartition("any", 0)
-    for records in (2**31 - 2, 5):
-        producer._txn_manager.increment_sequence_number(partition, records)
-    assert producer._txn_manager.sequence_number(partition) == 3
-    await producer.stop()
 
 
 async def test_a_coordinator_error_is_not_read_as_no_offsets():
@@ -91,20 +57,6 @@ async def test_asking_about_a_topic_does_not_create_it(rig):
         await cluster.client.add_topic(rig.events)
         await cluster.create(rig.results, 1, None, {})
         assert list(await cluster.describe([rig.events, rig.results])) == [rig.results]
-
-
-async def test_a_silent_broker_holds_up_neither_a_commit_nor_a_close(rig, broker):
-    rig.create(rig.events)
-    tasks = asyncio.all_tasks()
-    try:
-        async with open_producer(configure(rig).kafka, [rig.events], rig.name) as opened:
-            opened._seconds = 0.2
-            broker.process.send_signal(signal.SIGSTOP)
-            with pytest.raises(TimeoutError):
-                await commit(opened, {rig.events: b"value"})
-        assert asyncio.all_tasks() == tasks
-    finally:
-        broker.process.send_signal(signal.SIGCONT)
 
 
 async def test_brokers_that_have_all_moved_are_found_through_the_bootstrap_servers(rig):
