@@ -1,5 +1,6 @@
 """A shard's state in memory, and its restoration from the snapshot and journal topics."""
 
+import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
@@ -33,6 +34,8 @@ _ENTRIES_PER_CALL = 64
 """Between two such runs of a replay, requests get their turn on the engines' thread."""
 _ENTRIES_PER_NOTE = 256
 """An owner's runs are longer, because each costs it a transaction for the backstop."""
+_FOLLOW_SECONDS = 0.02
+"""A standby rests this long between fetches, since each costs more than a small entry does."""
 
 
 @dataclass
@@ -132,6 +135,8 @@ class Changelog:
                         await self.call(apply, messages[first : first + run])
                     if progress.sequence == sequence:
                         return
+                    if end is None and sequence is None:
+                        await asyncio.sleep(_FOLLOW_SECONDS)
         except OutOfRangeError as error:
             raise DamagedStateError(f"the journal has lost entries: {error}") from None
         except StaleReplicaError as error:

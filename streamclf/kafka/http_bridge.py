@@ -13,9 +13,9 @@ from streamclf.config import Config
 from streamclf.features.reshaper import Reshaper
 from streamclf.features.tenants import qualified_id, tenant_code
 from streamclf.kafka.client import TopicPartition
-from streamclf.kafka.client.headers import encode_headers
+from streamclf.kafka.client.headers import encode_headers, header_values
 from streamclf.kafka.client.producer import ProduceBatch
-from streamclf.kafka.client.record_batches import HEADROOM, partitions, strings
+from streamclf.kafka.client.record_batches import HEADROOM, blanks, partitions, strings
 from streamclf.kafka.metadata import AWAITED, RELAYED
 from streamclf.kafka.on_demand import SEND_SECONDS, OnDemandProducer
 from streamclf.kafka.partition_group import id_prefix
@@ -51,7 +51,7 @@ class HttpBridge:
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
         self._producer = OnDemandProducer(topics.kafka, topics.inputs)
-        self._listener = ReplyListener(topics)
+        self.listener = ReplyListener(topics)
         self._requests = 0
         """Records without an id go round the partitions by this count."""
 
@@ -68,7 +68,7 @@ class HttpBridge:
     ) -> list[PendingAnswer]:
         """Produce JSON records, and give the answers that their shards will commit."""
         try:
-            async with self._listener.sending(SEND_SECONDS) as expect:
+            async with self.listener.sending(SEND_SECONDS) as expect:
                 queued = await self._queue(payloads, feedback, reshaper, AWAITED)
                 field = reshaper.fields.tenant
                 tenants = ids_of(reshaper.from_json(payloads).batch, field) if field else None
@@ -82,7 +82,7 @@ class HttpBridge:
             raise UnavailableError("Kafka does not answer; nothing was sent") from None
 
     async def aclose(self) -> None:
-        self._listener.close()
+        self.listener.close()
         await self._producer.aclose()
 
     async def _queue(
@@ -151,3 +151,4 @@ def keyed_records(
 def warm_up() -> None:
     """Compile or load the kernels, so that the first request does not wait for them."""
     keyed_records([b"{}"], False, Reshaper(Config()), 0)
+    header_values(blanks(1), "")

@@ -4,7 +4,7 @@ Fields are stored by name, so one with a default can be added without a new form
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -127,6 +127,19 @@ class ProgressDelta(msgspec.Struct, omit_defaults=True):
     @classmethod
     def from_extra(cls, extra: dict[str, Any]) -> Self:
         return msgspec.convert(extra, cls)
+
+
+class Commit(NamedTuple):
+    """A journal entry that has been committed."""
+
+    sequence: int
+    delta: ProgressDelta
+    journal_offset: int
+    """Where the next entry is to be looked for."""
+
+
+OnCommit = Callable[[TopicPartition, Commit], None]
+"""It hears of each commit to a journal."""
 
 
 class Progress(msgspec.Struct):

@@ -8,13 +8,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from typing import NamedTuple
 
-from streamclf.kafka.chunking import Reassembler
+from streamclf.kafka.chunking import Reassembled, Reassembler
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import RETRY_SECONDS, Cluster, connect
 from streamclf.kafka.client.failures import cause_of
 from streamclf.kafka.client.fetcher import IDLE_WAIT_MS, Fetcher
-from streamclf.kafka.progress import ProgressDelta, Reply
+from streamclf.kafka.progress import Commit, ProgressDelta, Reply
 from streamclf.kafka.topics import Topics
 from streamclf.persist.journal import JournalEntry
 from streamclf.results.feedback import LabelStatus
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _LINGER_SECONDS = 120
 """The journals are followed for this long after the last request, which is longer than it waits."""
+_TOLD_SECONDS = 0.1
+"""A journal is not fetched for this long after its owner, in this process, has told of an entry."""
 _CLAIMS = 100_000
 """So many claims are kept for the replies that they belong to, which may be read after them."""
 
@@ -45,6 +47,9 @@ class ReplyListener:
         self._topics = topics
         self._following: asyncio.Task[None] | None = None
         self._positions: dict[TopicPartition, int] = {}
+        self._sequences: dict[TopicPartition, int] = {}
+        """The last entry that was read from each journal."""
+        self._told_at: dict[TopicPartition, float] = {}
         self._has_positions = asyncio.Event()
         self._used_at = 0.0
         self._waiters: dict[str, _Waiter] = {}
@@ -83,6 +88,12 @@ class ReplyListener:
         finally:
             self._sends = [other for other in self._sends if other is not early]
 
+    def take_commit(self, journal: TopicPartition, commit: Commit) -> None:
+        """Take an entry that this process has committed, unless others are to be read before it."""
+        if self._sequences.get(journal) == commit.sequence - 1:
+            self._told_at[journal] = time.monotonic()
+            self._read(journal, commit)
+
     def close(self) -> None:
         abandon(self._following)
 
@@ -97,7 +108,8 @@ class ReplyListener:
             except Exception as error:  # The shards meet any lasting cause too, and report it.
                 log.debug("following the journals again: %s", cause_of(error))
                 await asyncio.sleep(5 * RETRY_SECONDS)
-        self._following, self._positions, self._forwarded, self._claims = None, {}, {}, {}
+        self._following, self._positions, self._sequences = None, {}, {}
+        self._forwarded, self._claims = {}, {}
         self._has_positions.clear()
 
     async def _follow(self, cluster: Cluster) -> None:
@@ -106,22 +118,29 @@ class ReplyListener:
             for shard in range(topics.kafka.shards):
                 journal = TopicPartition(topics.journal, shard)
                 if journal in self._positions:  # A trim may have overtaken it.
-                    offset = max(self._positions[journal], await cluster.start(journal))
+                    offset = await cluster.start(journal)
                 else:
                     offset = await cluster.end(journal, committed=True)
-                self._positions[journal], reassemblers[journal] = offset, Reassembler()
-                await fetcher.add(journal, offset)
+                self._positions[journal] = max(self._positions.get(journal, 0), offset)
             self._has_positions.set()
             while self._is_used():
-                fetcher.request(reassemblers, IDLE_WAIT_MS)
-                await fetcher.wait()
+                for journal, offset in self._positions.items():
+                    if fetcher.positions.get(journal, -1) < offset:
+                        await fetcher.add(journal, offset)
+                        reassemblers[journal] = Reassembler()
+                since = time.monotonic() - _TOLD_SECONDS
+                untold = (key for key in reassemblers if self._told_at.get(key, 0) < since)
+                fetcher.request(untold, IDLE_WAIT_MS)
+                await fetcher.wait(_TOLD_SECONDS)
                 for journal, fetched in fetcher.collect():
                     for message in reassemblers[journal].feed(fetched):
-                        self._positions[journal] = message.offset + 1
-                        self._read(journal.partition, JournalEntry.decode(message.data))
+                        if message.offset >= self._positions[journal]:
+                            self._read(journal, _decoded(message))
 
-    def _read(self, shard: int, entry: JournalEntry) -> None:
-        delta, origin = ProgressDelta.from_extra(entry.extra), _Entry(shard, entry.sequence)
+    def _read(self, journal: TopicPartition, commit: Commit) -> None:
+        self._sequences[journal], self._positions[journal] = commit.sequence, commit.journal_offset
+        shard, delta = journal.partition, commit.delta
+        origin = _Entry(shard, commit.sequence)
         for reply in delta.replies:
             if reply.name in self._waiters:
                 self._deliver(origin, reply)
@@ -158,3 +177,8 @@ class ReplyListener:
             for reader in range(self._topics.kafka.shards)
             if reader != origin.shard
         )
+
+
+def _decoded(message: Reassembled) -> Commit:
+    entry = JournalEntry.decode(message.data)
+    return Commit(entry.sequence, ProgressDelta.from_extra(entry.extra), message.offset + 1)

@@ -22,6 +22,7 @@ from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.group_notes import GroupNotes
 from streamclf.kafka.output_builder import OutputBuilder
 from streamclf.kafka.partition_group import PartitionGroup
+from streamclf.kafka.progress import OnCommit
 from streamclf.kafka.registry_client import RegistryClient
 from streamclf.kafka.resume import check_events_topic, start_positions
 from streamclf.kafka.schema_resolver import SchemaResolver
@@ -52,6 +53,7 @@ class WorkerContext:
     board: CommandBoard
     call: Call
     seed: Path | None
+    on_commit: OnCommit
     on_ready_changed: Callable[[], None]
     on_failure: Callable[[BaseException], None]
 
@@ -120,6 +122,7 @@ class Shard:
             backstop,
             desk,
             self._resolver,
+            self._context.on_commit,
         )
         await self._run(task, began)
 

@@ -25,7 +25,7 @@ from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.default_hold import DefaultHold
 from streamclf.kafka.output_builder import OutputBuilder, OutputPart
 from streamclf.kafka.partition_group import PartitionGroup, Polled
-from streamclf.kafka.progress import ProgressDelta, ShardUpdate, by_topic
+from streamclf.kafka.progress import Commit, OnCommit, ProgressDelta, ShardUpdate, by_topic
 from streamclf.kafka.registry_client import RegistryClient
 from streamclf.kafka.resume import own_offset
 from streamclf.kafka.schema_resolver import SchemaResolver
@@ -74,12 +74,14 @@ class StreamTask:
         backstop: Backstop,
         desk: CommandDesk,
         resolver: SchemaResolver | None,
+        on_commit: OnCommit,
     ) -> None:
         self.stopping = False
         self.inputs = inputs
         self._changelog, self._topics, self._state = changelog, changelog.topics, state
         self._outputs, self._producer, self._checkpointer = outputs, producer, checkpointer
         self._backstop, self._desk, self._resolver = backstop, desk, resolver
+        self._on_commit = on_commit
         self._to_watch = _WATCHED_RECORDS if state.progress.sequence else 0
         """How many more records the backstop watches, unless they run out first."""
         self._commits: deque[asyncio.Task[None]] = deque()
@@ -177,7 +179,7 @@ class StreamTask:
         if self._hold:
             self._hold.admit(entry)
         parts = self._apply(entry, delta, idle, self._watermark_ms())
-        first = await self._changelog.call(next, parts)
+        first = await self._changelog.call(next, parts, urgent=0 < len(entry) < _BACKLOG_RECORDS)
         await self._committed(leaving=_COMMITS - 1)
         self._last_entry = time.monotonic()
         if len(entry) or entry.replication:
@@ -226,8 +228,10 @@ class StreamTask:
             # 5. Copy the input offsets to the consumer group, for lag monitors.
             await self._producer.send_offsets(self._topics.group, self._group_offsets(entry, delta))
             # 6. Commit, on leaving the block. Everything becomes visible at once, or nothing does.
-        # 7. Move past the entry, so that a snapshot may cover it.
-        self._state.progress.journal_offset = written[self._changelog.journal][-1].stop
+        # 7. Move past the entry, so that a snapshot may cover it, and answer those who wait for it.
+        journal = self._changelog.journal
+        self._state.progress.journal_offset = offset = written[journal][-1].stop
+        self._on_commit(journal, Commit(entry.sequence, delta, offset))
 
     async def _serialised(
         self, entry: JournalEntry, delta: ProgressDelta, part: OutputPart
@@ -261,7 +265,8 @@ class StreamTask:
         for part in list(parts) if watch else parts:
             if part.is_last:
                 self._adapt_batch_size(len(entry), time.thread_time() - began)
-                self._state_bytes = self._state.engine.nbytes
+                if state.replica.backlog_bytes >= state.replica.policy.min_bytes:
+                    self._state_bytes = state.engine.nbytes
             yield part
 
     def _adapt_batch_size(self, records: int, seconds: float) -> None:

@@ -177,6 +177,7 @@ class KafkaService(Service):
             self._board,
             self.call,
             self._seed,
+            on_commit=self._open_bridge().listener.take_commit,
             on_ready_changed=self._update_status,
             on_failure=lambda error: None if failure.done() else failure.set_exception(error),
         )

@@ -5,6 +5,7 @@ into a dictionary and leave the rest to `decode.from_payloads`.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from pkgutil import resolve_name
 from typing import Protocol
 
@@ -26,6 +27,7 @@ CODECS = {
     "json": "streamclf.records.decode:from_json",
 }
 """Where each codec is, by the name that journals store. It is imported at its first use."""
+_imported = cache(resolve_name)
 
 
 def decode(codec: str, payloads: Sequence[bytes]) -> Batch:
@@ -35,5 +37,5 @@ def decode(codec: str, payloads: Sequence[bytes]) -> Batch:
             f"this release cannot read records in the format {codec!r}, "
             f"only {', '.join(CODECS)}; upgrade streamclf"
         )
-    decoder: Codec = resolve_name(CODECS[codec])
+    decoder: Codec = _imported(CODECS[codec])
     return decoder(payloads)

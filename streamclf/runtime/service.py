@@ -5,7 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -25,6 +25,8 @@ _Result = TypeVar("_Result")
 _SKIPPED = b'{"type":"skipped"}'
 _RESTORE_SECONDS = 2
 """How long a request waits for a restore that is under way."""
+_URGENT_SECONDS = 0.003
+"""A small batch takes the engine less than this."""
 _SMALL_BYTES = 8192
 """Predicting no more than this takes less time than handing it to a thread and back."""
 
@@ -64,7 +66,7 @@ class Service(ABC):
         """How many records are waiting to be processed."""
         self.stalled_seconds = 0.0
         """How long they have waited with no progress, once that is too long."""
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
+        self._thread = futures.ThreadPoolExecutor(1, thread_name_prefix="engine")
         self._in_use = threading.Lock()
 
     @abstractmethod
@@ -114,14 +116,20 @@ class Service(ABC):
         """Give the metrics record with what else the dashboard draws, as `Engine.charts` does."""
         return await self.call((await self.answering()).charts)
 
-    async def call(self, work: Callable[..., _Result], *args: Any) -> _Result:
-        """Run `work` with the engines to itself, on a thread so that the event loop stays free."""
+    async def call(self, work: Callable[..., _Result], *args: Any, urgent: bool = False) -> _Result:
+        """Run `work` with the engines to itself, on a thread so that the event loop stays free.
+
+        For `urgent` work the loop stands still for a moment, and does not compete for the GIL.
+        """
 
         def alone() -> _Result:
             with self._in_use:
                 return work(*args)
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, alone)
+        result = self._thread.submit(alone)
+        if urgent and futures.wait([result], _URGENT_SECONDS).done:
+            return result.result()
+        return await asyncio.wrap_future(result)
 
     async def ask(self, brief: bool, work: Callable[..., _Result], *args: Any) -> _Result:
         """Do what `call` does, but do `brief` work right here if the engines are free."""
@@ -164,7 +172,7 @@ def answers_by_row(outcome: Outcome) -> dict[int, bytes | Rejected]:
     """Give the answer to each record that an outcome covers, by its row in the entry."""
     first = outcome.first_row
     return {
-        **dict(zip((first + outcome.rows).tolist(), outcome.lines().tolist(), strict=True)),
+        **dict(zip((first + outcome.rows).tolist(), outcome.messages.tolist(), strict=True)),
         **{first + row: feedback_answer(status) for row, status in outcome.feedback()},
         **{first + row: Rejected(reason) for row, reason in outcome.rejected},
         **{first + row: _SKIPPED for row in outcome.skipped},

@@ -1,10 +1,11 @@
 """Concurrent requests are merged into one call of the engine, as in a group commit.
 
 There is no timer: a batch is whatever arrived while the one before it ran. A lone request goes at
-once, and batches grow with the load.
+once, and batches grow with the load. Only where a batch has a high fixed cost are they spaced out.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -21,9 +22,11 @@ class RequestBatcher:
     """The batcher calls `work` with the records, and the row of each in its request, from 1."""
 
     def __init__(
-        self, work: Callable[[list[bytes], list[int]], Awaitable[Sequence[PendingAnswer]]]
+        self,
+        work: Callable[[list[bytes], list[int]], Awaitable[Sequence[PendingAnswer]]],
+        spacing_seconds: float = 0,
     ) -> None:
-        self._work = work
+        self._work, self._spacing_seconds = work, spacing_seconds
         self._queue: deque[_Request] = deque()
         self._running: asyncio.Task[None] | None = None
 
@@ -38,7 +41,10 @@ class RequestBatcher:
     async def _drain(self) -> None:
         try:
             while self._queue:
+                next_at = time.perf_counter() + self._spacing_seconds
                 await self._run_batch(*self._next_batch())
+                if (rest := next_at - time.perf_counter()) > 0:
+                    await asyncio.sleep(rest)
         finally:
             self._running = None
 

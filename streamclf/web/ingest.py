@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import cast
 from urllib.parse import parse_qsl
 
@@ -21,6 +21,9 @@ _BODY_SECONDS = 60
 """A body must arrive within this time."""
 _WAIT_SECONDS = 30
 """A request waits this long for the answers to queued records, which outlasts a takeover."""
+_SPACING_SECONDS = 0.003
+"""Awaited records are queued no more often than this, about once for each of the shard's commits.
+More often would take the event loop from those commits, and bring no answer sooner."""
 _HELD_BODIES = 8  # The requests in progress may hold this many of the largest body.
 _HELD_ANSWERS = 8  # Their answers may take as much as this many of it.
 # What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
@@ -38,12 +41,13 @@ class IngestHandler:
         self._held_bytes = self._answer_bytes = 0
         self.pending = 0
         """This many records have arrived and are not yet answered."""
+        spaced = partial(RequestBatcher, spacing_seconds=_SPACING_SECONDS if self._queues else 0)
         # By path, and by whether to wait or to explain.
         self._batchers = {
             ("/events", False): RequestBatcher(lambda records, _: service.submit(records, False)),
             ("/labels", False): RequestBatcher(lambda records, _: service.submit(records, True)),
-            ("/events", True): RequestBatcher(lambda some, _: service.submit_awaited(some, False)),
-            ("/labels", True): RequestBatcher(lambda some, _: service.submit_awaited(some, True)),
+            ("/events", True): spaced(lambda records, _: service.submit_awaited(records, False)),
+            ("/labels", True): spaced(lambda records, _: service.submit_awaited(records, True)),
             ("/predict", False): RequestBatcher(partial(service.predict, explain=False)),
             ("/predict", True): RequestBatcher(partial(service.predict, explain=True)),
         }
@@ -148,6 +152,7 @@ async def _arrived(answers: Sequence[PendingAnswer]) -> list[Answer]:
                 answer.cancel()
 
 
+@lru_cache(16)
 def is_set(query: bytes, option: str) -> bool:
     if not query:
         return False

@@ -1,5 +1,7 @@
 """Requests that wait for what the shards record."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 
 from streamclf.web import ingest
@@ -31,6 +33,20 @@ def test_the_owner_and_a_standby_answer_with_the_recorded_predictions(rig, worke
     assert post(standby, "/events?wait=false", {"x": 1}).status_code == 202
 
 
+def test_a_worker_that_has_lost_its_shard_still_answers(rig, workers):
+    rig.create(rig.events)
+    first = workers.active()
+    second = workers.start().becomes("standby")
+    answers = [post(first, "/events?wait=true", event).json() for event in events(0, 5)]
+    assert first.service._bridge.listener._told_at
+    first.do(first.service._shards[0].become(owned=False))
+    second.service._shards[0]._context.group.confirm = AsyncMock()
+    second.do(second.service._shards[0].become(owned=True))
+    for worker, event in zip([first, second] * 3, events(5, 11), strict=True):
+        answers.append(post(worker, "/events?wait=true", event).json())
+    assert answers == predictions(rig, 11)
+
+
 @pytest.mark.parametrize("shards", [1, 3])
 def test_a_label_gets_its_status_from_the_shard_that_has_its_event(rig, workers, shards):
     rig.settings |= {"kafka.shards": shards, "kafka.labels_topic": rig.labels}
@@ -50,4 +66,4 @@ def test_a_request_gives_up_when_no_shard_answers(rig, workers, monkeypatch):
     worker.do(worker.service._shards[0].stop())
     monkeypatch.setattr(ingest, "_WAIT_SECONDS", 0.2)
     assert post(worker, "/events?wait=true", {"x": 1}).status_code == 504
-    assert not worker.service._bridge._listener._waiters
+    assert not worker.service._bridge.listener._waiters
