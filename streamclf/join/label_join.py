@@ -114,7 +114,9 @@ class LabelJoin:
             last.last_token - first.first_token,
             last.id_end - first.id,
         )
-        self._store = stores.with_room(self._store, list(map(int, more)), int(cursor.classes))
+        self._store = stores.with_room(
+            self._store, list(map(int, more)), int(cursor.classes), self._budget
+        )
         cursor.first_entry = stores.length(self._store)
 
     def complete(self, plan: Plan, classes: Sequence[str]) -> Unmatched:

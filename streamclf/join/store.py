@@ -54,8 +54,8 @@ _SAVED_TOTALS = ("fleeting_bytes", "sweep_at", "next_due", "next_early")
 _ENTRY_BYTES = EVENT.itemsize + STORE_ENTRY.itemsize + hash_table.INDEX_SLOT.itemsize
 _FEATURE_BYTES = FEATURE.itemsize
 _FLEETING_BYTES = 16 << 20  # So little that a stream without ids stays small.
-_LARGE_BYTES, _RESERVED_BYTES = 4 << 20, 256 << 20
-"""A large array grows sixteenfold, as long as it takes no more address space than the second."""
+_LARGE_BYTES = 8 << 20
+"""From this size on, a store's arrays get the address space for a whole budget of such entries."""
 _LOOK_AHEAD = 8
 """A slot of the index is asked for this many entries before it is needed."""
 
@@ -86,7 +86,7 @@ def length(store: Store) -> int:
     return int(store.events.used[0].head)
 
 
-def with_room(store: Store, more: Sequence[int], classes: int) -> Store:
+def with_room(store: Store, more: Sequence[int], classes: int, budget: int = 0) -> Store:
     """Make room for `more` entries, features, tokens and bytes of ids."""
     entries, *_ = used = store.events.used[0].item()
     proba, logits, *_ = store.totals[0].item()
@@ -96,19 +96,15 @@ def with_room(store: Store, more: Sequence[int], classes: int) -> Store:
     store = _indexed(store, entries + more[0])
     if all(len(array) >= n + m for array, n, m in zip(arrays, filled, extra, strict=True)):
         return store
+    # Pages cost nothing until they are written, but a move stalls the stream and needs both copies.
+    held = size(store.events.used, store.totals, store.logits.shape[1]) if entries else 0
+    growth = 1.125 * max(budget / held, 1.25) if budget and held >= _LARGE_BYTES else 2
     for part, (array, n, m) in enumerate(zip(arrays, filled, extra, strict=True)):
         if len(array) < n + m:
-            arrays[part] = grown(array[:n], (_capacity(array, n + m), *array.shape[1:]))
+            arrays[part] = grown(array[:n], (int(n * growth) + 2 * m, *array.shape[1:]))
     head, features, tokens, text, *own = arrays
     larger = Events(head, features, tokens, text, store.events.used)
     return store._replace(events=larger, entries=own[0], proba=own[1], logits=own[2])
-
-
-def _capacity(array: StructArray, needed: int) -> int:
-    """Give the length to grow to. Pages cost nothing until they are written, but a move does."""
-    if array.nbytes < _LARGE_BYTES:
-        return 2 * needed
-    return max(2 * needed, min(16 * needed, _RESERVED_BYTES * len(array) // array.nbytes))
 
 
 def _indexed(store: Store, entries: int) -> Store:
