@@ -58,7 +58,8 @@ class ParquetReader:
         try:
             for batch in self._file.iter_batches(self._batch_rows, use_threads=False):
                 columns = [c.combine_chunks() for c in flatten_structs(pa.table(batch)).columns]
-                sizes = sum(map(row_sizes, columns), np.zeros(len(batch), np.int64))
+                varying = (c for c in columns if not pa.types.is_primitive(c.type))
+                sizes = sum(map(row_sizes, varying), np.zeros(len(batch), np.int64))
                 for begin, end in pairwise(_cuts(sizes)):
                     rows = np.arange(first + begin, first + end)
                     if sizes[begin] > limits.RECORD_BYTES:
