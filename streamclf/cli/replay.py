@@ -77,6 +77,8 @@ def _replay(
         known=engine.fields,
         warn=warn,
     )
+    if stream.is_mail and not args.save:  # Each message comes once, so none is corrected.
+        engine.close_log()
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(open_output(args.out, stream.is_live))
         # Explanations look at the engine between batches, so nothing may run ahead.

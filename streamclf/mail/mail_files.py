@@ -35,9 +35,11 @@ class Extent(NamedTuple):
     end: int
 
     def read(self, most: int) -> bytes:
-        with open(self.file, "rb", buffering=0) as stream:
-            stream.seek(self.begin)
-            return stream.read(min(most, self.end - self.begin))
+        descriptor = os.open(self.file, os.O_RDONLY)  # A file object costs as much as the reading.
+        try:
+            return os.pread(descriptor, min(most, self.end - self.begin), self.begin)
+        finally:
+            os.close(descriptor)
 
 
 def layout_of(head: bytes) -> Layout:
@@ -62,7 +64,7 @@ def unpacked_head(file: str) -> bytes:
 
 def read_layout(file: str, spool: IO[bytes]) -> tuple[Layout, Extent]:
     """Give a file's layout and its whole content. What is compressed is appended to `spool`."""
-    with open(file, "rb") as stream:
+    with open(file, "rb", buffering=HEAD_BYTES) as stream:
         try:
             content = _unpacked(stream)
             layout = layout_of(head := content.read(HEAD_BYTES))
