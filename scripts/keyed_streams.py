@@ -126,6 +126,17 @@ def posts(seed: int = 0, scale: float = 1.0) -> KeyedStream:
     return KeyedStream(records, "spam", spam, settings)
 
 
+def shops(seed: int = 0, scale: float = 1.0) -> KeyedStream:
+    """Untimed orders, judged soon after. Each shop has spells in which most of its orders fail."""
+    rng, count = np.random.default_rng(seed), int(20_000 * scale)
+    shop, times, phases = rng.integers(150, size=count), np.arange(count), rng.random(150)
+    fails = rng.random(count) < np.where((times / 3000 + phases[shop]) % 1 < 0.35, 0.9, 0.07)
+    columns = {"shop": [f"S{n}" for n in shop], "weight": rng.normal(fails / 2).round(3)}
+    labels = np.where(fails, "failed", "fine").tolist()
+    records = _interleaved(columns, times, labels, times + 20.5, False)
+    return KeyedStream(records, "failed", fails, {})
+
+
 STREAMS = {make.__name__: make for make in (payments, logins, sensors, posts)}
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """A copy of what labels have taught, from which the example log can be learned again."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -42,22 +41,10 @@ class Checkpoint:
     def nbytes(self) -> int:
         return self.knowledge.nbytes + self.scores.nbytes
 
-    def learner(
-        self,
-        like: Learner,
-        config: Config,
-        classes: Classes,
-        superseded: Iterable[int] | None = None,
-    ) -> Learner:
-        """Make the learner that was copied. It shares the encoder of the one it is `like`.
-
-        It also takes that one's `superseded` fields, unless it is given those of an earlier moment.
-        """
+    def learner(self, like: Learner, config: Config, classes: Classes) -> Learner:
+        """Make the learner that was copied. It shares the encoder of the one it is `like`."""
         learner = Learner(config, encoder=like.encoder)
         learner.classes = Classes(classes.names[: len(self.learned)])
-        learner.deriver.superseded = frozenset(
-            like.deriver.superseded if superseded is None else superseded
-        )
         learner.restore_knowledge(self.knowledge.copy())
         if forgotten := self._forgotten():
             learner.model.forget([], forgotten)

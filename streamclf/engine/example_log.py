@@ -8,9 +8,11 @@ log reaches back between half its size and all of it.
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from streamclf.config import Config
+from streamclf.engine.admissions import Admissions
 from streamclf.engine.checkpoint import Checkpoint
 from streamclf.features.labellers import NOBODY
 from streamclf.jit import Bytes, Ints
@@ -74,6 +76,7 @@ class ExampleLog:
         self.generations: list[Generation] = []
         """The older comes first."""
         self.departed = Departed()
+        self.admissions = Admissions()
         self.half = config.labels.history_mb << 19
         """The size at which a generation is full, in bytes; zero if no log is kept."""
         self._counts_labellers = config.fields.labeller is not None
@@ -143,6 +146,7 @@ class ExampleLog:
 
     def inherit(self, scores: State, events_gained: int) -> None:
         """Take `scores` as given, since they were reset or merged and no longer follow the log."""
+        self.admissions.shift(events_gained)
         for generation in self.generations:
             generation.checkpoint.rebase(scores, events_gained)
             generation.labels.rows["inherited"] = True
@@ -160,11 +164,14 @@ class ExampleLog:
         for index, generation in enumerate(self.generations):
             parts[f"checkpoint {index}"] = generation.checkpoint.state()
             parts[f"labels {index}"] = logged_labels.state(generation.labels)
-        return State(facts={"generations": len(self.generations)}, parts=parts)
+        admissions = msgspec.to_builtins(self.admissions.taken)
+        facts = {"generations": len(self.generations), "admissions": admissions}
+        return State(facts=facts, parts=parts)
 
     def restore(self, saved: State, classes: int) -> None:
         saved.require("example log", 1)
         self.departed.restore(saved.parts["departed"])
+        self.admissions.restore(saved.facts["admissions"])
         self.generations = [
             Generation(
                 Checkpoint.restore(saved.parts[f"checkpoint {index}"], classes),

@@ -41,13 +41,13 @@ def test_three_wrong_labels_change_few_verdicts(rng):
 
 @pytest.mark.parametrize(
     ("rows", "trials", "seed"),
-    [(texts, MANY, 1), (table, MANY[:1], 0)],  # Trees that were fitted meanwhile keep a trace.
+    [(texts, MANY[1:], 1), (table, MANY[1:2], 0)],
     ids=["late-text", "table"],
 )
 def test_corrections_bring_the_verdicts_back(rows, trials, seed, rng):
     counts = measure(corpus_of(rows(rng, 4500)), trials, range(seed, seed + 1))
     assert counts[..., WRONG, CHANGED].max() > 0.2 * ASKED
-    assert counts[..., CORRECTED, CHANGED].max() < 0.06 * ASKED
+    assert not counts[..., CORRECTED, CHANGED].any()
 
 
 @pytest.mark.parametrize("model", ["nb", "knn"])

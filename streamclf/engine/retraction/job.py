@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamclf.engine.admissions import Admission
 from streamclf.engine.retraction import hindsight, key_history
 from streamclf.engine.retraction.parts import EngineParts
 from streamclf.engine.retraction.relearning import Relearner
@@ -26,14 +27,14 @@ class Outset(NamedTuple):
     """It learns from this one's checkpoint,"""
     rows: int
     """up to this row of the newest generation."""
-    superseded: list[int]
-    """These are the deriver's."""
+    admissions: list[Admission]
     setting: Setting
 
     @classmethod
     def now(cls, parts: EngineParts, generation: int) -> Self:
-        rows, superseded = logged_labels.length(parts.log.newest), parts.learner.deriver.superseded
-        return cls(generation, rows, sorted(superseded), key_history.setting_of(parts))
+        parts.log.admissions.note(parts.learner, parts.join.events)
+        rows, admissions = logged_labels.length(parts.log.newest), parts.log.admissions.taken
+        return cls(generation, rows, admissions, key_history.setting_of(parts))
 
 
 class RelearningJob:
@@ -48,7 +49,7 @@ class RelearningJob:
 
     @cached_property
     def _work(self) -> "Future[Relearner]":
-        parts, (first, rows, superseded, setting) = self._parts, self.outset
+        parts, (first, rows, admissions, setting) = self._parts, self.outset
         logs, start = parts.logged[first:], parts.log.generations[first].checkpoint
         marks = [np.ones(logged_labels.length(log), np.bool_) for log in logs]
         marks[-1][rows:] = False
@@ -57,7 +58,7 @@ class RelearningJob:
         classes = parts.learner.classes.names
 
         def relearn() -> Relearner:
-            relearner = Relearner(start, parts.learner, parts.config, Classes(classes), superseded)
+            relearner = Relearner(start, parts.learner, parts.config, Classes(classes), admissions)
             if relearner.learner.model.keeps_traces:
                 key_history.foresee_corrections(copy, setting)
                 hindsight.fold_corrections(copy, cut)
@@ -84,6 +85,7 @@ class RelearningJob:
         # A derived feature is admitted by its column, before any example has it.
         columns.add(relearner.learner.columns, key_history.setting_of(parts).keys)
         parts.learner.adopt(relearner.learner)
+        key_history.restore_latest_labels(parts)
         relearner.set_pace(parts.join.clock, parts.join.events)
         if self._edited:
             for checkpoint in relearner.checkpoints:

@@ -19,7 +19,7 @@ def setting_of(parts: EngineParts) -> Setting:
 
 
 def reports_in(parts: EngineParts) -> Reports | None:
-    """Copy the log's labels ahead of an edit, if any feature of the model comes from them."""
+    """Copy the log's labels, if any feature of the model comes from them."""
     if not revision.keys_by_label(setting_of(parts).keys):
         return None
     return _reports(_whole(parts.logged))
@@ -27,13 +27,18 @@ def reports_in(parts: EngineParts) -> Reports | None:
 
 def follow_edit(parts: EngineParts, was: Reports) -> None:
     """Revise the logged and the stored events, now that the log's labels have been edited."""
-    store, should = parts.join.store, _whole(parts.logged)
-    stored = store.entries[: len(events.filled_arrays(store.events)["head"])]
-    is_event = stored["state"] & states.ANY_EVENT != 0
-    holders = [*map(_holder, parts.logged), Holder(store.events, stored["serial"] * is_event)]
-    revision.revise(holders, was, reports := _reports(should), setting_of(parts))
-    last = _by_event(reports)[1]
-    parts.learner.deriver.restate(should.events, np.sort(reports.labels["event"][last]))
+    store, entries = parts.join.store, parts.join.in_state(states.ANY_EVENT)
+    head, serials = store.events.head[entries], store.entries["serial"][entries]
+    stored = Holder(head, store.events.features, serials, np.zeros(len(entries), np.bool_))
+    should = _reports(_whole(parts.logged))
+    revision.revise([*map(_holder, parts.logged), stored], was, should, setting_of(parts))
+
+
+def restore_latest_labels(parts: EngineParts) -> None:
+    """Give each key its latest label from the log. Taking a label back can only blank that."""
+    if reports := reports_in(parts):
+        rows = reports.labels["event"][np.sort(_by_event(reports)[1])]
+        parts.learner.deriver.restate(reports.holder.head[rows], reports.holder.features)
 
 
 def foresee_corrections(log: LoggedLabels, setting: Setting) -> None:
@@ -55,7 +60,9 @@ def _whole(logs: list[LoggedLabels]) -> LoggedLabels:
 
 def _holder(log: LoggedLabels) -> Holder:
     rows = log.rows
-    return Holder(log.events, np.where(rows["replicated"], -1, rows["events"] - rows["waited"]))
+    return Holder(
+        log.head, log.events.features, rows["events"] - rows["waited"], rows["replicated"]
+    )
 
 
 def _reports(log: LoggedLabels) -> Reports:
@@ -68,7 +75,7 @@ def _reports(log: LoggedLabels) -> Reports:
 
 def _by_event(reports: Reports) -> tuple[Ints, Ints]:
     """Find the first and the last report of each event."""
-    keys = reports.holder.events.head["key"][reports.labels["event"]]
+    keys = reports.holder.head["key"][reports.labels["event"]]
     order = np.argsort(keys, kind="stable")
     begins = (reports.labels["previous"][order] < 0) | (keys[order] != np.roll(keys[order], 1))
     begins[:1] = True

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamclf.config import Config
+from streamclf.engine.admissions import Admission, take_up
 from streamclf.engine.checkpoint import Checkpoint
 from streamclf.engine.learner import Learner
 from streamclf.features.classes import Classes
@@ -20,6 +21,7 @@ from streamclf.join.logged_labels import HELD, LoggedLabels
 from streamclf.join.plan import Plan, Planner, add_step, take_turn
 from streamclf.models.base import ABSENT, CORRECT, LEARN, NO_LABELS, PREDICT, Answers
 
+_MOST_STEPS = 4096  # of one plan
 _REPLAYED_STEP = struct_dtype(
     row=np.int64,  # of the log
     action=np.int64,
@@ -97,9 +99,10 @@ class Relearner:
         like: Learner,
         config: Config,
         classes: Classes,
-        superseded: Sequence[int],
+        admissions: Sequence[Admission],
     ) -> None:
-        self.learner = learner = start.learner(like, config, classes, superseded)
+        self.learner = learner = start.learner(like, config, classes)
+        self._admissions = list(admissions)
         self.evaluator = start.evaluator(like, config, classes)
         self.checkpoints: list[Checkpoint] = []
         """Those that `run` has taken."""
@@ -169,12 +172,22 @@ class Relearner:
         while done < len(order):
             classes = int(order[done].classes)
             self.follow(Classes(names[:classes]))
-            plan = self._planner.begin(self._join.lasting(), classes, range(done, len(order)))
+            rows = range(done, done + self._admit(order[done : done + _MOST_STEPS]))
+            plan = self._planner.begin(self._join.lasting(), classes, rows)
             _plan_steps(plan, log.events, log.about, order)
             begin, done = done, int(plan.cursor[0].row)
             self._run(plan, order[begin:done], log.about, kept)
         if len(taught := order["events"][order["action"] != PREDICT]):
             self._events = self._taught_at = int(taught[-1])
+
+    def _admit(self, order: StructArray) -> int:
+        """Take up the admissions that came before the first step; count the steps to the next."""
+        before = order["events"] - (order["action"] == PREDICT | LEARN)
+        while self._admissions and self._admissions[0].events <= before[0]:
+            take_up(self._admissions.pop(0), self.learner)
+        if not self._admissions or not (is_later := before >= self._admissions[0].events).any():
+            return len(order)
+        return int(is_later.argmax())
 
     def follow(self, classes: Classes) -> None:
         """Take up the classes that had appeared by some point."""

@@ -20,7 +20,6 @@ from streamclf.features.derived.catalogue import FIELD_SHIFT, HORIZONS, MOMENT_K
 from streamclf.features.events import Events
 from streamclf.features.type_inference import number_hash
 from streamclf.jit import (
-    Ints,
     Struct,
     StructArray,
     hash_table,
@@ -446,12 +445,17 @@ def relabel(
 
 
 @kernel
-def restate(derivation: Derivation, held: Events, indexes: Ints) -> None:
-    """Take these events' labels out of the history and count them again, in turn."""
-    for index in indexes:
-        event = held.head[index]
-        features, label = held.features[event.first : event.last], int64(event.label)
-        count_report(derivation, features, event.tenant, label, label)
+def restate(derivation: Derivation, head: StructArray, held: StructArray) -> None:
+    """Note these events' labels, in turn, as the latest of their keys. No sum changes."""
+    for event in head:
+        features = held[event.first : event.last]
+        at = moment_at(features)
+        if at >= 0 and event.label != derivation.status[0].default:
+            read_fields(derivation, features[:at], event.tenant)
+            for reading in derivation.readings[:_KEYS]:
+                if reading.row:
+                    row = derivation.rows[reading.row]
+                    key_table.note_latest(row, features[at].value, event.label)
 
 
 @kernel

@@ -29,8 +29,7 @@ from streamclf.features.derived.derivation import (
 )
 from streamclf.features.derived.survey import Findings, survey
 from streamclf.features.derived.trials import Trials
-from streamclf.features.events import Events
-from streamclf.jit import Floats, Ints, StructArray, hash_table
+from streamclf.jit import Floats, StructArray, hash_table
 from streamclf.jit.arrays import copied
 from streamclf.persist.state import State
 from streamclf.records.batch import field_key
@@ -357,9 +356,9 @@ class Deriver:
         if self.status.keys:
             derivation.relabel(self.arrays, features, np.uint64(tenant), label, previous)
 
-    def restate(self, held: Events, indexes: Ints) -> None:
+    def restate(self, head: StructArray, features: StructArray) -> None:
         """Give keys their latest labels again, which `relabel` can only blank."""
-        derivation.restate(self.arrays, held, indexes)
+        derivation.restate(self.arrays, head, features)
 
     def erase_event(self, features: StructArray, tenant: int, label: int) -> None:
         """Take an event, and its label unless that is -1, out of its keys' history."""

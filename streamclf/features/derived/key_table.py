@@ -40,12 +40,19 @@ _TRUSTED = 4  # From so many numbers on, one that is far from the usual is pulle
 _FAR_SPREADS, _FAR_SCALES = 3.0, 0.03  # to this distance.
 _LEAST_SPREAD = 0.005  # of the field's scale, which is the width of its usual range
 _RESET_HORIZON = 3  # An event that is older than its row by this horizon means a new clock.
+_ROUNDING = 1e-9
 _ONE_OFF_AGEING = 4  # A value that came once goes stale so much faster, so floods spare the rest.
 
 
 @inline
 def _weight(age: float, horizon: float) -> float:
     return math.exp(-max(age, 0.0) / horizon) if age < 30.0 * horizon else 0.0
+
+
+@inline
+def _plus(total: float, weight: float) -> float:
+    """What rounding leaves of a sum must be nothing, since trees split between none and any."""
+    return total + weight if total + weight > -_ROUNDING * weight or weight > 0 else 0.0
 
 
 @inline
@@ -68,13 +75,22 @@ def count_report(row: Struct, time: float, horizons: Floats, label: int, sign: f
     """Count the label of an event at `time`, or with a `sign` of -1 take it back."""
     for horizon in range(HORIZONS):
         weight = sign * _weight(row.time - time, horizons[horizon])
-        row.labelled[horizon] = max(row.labelled[horizon] + weight, 0.0)
+        row.labelled[horizon] = _plus(row.labelled[horizon], weight)
         if label < CLASSES:
-            row.reports[label, horizon] = max(row.reports[label, horizon] + weight, 0.0)
-    if sign > 0 or row.latest_label == label + 1:
-        row.latest_label = label + 1 if sign > 0 else 0
-    if label < CLASSES and (sign > 0 or row.reported[label] == time):
-        row.reported[label] = max(row.reported[label], time) if sign > 0 else 0.0
+            row.reports[label, horizon] = _plus(row.reports[label, horizon], weight)
+    if sign > 0:
+        note_latest(row, time, label)
+    else:
+        row.latest_label *= row.latest_label != label + 1
+        if label < CLASSES and row.reported[label] == time:
+            row.reported[label] = 0.0
+
+
+@inline
+def note_latest(row: Struct, time: float, label: int) -> None:
+    row.latest_label = label + 1
+    if label < CLASSES:
+        row.reported[label] = max(row.reported[label], time)
 
 
 @inline

@@ -16,7 +16,6 @@ from streamclf.features import events
 from streamclf.features.derived import catalogue, key_table
 from streamclf.features.derived.catalogue import FIELD_SHIFT, Derived, class_bits
 from streamclf.features.derived.derivation import CANDIDATE, moment_at
-from streamclf.features.events import Events
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
 
 _SIGHTING = struct_dtype(
@@ -25,6 +24,7 @@ _SIGHTING = struct_dtype(
     serial=np.int64,  # how many events had come once it had; with the key, this names the event
     moment=np.float64,  # on the history's clock, or NaN if no history has counted the event
     value=np.float64,  # that of the key in hand, or NaN
+    shows_key=np.bool_,  # it has a feature from that key's history, which was then being kept
     first=np.int64,  # its features, in its holder
     last=np.int64,
 )
@@ -48,10 +48,13 @@ _CLOSE = 1e-9
 
 
 class Holder(NamedTuple):
-    """Events, each with its `serial`, or -1 if that is not known. An event may be in several."""
+    """Some events, each with its serial number. An event may be in several holders."""
 
-    events: Events
+    head: StructArray
+    features: StructArray
     serials: Ints
+    foreign: NDArray[np.bool_]
+    """This marks the events of other shards, whose serials mean nothing here."""
 
 
 class Reports(NamedTuple):
@@ -81,26 +84,27 @@ def revise(targets: Sequence[Holder], was: Reports, should: Reports, setting: Se
     """Change the features of the events in `targets`."""
     holders = [*targets, was.holder, should.holder]
     starts = np.cumsum([0, *(len(holder.serials) for holder in holders)])
+    foreign = np.concatenate([holder.foreign for holder in holders])
     keys = keys_by_label(setting.keys)
     bits = np.array(list(map(class_bits, setting.classes)), np.uint32)
     for field in sorted({Derived.of(key).field for key in keys}):
         seen = np.concatenate([_sightings(holder, field) for holder in holders])
-        _place_by_moment(seen)
+        _place_by_moment(seen, foreign)
         wanted = _wanted([key for key in keys if Derived.of(key).field == field], bits.tolist())
         reports = [(starts[-3], was.labels), (starts[-2], should.labels)]
         for holder, begin, end in zip(targets, starts, starts[1:], strict=False):
             acts = _acts(seen, range(begin, end), reports, setting.default)
             rows, horizons = np.zeros(3, key_table.KEY_ROW), np.array(setting.horizons)
             replay = _Replay(seen, wanted, bits, horizons, rows)
-            _replay(acts, replay, holder.events.features, setting.default)
+            _replay(acts, replay, holder.features, setting.default)
 
 
 def _sightings(holder: Holder, field: int) -> StructArray:
     seen = np.zeros(len(holder.serials), _SIGHTING)
     for name in "key", "tenant", "first", "last":
-        seen[name] = holder.events.head[name][: len(seen)]
+        seen[name] = holder.head[name]
     seen["serial"] = holder.serials
-    _read_sightings(seen, holder.events.features, np.uint64(field))
+    _read_sightings(seen, holder.features, np.uint64(field))
     return seen
 
 
@@ -110,19 +114,23 @@ def _read_sightings(seen: StructArray, held: StructArray, field: np.uint64) -> N
         features = held[event.first : event.last]
         at = moment_at(features)
         event.moment, event.value = features[at].value if at >= 0 else math.nan, math.nan
-        for feature in features[: max(at, 0)]:
-            if feature.key >> FIELD_SHIFT == field and feature.key & events.TYPE_BITS < events.TEXT:
+        for feature in features:
+            if feature.key >> FIELD_SHIFT != field:
+                continue
+            if catalogue.is_derived(feature.key):
+                event.shows_key |= catalogue.statistic_of(feature.key) >= catalogue.EVENTS
+            elif feature.key & events.TYPE_BITS != events.TEXT:
                 event.value = feature.value
 
 
-def _place_by_moment(seen: StructArray) -> None:
+def _place_by_moment(seen: StructArray, foreign: NDArray[np.bool_]) -> None:
     """Put each of another shard's events after the last of this one's that is no later."""
-    is_own = seen["serial"] >= 0
-    if not is_own.all():
-        own = np.sort(seen[is_own][["serial", "moment"]], order="serial")
+    if foreign.any():
+        own = seen[~foreign]
+        own = own[np.argsort(own["serial"], kind="stable")]
         moments = np.maximum.accumulate(np.nan_to_num(own["moment"]))
-        places = np.searchsorted(moments, seen["moment"][~is_own], side="right")
-        seen["serial"][~is_own] = np.append(0, own["serial"])[places]
+        places = np.searchsorted(moments, seen["moment"][foreign], side="right")
+        seen["serial"][foreign] = np.append(seen["serial"].min() - 1, own["serial"])[places]
 
 
 def _wanted(keys: list[int], classes: list[int]) -> StructArray:
@@ -142,6 +150,8 @@ def _acts(
     by_name = np.lexsort((seen["key"], seen["serial"]))
     names = seen[["key", "serial"]][by_name]
     counted = by_name[np.append(True, names[1:] != names[:-1])[: len(names)]]
+    watched_from = seen["serial"][seen["shows_key"]].min(initial=np.iinfo(np.int64).max)
+    counted = counted[seen["serial"][counted] >= watched_from]
     parts: list[tuple[int, Ints, StructArray | None]]
     parts = [(_READ, np.array(read, np.int64), None), (_COUNT, counted, None)]
     parts += [(kind, start + each["event"], each) for kind, (start, each) in enumerate(reports)]
@@ -160,7 +170,8 @@ def _acts(
     _set_priors(ordered, np.zeros((2, key_table.CLASSES + 1)), default)
     ordered = ordered[~np.isnan(seen["value"][ordered["sighting"]])]
     by_value = np.lexsort([seen[name][ordered["sighting"]] for name in ("value", "tenant")])
-    return ordered.take(by_value)
+    grouped: StructArray = ordered[by_value]
+    return grouped
 
 
 @kernel
@@ -203,7 +214,7 @@ def _replay(acts: StructArray, replay: _Replay, features: StructArray, default: 
             label, sign = (act.label, 1.0) if turn else (act.previous, -1.0)
             if act.kind == _COUNT:
                 key_table.count_event(rows[turn], event.moment, replay.horizons)
-            elif label >= 0 and label != default:
+            elif label >= 0 and label != default and rows[act.kind].total:
                 key_table.count_report(rows[act.kind], event.moment, replay.horizons, label, sign)
 
 

@@ -1,0 +1,48 @@
+"""Features that came from a key's labels follow when those are undone or corrected."""
+
+import numpy as np
+import pytest
+
+from scripts.benchmarks.keyed_undo import Vandalism
+from scripts.keyed_streams import posts, shops
+from streamclf.features.derived.derivation import MOMENT_KEY
+from streamclf.features.derived.revision import keys_by_label
+from streamclf.join import states
+from tests.engine.retraction.support import undo
+
+
+def label_features(held, indexes):
+    """Give the admitted features that come from labels, by event and key."""
+    found = {}
+    for event in held.head[indexes]:
+        features = held.features[event["first"] : event["last"]].tolist()
+        admitted = dict(features[: [*dict(features), MOMENT_KEY].index(MOMENT_KEY)])
+        derived = keys_by_label(key for key in admitted if key & 3 == 3)
+        found |= {(int(event["key"]), key): admitted[key] for key in derived}
+    return found
+
+
+def logged_and_waiting(engine):
+    log, waiting = engine.log.newest, engine.join.in_state(states.PENDING)
+    logged = label_features(log.events, np.arange(len(log.rows)))
+    return logged | label_features(engine.join.store.events, waiting)
+
+
+@pytest.mark.parametrize("stream", [shops(0, 0.15), posts(0, 0.1)], ids=["labelled", "reported"])
+def test_events_get_the_features_that_they_would_have_had(stream):
+    trial = Vandalism(stream, aimed=False, count=100)
+    engine, clean = (trial.taught(trial.records(label)) for label in (stream.positive, None))
+    misled, expected = logged_and_waiting(engine), logged_and_waiting(clean)
+    undo(engine, by="vandal")
+    revised = logged_and_waiting(engine)
+    shared = sorted(revised.keys() & expected.keys())
+    before, after, wanted = (
+        np.array([each[k] for k in shared]) for each in (misled, revised, expected)
+    )
+    assert np.count_nonzero(abs(before - wanted) > 0.1) > 100
+    assert after == pytest.approx(wanted, abs=0.02)
+
+
+def test_the_verdicts_follow():
+    misled, undone, corrected = Vandalism(shops(0, 0.2), aimed=False, count=200).measure()
+    assert max(undone, corrected) <= 0.03 < misled
