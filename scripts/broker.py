@@ -103,6 +103,8 @@ class Broker:
     def __init__(self, home: Path, port: int, jvm: Sequence[str], version: str = VERSION) -> None:
         self.home, self.port = home, port
         self.process: subprocess.Popen[bytes] | None = None
+        self.rest_seconds = 0
+        """How long to wait before starting again."""
         self._java = ["java", *jvm, "-cp", classpath(version)]
 
     @property
@@ -129,6 +131,7 @@ class Broker:
         await_port(self.process, self.port, self.home / "broker.log", seconds)
 
     def start(self) -> None:
+        time.sleep(self.rest_seconds)
         self.launch()
         self.wait_until_ready()
 
@@ -173,7 +176,6 @@ def _zookeeper(home: Path, port: int, version: str) -> Iterator[dict[str, object
     server.configure(own | {"admin.enableServer": "false"})
     try:
         server.start()
-        # A killed broker cannot come back until its session has expired.
         yield {"zookeeper.connect": server.address, "zookeeper.session.timeout.ms": 3000}
     finally:
         server.kill()
@@ -242,7 +244,9 @@ def running(
             urls = ",".join(f"{name}://{HOST}:{number}" for name, number in named.items())
             metadata = zookeeper or _quorum(node, urls, spare[:count])
             broker.configure(_properties(node, count, urls) | metadata | dict(properties or {}))
-            if not zookeeper:
+            if zookeeper:  # A killed broker cannot come back until its session has expired.
+                broker.rest_seconds = 4
+            else:
                 broker.format(cluster, scram)
             stack.callback(broker.kill)
             broker.launch()

@@ -2,8 +2,6 @@
 
 python scripts/clusters.py                      # every check, each on a broker of its own
 python scripts/clusters.py --version 2.8.2 moved strict
-
-`truncation` fails on 2.8 and 3.7, where a lone broker keeps its leader epoch when it restarts.
 """
 
 import argparse

@@ -104,8 +104,8 @@ def _first_state(changelog: Changelog, shard: int, seed: Path | None) -> ShardSt
         topic_id = exported.topic_ids.get(topic)
         if topic_id is not None and not topics.info[topic].differs_from(topic_id):
             progress.topic_ids[topic] = topics.info[topic].id
-            progress.offsets[topic] = exported.offsets[topic]
-            progress.epochs[topic] = exported.epochs.get(topic, {})
+            for index in exported.offsets.get(topic, ()):
+                progress.take_over(exported, TopicPartition(topic, index))
         elif exported.topic_ids and not shard:
             log.warning("the model was not exported from this topic %s: reading all of it", topic)
     return ShardState(replica, progress)

@@ -26,11 +26,10 @@ async def merge_shards(config: Config) -> ShardState:
             whole.engine.merge(state.engine)
         for topic, offsets in state.progress.offsets.items():
             if topic != updates:
-                own = {p: offset for p, offset in offsets.items() if p % len(states) == shard}
-                epochs = {p: state.progress.epoch(TopicPartition(topic, p)) for p in own}
                 whole.progress.topic_ids[topic] = state.progress.topic_ids[topic]
-                whole.progress.offsets.setdefault(topic, {}).update(own)
-                whole.progress.epochs.setdefault(topic, {}).update(epochs)
+                for index in offsets:
+                    if index % len(states) == shard:
+                        whole.progress.take_over(state.progress, TopicPartition(topic, index))
     return whole
 
 

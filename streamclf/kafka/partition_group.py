@@ -4,6 +4,7 @@ On a backlog a partition that runs ahead waits for the others. Otherwise labels 
 before their events, or long after, and one of the two would have expired.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from streamclf.jit import Ints
 from streamclf.kafka.chunking import Reassembler
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.fetcher import BUSY_WAIT_MS, IDLE_WAIT_MS, Fetcher
-from streamclf.kafka.client.leader_epochs import NO_EPOCH, EpochEntry
+from streamclf.kafka.client.fingerprints import Fingerprint
+from streamclf.kafka.client.leader_epochs import EpochEntry, LogPosition
 from streamclf.kafka.client.record_batches import FetchedRecords
 from streamclf.kafka.progress import update_time_ms
 from streamclf.kafka.topics import Topics
@@ -27,6 +29,8 @@ class Polled(NamedTuple):
     """The events and labels. Its sequence number is still to be set."""
     updates: list[bytes]
     """The other shards' encoded updates."""
+    fingerprints: Mapping[TopicPartition, Fingerprint] = {}
+    """That of each partition's last record in the entry."""
 
 
 @dataclass
@@ -70,12 +74,10 @@ class PartitionGroup:
         self._topics = topics
         self._queues: dict[TopicPartition, _RecordQueue] = {}
 
-    async def add(
-        self, partition: TopicPartition, offset: int, epoch: EpochEntry = NO_EPOCH
-    ) -> None:
-        await self._fetcher.add(partition, offset, epoch)
+    async def add(self, partition: TopicPartition, position: LogPosition) -> None:
+        await self._fetcher.add(partition, *position)
         reassembler = Reassembler() if partition.topic == self._topics.updates else None
-        self._queues[partition] = _RecordQueue(partition, offset, reassembler)
+        self._queues[partition] = _RecordQueue(partition, position.offset, reassembler)
         self._queues = dict(sorted(self._queues.items(), key=lambda item: self._rank(item[0])))
 
     def keep_keys(self) -> None:
@@ -167,7 +169,8 @@ class PartitionGroup:
             elif count:
                 parts[queue.partition] = queue.pop(count)
         source = np.cumsum(np.array(counts) > 0)[order] - 1
-        return Polled(self._entry(parts, source), updates)
+        last = {key: part.fingerprint(len(part) - 1) for key, part in parts.items()}
+        return Polled(self._entry(parts, source), updates, last)
 
     def _order(self, queues: list[_RecordQueue], limit: int) -> Ints:
         """Give, for each record in turn, the index of the queue that it comes from."""

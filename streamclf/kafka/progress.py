@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 
 from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.fingerprints import Fingerprint, thinned
 from streamclf.kafka.client.leader_epochs import NO_EPOCH, EpochEntry, LogPosition
 from streamclf.kafka.topics import DamagedStateError
 from streamclf.persist.format1.journal import STOP_SIGN, migrate_progress, migrate_shard_update
@@ -115,6 +116,8 @@ class ProgressDelta(msgspec.Struct, omit_defaults=True):
     """The owner's `Replica.backlog_bytes` before the entry, by which a standby knows its own."""
     epochs: Epochs = {}
     """The epochs that have changed."""
+    fingerprints: dict[str, dict[int, Fingerprint]] = {}
+    """That of each partition's last record in the entry."""
     amended: int = 0
     """A new owner's `Backstop.amended`. A replica that replayed that entry must be restored."""
     replies: list[Reply] = []
@@ -159,6 +162,8 @@ class Progress(msgspec.Struct):
     peers: dict[int, ShardUpdate] = {}
     """Each other shard's latest update, with its latest scores."""
     epochs: Epochs = {}
+    fingerprints: dict[str, dict[int, list[Fingerprint]]] = {}
+    """Those of some records before each of the `offsets`, in order, and always of the last."""
 
     def offset(self, partition: TopicPartition) -> int | None:
         return self.offsets.get(partition.topic, {}).get(partition.partition)
@@ -166,8 +171,19 @@ class Progress(msgspec.Struct):
     def epoch(self, partition: TopicPartition) -> EpochEntry:
         return self.epochs.get(partition.topic, {}).get(partition.partition, NO_EPOCH)
 
+    def fingerprints_of(self, partition: TopicPartition) -> list[Fingerprint]:
+        return self.fingerprints.get(partition.topic, {}).get(partition.partition, [])
+
     def position(self, partition: TopicPartition) -> LogPosition:
-        return LogPosition(self.offset(partition) or 0, self.epoch(partition))
+        last = self.fingerprints_of(partition)[-1:]
+        return LogPosition(self.offset(partition) or 0, self.epoch(partition), *last)
+
+    def take_over(self, other: "Progress", partition: TopicPartition) -> None:
+        """Go on reading a partition where another stands."""
+        topic, index = partition
+        self.offsets.setdefault(topic, {})[index] = other.offsets[topic][index]
+        self.epochs.setdefault(topic, {})[index] = other.epoch(partition)
+        self.fingerprints.setdefault(topic, {})[index] = other.fingerprints_of(partition)
 
     def changed(self, epochs: Mapping[TopicPartition, EpochEntry]) -> Epochs:
         """Give those of the epochs that differ from the stored ones."""
@@ -185,9 +201,14 @@ class Progress(msgspec.Struct):
         self.sequence += 1
         for topic, topic_id in delta.topic_ids.items():
             if self.topic_ids.get(topic) != topic_id:
-                self.topic_ids[topic], self.offsets[topic] = topic_id, {}
+                self.topic_ids[topic] = topic_id
+                self.offsets[topic], self.fingerprints[topic] = {}, {}
         for topic, offsets in delta.offsets.items():
             self.offsets.setdefault(topic, {}).update(offsets)
+            kept, new = self.fingerprints.setdefault(topic, {}), delta.fingerprints.get(topic, {})
+            for index, offset in offsets.items():  # An offset that was accepted can go back.
+                earlier = [one for one in kept.get(index, ()) if one.offset < offset]
+                kept[index] = thinned([*earlier, new[index]]) if index in new else earlier
         for topic, epochs in delta.epochs.items():
             self.epochs.setdefault(topic, {}).update(epochs)
         for update in delta.updates:

@@ -66,7 +66,7 @@ async def start_positions(
         trimmed = stored.offset < await cluster.start(partition)
         if trimmed or _was_recreated(topics, progress, partition):
             raise DamagedStateError(f"topic {partition.topic} has lost lessons not yet learned")
-        if await _truncation(changelog, partition, stored) is not None:
+        if await _truncation(changelog, progress, partition) is not None:
             raise DamagedStateError(f"topic {partition.topic} was truncated")
     return found
 
@@ -88,19 +88,23 @@ async def _start_offset(
         return reset, f"had its group offset reset from {offset} to {foreign.offset}"
     if offset < first:
         return first, f"has expired: offsets {offset} to {first - 1} were deleted unread"
-    if (cut := await _truncation(changelog, partition, progress.position(partition))) is not None:
-        return max(cut, first), f"was truncated: offsets {cut} to {offset - 1} were read, then lost"
+    if (cut := await _truncation(changelog, progress, partition)) is not None:
+        cut = max(cut, first)
+        return cut, f"was truncated: offsets {cut} to {offset - 1} were read, then lost"
     return offset, None
 
 
 async def _truncation(
-    changelog: Changelog, partition: TopicPartition, position: LogPosition
+    changelog: Changelog, progress: Progress, partition: TopicPartition
 ) -> int | None:
-    """Give the first offset before `position` that no longer holds what was read, if any."""
-    cut = await changelog.cluster.divergence(partition, position)
-    if cut is None and (end := await changelog.cluster.end(partition)) < position.offset:
-        return end
-    return cut
+    """Give the first offset that may no longer hold what was read, if any."""
+    cluster, position = changelog.cluster, progress.position(partition)
+    if (cut := await cluster.divergence(partition, position)) is None:
+        cut = min(position.offset, await cluster.end(partition))
+    before = [read for read in progress.fingerprints_of(partition) if read.offset < cut]
+    while before and await cluster.has_replaced(partition, before.pop()):
+        cut = before[-1].offset + 1 if before else 0
+    return cut if cut < position.offset else None
 
 
 def _was_recreated(topics: Topics, progress: Progress, partition: TopicPartition) -> bool:

@@ -108,7 +108,7 @@ class Shard:
         fetcher = stack.enter_context(closing(Fetcher(changelog.cluster, topics.refresh)))
         inputs = PartitionGroup(fetcher, topics)
         for partition, position in (await start_positions(changelog, state.progress)).items():
-            await inputs.add(partition, *position)
+            await inputs.add(partition, position)
         outputs = OutputBuilder(topics, self.index, state)
         checkpointer = Checkpointer(changelog, state, snapshot_producer)
         desk = CommandDesk(self._context.board, changelog, state, inputs, checkpointer)

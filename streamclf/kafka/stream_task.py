@@ -20,6 +20,7 @@ from streamclf.kafka.chunking import split
 from streamclf.kafka.client import TopicPartition
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import CommittedOffset
+from streamclf.kafka.client.leader_epochs import LogPosition
 from streamclf.kafka.client.producer import ProduceBatch, Producer
 from streamclf.kafka.command_desk import CommandDesk
 from streamclf.kafka.default_hold import DefaultHold
@@ -290,13 +291,14 @@ class StreamTask:
         return polled
 
     def _next_entry(self, polled: Polled | None) -> tuple[JournalEntry, ProgressDelta]:
-        entry, encoded = polled or Polled(JournalEntry(), [])
+        entry, encoded, fingerprints = polled or Polled(JournalEntry(), [])
         entry.received_ms = time.time_ns() // 1_000_000
         updates = [ShardUpdate.decode(data) for data in encoded]
         entry.replication = [examples for update in updates for examples in update.replication]
         return entry, ProgressDelta(
             offsets=self._state.progress.moved(self.inputs.positions()),
             epochs=self._state.progress.changed(self.inputs.epochs()),
+            fingerprints=by_topic(fingerprints),
             updates=[msgspec.structs.replace(update, replication=[]) for update in updates],
             backlog_bytes=self._state.replica.backlog_bytes,
         )
@@ -328,7 +330,8 @@ class StreamTask:
         for partition in self._topics.input_partitions(self._changelog.shard):
             if partition not in self.inputs:
                 log.info("reading new partition %s[%d]", *partition)
-                await self.inputs.add(partition, await self._changelog.cluster.start(partition))
+                start = await self._changelog.cluster.start(partition)
+                await self.inputs.add(partition, LogPosition(start))
 
 
 def _written(outcome: Outcome) -> Outcome:

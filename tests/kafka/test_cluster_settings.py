@@ -13,7 +13,7 @@ from confluent_kafka.admin import ConfigResource
 from scripts.rig import until
 from streamclf.kafka import stall, topics, watchdog
 from streamclf.kafka.client import TopicPartition, producer
-from streamclf.kafka.client.cluster import Cluster
+from streamclf.kafka.client.cluster import Cluster, TopicInfo
 from streamclf.kafka.client.leader_epochs import EpochEntry
 from streamclf.kafka.merge import merge_shards
 from streamclf.kafka.progress import ShardUpdate
@@ -28,7 +28,7 @@ def settings_of(rig, topic):
 def test_a_saved_epoch_that_the_log_has_lost_stops_the_service(rig, workers, monkeypatch):
     workers.run(events(0, 10))
     exported = asyncio.run(merge_shards(configure(rig))).progress
-    assert exported.position(TopicPartition(rig.events, 0)) == (10, EpochEntry(0, 0))
+    assert exported.position(TopicPartition(rig.events, 0))[:2] == (10, EpochEntry(0, 0))
     rig.produce(rig.events, events(10, 20))
 
     async def ended_at_6(cluster, partition, position):
@@ -40,6 +40,25 @@ def test_a_saved_epoch_that_the_log_has_lost_stops_the_service(rig, workers, mon
     workers.start().fails("truncated: offsets 6 to 9 were read.*from offset 6.*accept_offsets")
     workers.active({"kafka.accept_offsets": True})
     metrics(rig, events=20, duplicates=4)
+
+
+def test_other_records_at_the_same_offsets_and_epoch_stop_the_service(rig, workers, monkeypatch):
+    rig.create(rig.events)
+    worker = workers.active()
+    for start, stop in ((0, 6), (6, 10)):
+        rig.produce(rig.events, events(start, stop))
+        predictions(rig, stop)
+    worker.stop()
+    monkeypatch.setattr(TopicInfo, "differs_from", lambda *_: False)
+    kept = list(rig.messages(rig.events))[:6]
+    rig.delete(rig.events)
+    rig.create(rig.events)
+    for message in kept:
+        rig.produce(rig.events, [message.value()], timestamp=message.timestamp()[1])
+    rig.produce(rig.events, events(10, 20))
+    workers.start().fails("truncated: offsets 6 to 9 were read.*from offset 6")
+    workers.active({"kafka.accept_offsets": True})
+    assert predictions(rig, 20) == offline(rig, events(0, 20))
 
 
 def test_shards_carry_record_time_in_their_updates_and_not_in_timestamps(rig, workers):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamclf.kafka.client import TopicPartition
+from streamclf.kafka.client.leader_epochs import LogPosition
 from streamclf.kafka.client.record_batches import FetchedRecords
 from streamclf.kafka.partition_group import PartitionGroup
 from streamclf.kafka.topics import Topics
@@ -19,7 +20,7 @@ class PiecemealFetcher:
         self.times, self.rng = times, rng
         self.positions, self.asked = {}, set()
 
-    async def add(self, partition, offset, epoch):
+    async def add(self, partition, offset, *_):
         self.positions[partition] = offset
 
     def behind(self, partition):
@@ -51,7 +52,7 @@ async def test_records_come_once_by_time_and_events_before_labels(seed):
         PiecemealFetcher(times, rng), Topics(configured({"kafka.labels_topic": "labels"}))
     )
     for partition in PARTITIONS:
-        await inputs.add(partition, 0)
+        await inputs.add(partition, LogPosition(0))
     found = []
     while inputs.positions() != {partition: len(times[partition]) for partition in PARTITIONS}:
         if polled := await inputs.poll(int(rng.integers(1, 40)), hold_updates=False):

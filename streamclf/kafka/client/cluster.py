@@ -26,6 +26,7 @@ from aiokafka.protocol.admin import (
     DescribeConfigsRequest,
 )
 from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
@@ -35,9 +36,10 @@ from streamclf.errors import UserError
 from streamclf.kafka.client import workarounds
 from streamclf.kafka.client.cancellation import gracefully
 from streamclf.kafka.client.failures import OutageError, cause_of, raise_for_code, refusal_of
+from streamclf.kafka.client.fingerprints import Fingerprint
 from streamclf.kafka.client.leader_epochs import LogPosition
 from streamclf.kafka.client.protocol import OffsetForLeaderEpochRequest, TopicsRequest
-from streamclf.kafka.client.record_batches import batch_limit
+from streamclf.kafka.client.record_batches import batch_limit, unpack
 from streamclf.kafka.client.security import client_options, probe
 
 log = logging.getLogger(__name__)
@@ -45,7 +47,7 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 0.2
 """The pause before asking again."""
 _TIMEOUT_MS = 10_000
-"""How long the broker may take to create or trim a topic."""
+"""How long the broker may take to create or trim a topic, or to read from tiered storage."""
 _TOPIC_RESOURCE = 2
 """The protocol's code for a topic, as opposed to a broker."""
 _EARLIEST, _LATEST = -2, -1
@@ -205,6 +207,21 @@ class Cluster:
         except errors.IncompatibleBrokerVersion:  # The service has no such request.
             return None
         return position.epoch.divergence(position.offset, epoch, end)
+
+    @_retried
+    async def has_replaced(self, partition: TopicPartition, read: Fingerprint) -> bool:
+        """Tell whether something else is now where a record was, other than by its deletion."""
+        wanted = [(partition.topic, [(partition.partition, read.offset, 1)])]
+        try:  # The first batch comes whole, however few bytes are asked for.
+            request = FetchRequest(_TIMEOUT_MS, 1, 1, False, wanted)
+            data = (await self._ask_leader(partition, request, code_at=1))[-1]
+        except errors.OffsetOutOfRangeError:
+            return False
+        records = unpack(data or b"", read.offset, (), 0).records
+        if len(records) and records.positions[0] == read.offset:
+            return records.fingerprint(0) != read
+        policy = (await self.settings(partition.topic)).get("cleanup.policy", "")
+        return bool(data) and "compact" not in policy
 
     @_retried
     async def committed(self, group: str) -> dict[TopicPartition, CommittedOffset]:

@@ -9,6 +9,7 @@ from typing import Any
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol.fetch import FetchRequest
 
+from streamclf.kafka.client import workarounds
 from streamclf.kafka.client.cancellation import abandon
 from streamclf.kafka.client.cluster import RETRY_SECONDS, Cluster
 from streamclf.kafka.client.failures import (
@@ -17,6 +18,7 @@ from streamclf.kafka.client.failures import (
     raise_for_code,
     refusal_of,
 )
+from streamclf.kafka.client.fingerprints import Fingerprint
 from streamclf.kafka.client.leader_epochs import NO_EPOCH, EpochEntry, LogPosition
 from streamclf.kafka.client.record_batches import FetchedRecords, first_epoch, unpack
 
@@ -45,16 +47,24 @@ class Fetcher:
         """Whether the key of every record is kept."""
         self._epochs: dict[TopicPartition, list[EpochEntry]] = {}
         """The leader epochs of what has been fetched, in order."""
+        self._last: dict[TopicPartition, Fingerprint | None] = {}
+        self._connections: dict[TopicPartition, object] = {}
+        """Over which the last records came."""
         self._cluster = cluster
         self._verify = verify
         self._fetches: dict[int, tuple[list[TopicPartition], asyncio.Task[list[Any]]]] = {}
 
     async def add(
-        self, partition: TopicPartition, offset: int, epoch: EpochEntry = NO_EPOCH
+        self,
+        partition: TopicPartition,
+        offset: int,
+        epoch: EpochEntry = NO_EPOCH,
+        last: Fingerprint | None = None,
     ) -> None:
-        """Read a partition from `offset` on. The record before it has that `epoch`."""
+        """Read a partition from a `LogPosition` on."""
         await self._cluster.client.add_topic(partition.topic)
         self.positions[partition], self._epochs[partition] = offset, [epoch]
+        self._last[partition] = last
 
     def epoch_before(self, partition: TopicPartition, offset: int) -> EpochEntry:
         """Give the epoch of the record before an offset up to which it has fetched."""
@@ -115,6 +125,8 @@ class Fetcher:
             raise errors.CorruptRecordException(where) from None
         self.positions[partition] = unpacked.following
         known += [entry for entry in unpacked.epochs if entry.epoch != known[-1].epoch]
+        if count := len(unpacked.records):
+            self._last[partition] = unpacked.records.fingerprint(count - 1)
         return unpacked.records
 
     async def _fetch(
@@ -136,17 +148,23 @@ class Fetcher:
                 raise
             await self._recover()
             return []
+        connection = workarounds.connection_to(self._cluster.client, leader)
         for partition, *_, data in answers:
-            await self._validate(partition, first_epoch(data or b""))
+            if (epoch := first_epoch(data or b"")) is not None:
+                await self._validate(partition, epoch, connection)
         return answers
 
-    async def _validate(self, partition: TopicPartition, epoch: int | None) -> None:
-        """Make sure that records of another epoch follow those that were read, and no others."""
-        last = LogPosition(self.positions[partition], self._epochs[partition][-1])
-        if epoch not in (None, last.epoch.epoch):
-            offset = await self._cluster.divergence(partition, last)
+    async def _validate(self, partition: TopicPartition, epoch: int, connection: object) -> None:
+        """Make sure that records of another epoch or connection follow those that were read."""
+        position = LogPosition(self.positions[partition], self._epochs[partition][-1])
+        if epoch != position.epoch.epoch:
+            offset = await self._cluster.divergence(partition, position)
             if offset is not None:
-                raise TruncationError(partition.topic, partition.partition, offset)
+                raise TruncationError(*partition, offset)
+        last, reconnected = self._last[partition], connection != self._connections.get(partition)
+        if last and reconnected and await self._cluster.has_replaced(partition, last):
+            raise TruncationError(*partition, last.offset)
+        self._connections[partition] = connection
 
     def _answers(self, reply: Any) -> Iterator[tuple[TopicPartition, int, Any, bytes]]:
         for name, answers in reply.topics:

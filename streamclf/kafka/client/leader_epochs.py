@@ -6,6 +6,8 @@ grows again has other records at the same offsets, but they have another epoch.
 
 from typing import NamedTuple
 
+from streamclf.kafka.client.fingerprints import Fingerprint
+
 
 class EpochEntry(NamedTuple):
     """A leader epoch, with the first offset at which it was seen."""
@@ -31,7 +33,10 @@ NO_EPOCH = EpochEntry(-1, 0)
 
 
 class LogPosition(NamedTuple):
-    """The offset to read next, with the epoch of the record before it."""
+    """The offset to read next, with what tells whether the log before it is still the same."""
 
     offset: int
     epoch: EpochEntry = NO_EPOCH
+    """That of the record before the offset."""
+    last: Fingerprint | None = None
+    """That of the last record that was read."""

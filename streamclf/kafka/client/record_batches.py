@@ -15,6 +15,7 @@ from google_crc32c import value as crc32c
 from streamclf.errors import UserError
 from streamclf.jit import Bytes, Ints
 from streamclf.kafka.client import wire
+from streamclf.kafka.client.fingerprints import Fingerprint
 from streamclf.kafka.client.leader_epochs import EpochEntry
 from streamclf.results import Strings
 
@@ -94,6 +95,10 @@ class FetchedRecords:
 
     def values(self) -> list[bytes]:
         return Strings(self.data, self.offsets).tolist()
+
+    def fingerprint(self, row: int) -> Fingerprint:
+        value = self.data[self.offsets[row] : self.offsets[row + 1]]
+        return Fingerprint(int(self.positions[row]), crc32c(value.data) ^ int(self.times_ms[row]))
 
     def between(self, begin: int, end: int) -> "FetchedRecords":
         return FetchedRecords(

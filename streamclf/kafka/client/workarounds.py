@@ -79,6 +79,11 @@ async def _oauth_step(authenticator: OAuthAuthenticator, challenge: bytes | None
     return await _their_oauth_step(authenticator, challenge)
 
 
+def connection_to(client: AIOKafkaClient, node: int) -> object:
+    """Give the connection that fetches go over. The client replaces a lost one without a word."""
+    return client._conns.get((node, ConnectionGroup.DEFAULT))
+
+
 async def leave(consumer: AIOKafkaConsumer, seconds: float) -> None:
     """Leave the group if the broker answers within `seconds`, and close in any case."""
     stopping = asyncio.create_task(consumer.stop())
