@@ -160,10 +160,10 @@ class Fetcher:
         if epoch != position.epoch.epoch:
             offset = await self._cluster.divergence(partition, position)
             if offset is not None:
-                raise TruncationError(*partition, offset)
+                raise TruncationError(partition.topic, partition.partition, offset)
         last, reconnected = self._last[partition], connection != self._connections.get(partition)
         if last and reconnected and await self._cluster.has_replaced(partition, last):
-            raise TruncationError(*partition, last.offset)
+            raise TruncationError(partition.topic, partition.partition, last.offset)
         self._connections[partition] = connection
 
     def _answers(self, reply: Any) -> Iterator[tuple[TopicPartition, int, Any, bytes]]:
