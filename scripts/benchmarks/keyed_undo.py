@@ -6,7 +6,7 @@ never got the reports. A model that merely lacks one true label shows how many d
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -43,7 +43,7 @@ class Vandalism:
                 if record["id"] in self.ids and label:
                     yield {"id": record["id"], "label": label, "by": "vandal"}
 
-    def taught(self, records: Iterator[dict]) -> Engine:
+    def taught(self, records: Iterable[dict]) -> Engine:
         settings: dict = {"fields": {"labeller": "by"}}
         for name, value in (
             self._stream.settings | {"verdicts.positive": self._stream.positive}
@@ -72,7 +72,7 @@ class Vandalism:
         whole = list(self.records(None))
         left_out = next(each for each in whole[len(whole) * 6 // 10 :] if "label" in each)
         fewer = (each for each in whole if each is not left_out)
-        return self.differing(self.taught(fewer), self.taught(iter(whole)))
+        return self.differing(self.taught(fewer), self.taught(whole))
 
 
 def run(args: argparse.Namespace) -> None:

@@ -3,14 +3,17 @@
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from streamclf.engine.learner import Learner
 from streamclf.features import columns
+from streamclf.join.logged_labels import LoggedLabels
 
 
 class Admission(NamedTuple):
     events: int
-    """So many events had come."""
+    labels: int
+    """So many events had come, and so many labels had been learned since the last of them."""
     features: list[int]
     """These derived features were given columns, in this order,"""
     superseded: list[int]
@@ -24,7 +27,7 @@ class Admissions:
         self.taken: list[Admission] = []
         self._counts = 0, 0
 
-    def note(self, learner: Learner, events: int) -> None:
+    def note(self, learner: Learner, events: int, log: LoggedLabels) -> None:
         """Record whatever the deriver has decided since the last call."""
         deriver = learner.deriver
         if self._counts == (counts := (deriver.status.admitted, len(deriver.superseded))):
@@ -35,7 +38,9 @@ class Admissions:
         superseded = deriver.superseded.difference(*(each.superseded for each in self.taken))
         if admitted or superseded:
             features = [key for key in learner.columns.columns["key"].tolist() if key in admitted]
-            self.taken = [*self.taken, Admission(events, features, sorted(superseded))]
+            is_since = (log.rows["events"] == events) & ~log.rows["carried"]
+            labels = int(np.count_nonzero(is_since & log.taught))
+            self.taken = [*self.taken, Admission(events, labels, features, sorted(superseded))]
 
     def shift(self, events_gained: int) -> None:
         self.taken = [each._replace(events=each.events + events_gained) for each in self.taken]

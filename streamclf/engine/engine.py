@@ -268,7 +268,7 @@ class Engine:
             join = self.join
             self.log.begin(Checkpoint.of(self.learner, self.evaluator, join.events, join.clock))
             self.corrector.follow_log()
-        self.log.admissions.note(self.learner, self.join.events)
+        self.log.admissions.note(self.learner, self.join.events, self.log.newest)
         return self.log.for_plan()
 
     def _count_labellers(self, plan: Plan, encoded: Encoded, first: int) -> None:

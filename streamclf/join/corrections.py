@@ -16,6 +16,7 @@ CORRECTION_SCHEDULE = struct_dtype(
     due_at=np.int64,  # the count of events at which relearning begins, or `NEVER`
     adopt_at=np.int64,  # the count at which one that has begun takes over, or `NEVER`
     at_once=np.bool_,  # the next event waits for it, where else the old model goes on answering
+    on_credit=np.bool_,  # it is for more than default labels
     pending=np.int64,  # how many corrections it is for
     run=np.int64,  # how many of those came with no event between them,
     run_at=np.int64,  # and at which count
@@ -65,15 +66,16 @@ def note(schedules: StructArray, events: int, newest_rows: int, of_default: bool
     schedule = schedules[0]
     if not schedule.wanted:
         return
+    schedule.on_credit = not of_default or (schedule.on_credit and schedule.pending > 0)
     schedule.pending += 1
     schedule.run = schedule.run * (schedule.run_at == events) + (not of_default)
     schedule.run_at = events
     rows, was_due = schedule.older_rows + newest_rows, events >= schedule.due_at
     price = _EVENTS_A_ROW * (rows + _SET_UP_ROWS)
     due_at = schedule.repaid_at + price - _EVENTS_A_ROW * _FREE_ROWS
-    if of_default or was_due:
+    if was_due or (of_default and schedule.on_credit):
         due_at = min(due_at, schedule.due_at)
-    else:
+    elif not of_default:
         on_credit = due_at - price * min(1 + schedule.run // _RUN_A_CREDIT, _MOST_CREDITS)
         for spells in range(3):
             due_at = min(due_at, max(on_credit - spells * price, events + spells * _QUIET_EVENTS))

@@ -60,6 +60,13 @@ class LoggedLabels(NamedTuple):
         return self.about[: length(self)]
 
     @property
+    def taught(self) -> NDArray[np.bool_]:
+        """This marks the rows at which the model learned something."""
+        rows = self.rows
+        marks: NDArray[np.bool_] = (rows["kind"] != HELD) & (rows["previous"] != self.head["label"])
+        return marks
+
+    @property
     def foreign(self) -> NDArray[np.bool_]:
         """This marks the rows that another shard may answer for."""
         marks: NDArray[np.bool_] = self.rows["replicated"] | self.rows["inherited"]

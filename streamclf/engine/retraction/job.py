@@ -32,7 +32,7 @@ class Outset(NamedTuple):
 
     @classmethod
     def now(cls, parts: EngineParts, generation: int) -> Self:
-        parts.log.admissions.note(parts.learner, parts.join.events)
+        parts.log.admissions.note(parts.learner, parts.join.events, parts.log.newest)
         rows, admissions = logged_labels.length(parts.log.newest), parts.log.admissions.taken
         return cls(generation, rows, admissions, key_history.setting_of(parts))
 

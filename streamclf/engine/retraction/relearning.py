@@ -17,17 +17,17 @@ from streamclf.features.classes import Classes
 from streamclf.features.events import Events
 from streamclf.jit import Ints, Struct, StructArray, int64, kernel, struct_dtype
 from streamclf.join import LabelJoin, stream_time
-from streamclf.join.logged_labels import HELD, LoggedLabels
+from streamclf.join.logged_labels import LoggedLabels
 from streamclf.join.plan import Plan, Planner, add_step, take_turn
 from streamclf.models.base import ABSENT, CORRECT, LEARN, NO_LABELS, PREDICT, Answers
 
-_MOST_STEPS = 4096  # of one plan
 _REPLAYED_STEP = struct_dtype(
     row=np.int64,  # of the log
     action=np.int64,
     classes=np.int64,  # how many class slots were in use
     events=np.int64,  # how many events had come once it was taken
     since_label=np.int64,
+    admissions=np.int64,  # how many of the deriver's had been made
     answer=np.int64,  # where a prediction waits for its label, and the label finds it; or -1
 )
 
@@ -102,7 +102,7 @@ class Relearner:
         admissions: Sequence[Admission],
     ) -> None:
         self.learner = learner = start.learner(like, config, classes)
-        self._admissions = list(admissions)
+        self._admissions, self._admitted = admissions, 0
         self.evaluator = start.evaluator(like, config, classes)
         self.checkpoints: list[Checkpoint] = []
         """Those that `run` has taken."""
@@ -136,9 +136,7 @@ class Relearner:
 
     def _order(self, log: LoggedLabels) -> StructArray:
         """List the steps that the rows stand for, in the order in which they were first taken."""
-        rows = np.flatnonzero(
-            (log.rows["kind"] != HELD) & (log.rows["previous"] != log.head["label"])
-        )
+        rows = np.flatnonzero(log.taught)
         about = log.rows[rows]
         carried, corrects = about["carried"], about["previous"] >= 0
         arrived = about["events"] - about["waited"] - 1  # How many events had come before it.
@@ -162,32 +160,30 @@ class Relearner:
         before = order["events"] - (order["action"] == PREDICT | LEARN)
         since_label = before - np.append(self._taught_at, taught_at)[:-1]
         order["since_label"] = np.clip(since_label, 0, NO_LABELS)
+        for events, labels_since, *_ in self._admissions:
+            is_since = (before == events) & (order["action"] & PREDICT == 0)
+            is_later = (before >= events) & ~(is_since & (is_since.cumsum() <= labels_since))
+            order["admissions"] += np.maximum.accumulate(is_later)
         _share_places(order["answer"], teaches)
         return order
 
     def _take(
         self, log: LoggedLabels, order: StructArray, kept: _KeptAnswers, names: Sequence[str]
     ) -> None:
-        done = 0
+        done, admissions = 0, order["admissions"].copy()
         while done < len(order):
             classes = int(order[done].classes)
             self.follow(Classes(names[:classes]))
-            rows = range(done, done + self._admit(order[done : done + _MOST_STEPS]))
+            while self._admitted < order[done].admissions:
+                take_up(self._admissions[self._admitted], self.learner)
+                self._admitted += 1
+            rows = range(done, int(np.searchsorted(admissions, self._admitted, "right")))
             plan = self._planner.begin(self._join.lasting(), classes, rows)
             _plan_steps(plan, log.events, log.about, order)
             begin, done = done, int(plan.cursor[0].row)
             self._run(plan, order[begin:done], log.about, kept)
         if len(taught := order["events"][order["action"] != PREDICT]):
             self._events = self._taught_at = int(taught[-1])
-
-    def _admit(self, order: StructArray) -> int:
-        """Take up the admissions that came before the first step; count the steps to the next."""
-        before = order["events"] - (order["action"] == PREDICT | LEARN)
-        while self._admissions and self._admissions[0].events <= before[0]:
-            take_up(self._admissions.pop(0), self.learner)
-        if not self._admissions or not (is_later := before >= self._admissions[0].events).any():
-            return len(order)
-        return int(is_later.argmax())
 
     def follow(self, classes: Classes) -> None:
         """Take up the classes that had appeared by some point."""

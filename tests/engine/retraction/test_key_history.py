@@ -9,6 +9,7 @@ from streamclf.features.derived.derivation import MOMENT_KEY
 from streamclf.features.derived.revision import keys_by_label
 from streamclf.join import states
 from tests.engine.retraction.support import undo
+from tests.support import batch_of, predictions
 
 
 def label_features(held, indexes):
@@ -41,6 +42,17 @@ def test_events_get_the_features_that_they_would_have_had(stream):
     )
     assert np.count_nonzero(abs(before - wanted) > 0.1) > 100
     assert after == pytest.approx(wanted, abs=0.02)
+
+
+def test_a_log_with_derived_features_is_learned_again_to_the_bit():
+    trial = Vandalism(shops(1, 0.1), aimed=False, count=0)
+    records = list(trial.records(None))
+    repeat = next(each for each in reversed(records) if "label" in each) | {"by": "eve"}
+    engine, probes = trial.taught([*records, repeat]), batch_of(records[-100:])
+    before = predictions(engine.predict(probes))
+    assert undo(engine, by="eve")["labels"] == 1
+    assert engine.log.admissions.taken
+    assert predictions(engine.predict(probes)) == before
 
 
 def test_the_verdicts_follow():
