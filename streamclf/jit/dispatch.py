@@ -1,9 +1,11 @@
 """Calls to a kernel that skip numba's look at the arguments' types, 0.2 µs an array."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
 
 def prepared(kernel: Any, *arguments: Any, strided: bool = True) -> Callable[..., Any]:
@@ -17,6 +19,25 @@ def prepared(kernel: Any, *arguments: Any, strided: bool = True) -> Callable[...
     ]
     entry: Callable[..., Any] = kernel.compile(tuple(kinds))
     return entry
+
+
+def monomorphic(kernel: _Kernel) -> _Kernel:
+    """Decorate a kernel whose arguments always have the same types, down to being contiguous.
+
+    Only its first call looks at them. With bounds checks every call does, and other types raise.
+    """
+    entry: Callable[..., Any] | None = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None or numba.config.BOUNDSCHECK:
+            wanted = prepared(kernel, *arguments, strided=False)
+            if entry not in (None, wanted):
+                raise TypeError(f"{kernel.__name__} was called with other types than at first")
+            entry = wanted
+        return entry(*arguments)
+
+    return cast(_Kernel, call)
 
 
 class Prepared:

@@ -23,6 +23,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.ensemble.calibration import (
     CALIBRATION_KNOT,
@@ -258,6 +259,7 @@ def _knot_parameters() -> dict[str, float]:
     return {"knots": CALIBRATION_KNOTS, "lowest_log_odds": LOWEST_LOG_ODDS}
 
 
+@monomorphic
 @kernel
 def decide(
     head: StructArray,

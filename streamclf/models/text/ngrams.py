@@ -26,6 +26,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hashing import GOLDEN_RATIO
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Steps
 from streamclf.models.erased import Erased
@@ -257,6 +258,7 @@ def _correct(model: NgramArrays, codes: Bytes, step: Struct) -> None:
         _descend(model, codes, False, int64(step.label), step.weight, int64(step.classes))
 
 
+@monomorphic
 @kernel
 def _run_steps(
     model: NgramArrays, head: StructArray, tokens: Bytes, logits: NDArray[np.int16], column: int

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Bytes, Floats, Ints, Struct, StructArray, inline, int64, kernel
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
 from streamclf.models.example_ring import example_at, rows_of
@@ -169,6 +170,7 @@ def _scratch(classes: int) -> tuple[Logits, Floats, Floats]:
     return np.zeros((classes, len(LOGIT_NAMES)), np.int16), np.zeros(classes), np.zeros(classes)
 
 
+@monomorphic
 @kernel
 def _count_kinds(head: StructArray) -> tuple[int, int]:
     """Count the steps that have a spelling, and those that have vectors."""
@@ -226,6 +228,7 @@ def _train_stacker(model: RefinementArrays, new: int) -> None:
             update_weights(stacker, regime, logits, proba, classes, label, weight)
 
 
+@monomorphic
 @kernel
 def _refine(
     model: RefinementArrays,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PADDED, PREDICT, Answers, Steps
 from streamclf.models.example_ring import (
     ExampleRing,
@@ -186,6 +187,7 @@ def _is_padded(
     return bool(spare.proba[positive] >= _SUSPECT)
 
 
+@monomorphic
 @kernel
 def run_text_steps(
     table: FeatureTable,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.config.models import NbConfig
 from streamclf.jit import Floats, Ints, StructArray, kernel
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
 from streamclf.models.bayes import BayesModel
 from streamclf.models.ensemble.members.encoded_values import CODE_RANGE
@@ -110,6 +111,7 @@ class FadingBayesMember(_BayesMember):
         super().restore(state)
 
 
+@monomorphic
 @kernel
 def _write_logits(
     head: StructArray, proba: Floats, stride: int, logits: NDArray[np.int16], column: int

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine, struct_dtype
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hashing import mix
 from streamclf.jit.simd import filled, load, maximum, multiply_add, store, where
 from streamclf.models.base import CORRECT, LEARN, PREDICT
@@ -231,6 +232,7 @@ def _count_rows(columns: int) -> int:
     return _BIAS_ROW + 1 + columns * _COLUMN_ROWS if columns else 0
 
 
+@monomorphic
 @kernel
 def run_network(
     head: StructArray,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, kernel
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup
 from streamclf.models.ensemble.members.encoded_values import CATEGORY_SLOTS, NUMBER
 from streamclf.models.ensemble.members.interface import (
@@ -263,6 +264,7 @@ def _aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
     return copy
 
 
+@monomorphic
 @kernel
 def run_neighbors(
     head: StructArray,
