@@ -102,6 +102,11 @@ class Classifier(base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River would count empty buffers, and follow the kernels into all of numba."""
+        return self._engine.nbytes
+
     def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
         """Learn an example, which counts for `w` of them."""
         weight = 1.0 if w == 1.0 else weights.checked(w)
