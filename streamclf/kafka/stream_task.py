@@ -1,6 +1,6 @@
 """The loop of a shard's owner: poll a batch, apply it, and commit all that comes of it.
 
-On a backlog three entries are in hand: one in the engine, one being serialised, and one being sent.
+On a backlog the entries overlap: one is decoded, one in the engine, one serialised and one sent.
 `StreamTask._process` and `StreamTask._commit` hold the whole commit order, step by step.
 """
 
@@ -49,7 +49,7 @@ _FEWEST_RECORDS, _FIRST_RECORDS, _MOST_RECORDS = 16, 1024, 1 << 16
 """The bounds and the first value of the batch size, which adapts to `_BATCH_SECONDS`."""
 _COMMITS = 2
 """So many entries may be on their way to Kafka while the engine takes the next."""
-_WATCHED_RECORDS = (_COMMITS + 1) * _MOST_RECORDS
+_WATCHED_RECORDS = (_COMMITS + 2) * _MOST_RECORDS
 """The last owner may have died of any record in the batches that it had not committed."""
 _BACKLOG_RECORDS = 256
 """From this many records on, throughput matters more than latency."""
@@ -136,6 +136,8 @@ class StreamTask:
             due = self._hold is not None and await self._hold.is_due()
             polled = await self._poll() if self.inputs.lag() or not due else None
             idle = not polled and time.monotonic() - self._last_input > _IDLE_SECONDS
+            while polled and self._may_read_ahead():
+                polled = await self._process_and_read_ahead(polled)
             if polled or due or (idle and self._has_unsent()):
                 await self._process(*self._next_entry(polled), idle)
             if self._desk.has_work:
@@ -171,11 +173,34 @@ class StreamTask:
             await self._process(entry, delta, idle=False)
             await self._committed()
 
+    def _may_read_ahead(self) -> bool:
+        """Tell whether there is a backlog, and nothing to do or decide between two entries."""
+        if self.stopping or self._hold or self._skew or self._to_watch > 0 or self._desk.has_work:
+            return False
+        has_backlog = self.inputs.lag() >= _BACKLOG_RECORDS
+        return has_backlog and not self._checkpointer.is_due(self._state_bytes, idle=False)
+
+    async def _process_and_read_ahead(self, polled: Polled) -> Polled | None:
+        """Process some input, and give the next. No other entry may be made before that one."""
+
+        async def read() -> Polled | None:
+            await self._add_new_partitions()
+            if following := await self._poll():
+                await asyncio.to_thread(self._state.replica.decode_ahead, following.entry)
+            return following
+
+        entry, delta = self._next_entry(polled)
+        reading = asyncio.create_task(read())
+        try:
+            await self._process(entry, delta, idle=False)
+            return await reading
+        finally:
+            abandon(reading)
+
     async def _process(self, entry: JournalEntry, delta: ProgressDelta, idle: bool) -> None:
         """Take one entry through the commit order. It is committed while the next is computed."""
-        # 1. Give the entry its schemas and metadata, apply it, and build its results, dead letters
-        #    and shard update. From here on the state is ahead of the journal.
-        await self._complete(entry)
+        # 1. Apply the entry, and draft its results, dead letters and shard update. From here on the
+        #    state is ahead of the journal.
         entry.sequence = self._state.progress.sequence + 1
         if self._hold:
             self._hold.admit(entry)
@@ -288,6 +313,8 @@ class StreamTask:
         polled = await self.inputs.poll(hold.limit(limit) if hold else limit, hold_updates)
         if polled and skew:
             skew.add(polled.entry)
+        if polled:
+            await self._complete(polled.entry)
         return polled
 
     def _next_entry(self, polled: Polled | None) -> tuple[JournalEntry, ProgressDelta]:

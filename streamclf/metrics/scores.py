@@ -111,7 +111,7 @@ def _ranking(counts: Accumulators, odds: Floats, positive: int) -> dict[str, flo
     """
     if not is_ranked(counts, positive) or not odds.any(axis=1).all():
         return {"roc_auc": None, "average_precision": None}
-    misses, hits = odds[:, odds.any(axis=0)][:, ::-1]
+    misses, hits = odds.take(np.flatnonzero(odds.any(axis=0)), axis=1)[:, ::-1]
     found = hits.cumsum()
     precision = hits @ (found / (found + misses.cumsum())) / found[-1]
     return {

@@ -95,6 +95,8 @@ class JournalEntry:
     """Each record's `@key` and the like, for those of them that the settings name."""
     keys_and_headers: tuple[Bytes, Ints] | None = None
     """These are the records' own, as they were fetched from Kafka. They are not stored."""
+    decoded: Any = None
+    """The records as a `Batch`, if they were decoded ahead of their turn. It is not stored."""
     received_ms: int = 0
     """When the service took the records in, so that a replay sees the same time pass; or zero."""
     codec: str = "json"

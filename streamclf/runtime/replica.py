@@ -7,6 +7,7 @@ is why they build the same model.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -156,6 +157,11 @@ class Replica:
         """Answer a moderator's question, and change nothing."""
         return inquiries.answer(inquiry, self.engine, self.review)
 
+    def decode_ahead(self, entry: JournalEntry) -> None:
+        """Decode an entry's records while the engine is busy with another. Any thread may call."""
+        with suppress(Exception):  # It will come again in the entry's turn, where it is handled.
+            entry.decoded = _batch_of(entry, range(len(entry)), [], self.engine.reshaper)
+
     def embed(self, entry: JournalEntry) -> None:
         """Give its vectors to an entry that is journaled before it is run. Any thread may call."""
         if self.engine.config.text.encoder:
@@ -215,13 +221,19 @@ def _reshaped(entry: JournalEntry, rows: range, reshaper: Reshaper) -> Reshaped:
         return None if column is None else column[rows.start : rows.stop]
 
     skipped = [row - rows.start for row in entry.skipped if row in rows]
-    batch = (_unwrapped if reshaper.unwraps else _decoded)(entry, rows, skipped)
+    batch, entry.decoded = entry.decoded, None
+    if batch is None or skipped or len(rows) < len(entry):
+        batch = _batch_of(entry, rows, skipped, reshaper)
     batch.errors |= dict.fromkeys(skipped, KILLER)
     batch.times_ms, batch.feedback = cut(entry.times_ms), cut(entry.feedback)
     batch.positions, batch.received_ms = cut(entry.positions), entry.received_ms
     batch.source, batch.sources = cut(entry.source), entry.sources
     metadata = {name: values[rows.start : rows.stop] for name, values in entry.metadata.items()}
     return reshaper.reshape(batch, metadata)
+
+
+def _batch_of(entry: JournalEntry, rows: range, skipped: list[int], reshaper: Reshaper) -> Batch:
+    return (_unwrapped if reshaper.unwraps else _decoded)(entry, rows, skipped)
 
 
 def _unwrapped(entry: JournalEntry, rows: range, skipped: list[int]) -> Batch:
