@@ -21,6 +21,9 @@ _ZERO, _PLUS, _MINUS, _E, _U = b"0+-eu"
 _EACH_BYTE = np.uint64(0x0101010101010101)
 _MOST_DIGITS = 19
 """So many digits always fit in 64 bits."""
+_EXACT_DIGITS = 15
+"""So many always fit in a float, so that one division gives the nearest (Clinger's fast path)."""
+_EXACT_POWERS = np.array([float(10**exponent) for exponent in range(_EXACT_DIGITS)])
 _WHOLE_LIMIT, _MANTISSA_LIMIT = np.uint64(2**63), np.uint64(9 * 10**18)
 _MOST_EXPONENT = 200
 """Up to this, no term of `scale_by_power_of_ten` overflows or loses bits."""
@@ -174,6 +177,8 @@ def read_number(text: Bytes, at: int) -> tuple[float, int]:
         if not exponent:
             return math.nan, UNUSUAL
         digits -= exponent
+        if digits <= _EXACT_DIGITS and byte_at(text, at) | 32 != _E:  # As nearly all are.
+            return float(int64(mantissa)) / _EXACT_POWERS[np.uint64(-exponent)] * sign, at
     while digits > _MOST_DIGITS and byte_at(text, first) in (_ZERO, POINT):
         digits, first = digits - int64(byte_at(text, first) == _ZERO), first + 1
     if byte_at(text, at) | 32 == _E:
