@@ -12,6 +12,7 @@ from scripts.benchmarks.kafka_common import fill
 from scripts.rig import until
 from streamclf.kafka.client.producer import Producer
 from streamclf.kafka.client.transactions import TransactionManager
+from streamclf.runtime.replica import Replica
 from tests.config.support import changed_defaults
 from tests.kafka.support import events, metrics, offline, predictions
 
@@ -64,6 +65,28 @@ def test_no_entry_of_a_backlog_is_committed_after_one_that_failed(rig, workers, 
     fill(rig, [record["id"].encode() for record in records], list(map(encode, records)))
     assert predictions(rig, 1500) == offline(rig, records)
     assert worker.service._shards[0].stream_task is not task
+
+
+def test_a_stop_in_a_backlog_skips_nothing_that_was_read_ahead(rig, workers, monkeypatch):
+    rig.create(rig.events)
+    worker, records = workers.active(), events(0, 1500)
+    task, real = worker.service._shards[0].stream_task, Replica.decode_ahead
+    monkeypatch.setattr(task, "_adapt_batch_size", lambda *_: None)
+    task._max_records = 300
+
+    def stop_meanwhile(replica, entry):
+        task.stopping = True
+        real(replica, entry)
+        assert len(entry.decoded) == len(entry)
+
+    monkeypatch.setattr(Replica, "decode_ahead", stop_meanwhile)
+    fill(rig, [record["id"].encode() for record in records], list(map(encode, records)))
+    until(lambda: task.stopping)
+    worker.stop()
+    assert rig.committed() == len(predictions(rig, 600)) == 600
+    monkeypatch.undo()
+    workers.active()
+    assert predictions(rig, 1500) == offline(rig, records)
 
 
 def test_a_worker_frozen_before_its_commit_commits_nothing(rig, workers, monkeypatch):
