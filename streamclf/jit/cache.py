@@ -77,6 +77,11 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
 class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator,)
 
+    def reduce(self, result: Any) -> Any:
+        """Leave out the callees' environments: they are unused, and slow to import."""
+        *payload, _environments = super().reduce(result)
+        return *payload, ()
+
     def rebuild(self, context: Any, payload: Any) -> Any:
         """numba's runtime is compiled as it starts, so it starts only for code that calls it."""
         (_, _, (machine_code, _)), *_ = payload
