@@ -67,7 +67,9 @@ class Screener:
             self._allocate(max(count, held[0]), max(size, held[1]))
         given, fields, paired, values = self._buffers
         screened = ScreenedSteps(given[:count], fields[:count], paired[: 2 * count], values)
-        kept = screen_steps(head, steps.values, answers.logits, self.detectors, self.pace, screened)
+        kept, has_categories = screen_steps(
+            head, steps.values, answers.logits, self.detectors, self.pace, screened
+        )
         run = ScreenedRun(
             Steps(screened.given, steps.values, tokens),
             Steps(screened.fields, values, tokens),
@@ -75,6 +77,7 @@ class Screener:
             self._encoded,
             self._scaled,
             answers,
+            has_categories,
         )
         return run, kept > 0
 
@@ -102,10 +105,10 @@ def screen_steps(
     detectors: StructArray,
     label_pace: StructArray,
     screened: ScreenedSteps,
-) -> int:
+) -> tuple[int, bool]:
     """Fill `screened`, blank the logits to be written, and show the detectors what is learned.
 
-    Returns how many values there are.
+    Returns how many values there are, and whether any is a category.
     """
     pace, end = label_pace[0], 0
     for index in range(len(head)):
@@ -135,7 +138,10 @@ def screen_steps(
             for label in range(step.classes):
                 for column in range(np.uint64(logits.shape[2])):
                     logits[index, label, column] = 0
-    return end
+    for at in range(end):
+        if screened.values[at].categorical:
+            return end, True
+    return end, False
 
 
 @inline

@@ -73,6 +73,8 @@ class ScreenedRun:
     """The values of `fields`, with each number replaced by its quantile code."""
     answers: Answers
     """The logits of the steps to predict start at zero, which means no opinion."""
+    has_categories: bool = False
+    """Whether any value of `fields` is a category."""
     has_text_answers: bool = False
     """Whether `answers.proba` and the choices in `given` hold the text model's answers."""
 

@@ -1,0 +1,1 @@
+"""Category pairs: class counts for each category and each two together, with learned weights."""
