@@ -1,8 +1,8 @@
 """Short vectors of floats for kernels, which the compiler keeps in SIMD registers.
 
 Left to itself the compiler vectorises only an innermost loop, and sends its sums through memory.
-Lanes take `+ - * /`, `abs` and comparisons, with each other or with a scalar. Any width works on
-any processor: one that is wider than a register becomes several.
+Lanes take `+ - * /`, `abs` and comparisons, with each other or with a scalar; lanes of whole
+numbers take `&`. Any width works on any processor: one wider than a register becomes several.
 """
 
 import operator
@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Lanes = Any
 _INT32 = ir.IntType(32)
 _ARITHMETIC = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul",
-               operator.truediv: "fdiv"}  # fmt: skip
+               operator.truediv: "fdiv", operator.and_: "and_"}  # fmt: skip
 _COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">=",
                 operator.eq: "==", operator.ne: "!="}  # fmt: skip
 

@@ -12,6 +12,7 @@ from scipy.special import softmax
 from streamclf.config import Config
 from streamclf.models.base import CORRECT, LEARN, PREDICT
 from streamclf.models.ensemble.members.trees import boosting, member, training_sample
+from streamclf.models.ensemble.members.trees.category_statistics import category_statistics
 from streamclf.models.ensemble.members.trees.forest import (
     ABSENT_INPUT,
     DIFFERENCES,
@@ -114,16 +115,16 @@ def test_the_logits_match_a_slow_walk(trained, rng):
 
 
 def test_leaves_take_a_newton_step(rng):
-    reached, targets = rng.integers(3, size=50).astype(np.uint32), rng.integers(4, size=50)
+    reached, targets = rng.integers(3, size=50).astype(np.uint8), rng.integers(4, size=50)
     weights, before = rng.random(50, np.float32), softmax(rng.normal(size=(50, 4)), axis=1)
-    proba, sums = before.astype(np.float32), np.zeros((2, boosting.NODES, 4), np.float32)
-    scores, members = np.zeros_like(sums[0]), (reached == np.arange(3)[:, None]) * weights
+    proba = np.pad(before, [(0, 0), (0, 4)]).astype(np.float32)
+    sums, scores = np.zeros((3, boosting.NODES, 8), "f4"), np.zeros((boosting.NODES, 4), "f4")
+    members = (reached == np.arange(3)[:, None]) * weights
     boosting._score_leaves(reached, targets, weights, proba, sums, scores, 0.4)
     curvatures = members @ (before * (1 - before)) + boosting.DAMPING
     expected = 0.4 * 0.75 * (members @ (np.eye(4)[targets] - before)) / curvatures
     assert_allclose(scores[:3], expected, atol=1e-6)
-    assert_allclose(proba, softmax(np.log(before) + expected[reached], axis=1), atol=1e-6)
-    assert not sums.any()
+    assert_allclose(proba[:, :4], softmax(np.log(before) + expected[reached], axis=1), atol=1e-6)
 
 
 def test_it_finds_a_difference_and_a_category(trained, rng):
@@ -165,6 +166,37 @@ def test_predictions_and_saves_do_not_wait_for_a_fit(rng, monkeypatch):
     assert not trees.ask(awkward(rng, 50)[0]).any()
     may_end.set()
     assert trees.stream(*awkward(rng, 2))[1].any()
+
+
+def test_fits_that_buy_nothing_are_skipped_until_the_stream_changes(rng, monkeypatch):
+    monkeypatch.setattr(member, "_gap_after", lambda examples: 1000)
+    table = rng.integers(2, size=(22_000, 1)).astype(float)
+    trees, reopened = Trees(1), Trees(1)
+    for rows in np.split(table[:20_000], 8):
+        assert_array_equal(trees.stream(rows, rows[:, 0]), reopened.stream(rows, rows[:, 0]))
+        reopened.reopen()
+    assert trees.member.schedule["fits"] == 5
+    trees.stream(table[20_000:], 1 - table[20_000:, 0])
+    assert trees.member.schedule["fits"] == 7
+
+
+def test_among_hundreds_of_columns_it_finds_those_that_matter(rng):
+    table = rng.normal(size=(1300, 300))
+    labels = (abs(table[:, 170]) > 0.7) & (table[:, 290] > -0.5)
+    logits = Trees(300).stream(table, labels)
+    assert (logits.argmax(axis=1) == labels)[-300:].mean() > 0.97
+
+
+def test_category_statistics_match_a_slow_count(rng):
+    """The first column has few categories, so its examples get their final statistics."""
+    table = np.column_stack([rng.integers(2, size=200), rng.integers(2, 40, size=200)])
+    targets, rows = rng.integers(3, size=200), np.arange(400) // 2
+    found = category_statistics(table.ravel() * 1.0, np.arange(400) % 2, rows, targets, 2)
+    for at, (row, value) in enumerate(zip(rows, table.ravel(), strict=True)):
+        periods = max(row * 16 // 200 - 3, 0) if at % 2 else 16
+        seen = targets[(table[:, at % 2] == value) & (np.arange(200) * 16 // 200 < periods)]
+        shares = [((seen == t).sum() + 4 * (targets == t).mean()) / (len(seen) + 4) for t in (0, 1)]
+        assert_allclose(found.inputs[:, at], [len(seen) * 16 / max(periods, 1), *shares])
 
 
 def test_a_rare_class_is_kept_and_not_overrated(rng, monkeypatch):

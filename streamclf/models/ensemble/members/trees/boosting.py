@@ -11,17 +11,18 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, Ints, StructArray, kernel
+from streamclf.jit import Floats, Ints, StructArray, inline, kernel
+from streamclf.jit.simd import filled, load, maximum, store, total
 from streamclf.models.ensemble.members.trees.design_matrix import design_matrix
 from streamclf.models.ensemble.members.trees.forest import (
     DEPTH,
     MOST_OUTPUTS,
     NODES,
     Forest,
-    descend,
     empty_forest,
     leaves_only,
 )
+from streamclf.models.ensemble.members.trees.input_selection import select_inputs
 from streamclf.models.ensemble.members.trees.training_sample import TrainingSample
 from streamclf.models.ensemble.members.trees.tree_grower import DAMPING, tree_grower
 
@@ -32,6 +33,7 @@ _TURNS = 5  # A tree is grown anew in one fit out of so many.
 _GROWING_EXAMPLES = 1 << 14  # Splits are chosen on so many at most, and leaves scored on all.
 _LONGEST_STEP = 4.0  # In nats, before the learning rate. Newton's steps overshoot on a rare class.
 _LEAST_PROBABILITY = np.float32(1e-12)  # It keeps products clear of slow, subnormal numbers.
+_LANES = 8  # A row of probabilities is padded to a multiple of this, which fills a SIMD register.
 _BLOCK = 64  # So many examples walk a tree side by side.
 
 
@@ -52,18 +54,24 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     nodes, reusable = _carried_over(previous.nodes, design.inputs, trees)
     scores = np.zeros((trees, NODES, count), np.float32)
     gradients, hessians = np.zeros((2, len(targets)), np.float32)
-    reached, sums = np.zeros(len(targets), np.uint32), np.zeros((2, NODES, count), np.float32)
+    reached, half = np.zeros((trees, len(targets)), np.uint8), np.zeros_like(proba[0])
+    kept = reusable & (np.arange(trees) % _TURNS != number % _TURNS)
+    _find_leaves(nodes, np.flatnonzero(kept), design.cells, reached)
     random = np.random.RandomState(number)  # Unlike `Generator`, its draws never change.
     stride = -(-len(targets) // _GROWING_EXAMPLES)
     growing = slice(number % stride, None, stride)
-    with tree_grower(np.ascontiguousarray(design.cells[growing]), number) as grower:
+    splits = nodes["input"][reusable][nodes["threshold"][reusable] < math.inf]
+    offered = select_inputs(design.cells, targets, np.bincount(splits), random)
+    with tree_grower(design.cells[growing].take(offered, axis=1), number) as grower:
         for at in range(trees):
-            if not reusable[at] or at % _TURNS == number % _TURNS:
-                half = (random.permutation(count) % 2).astype(np.float32)
+            if not kept[at]:
+                half[:count] = random.permutation(count) % 2
                 _differentiate(proba, targets, weights, half, gradients, hessians)
                 nodes[at] = grower.grow(gradients[growing].copy(), hessians[growing].copy())
-            _find_leaves(nodes[at], design.cells, reached)
-            _score_leaves(reached, targets, weights, proba, sums, scores[at], rate)
+                nodes["input"][at] = offered[nodes["input"][at]]
+                _find_leaves(nodes, np.array([at]), design.cells, reached)
+            sums = np.zeros((3, NODES, len(half)), np.float32)
+            _score_leaves(reached[at], targets, weights, proba, sums, scores[at], rate)
     nodes["input"] = design.inputs[nodes["input"]]
     priors = np.log(np.where(masses > 0, masses, 1.0))
     return Forest(
@@ -82,9 +90,9 @@ def _initial_probabilities(examples: StructArray, targets: Ints, outputs: int) -
     masses = np.bincount(targets, weights * stands_for)
     kept = np.bincount(targets[:older], minlength=outputs) + 1.0
     offered = np.bincount(targets[:older], stands_for[:older], outputs) + 1.0
-    proba = np.empty((len(targets), outputs), np.float32)
+    proba = np.zeros((len(targets), -(-outputs // _LANES) * _LANES), np.float32)
     for rows, shares in (proba[:older], masses * kept / offered), (proba[older:], masses):
-        rows[:] = shares / shares.sum()
+        rows[:, :outputs] = shares / shares.sum()
     return proba
 
 
@@ -110,28 +118,39 @@ def _differentiate(
     hessians: _Singles,
 ) -> None:
     """Fill the derivatives of the loss by a score that is added to the outputs in `half`."""
-    for row in range(np.uint64(len(proba))):
-        inside = np.float32(0.0)
-        for output in range(np.uint64(len(half))):
-            inside += half[output] * proba[row, output]
+    for row in range(len(proba)):
+        partial = filled(np.float32(0), _LANES)
+        for at in range(0, len(half), _LANES):
+            partial = partial + load(half, (at,), _LANES) * load(proba, (row, at), _LANES)
+        inside = total(partial)
         gradients[row] = weights[row] * (inside - half[targets[row]])
         hessians[row] = weights[row] * max(inside * (1.0 - inside), 1e-6)
 
 
+@inline
+def _descend(tree: StructArray, at: np.uint8, inputs: Floats) -> np.uint8:
+    """Take one step from a node towards its leaf."""
+    node = tree[at]
+    return np.uint8(node.child + np.uint32(inputs[node.input] > node.threshold))
+
+
 @kernel
-def _find_leaves(tree: StructArray, cells: Floats, reached: NDArray[np.uint32]) -> None:
+def _find_leaves(
+    nodes: StructArray, trees: Ints, cells: Floats, reached: NDArray[np.uint8]
+) -> None:
+    """Move these trees' rows of `reached` from the root to each example's leaf."""
     for begin in range(0, len(cells), _BLOCK):
         rows = np.uint64(begin), np.uint64(min(begin + _BLOCK, len(cells)))
-        for row in range(*rows):
-            reached[row] = descend(tree, np.uint32(0), cells[row])
-        for _ in range(DEPTH - 1):
-            for row in range(*rows):
-                reached[row] = descend(tree, reached[row], cells[row])
+        for at in trees:
+            tree, places = nodes[at], reached[at]
+            for _ in range(DEPTH):
+                for row in range(*rows):
+                    places[row] = _descend(tree, places[row], cells[row])
 
 
 @kernel
 def _score_leaves(
-    reached: NDArray[np.uint32],
+    reached: NDArray[np.uint8],
     targets: Ints,
     weights: _Singles,
     proba: _Singles,
@@ -139,30 +158,35 @@ def _score_leaves(
     scores: _Singles,
     rate: float,
 ) -> None:
-    """Fill a tree's `scores` by a Newton step, and update `proba`. `sums` is zero between calls."""
-    residuals, curvatures = sums[0], sums[1]
-    rows, outputs, one = np.uint64(len(proba)), np.uint64(proba.shape[1]), np.float32(1.0)
-    for row in range(rows):
+    """Fill a tree's `scores` by a Newton step, and update `proba`.
+
+    `sums` is zero at first. It gets each leaf's expected labels, curvatures and actual labels.
+    """
+    expected, curvatures, actual, width = sums[0], sums[1], sums[2], proba.shape[1]
+    for row in range(len(proba)):
         leaf, weight = reached[row], weights[row]
-        for output in range(outputs):
-            share = proba[row, output]
-            residuals[leaf, output] -= weight * share
-            curvatures[leaf, output] += weight * share * (one - share)
-        residuals[leaf, targets[row]] += weight
-    factors, shrinkage = residuals, rate * (1.0 - 1.0 / outputs)
+        for at in range(0, width, _LANES):
+            shares = load(proba, (row, at), _LANES)
+            weighted = shares * weight
+            store(expected, (leaf, at), load(expected, (leaf, at), _LANES) + weighted)
+            curvature = weighted * (1 - shares) + load(curvatures, (leaf, at), _LANES)
+            store(curvatures, (leaf, at), curvature)
+        actual[leaf, targets[row]] += weight
+    factors, outputs = expected, scores.shape[1]
+    shrinkage = rate * (1.0 - 1.0 / outputs)
     for node in range(NODES):
         for output in range(outputs):
-            step = residuals[node, output] / (curvatures[node, output] + DAMPING)
+            residual = actual[node, output] - expected[node, output]
+            step = residual / (curvatures[node, output] + DAMPING)
             scores[node, output] = shrinkage * min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
             factors[node, output] = math.exp(scores[node, output])
-    for row in range(rows):
-        leaf, total = reached[row], np.float32(0.0)
-        for output in range(outputs):
-            total += proba[row, output] * factors[leaf, output]
-        scale = one / total
-        for output in range(outputs):
-            share = proba[row, output] * factors[leaf, output] * scale
-            proba[row, output] = max(share, _LEAST_PROBABILITY)
-    for node in range(NODES):
-        for output in range(outputs):
-            residuals[node, output] = curvatures[node, output] = 0.0
+        for output in range(outputs, width):
+            factors[node, output] = 0.0
+    for row in range(len(proba)):
+        leaf, partial = reached[row], filled(np.float32(0), _LANES)
+        for at in range(0, width, _LANES):
+            partial = partial + load(proba, (row, at), _LANES) * load(factors, (leaf, at), _LANES)
+        scale = np.float32(1) / total(partial)
+        for at in range(0, width, _LANES):
+            shares = load(proba, (row, at), _LANES) * load(factors, (leaf, at), _LANES) * scale
+            store(proba, (row, at), maximum(shares, _LEAST_PROBABILITY))

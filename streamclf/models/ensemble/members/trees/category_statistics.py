@@ -5,11 +5,13 @@ where a column has many categories, an example gets those of a time well before 
 al. 2018, "CatBoost"). Otherwise the trees would trust a card's record more than it deserves.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from streamclf.jit import Floats, Ints
+from streamclf.models.ensemble.members.trees.category_index import number_categories
 from streamclf.models.ensemble.members.trees.forest import INPUTS_PER_COLUMN
 
 _PERIODS, _SKIPPED_PERIODS = 16, 3  # The sample is cut into periods, and the latest few are unseen.
@@ -20,33 +22,39 @@ _PRIOR_EXAMPLES = 4.0  # A category's shares start from so many examples' worth 
 class CategoryStatistics(NamedTuple):
     categories: Floats  # these two as in a `Forest`
     statistics: Floats
-    inputs: list[Floats]  # [input of its column][value]: what the value's example gets
+    inputs: Floats  # [input of its column, value]: what the value's example gets
 
 
 def category_statistics(
     values: Floats, columns: Ints, rows: Ints, targets: Ints, shares: int
 ) -> CategoryStatistics:
-    """Describe some values, which are in `rows` of `targets`, by the first `shares` outputs."""
-    categories, which = np.unique(values, return_inverse=True)
-    periods = rows * _PERIODS // len(targets)
-    groups = which * _PERIODS + periods
+    """Describe some values, which are in rising `rows` of `targets`, by the first few outputs."""
+    categories, which = number_categories(values)
+    overall = np.bincount(targets, minlength=shares)[:shares, None] / len(targets)
+    # The last row counts all the other outputs, and the last column stays empty.
+    counts = np.zeros((shares + 1, len(categories) + 1))
+    places = np.minimum(targets, shares)[rows] * counts.shape[1] + which
 
-    def so_far(weights: Floats | None) -> Floats:
-        """Sum by category and then any other, up to the start of each period and the end."""
-        sums = np.bincount(groups, weights, (len(categories) + 1) * _PERIODS).reshape(-1, _PERIODS)
-        return np.pad(sums.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
+    def describe(counts: Floats, periods: int) -> Floats:
+        seen = counts.sum(axis=0)
+        shrunk = (counts[:shares] + _PRIOR_EXAMPLES * overall) / (seen + _PRIOR_EXAMPLES)
+        return np.vstack([seen * _PERIODS / max(periods, 1), shrunk])
 
-    seen = so_far(None)
-    tables = [seen * _PERIODS / np.arange(_PERIODS + 1).clip(1)]
-    for output in range(shares):
-        hit = targets == output
-        tables.append((so_far(hit[rows]) + _PRIOR_EXAMPLES * hit.mean()) / (seen + _PRIOR_EXAMPLES))
-    statistics = np.zeros((len(categories) + 1, INPUTS_PER_COLUMN))
-    statistics[:, : len(tables)] = np.column_stack([table[:, -1] for table in tables])
+    inputs = np.zeros((shares + 1, len(values)))
+    ends = np.searchsorted(rows, -(-np.arange(_PERIODS + 1) * len(targets) // _PERIODS))
+    for known, (begin, end) in enumerate(pairwise(ends)):
+        if known + _SKIPPED_PERIODS < _PERIODS:
+            first = ends[known + _SKIPPED_PERIODS] if known else 0
+            served = slice(first, ends[known + _SKIPPED_PERIODS + 1])
+            inputs[:, served] = describe(counts.take(which[served], axis=1), known)
+        np.add.at(counts.ravel(), places[begin:end], 1.0)
+    final = describe(counts, _PERIODS)
 
     owners = np.zeros(len(categories), np.int64)
     owners[which] = columns
-    settled = np.bincount(columns) >= _PLENTY * np.bincount(owners)
-    known = np.where(settled[columns], _PERIODS, np.maximum(periods - _SKIPPED_PERIODS, 0))
-    places = which * (_PERIODS + 1) + known
-    return CategoryStatistics(categories, statistics, [table.ravel()[places] for table in tables])
+    settled = np.flatnonzero((np.bincount(columns) >= _PLENTY * np.bincount(owners))[columns])
+    for part, numbers in zip(inputs, final, strict=True):
+        part[settled] = numbers[which[settled]]
+    statistics = np.zeros((len(categories) + 1, INPUTS_PER_COLUMN))
+    statistics[:, : shares + 1] = final.T
+    return CategoryStatistics(categories, statistics, inputs)

@@ -37,12 +37,11 @@ class DesignMatrix(NamedTuple):
 def design_matrix(sample: TrainingSample, targets: Ints, outputs: int, pairs: Ints) -> DesignMatrix:
     """Lay out a sample whose examples have these outputs. `pairs` are those of the last fit."""
     examples = sample.examples
-    rows = np.repeat(np.arange(len(examples)), examples["size"])
-    categorical = sample.columns < 0
-    columns = np.where(categorical, ~sample.columns, sample.columns).astype(np.int64)
-    counts, shares = np.bincount(columns), min(outputs, INPUTS_PER_COLUMN) - 1
-    widths = np.ones(len(counts), np.int64)
-    widths[columns[categorical]] += shares
+    signed = sample.columns.astype(np.int64)  # As an index, a category's counts from the end.
+    span = int(np.abs(sample.columns).max(initial=0)) + 1
+    backwards, forwards = np.bincount(signed + span, minlength=2 * span).reshape(2, span)
+    counts, shares = forwards + backwards[::-1], min(outputs, INPUTS_PER_COLUMN) - 1
+    widths = 1 + shares * (backwards[::-1] > 0)
     commonest = np.argsort(-counts, kind="stable")
     room = min(_MOST_CELLS // len(examples), _MOST_INPUTS)
     widths[commonest[np.cumsum(widths[commonest]) > room]] = 0
@@ -51,22 +50,25 @@ def design_matrix(sample: TrainingSample, targets: Ints, outputs: int, pairs: In
     inputs = np.append(np.arange(DIFFERENCES), first_input(owners) + parts)
 
     cells = np.full((len(examples), len(inputs)), ABSENT_INPUT)
-    places = rows * len(inputs) + (DIFFERENCES + np.cumsum(widths) - widths)[columns]
-    used = (widths > 0)[columns]
-    plain, coded = used & ~categorical, used & categorical
-    cells.ravel()[places[plain]] = sample.values[plain]
+    # A value that is left out lands in the first place, which a difference then overwrites.
+    offsets = (DIFFERENCES + np.cumsum(widths) - widths) * (widths > 0)
+    offsets = np.append(offsets, offsets[::-1])[signed]
+    places = np.repeat(np.arange(len(examples)) * len(inputs), examples["size"]) + offsets
+    cells.ravel()[places] = sample.values
 
     numeric = DIFFERENCES + np.flatnonzero(widths[owners] == 1)
     few = cells[:: 1 + len(cells) // _PAIRING_EXAMPLES, numeric]
     pairs = _close_pairs(few.T, inputs[numeric], pairs)
     for at, (first, second) in enumerate(np.searchsorted(inputs, pairs)):
-        cells[:, at] = cells[:, first] - cells[:, second]
+        cells[:, at] = cells[:, first] - cells[:, second] if first else 0.0
 
+    coded = np.flatnonzero((signed < 0) & (offsets > 0))
+    places = places[coded]
     categories, statistics, described = category_statistics(
-        sample.values[coded], columns[coded], rows[coded], targets, shares
+        sample.values[coded], ~signed[coded], places // len(inputs), targets, shares
     )
     for part, numbers in enumerate(described):
-        cells.ravel()[places[coded] + part] = numbers
+        cells.ravel()[places + part] = numbers
     return DesignMatrix(cells, inputs, pairs, categories, statistics)
 
 

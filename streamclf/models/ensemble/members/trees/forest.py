@@ -1,4 +1,4 @@
-"""Fitted trees, in the form in which kernels walk them.
+"""Fitted trees, in the form in which they are fitted and saved.
 
 The trees read a row of *inputs*. The first few are differences between two numbers. Then each
 column has its own: its number, or else the statistics of its category. A leaf has a score for each
@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.jit import Floats, Ints, StructArray, inline, struct_dtype
+from streamclf.jit import Floats, Ints, StructArray, struct_dtype
 from streamclf.persist.state import State
 
 _Columns = TypeVar("_Columns", int, Ints)
@@ -96,9 +96,10 @@ def restored_forest(state: State, columns: int) -> Forest:
     statistics = state.array("statistics", np.float64, (len(categories) + 1, INPUTS_PER_COLUMN))
     pairs = state.array("pairs", np.int64, (DIFFERENCES, 2))
     inputs = np.append(nodes["input"], pairs)
-    farthest = nodes["child"].astype(np.int64) + (nodes["threshold"] < math.inf)
+    farthest = nodes["child"].astype(np.int64) + (nodes["child"] != np.arange(NODES))
     if (
         (farthest >= NODES).any()
+        or (nodes["threshold"][farthest == np.arange(NODES)] < math.inf).any()
         or ((inputs < 0) | (inputs >= first_input(columns))).any()
         or (outputs >= scores.shape[2]).any()
         or scores.shape[2] > MOST_OUTPUTS
@@ -110,61 +111,3 @@ def restored_forest(state: State, columns: int) -> Forest:
 
 def _parameters() -> dict[str, int]:
     return {"depth": DEPTH, "leaves": LEAVES, "inputs_per_column": INPUTS_PER_COLUMN}
-
-
-_first_input = inline(first_input)
-
-
-@inline
-def descend(tree: StructArray, at: np.uint32, inputs: Floats) -> np.uint32:
-    """Take one step from a node towards its leaf."""
-    node = tree[at]
-    return np.uint32(node.child + np.uint32(inputs[node.input] > node.threshold))
-
-
-@inline
-def _find_category(categories: Floats, code: float) -> int:
-    """Bisect with no branch. Gives `len(categories)` for a code that is not there."""
-    low, span = 0, len(categories)
-    while span > 1:
-        half = span >> 1
-        low += half * (categories[np.uint64(low + half)] <= code)
-        span -= half
-    return low if span and categories[low] == code else len(categories)
-
-
-@inline
-def score_event(
-    forest: Forest,
-    event: StructArray,
-    inputs: Floats,
-    reached: NDArray[np.uint32],
-    scores: NDArray[np.float32],
-) -> None:
-    """Fill `scores` by output. Each column's `inputs` are `ABSENT_INPUT`, before and after."""
-    for at in range(len(event)):
-        first = _first_input(event[at].column)
-        if event[at].categorical:
-            category = _find_category(forest.categories, event[at].value)
-            for part in range(INPUTS_PER_COLUMN):
-                inputs[first + part] = forest.statistics[category, part]
-        else:
-            inputs[first] = event[at].value
-    for at in range(DIFFERENCES):
-        inputs[at] = inputs[forest.pairs[at, 0]] - inputs[forest.pairs[at, 1]]
-    trees, outputs = np.uint64(len(forest.nodes)), np.uint64(forest.scores.shape[2])
-    for tree in range(trees):
-        reached[tree] = descend(forest.nodes[tree], np.uint32(0), inputs)
-    # The trees are walked side by side, so that no step waits for the one before it.
-    for _ in range(DEPTH - 1):
-        for tree in range(trees):
-            reached[tree] = descend(forest.nodes[tree], reached[tree], inputs)
-    for output in range(outputs):
-        scores[output] = 0.0
-    for tree in range(trees):
-        leaf = forest.scores[tree, reached[tree]]
-        for output in range(outputs):
-            scores[output] += leaf[output]
-    for at in range(len(event)):
-        for part in range(INPUTS_PER_COLUMN):
-            inputs[_first_input(event[at].column) + part] = ABSENT_INPUT

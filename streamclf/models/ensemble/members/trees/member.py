@@ -16,20 +16,31 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import grown
-from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup
+from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup, Steps
 from streamclf.models.ensemble.members.interface import Logit, Member, Regime, ScreenedRun
 from streamclf.models.ensemble.members.trees.boosting import fit_forest
 from streamclf.models.ensemble.members.trees.forest import (
-    ABSENT_INPUT,
-    MOST_OUTPUTS,
     Forest,
     empty_forest,
-    first_input,
     forest_state,
     only_categories,
     restored_forest,
-    score_event,
     without,
+)
+from streamclf.models.ensemble.members.trees.forest_index import (
+    ForestIndex,
+    ScoringBuffers,
+    index_forest,
+    new_scoring_buffers,
+    score_event,
+)
+from streamclf.models.ensemble.members.trees.resting import (
+    APPRAISED_EXAMPLES,
+    REST,
+    Appraisal,
+    appraise,
+    has_changed,
+    plan_rest,
 )
 from streamclf.models.ensemble.members.trees.training_sample import (
     TrainingSample,
@@ -39,13 +50,14 @@ from streamclf.models.ensemble.members.trees.training_sample import (
     erase_in_sample,
     forget_in_sample,
     held,
+    latest_steps,
     new_sample,
     restore_sample,
     sample_state,
     thin,
 )
 from streamclf.models.erased import Erased
-from streamclf.models.stacker import Logits, to_logit
+from streamclf.models.stacker import LOGIT_UNIT, Logits, to_logit
 from streamclf.persist.state import State
 
 FIT_SCHEDULE = struct_dtype(
@@ -74,12 +86,11 @@ class TreeArrays(NamedTuple):
     """What the kernel sees of a `TreesMember`."""
 
     forest: Forest
+    index: ForestIndex
     sample: TrainingSample
     schedule: StructArray  # [1] of FIT_SCHEDULE
     arrivals: Floats  # [class]: its examples since the forest was adopted
-    inputs: Floats  # [input]: scratch, like the rest
-    reached: NDArray[np.uint32]  # [tree]: a node
-    scores: NDArray[np.float32]  # [output]
+    buffers: ScoringBuffers
 
 
 class TreesMember(Member):
@@ -94,7 +105,9 @@ class TreesMember(Member):
     def __init__(self, config: Config, first_column: int) -> None:
         super().__init__(config, first_column)
         self.sample, self.forest = new_sample(), empty_forest()
+        self._index = index_forest(self.forest)
         self.schedule = np.array([(0, 0, FIRST_FIT, 0, False, False)], FIT_SCHEDULE)
+        self.rest = np.zeros(1, REST)
         self._arrivals = np.zeros(0)
         self._fit: tuple[int, Future[Forest]] | None = None  # with the process that runs it
         self._superseded: list[int] = []
@@ -103,18 +116,13 @@ class TreesMember(Member):
 
     def resize(self, columns: int, classes: int) -> None:
         self._columns, self._arrivals = columns, grown(self._arrivals, (classes,))
-        self._use(self.forest)
+        self._use(self.forest, self._index)
 
-    def _use(self, forest: Forest) -> None:
-        self.forest = forest
+    def _use(self, forest: Forest, index: ForestIndex | None = None) -> None:
+        self.forest, self._index = forest, index or index_forest(forest)
+        buffers = new_scoring_buffers(self._index, self._columns)
         self._arrays = TreeArrays(
-            forest,
-            self.sample,
-            self.schedule,
-            self._arrivals,
-            inputs=np.full(first_input(self._columns), ABSENT_INPUT),
-            reached=np.zeros(len(forest.nodes), np.uint32),
-            scores=np.zeros(MOST_OUTPUTS, np.float32),
+            forest, self._index, self.sample, self.schedule, self._arrivals, buffers
         )
 
     def bind_names(self, names: NameLookup) -> None:
@@ -138,18 +146,48 @@ class TreesMember(Member):
     def _adopt_fit(self) -> None:
         """A full sample brings this forward, since thinning would drop what the fit reads."""
         schedule, examples = self.schedule[0], held(self.sample).examples
+        unseen = self._latest(schedule.begun)
+        old = self._appraise(unseen)
         self._use(self._running_fit().result())
         self._fit, self._arrivals[:] = None, 0
         fitted = examples[: np.searchsorted(examples["serial"], schedule.begun)]
         schedule.amended = np.count_nonzero(fitted["label"] != fitted["fitted_label"])
         schedule.fits, schedule.fitting = schedule.fits + 1, False
         schedule.due = schedule.begun + _gap_after(int(schedule.begun))
+        if old and (new := self._appraise(unseen)):
+            plan_rest(self.rest[0], old, new, is_growing=len(fitted) == schedule.begun)
+        else:
+            self.rest[0] = 0
+
+    def _latest(self, serial: int) -> Steps:
+        oldest = self.sample.extent[0].added - APPRAISED_EXAMPLES
+        return latest_steps(self.sample, max(serial, oldest))
+
+    def _appraise(self, examples: Steps) -> Appraisal | None:
+        """Score the forest, unless there is none or some of its labels have been amended."""
+        head, values, _ = examples
+        if not (len(head) and len(self.forest.nodes)) or self.schedule[0].amended:
+            return None
+        head["classes"] = classes = max(len(self.forest.outputs), head["label"].max() + 1)
+        logits = np.zeros((len(head), classes, 1), np.int16)
+        _run_trees(head, values, 0, logits, 0, self._arrays)
+        return appraise(examples, logits[..., 0] / LOGIT_UNIT)
+
+    def _may_skip_fit(self) -> bool:
+        rest, added = self.rest[0], int(self.sample.extent[0].added)
+        if rest.skipped >= rest.length:
+            return False
+        now = self._appraise(self._latest(added - _gap_after(added) // 2))
+        return now is not None and not has_changed(rest, now)
 
     def _thin_and_fit(self) -> None:
         """Thin the sample, and begin a fit if one is due."""
         schedule, added = self.schedule[0], int(self.sample.extent[0].added)
         thin(self.sample)
-        if added >= schedule.due:
+        if added >= schedule.due and self._may_skip_fit():
+            self.rest["skipped"] += 1
+            schedule.due = added + _gap_after(added)
+        elif added >= schedule.due:
             examples = held(self.sample).examples
             examples["fitted_label"] = examples["label"]
             examples["fitted_weight"] = examples["weight"]
@@ -191,7 +229,7 @@ class TreesMember(Member):
     def state(self) -> State:
         return State(
             facts={"left_out": self._left_out},
-            arrays={"schedule": self.schedule, "arrivals": self._arrivals},
+            arrays={"schedule": self.schedule, "rest": self.rest, "arrivals": self._arrivals},
             parts={"sample": sample_state(self.sample), "forest": forest_state(self.forest)},
         )
 
@@ -199,6 +237,7 @@ class TreesMember(Member):
         state.require("trees", 1)
         self._left_out = list(map(int, state.facts["left_out"]))
         state.load_into("schedule", self.schedule)
+        state.load_into("rest", self.rest)
         state.load_into("arrivals", self._arrivals)
         restore_sample(self.sample, state.parts["sample"], self._columns, len(self._arrivals))
         self._use(restored_forest(state.parts["forest"], self._columns))
@@ -226,7 +265,7 @@ def _run_trees(
         step = head[index]
         event = values[step.first : step.last]
         if step.action & PREDICT and len(forest.nodes):
-            score_event(forest, event, trees.inputs, trees.reached, trees.scores)
+            score_event(forest, trees.index, event, trees.buffers)
             trust = max(1.0 - schedule.amended / (_DISCREDITING * extent.examples + 1.0), 0.0)
             _write_tree_logits(trees, trust, logits[index, : step.classes], column)
         if not step.action & (LEARN | CORRECT):
@@ -246,15 +285,15 @@ def _run_trees(
 @inline
 def _write_tree_logits(trees: TreeArrays, trust: float, logits: Logits, column: int) -> None:
     """A class that is newer than the forest gets its share of the arrivals, and not a veto."""
-    outputs, priors = trees.forest.outputs, trees.forest.priors
+    outputs, priors, scores = trees.forest.outputs, trees.forest.priors, trees.buffers.scores
     best, arrived = -math.inf, 1.0
     for label in range(len(logits)):
         arrived += trees.arrivals[label]
         if label < len(outputs) and outputs[label] >= 0:
-            best = max(best, priors[label] + trees.scores[outputs[label]])
+            best = max(best, priors[label] + scores[outputs[label]])
     for label in range(len(logits)):
         if label < len(outputs) and outputs[label] >= 0:
-            behind = priors[label] + trees.scores[outputs[label]] - best
+            behind = priors[label] + scores[outputs[label]] - best
         else:
             behind = math.log((trees.arrivals[label] + 1.0) / arrived)
         logits[label, column] = to_logit(trust * max(behind - _LEAST_LOG_ODDS, 0.0))

@@ -14,6 +14,7 @@ from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kern
 from streamclf.jit.arrays import copied
 from streamclf.jit.hashing import GOLDEN_RATIO, mix
 from streamclf.limits import FIELDS
+from streamclf.models.base import PREDICT, STEP, VALUE, Steps
 from streamclf.models.erased import Erased
 from streamclf.persist.state import State
 
@@ -78,6 +79,19 @@ def copy_before(sample: TrainingSample, serial: int) -> TrainingSample:
     extent = np.array([(len(examples), values, serial, False)], SAMPLE_EXTENT)
     columns = sample.columns[:values].copy()
     return TrainingSample(examples, columns, sample.values[:values].copy(), extent)
+
+
+def latest_steps(sample: TrainingSample, serial: int) -> Steps:
+    """Give the examples from a serial number on, as steps to predict that have their labels."""
+    examples, columns, numbers, _ = held(sample)
+    examples = examples[np.searchsorted(examples["serial"], serial) :]
+    head, ends = np.zeros(len(examples), STEP), examples["size"].cumsum()
+    head["first"], head["last"], head["action"] = ends - examples["size"], ends, PREDICT
+    head["label"], head["weight"] = examples["label"], examples["weight"]
+    values = np.zeros(examples["size"].sum(), VALUE)
+    columns, values["value"] = (part[len(part) - len(values) :] for part in (columns, numbers))
+    values["column"], values["categorical"] = np.maximum(columns, ~columns), columns < 0
+    return Steps(head, values, np.zeros(0, np.uint32))
 
 
 def thin(sample: TrainingSample) -> None:

@@ -27,11 +27,9 @@ _SETTINGS = {
     "objective": "custom",
     "num_leaves": LEAVES,
     "max_depth": DEPTH,
-    "min_data_in_leaf": 25,
     "lambda_l2": DAMPING,
     "feature_fraction_bynode": 0.5,
-    "max_bin": 255,
-    "bin_construct_sample_cnt": 4096,
+    "bin_construct_sample_cnt": 2048,
     "use_missing": "false",
     # With these, the same examples give the same trees whatever the cores and their load.
     "num_threads": 1,
@@ -90,7 +88,13 @@ class TreeGrower:
 @contextmanager
 def tree_grower(matrix: Floats, seed: int) -> Iterator[TreeGrower]:
     """Bin a matrix of [example, input], and give a grower for it."""
-    settings = " ".join(f"{key}={value}" for key, value in (_SETTINGS | {"seed": seed}).items())
+    # Few examples need smaller leaves, and fewer bins lose them nothing.
+    by_size = {
+        "min_data_in_leaf": min(max(len(matrix) // 256, 8), 25),
+        "max_bin": min(max(len(matrix) // 32, 63), 255),
+    }
+    chosen = _SETTINGS | by_size | {"seed": seed}
+    settings = " ".join(f"{key}={value}" for key, value in chosen.items())
     dataset, booster = ctypes.c_void_p(), ctypes.c_void_p()
     with ExitStack() as stack:
         cells = matrix.ctypes, _FLOAT64, *matrix.shape, _ROW_MAJOR
