@@ -232,6 +232,13 @@ def test_a_category_is_not_trusted_for_what_it_did_only_at_the_time(rng):
     assert softmax(trees.ask(np.arange(75)[:, None]), axis=1).max() < 0.8
 
 
+def test_it_is_unsure_without_a_value_that_it_has_always_had(rng):
+    trees, table = Trees(2), rng.normal(size=(400, 2))
+    trees.stream(table, table[:, 0] > 0)
+    leads = np.ptp(trees.ask([[-2, 0], [np.nan, 0]]), axis=1)
+    assert leads[1] < leads[0] / 5
+
+
 def test_weights_count(rng):
     trees, labels = Trees(1), np.arange(400) % 2
     trees.stream(rng.random((400, 1)), labels, LEARN, weight=np.where(labels, 1.8, 0.2))

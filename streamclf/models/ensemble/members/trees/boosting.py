@@ -16,15 +16,17 @@ from streamclf.jit.simd import filled, load, maximum, store, total
 from streamclf.models.ensemble.members.trees.design_matrix import design_matrix
 from streamclf.models.ensemble.members.trees.forest import (
     DEPTH,
+    INPUTS_PER_COLUMN,
     MOST_OUTPUTS,
     NODES,
     Forest,
     empty_forest,
+    first_input,
     leaves_only,
 )
 from streamclf.models.ensemble.members.trees.input_selection import select_inputs
 from streamclf.models.ensemble.members.trees.training_sample import TrainingSample
-from streamclf.models.ensemble.members.trees.tree_grower import DAMPING, tree_grower
+from streamclf.models.ensemble.members.trees.tree_grower import DAMPING, OFFERED_SHARE, tree_grower
 
 _Singles = NDArray[np.float32]
 
@@ -74,9 +76,16 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
             _score_leaves(reached[at], targets, weights, proba, sums, scores[at], rate)
     nodes["input"] = design.inputs[nodes["input"]]
     priors = np.log(np.where(masses > 0, masses, 1.0))
-    return Forest(
-        nodes, scores, design.pairs, design.categories, design.statistics, outputs, priors
-    )
+    inputs = design.pairs, design.categories, design.statistics
+    return Forest(nodes, scores, *inputs, outputs, priors, _reliance(nodes, design.complete))
+
+
+def _reliance(nodes: StructArray, complete: NDArray[np.bool_]) -> Floats:
+    """Give each `complete` column the share of the first splits that it won when it was offered."""
+    roots = nodes["input"][nodes["child"][:, 0] > 0, 0].astype(np.int64) - first_input(0)
+    counts = np.bincount(roots[roots >= 0] // INPUTS_PER_COLUMN, minlength=len(complete))
+    shares = counts * complete / max(OFFERED_SHARE * len(roots), 1)
+    return np.append(shares, 1 - shares.sum())
 
 
 def _initial_probabilities(examples: StructArray, targets: Ints, outputs: int) -> _Singles:

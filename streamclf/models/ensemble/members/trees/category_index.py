@@ -1,5 +1,7 @@
 """A hash table that gives each of some categories its number among them."""
 
+from typing import Any
+
 import numpy as np
 
 from streamclf.jit import Floats, Ints, StructArray, inline, int64, kernel, struct_dtype
@@ -29,7 +31,7 @@ def number_categories(values: Floats) -> tuple[Floats, Ints]:
 
 
 @inline
-def _slot_of(index: StructArray, code: float) -> np.uint64:
+def _slot_of(index: Any, code: float) -> np.uint64:
     home = mix(np.uint64(int64(code))) & np.uint64(len(index) - 1)
     return probe(index.code, index.from_end, code, home)
 

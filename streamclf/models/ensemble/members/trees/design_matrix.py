@@ -7,6 +7,7 @@ a balance before and after does, their difference is an input too.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints
 from streamclf.models.ensemble.members.trees.category_statistics import category_statistics
@@ -29,6 +30,7 @@ _INCUMBENCY = 0.7  # The spread of a pair in use counts this much, since trees d
 class DesignMatrix(NamedTuple):
     cells: Floats  # [example, place]
     inputs: Ints  # [place]: the input that it holds, rising
+    complete: NDArray[np.bool_]  # [column]: whether every example has it
     pairs: Ints  # these three as in a `Forest`
     categories: Floats
     statistics: Floats
@@ -69,7 +71,7 @@ def design_matrix(sample: TrainingSample, targets: Ints, outputs: int, pairs: In
     )
     for part, numbers in enumerate(described):
         cells.ravel()[places + part] = numbers
-    return DesignMatrix(cells, inputs, pairs, categories, statistics)
+    return DesignMatrix(cells, inputs, counts == len(examples), pairs, categories, statistics)
 
 
 def _close_pairs(numbers: Floats, inputs: Ints, previous: Ints) -> Ints:

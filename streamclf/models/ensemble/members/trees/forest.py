@@ -42,6 +42,7 @@ class Forest(NamedTuple):
     statistics: Floats  # [category and then any other, input of its column]
     outputs: Ints  # [class]: its output, or -1 if the fit had no example of it
     priors: Floats  # [class]: its score before any tree
+    reliance: Floats  # [column]: the trust that is lost without it; and then what is left of one
 
 
 def empty_forest() -> Forest:
@@ -53,6 +54,7 @@ def empty_forest() -> Forest:
         statistics=np.zeros((1, INPUTS_PER_COLUMN)),
         outputs=np.zeros(0, np.int64),
         priors=np.zeros(0),
+        reliance=np.ones(1),
     )
 
 
@@ -74,7 +76,9 @@ def without(forest: Forest, columns: Ints, classes: Ints) -> Forest:
     nodes["threshold"][np.isin(nodes["input"], gone)] = math.inf
     pairs[np.isin(pairs, gone).any(axis=1)] = 0
     outputs[classes[classes < len(outputs)]] = -1
-    return forest._replace(nodes=nodes, pairs=pairs, outputs=outputs)
+    reliance = forest.reliance.copy()
+    reliance[columns[columns < len(reliance) - 1]] = 0
+    return forest._replace(nodes=nodes, pairs=pairs, outputs=outputs, reliance=reliance)
 
 
 def only_categories(forest: Forest, codes: Floats) -> Forest:
@@ -103,10 +107,12 @@ def restored_forest(state: State, columns: int) -> Forest:
         or ((inputs < 0) | (inputs >= first_input(columns))).any()
         or (outputs >= scores.shape[2]).any()
         or scores.shape[2] > MOST_OUTPUTS
+        or not state.arrays["reliance"].size
     ):
         raise ValueError("a tree points out of range")
     priors = state.array("priors", np.float64, outputs.shape)
-    return Forest(nodes, scores, pairs, categories, statistics, outputs, priors)
+    reliance = state.array("reliance", np.float64)
+    return Forest(nodes, scores, pairs, categories, statistics, outputs, priors, reliance)
 
 
 def _parameters() -> dict[str, int]:

@@ -86,7 +86,7 @@ class TreeArrays(NamedTuple):
     """What the kernel sees of a `TreesMember`."""
 
     forest: Forest
-    index: ForestIndex
+    forest_index: ForestIndex
     sample: TrainingSample
     schedule: StructArray  # [1] of FIT_SCHEDULE
     arrivals: Floats  # [class]: its examples since the forest was adopted
@@ -265,8 +265,9 @@ def _run_trees(
         step = head[index]
         event = values[step.first : step.last]
         if step.action & PREDICT and len(forest.nodes):
-            score_event(forest, trees.index, event, trees.buffers)
+            score_event(forest, trees.forest_index, event, trees.buffers)
             trust = max(1.0 - schedule.amended / (_DISCREDITING * extent.examples + 1.0), 0.0)
+            trust *= _supported_share(forest.reliance, event)
             _write_tree_logits(trees, trust, logits[index, : step.classes], column)
         if not step.action & (LEARN | CORRECT):
             continue
@@ -280,6 +281,16 @@ def _run_trees(
         if extent.added >= schedule.due or extent.full:
             return index + 1
     return len(head)
+
+
+@inline
+def _supported_share(reliance: Floats, event: StructArray) -> float:
+    """A tree can only guess without a value that it has always had, as when a source goes down."""
+    share = reliance[-1]
+    for at in range(len(event)):
+        if event[at].column < len(reliance) - 1:
+            share += reliance[event[at].column]
+    return float(max(share, 0.0))
 
 
 @inline

@@ -44,7 +44,7 @@ def appraise(examples: Steps, log_odds: Floats) -> Appraisal:
     losses = np.log(np.exp(log_odds).sum(axis=1)) - log_odds[np.arange(len(labels)), labels]
     masses = np.bincount(labels, weights)
     shares = masses[masses > 0] / masses.sum()
-    columns = np.count_nonzero(np.bincount(examples.values["column"]))
+    columns = int(np.count_nonzero(np.bincount(examples.values["column"])))
     return Appraisal(losses * weights / weights.mean(), -(shares * np.log(shares)).sum(), columns)
 
 

@@ -89,7 +89,8 @@ def latest_steps(sample: TrainingSample, serial: int) -> Steps:
     head["first"], head["last"], head["action"] = ends - examples["size"], ends, PREDICT
     head["label"], head["weight"] = examples["label"], examples["weight"]
     values = np.zeros(examples["size"].sum(), VALUE)
-    columns, values["value"] = (part[len(part) - len(values) :] for part in (columns, numbers))
+    first = len(numbers) - len(values)
+    columns, values["value"] = columns[first:], numbers[first:]
     values["column"], values["categorical"] = np.maximum(columns, ~columns), columns < 0
     return Steps(head, values, np.zeros(0, np.uint32))
 

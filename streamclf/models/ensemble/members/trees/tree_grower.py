@@ -23,12 +23,15 @@ from streamclf.models.ensemble.members.trees.forest import DEPTH, LEAVES, leaves
 DAMPING = 2.0
 """Added to a leaf's hessian: an L2 penalty."""
 
+OFFERED_SHARE = 0.5
+"""Each split is chosen among this share of the inputs, drawn at random."""
+
 _SETTINGS = {
     "objective": "custom",
     "num_leaves": LEAVES,
     "max_depth": DEPTH,
     "lambda_l2": DAMPING,
-    "feature_fraction_bynode": 0.5,
+    "feature_fraction_bynode": OFFERED_SHARE,
     "bin_construct_sample_cnt": 2048,
     "use_missing": "false",
     # With these, the same examples give the same trees whatever the cores and their load.
