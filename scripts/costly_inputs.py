@@ -2,17 +2,20 @@
 
     python scripts/costly_inputs.py [CASE...]
 
-A case passes if it is read or refused within the caps.
+A case passes if it is read or refused within the caps. That of Excel 97 needs `xlwt`.
 """
 
 import gzip
 import io
+import lzma
 import os
 import resource
+import struct
 import subprocess
 import sys
 import tempfile
 import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,6 +57,68 @@ def workbook(cells):
     with zipfile.ZipFile(plain) as old, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new:
         for name in old.namelist():
             new.writestr(name, old.read(name).replace(b"</sheetData>", cells + b"</sheetData>"))
+    return out.getvalue()
+
+
+def one_long_list(items):
+    def column(pa):
+        return pa.ListArray.from_arrays([0] * 9999 + [0, items], pa.nulls(items, pa.int8()))
+
+    return parquet(label=lambda pa: ["a"] * 10_000, x=column)
+
+
+def open_document(rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    cell = '<table:table-cell table:number-columns-repeated="{}" office:value-type="string">'
+    body = "".join(
+        f'<table:table-row table:number-rows-repeated="{down}">{cell.format(across)}'
+        f"<text:p>{text}</text:p></table:table-cell></table:table-row>"
+        for down, across, text in rows
+    )
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="a">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return out.getvalue()
+
+
+def old_workbook():
+    """Give an Excel 97 sheet with a number in each of two far corners."""
+    import xlwt
+
+    book, out = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("a")
+    sheet.write(0, 0, 0.1234567)
+    sheet.write(65_535, 255, 0.1234567)
+    book.save(out)
+    return out.getvalue().replace(*(struct.pack("<4H", 515, 14, 65_535, c) for c in (255, 2000)))
+
+
+def xz_zeros():
+    """Give a gigabyte with a dictionary that would hold it all."""
+    packer = lzma.LZMACompressor(filters=[{"id": lzma.FILTER_LZMA2, "preset": 0}])
+    data = bytearray(b"".join(packer.compress(bytes(1 << 24)) for _ in range(64)) + packer.flush())
+    data[16] = 37  # The block's header has the size of the dictionary here, and then a checksum.
+    data[20:24] = struct.pack("<I", zlib.crc32(data[12:20]))
+    return data
+
+
+def avro(codec, kind, value, count):
+    """Give a file with one block."""
+    import fastavro
+
+    out, fields = io.BytesIO(), [{"name": "label", "type": kind}]
+    schema = {"type": "record", "name": "r", "fields": fields}
+    fastavro.writer(out, schema, [{"label": value}] * count, codec, sync_interval=1 << 30)
     return out.getvalue()
 
 
@@ -99,6 +164,16 @@ CASES = {
     "corner.xlsx": lambda: workbook(b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'),
     "far.xlsx": lambda: workbook(b'<row r="100000"><c r="ZZ100000"><v>1</v></c></row>'),
     "near.xlsx": lambda: workbook(b'<row r="12000"><c r="ZZ12000"><v>1</v></c></row>'),
+    "long_list.parquet": lambda: one_long_list(300_000_000),
+    "shorter_list.parquet": lambda: one_long_list(30_000_000),
+    "repeats.ods": lambda: open_document([(60_000, 1000, "a")]),
+    "texts.ods": lambda: open_document([(100, 100, "a" * 200_000)]),
+    "corner.xls": old_workbook,
+    "dictionary.csv": xz_zeros,
+    "deflate.avro": lambda: avro("deflate", "string", "a" * (1 << 20), 800),
+    "zstandard.avro": lambda: avro("zstandard", "string", "a" * (1 << 20), 800),
+    "records.avro": lambda: avro("deflate", "boolean", True, 1_000_000),
+    "lists.avro": lambda: avro("deflate", {"type": "array", "items": "int"}, [0] * 3000, 10_000),
 }  # fmt: skip
 
 
@@ -114,9 +189,9 @@ def read(path):
     from streamclf.web.replies import RefusalError
 
     argument = f"spam={path}" if path.suffix in (".eml", ".mbox") else str(path)
-    config = config_for([argument], Config())
-    encoder = Encoder(config.fields, rich_tokens=True)
     with suppress(UserError, RefusalError):
+        config = config_for([argument], Config())
+        encoder = Encoder(config.fields, rich_tokens=True)
         if path.suffix == ".body":
             records, _ = split_records(bytearray(path.read_bytes()), config.http.max_pending)
             batches = [decode.from_json(records)]

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from streamclf.files.avro_blocks import TOO_LARGE, AvroBlock, read_blocks
 from streamclf.files.chunk import CHUNK_CELLS, Chunk
 from streamclf.files.source import BLOCK_BYTES, Source
 from streamclf.mail.headers import as_json
@@ -23,24 +23,19 @@ with needing_extra("avro", "Avro"):
     import fastavro
 
 
-class _Block(NamedTuple):
-    records: int
-    data: bytes
-
-
 class AvroReader:
-    """The library unpacks the file's blocks, and their records are read as those of a topic are."""
+    """The library reads the file's header, and its records are read as those of a topic are."""
 
     unit = "row"
     columns: list[str] | None = None
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self._file = source, source.seekable()
         try:
             # Given a reader's schema, which blocks never use, it forgives the writer's defaults.
-            self._file = fastavro.block_reader(source.seekable(), {"type": "null"})
-            layout = avro_layout(self._file.metadata["avro.schema"])
-        except Exception as error:  # Each codec has errors of its own.
+            header = fastavro.block_reader(self._file, {"type": "null"})
+            self._codec, layout = header.codec, avro_layout(header.metadata["avro.schema"])
+        except Exception as error:
             raise source.damaged(error) from None
         self._tables, _ = tabulate([layout])
         self._has_lists = any(each.kind == ARRAY for each in layout.types)
@@ -55,7 +50,7 @@ class AvroReader:
                 documents = _documents(packed) if self._has_lists else ()
                 yield Chunk.from_lines(batch.records, rows, batch.errors, documents)
 
-    def _gathered(self) -> Iterator[list[_Block]]:
+    def _gathered(self) -> Iterator[list[AvroBlock]]:
         """Yield runs of blocks that are about the size of a chunk."""
         blocks, records, size = [], 0, 0
         for block in self._blocks():
@@ -67,18 +62,13 @@ class AvroReader:
         if blocks:
             yield blocks
 
-    def _blocks(self) -> Iterator[_Block]:
+    def _blocks(self) -> Iterator[AvroBlock]:
         try:
-            for block in self._file:
-                data = block.bytes_.getvalue()  # type: ignore[attr-defined]
-                if not 0 <= block.num_records <= len(data):
-                    raise ValueError("a block has more records than bytes")
-                if block.num_records:
-                    yield _Block(block.num_records, data)
-        except Exception as error:
+            yield from read_blocks(self._file, self._codec)
+        except Exception as error:  # Each codec has errors of its own.
             raise self._source.damaged(error) from None
 
-    def _transcoded(self, blocks: list[_Block]) -> Iterator[Transcoded]:
+    def _transcoded(self, blocks: list[AvroBlock]) -> Iterator[Transcoded]:
         counts = [block.records for block in blocks]
         bounds = np.cumsum([0, *(len(block.data) for block in blocks)])
         spans = np.zeros(sum(counts), SPAN)
@@ -89,7 +79,7 @@ class AvroReader:
             yield transcode("avro", self._tables, source, spans)
         except OversizedBatchError:
             if len(blocks) == 1:
-                raise self._source.damaged(ValueError("one of its blocks is too large")) from None
+                raise self._source.damaged(ValueError(TOO_LARGE)) from None
             for block in blocks:
                 yield from self._transcoded([block])
 

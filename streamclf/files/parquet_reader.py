@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamclf import limits
+from streamclf.files import dry_run
 from streamclf.files.cells import column_cells
 from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
 from streamclf.files.context import ReadContext
@@ -31,6 +32,9 @@ from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
 
 _BATCH_BYTES = 4 * BLOCK_BYTES
 """A batch of rows takes about this much at most."""
+_SAFE_VALUES, _SAFE_BYTES, _USUAL_PACKING = 1 << 23, 1 << 27, 50
+"""A group's column with more values, or more bytes that pack better, may have them in one row."""
+_READING_BYTES = 500 << 20
 _TOO_LARGE = f"larger than {limits.RECORD_BYTES >> 20} MiB"
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
@@ -46,6 +50,7 @@ class ParquetReader:
             self._file = _open(source)
             empty = flatten_structs(self._file.schema_arrow.empty_table())
             self._batch_rows = _batch_rows(self._file.metadata)
+            _check_memory(source, self._file.metadata, self._batch_rows)
         except (pa.ArrowException, OSError, ValueError) as error:
             raise source.damaged(error) from None
         self._names = context.field_names(empty.column_names)
@@ -142,6 +147,20 @@ def _batch_rows(metadata: Any) -> int:
         by_size = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
         rows = min(rows, by_size, CHUNK_CELLS * group.num_rows // values)
     return max(1, rows)
+
+
+def _check_memory(source: Source, metadata: Any, batch_rows: int) -> None:
+    """The metadata has only totals, and the library decodes a row whole, however long."""
+    is_doubtful = any(
+        column.num_values - group.num_rows > _SAFE_VALUES
+        or column.total_uncompressed_size
+        > _SAFE_BYTES + _USUAL_PACKING * column.total_compressed_size
+        for group, columns in _row_groups(metadata)
+        for column in columns
+    )
+    arguments = "parquet", batch_rows, BLOCK_BYTES
+    if is_doubtful and not dry_run.fits(source.seekable(), _READING_BYTES, *arguments):
+        raise ValueError(f"some of its rows take over {_READING_BYTES >> 20} MB")
 
 
 def _cuts(sizes: Ints) -> list[int]:

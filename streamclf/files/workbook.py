@@ -2,8 +2,6 @@
 
 import csv
 import io
-import re
-import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,26 +9,25 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamclf.errors import UserError
+from streamclf.files import dry_run
 from streamclf.files.column_names import format_names
 from streamclf.files.context import ReadContext
 from streamclf.files.delimited.header import SEARCHED_LINES
-from streamclf.files.source import BLOCK_BYTES, Source
-from streamclf.records.compression import UNPACKING_ERRORS
+from streamclf.files.source import Source
 
 CSV_SETTINGS = {"separator": ",", "quotes": True}
 """That CSV is read with these, whatever the user has set for other files."""
 _BLOCK_ROWS = 4096
-_SPARE_CELLS = 10_000_000
-"""A sheet may span so many cells, and one more for each byte of its XML."""
-_COLUMN, _ROW = re.compile(rb" r=.([A-Za-z]{1,3})\d"), re.compile(rb" r=.[A-Za-z]{0,3}(\d{1,9})")
+_SPARE_BYTES, _SWELLING = 400 << 20, 100
+"""A workbook may take so much memory, and so many times its own size."""
 
 
 def sheet_as_csv(source: Source, context: ReadContext) -> Iterator[bytes]:
     """Yield the sheet as blocks of whole lines."""
+    _check_memory(source)
     try:
-        _check_extent(source)
         rows = _choose_sheet(CalamineWorkbook.from_filelike(source.seekable()), context).iter_rows()
-    except (CalamineError, zipfile.BadZipFile, *UNPACKING_ERRORS) as error:
+    except CalamineError as error:
         raise source.damaged(error) from None
     while block := list(islice(rows, _BLOCK_ROWS)):
         text = io.StringIO()
@@ -38,24 +35,14 @@ def sheet_as_csv(source: Source, context: ReadContext) -> Iterator[bytes]:
         yield text.getvalue().encode()
 
 
-def _check_extent(source: Source) -> None:
-    """Refuse a sheet with a cell far from the rest: the library makes every cell between."""
-    if not zipfile.is_zipfile(source.seekable()):
-        return
-    with zipfile.ZipFile(source.seekable()) as archive:
-        for sheet in (part for part in archive.infolist() if "worksheets/" in part.filename):
-            columns, rows = {b"A"}, 0
-            with archive.open(sheet) as xml:
-                while block := xml.read(BLOCK_BYTES):
-                    columns.update(_COLUMN.findall(block))
-                    rows = max(rows, *map(int, {b"0", *_ROW.findall(block)}))
-            last = max(columns, key=lambda letters: (len(letters), letters)).upper()
-            width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
-            if rows * width > _SPARE_CELLS + sheet.file_size:
-                raise UserError(
-                    f"{source.name} has a mostly empty sheet that reaches {last.decode()}{rows}; "
-                    "delete the stray cells, or save it as CSV"
-                )
+def _check_memory(source: Source) -> None:
+    """The library makes every cell up to a stray one, and every copy of a repeated one."""
+    most = _SPARE_BYTES + _SWELLING * source.seekable().seek(0, io.SEEK_END)
+    if not dry_run.fits(source.seekable(), most, "workbook"):
+        raise UserError(
+            f"{source.name} would take over {most >> 20} MB, as when a sheet is mostly empty; "
+            "delete the stray cells, or save it as CSV"
+        )
 
 
 def _choose_sheet(book: CalamineWorkbook, context: ReadContext) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamclf import limits
 from streamclf.jit import Ints
 from streamclf.records.numbers.digits import EXACT
 
@@ -37,9 +38,14 @@ def row_sizes(column: ArrowArray) -> Ints:
         return row_sizes(column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if not pa.types.is_nested(kind):
         return np.zeros(len(column), np.int64)
-    totals = np.append(0, np.cumsum(row_sizes(column.flatten()) + _ITEM_BYTES))
-    ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
-    return np.diff(np.append(0, totals[ends]))
+    lengths: Ints = pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
+    sizes = lengths * _ITEM_BYTES
+    if (is_short := sizes <= limits.RECORD_BYTES).all():
+        totals = np.append(0, np.cumsum(row_sizes(column.flatten())))
+        sizes += np.diff(np.append(0, totals[np.cumsum(lengths)]))
+    else:  # The items of a list that is too long anyway are not worth a number each.
+        sizes[is_short] = row_sizes(column.filter(pa.array(is_short)))
+    return sizes
 
 
 def numbers_of(column: ArrowArray) -> Any:
