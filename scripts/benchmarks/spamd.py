@@ -32,6 +32,11 @@ def _spamc(port: int) -> list[str]:
     return ["spamc", "-x", "-d", "127.0.0.1", "-p", str(port), "-s", "9999999"]
 
 
+def _is_ready(port: int) -> bool:
+    """`spamc` takes a refusal for an answer too."""
+    return subprocess.run([*_spamc(port), "-K"], capture_output=True).stdout.endswith(b" 0\n")
+
+
 @contextmanager
 def _serving(command: list[object], option: str) -> Iterator[list[str]]:
     """Start a server, whose `option` takes a port, and give the command of its client."""
@@ -39,7 +44,7 @@ def _serving(command: list[object], option: str) -> Iterator[list[str]]:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*map(str, command), f"{option}{port}"], env=ENVIRONMENT, **quiet) as run:
         try:
-            while subprocess.run([*_spamc(port), "-K"], **quiet).returncode and run.poll() is None:
+            while not _is_ready(port) and run.poll() is None:
                 time.sleep(0.3)
             yield [*_spamc(port), "-y"]
         finally:

@@ -7,7 +7,7 @@ wherever is convenient. Only the first kind changes anything, so batching never 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +29,7 @@ from streamclf.features.encoder import Encoded
 from streamclf.features.envelope_warnings import envelope_warnings, usual_fields
 from streamclf.features.events import Events
 from streamclf.features.reshaper import Reshaper
+from streamclf.features.single import SingleEncoder
 from streamclf.features.tenants import read_groups
 from streamclf.jit import Ints
 from streamclf.jit.arrays import copied
@@ -148,6 +149,19 @@ class Engine:
         encoded = self.learner.encoder.encode(batch, 0, learn=False)
         return self._try(encoded, explain, live, derived=False)
 
+    def predict_one(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Give `Outcome.sole_answer` for one live event, in half the time of a batch of one.
+
+        Raises ValueError if the event is bad.
+        """
+        encoded = Encoded(self._single_encoder.encode(record, False, 1), [], {})
+        (outcome,) = self._try(encoded, explain=False, live=True, derived=False)
+        return outcome.sole_answer()
+
+    @cached_property
+    def _single_encoder(self) -> SingleEncoder:
+        return SingleEncoder(self.learner.encoder)
+
     def predict_again(self, stored: Encoded, explain: bool = False) -> Iterator[Outcome]:
         """Predict events from the join's store, with the derived features that they were given."""
         return self._try(stored, explain, live=True, derived=True)
@@ -157,7 +171,7 @@ class Engine:
         since_label = min(self.join.clock.since_label, NO_LABELS) if live else NO_LABELS
         row, rows, no_labels = 0, len(encoded.events.head), np.full(1, -1)
         while row < rows:
-            plan = self.begin_plan(range(row, rows), trial=True)
+            plan = self.begin_plan(range(row, rows), single=rows == 1, trial=True)
             plan = plan._replace(derivation=derivation.create(enabled=False)) if derived else plan
             plan_without_join(plan, encoded.events, no_labels)
             plan.steps.head["since_label"] = since_label

@@ -222,6 +222,10 @@ class Encoder:
             fields[name] = is_text and name not in self.vectors.lengths
         return fields
 
+    def has_read(self, field: str) -> bool:
+        """Tell whether a field is among the `fields`, without listing them."""
+        return reverse_hashes.lookup(self.dictionaries.fields, int(field_key(field))) is not None
+
     def names(self) -> dict[int, str]:
         """Give the name of each field that has been read, and of `fields.time`, by its key."""
         known = self.dictionaries.fields

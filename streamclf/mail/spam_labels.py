@@ -42,10 +42,13 @@ def read_verdict(record: dict[str, Any], positive: str) -> MailVerdict:
     return MailVerdict(status, proba[positive])
 
 
+def ham_names(classes: Sequence[str], positive: str) -> list[str]:
+    """Give what a model calls the mail that is not spam, or is to call it."""
+    return [name for name in classes if canonical(name) != canonical(positive)] or ["ham"]
+
+
 def check_label(label: str, classes: Sequence[str], positive: str) -> None:
     """Refuse a mistyped label, which would become a third class."""
-    allowed = set(map(canonical, [positive, *classes]))
-    if len(allowed) < 2:
-        allowed.add("ham")
+    allowed = set(map(canonical, [positive, *ham_names(classes, positive)]))
     if canonical(label) not in allowed:
         raise UserError(f"cannot learn {label!r}; write --learn {' or '.join(sorted(allowed))}")

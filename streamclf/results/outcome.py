@@ -1,5 +1,6 @@
 """What a stretch of records gave. Nothing is serialised until it is asked for."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray
+from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
 from streamclf.records.batch import Cells, as_bytes
 from streamclf.results import json_kernels
 from streamclf.results.feedback import LabelStatus
@@ -142,6 +144,20 @@ class Outcome:
         if self.kept is not None:
             lines = _extended(lines, end, b',"fields":', [self.kept[r] for r in self.rows.tolist()])
         return lines
+
+    def sole_answer(self) -> dict[str, Any]:
+        """Give the `prediction`, `proba` and `verdict` of a plan of one step, with no JSON."""
+        assert self.answered
+        _, steps, routes, proba = self.answered
+        choice, verdict = steps["choice"].item(), routes["verdict"].item()
+        shares = zip(self.classes, proba[0].tolist(), strict=True) if choice >= 0 else ()
+        answer = {
+            "prediction": self.classes[choice] if choice >= 0 else None,
+            "proba": {name: share for name, share in shares if math.copysign(1, share) > 0},
+        }
+        if verdict == NO_VERDICT:
+            return answer
+        return answer | {"verdict": "unsure" if verdict == UNSURE else self.classes[verdict]}
 
     def records(self) -> list[dict[str, Any]]:
         return [msgspec.json.decode(line) for line in self.lines().tolist()]

@@ -10,9 +10,9 @@ from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import Undo
 from streamclf.errors import UserError
 from streamclf.mail.headers import as_json, as_sent, identity
-from streamclf.records.labels import canonical
+from streamclf.mail.spam_labels import ham_names
 from streamclf.runtime.mail_events import mail_content
-from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError, predictions
+from streamclf.runtime.service import Answer, Rejected, Service, UnavailableError
 from streamclf.spamd.markup import GTUBE, Markup, header_section
 from streamclf.spamd.protocol import PONG, SpamdError, SpamdRequest
 
@@ -55,11 +55,14 @@ async def _classify(service: Service, request: SpamdRequest) -> Markup:
         return Markup.of_test_mail()
     engine = await service.answering()
 
-    def work() -> list[Answer]:
-        return predictions(engine, [msgspec.json.encode(_event(engine, request))], [1], False)
+    def predict() -> dict[str, Any]:
+        try:
+            return engine.predict_one(_event(engine, request))
+        except ValueError as error:
+            raise SpamdError(os.EX_DATAERR, str(error)) from None
 
-    [answer] = await service.ask(len(request.message) <= _BRIEF_BYTES, work)
-    return Markup.of(_accepted(answer), engine.config.verdicts)
+    prediction = await service.ask(len(request.message) <= _BRIEF_BYTES, predict)
+    return Markup.of(prediction, engine.config.verdicts)
 
 
 async def _tell(service: Service, request: SpamdRequest) -> dict[str, str]:
@@ -106,7 +109,7 @@ def _user_in(request: SpamdRequest, field: str | None) -> dict[str, Any]:
 def _label(engine: Engine, is_spam: bool) -> str:
     """Give the model's own name for spam, or for the rest."""
     positive = engine.config.verdicts.positive
-    others = [name for name in engine.classes if canonical(name) != canonical(positive)]
+    others = ham_names(engine.classes, positive)
     return positive if is_spam else others[0] if len(others) == 1 else "ham"
 
 

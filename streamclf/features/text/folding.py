@@ -4,6 +4,7 @@ A folded character is a code point with its class in the top byte. The table beh
 a block at a time, as scripts turn up, since all of Unicode would take seconds.
 """
 
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -32,7 +33,9 @@ _CODE_POINTS = 0x110000
 # Characters are recognised by these parts of their Unicode names.
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "HANGUL", "YI ", "THAI",
              "LAO ", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE", "BALINESE")  # fmt: skip
-_INVISIBLE = ("VARIATION SELECTOR", "GRAPHEME JOINER", "FILLER", "VOWEL INHERENT", "TATWEEL")
+_INVISIBLE = re.compile("VARIATION SELECTOR|GRAPHEME JOINER|FILLER|VOWEL INHERENT|TATWEEL")
+_IDEOGRAPHS = range(0x4E00, 0xA000)
+"""These 82 blocks are glyphs that fold to themselves, and one Chinese text meets most of them."""
 
 
 class FoldingTable(NamedTuple):
@@ -60,7 +63,7 @@ def _class_of(char: str) -> int:
 
 def _folded(char: str) -> list[int]:
     name = unicodedata.name(char, "")
-    if unicodedata.category(char) == "Cf" or any(part in name for part in _INVISIBLE):
+    if unicodedata.category(char) == "Cf" or _INVISIBLE.search(name):
         return []
     if char.isdecimal():
         char = str(int(char))
@@ -71,6 +74,9 @@ def _folded(char: str) -> list[int]:
 
 
 def _fill(table: FoldingTable, points: range) -> None:
+    if points.start in _IDEOGRAPHS:
+        table.folds[points.start : points.stop, 0] = GLYPH << 24 | np.array(points)
+        return
     for point in points:
         parts = _folded(chr(point))
         table.folds[point, : len(parts)] = parts

@@ -1,6 +1,7 @@
 """The tokeniser turns spans of text into hashed tokens, and tokens back into words."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,15 +65,14 @@ def split_spans(
     """
     bounds = zip(spans["begin"].tolist(), spans["end"].tolist(), strict=True)
     pairs = [(b"", text[begin:end].tobytes()) for begin, end in bounds]
+    kinds = spans["kind"].tolist()
     for kind, split in splitters.items():
-        chosen = np.flatnonzero(spans["kind"] == kind).tolist()
+        chosen = [index for index, own in enumerate(kinds) if own == kind]
         for index, pair in zip(chosen, split([pairs[at][1] for at in chosen]), strict=True):
             pairs[index] = pair
     parts = [part for pair in pairs for part in pair]
-    lengths = np.fromiter(map(len, parts), np.int64, len(parts))
-    halves = np.repeat(spans, 2)
-    halves["end"] = lengths.cumsum()
-    halves["begin"] = halves["end"] - lengths
+    halves, edges = spans.repeat(2), np.array([*accumulate(map(len, parts), initial=0)])
+    halves["begin"], halves["end"] = edges[:-1], edges[1:]
     halves["headers"][::2] = True
     return np.frombuffer(bytearray().join(parts), np.uint8), halves
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from streamclf import limits
+from streamclf.features.text import folding
 from streamclf.features.text.scanner import IS_WORD, PLAIN, RICH, UNMASKED
 from streamclf.features.text.tokeniser import tokenise
 from tests.features.text.support import spans_of, tokens_of, words_of
@@ -80,3 +81,8 @@ def test_tokens_never_change():
     saved = [474239796, 3827480564, 2527493336, 1217735740, 3945701024]
     for style in RICH, UNMASKED:  # The text model has never read the bit that marks words.
         assert [t | IS_WORD for t in tokens_of("free £5", style)] == [t | IS_WORD for t in saved]
+
+
+def test_the_ideographs_are_filled_in_as_any_other_block_would_be():
+    folds = [folding._folded(chr(point)) for point in folding._IDEOGRAPHS]
+    assert folds == [[folding.GLYPH << 24 | point] for point in folding._IDEOGRAPHS]
