@@ -128,7 +128,7 @@ def load(path: Path | str) -> Classifier:
     for name, key in kind._KEYS.items():
         value = attrgetter(key)(engine.config)
         setattr(model, name, _as_parameter(name, value))
-    model._adopt(engine, snapshot.extra.get(PYTHON, {}))
+    model._adopt(engine, snapshot.extra.get(PYTHON, {}), snapshot)
     return model
 
 

@@ -12,7 +12,7 @@ from river import base
 from streamclf.config import Config
 from streamclf.config.sources import put, validate
 from streamclf.engine import Engine
-from streamclf.engine.interactive import Interactive
+from streamclf.engine.interactive import PENDING, Interactive
 from streamclf.errors import UserError
 from streamclf.estimators import frames
 from streamclf.estimators.sparse_dicts import SparseDicts, sparse_columns
@@ -56,9 +56,10 @@ class Classifier(base.MiniBatchClassifier):
         except UserError as error:
             raise ValueError(str(error)) from None
 
-    def _adopt(self, engine: Engine, own: Mapping[str, Any]) -> None:
-        """Take an engine over, with what `_own_state` gave when it was saved."""
-        self._engine, self._interactive = engine, Interactive(engine, own.get("unasked"))
+    def _adopt(self, engine: Engine, own: Mapping[str, Any], saved: Snapshot | None = None) -> None:
+        """Take an engine over, with what `_own_state` gave when it was `saved`."""
+        pending = saved.state.parts.get(PENDING) if saved else None
+        self._engine, self._interactive = engine, Interactive(engine, own.get("unasked"), pending)
         self._labels: list[Any] = list(own.get("labels", engine.learner.classes.names))
         """The caller's own object for each class slot."""
         self._slots: dict[Hashable, int] = {}
@@ -209,7 +210,8 @@ class Classifier(base.MiniBatchClassifier):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state["parameters"])
-        self._adopt(Engine.restore(Snapshot.decode(state["engine"]), Config(), adopt=True), state)
+        saved = Snapshot.decode(state["engine"])
+        self._adopt(Engine.restore(saved, Config(), adopt=True), state, saved)
 
     def _present(self) -> list[int]:
         slots: list[int] = np.flatnonzero(self._engine.evaluator.learned).tolist()

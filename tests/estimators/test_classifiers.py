@@ -62,6 +62,27 @@ def test_event_by_event_gives_what_the_engine_gives(name, model):
         model.learn_one(x, y)
 
 
+@pytest.mark.parametrize("delay", [1, 40, 300])
+def test_late_labels_give_what_the_engine_gives_across_a_save(delay, rng, tmp_path):
+    classes = np.minimum(rng.integers(3, size=900), np.arange(900) // 200 + 1)  # One comes late.
+    events = [({"a": rng.normal(y), "b": rng.normal(-y)}, str(y)) for y in classes]
+    events[350:353] = [events[350]] * 3 if delay > 3 else events[350:353]
+    records = []
+    for at, (x, _) in enumerate(events):
+        records.append(x | {"id": at + 1})  # The ids that Python generates.
+        records += [{"id": at + 1 - delay, "label": events[at - delay][1]}] * (at >= delay)
+    model = streamclf.Blend()
+    for at, answer in enumerate(feed(engine_with(model="auto"), records)):
+        proba = model.predict_proba_one(events[at][0])
+        assert proba == answer["proba"] or not answer["prediction"]
+        if at >= delay:
+            model.learn_one(*events[at - delay])
+        if at == 500:
+            model.save(tmp_path / "model")
+            model = pickle.loads(pickle.dumps(streamclf.load(tmp_path / "model")))
+    assert at == len(events) - 1
+
+
 @pytest.mark.parametrize("colour", [False, True])
 def test_a_frame_is_learned_as_its_rows_are(model, table, colour):
     frame, y = table
