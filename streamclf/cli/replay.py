@@ -46,7 +46,7 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
     engine = engine_for(args.files, config, args.load, fresh=args.fresh_scores)
     engine.periodic_metrics = bool(args.out)
     if not args.save:
-        engine.forgo_undo()
+        engine.log_keeper.forgo_undo()
     names = ("standard input" if file == "-" else Path(file).name for file in args.files)
     title = title or ", ".join(names)
     metrics, totals = _replay(args, engine, title)
@@ -78,7 +78,7 @@ def _replay(
         warn=warn,
     )
     if stream.is_mail and not args.save:  # Each message comes once, so none is corrected.
-        engine.close_log()
+        engine.log_keeper.close()
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(open_output(args.out, stream.is_live))
         # Explanations look at the engine between batches, so nothing may run ahead.

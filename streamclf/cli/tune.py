@@ -87,7 +87,7 @@ def _read_examples(args: argparse.Namespace, config: Config) -> tuple[Steps, int
 
     sample, config = Sample(), config_for(args.files, config).model_copy(update={"explain": False})
     engine = Engine(config, model=sample)
-    engine.close_log()
+    engine.log_keeper.close()
     stream = FileStream(args.files, config, order=args.order, shuffle=bool(args.folds), warn=warn)
 
     def keep(batch: Batch) -> list[Outcome]:

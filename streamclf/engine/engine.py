@@ -15,15 +15,15 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.config import saved as saved_settings
-from streamclf.engine.checkpoint import Checkpoint
+from streamclf.engine.class_slots import ClassSlots
 from streamclf.engine.example_log import ExampleLog
 from streamclf.engine.explanations import drop_rivals, explain_steps
 from streamclf.engine.learner import Learner
+from streamclf.engine.log_keeper import LogKeeper
 from streamclf.engine.retraction.coordinator import MARKER, Retractions
 from streamclf.engine.retraction.parts import EngineParts
 from streamclf.errors import UserError
 from streamclf.features import events
-from streamclf.features.classes import TOO_MANY_CLASSES, UNLISTED_CLASS
 from streamclf.features.derived import derivation
 from streamclf.features.encoder import Encoded
 from streamclf.features.envelope_warnings import envelope_warnings, usual_fields
@@ -34,7 +34,6 @@ from streamclf.features.tenants import read_groups
 from streamclf.jit import Ints
 from streamclf.jit.arrays import copied
 from streamclf.join import LabelJoin, Watermark, messages
-from streamclf.join.logged_labels import LoggedLabels, given_in
 from streamclf.join.plan import Plan, Planner, plan_without_join
 from streamclf.metrics import accumulators
 from streamclf.metrics.alarms import DataMonitor
@@ -52,7 +51,6 @@ _Fill = Callable[[Plan, Events, Ints], None]
 """Fills a plan from some events, given the class slot of each of their labels."""
 
 _WARM_UP_RECORDS = 330  # Enough for the default model to fit its first trees.
-_LOOK_AHEAD = 4096  # How many rows with new labels are refused in one go.
 _SAVING_THREADS = 2  # The events' heads and their features are nearly all of a large file.
 
 
@@ -69,11 +67,11 @@ class Engine:
         self._monitor = DataMonitor()
         self._planner = Planner(learner.columns, learner.ids, len(learner.model.logit_names))
         self.log, self.labellers = ExampleLog(config), LabellerCounts()
-        self.retractions = Retractions(
-            EngineParts(config, learner, self.evaluator, self.join, self.log, self.labellers)
-        )
+        parts = EngineParts(config, learner, self.evaluator, self.join, self.log, self.labellers)
+        self.retractions = Retractions(parts)
         self.corrector = self.retractions.corrector
-        self._logs_for_undo = True
+        self.class_slots = ClassSlots(parts, self.retractions)
+        self.log_keeper = LogKeeper(parts, self.retractions)
         self.records = 0
         """How many records have come, good or bad."""
         self.periodic_metrics = True
@@ -100,11 +98,11 @@ class Engine:
         """
         encoded = self.prepare(batch) if isinstance(batch, Batch) else batch
         if self.config.labels.default is not None and self.join.policy.default < 0:
-            self.join.policy.default = self.class_slot(self.config.labels.default)
-            self._follow_classes()
-        self._refuse_unlisted_labels(encoded)
-        if encoded.anonymous and self.log.half and not self._logs_for_undo:
-            self.close_log()
+            self.join.policy.default = self.class_slots.take(self.config.labels.default)
+            self.class_slots.follow()
+        self.class_slots.refuse_unlisted(encoded)
+        if encoded.anonymous:
+            self.log_keeper.forgo_corrections()
         policy = self.join.policy
         needs_join = not encoded.anonymous or policy.default >= 0 or policy.shards > 1
         fill = self.join.plan_records if needs_join else plan_without_join
@@ -124,7 +122,7 @@ class Engine:
     def learn(self, batch: Batch) -> list[Outcome]:
         """Learn each record at once, whatever its id, and remember none."""
         encoded = self.prepare(replace(batch, anonymous=True, distinct=True))
-        self._refuse_unlisted_labels(encoded)
+        self.class_slots.refuse_unlisted(encoded)
         return list(self._take(encoded, plan_without_join))
 
     def replicate(self, data: bytes) -> list[Outcome]:
@@ -175,7 +173,7 @@ class Engine:
             plan = plan._replace(derivation=derivation.create(enabled=False)) if derived else plan
             plan_without_join(plan, encoded.events, no_labels)
             plan.steps.head["since_label"] = since_label
-            yield self._run(plan, encoded, row, explain, trial=True)
+            yield self._run(plan, encoded, explain, trial=True)
             row = int(plan.cursor[0].row)
 
     def finish(self) -> Outcome:
@@ -188,7 +186,7 @@ class Engine:
     def begin_plan(self, rows: range, single: bool = False, trial: bool = False) -> Plan:
         """Begin a plan for the first of `rows`. That of a `trial` changes no count or clock."""
         classes = len(self.learner.classes.names)
-        log, lasting = None if trial else self._log_with_room(), self.join.lasting(trial)
+        log, lasting = None if trial else self.log_keeper.with_room(), self.join.lasting(trial)
         plan = self._planner.begin(lasting, classes, rows, single, log, self.learner.deriver.arrays)
         plan.cursor[0].trial = trial
         return plan
@@ -205,22 +203,20 @@ class Engine:
                 cursor.last_event = (self.join.events // every + 1) * every
             cursor.received_ms, cursor.history = encoded.received_ms, encoded.history
             fill(plan, encoded.events, slots)
-            outcome = self._run(plan, encoded, row, explain)
+            outcome = self._run(plan, encoded, explain)
             if self.config.fields.labeller:
-                self._count_labellers(plan, encoded, row)
+                self.log_keeper.count_labellers(plan, encoded)
             self._tidy_up(plan, outcome)
             row = int(cursor.row)
             if cursor.relearns:
                 self.corrector.before_event()
             if cursor.wanted >= 0:
-                self._admit_label(encoded, row, slots)
+                self.class_slots.admit(encoded, row, slots)
             yield outcome
 
-    def _run(
-        self, plan: Plan, encoded: Encoded, row: int, explain: bool, trial: bool = False
-    ) -> Outcome:
-        """Run and evaluate a plan that began at `row`."""
-        count, model = plan.cursor[0].steps, self.learner.model
+    def _run(self, plan: Plan, encoded: Encoded, explain: bool, trial: bool = False) -> Outcome:
+        """Run and evaluate a plan."""
+        row, count, model = int(plan.cursor[0].start), plan.cursor[0].steps, self.learner.model
         outcome = Outcome(self.learner.classes.names)
         if encoded.errors:
             kinds = encoded.events.head["kind"][row : plan.cursor[0].row]
@@ -242,7 +238,7 @@ class Engine:
         if self.evaluator.groups and encoded.records and not trial:
             self.evaluator.groups.read_names(encoded.records)
         if not trial:
-            self._monitor.observe(encoded.events, steps.head, routes, self._positive)
+            self._monitor.observe(encoded.events, steps.head, routes, self.evaluator.positive)
         kept = [steps.head, routes, answers.proba]
         if 4 * count < len(plan.routes):  # Or each outcome of a batch would hold a whole plan.
             kept = list(map(copied, kept))
@@ -259,107 +255,6 @@ class Engine:
         self.learner.forget_rare_fields()
         if self.join.events == plan.cursor[0].last_event:
             outcome.make_metrics = partial(self._metrics_snapshot().record, self.config)
-
-    # The example log.
-
-    def close_log(self) -> None:
-        """Keep no example log, where nobody could ever undo or erase what is in it."""
-        self.retractions.abandon()
-        self.retractions.settle()
-        self.log.close()
-        self.corrector.follow_log()
-
-    def forgo_undo(self) -> None:
-        """Keep the example log only as long as corrections may need it."""
-        self._logs_for_undo = False
-        if not self.learner.model.keeps_traces:
-            self.close_log()
-
-    def _log_with_room(self) -> LoggedLabels:
-        # A generation grows on while the model is learned again, rather than wait for that.
-        if self.log.is_due(stretch=2 if self.retractions.is_stale else 1):
-            self.retractions.settle()
-            join = self.join
-            self.log.begin(Checkpoint.of(self.learner, self.evaluator, join.events, join.clock))
-            self.corrector.follow_log()
-        self.log.admissions.note(self.learner, self.join.events, self.log.newest)
-        return self.log.for_plan()
-
-    def _count_labellers(self, plan: Plan, encoded: Encoded, first: int) -> None:
-        """Count the labels of a plan that began at the row `first` and has run."""
-        head = encoded.events.head[first : plan.cursor[0].row]
-        labelled = np.flatnonzero((head["label"] >= 0) & (head["kind"] != events.BAD)) + first
-        if names := encoded.labellers:
-            self.labellers.meet(name for row in labelled.tolist() if (name := names[row]))
-        self.labellers.count(given_in(plan.log, plan.steps.head["choice"], plan.answers.proba))
-
-    # Classes.
-
-    def class_slot(self, label: str) -> int:
-        """Give the slot of a class, a new one if need be, or -1 if there is no room for it."""
-        classes = self.learner.classes
-        if (slot := classes.find(label)) >= 0:
-            return slot
-        if classes.full and not self._drop_rare_classes():
-            return -1
-        slot = classes.add(label)
-        self._follow_classes()
-        return slot
-
-    @property
-    def _positive(self) -> int:
-        """The slot of `verdicts.positive`, or -1."""
-        return int(self.evaluator.cutoffs[0].positive)
-
-    def _follow_classes(self) -> None:
-        self.evaluator.set_classes(self.learner.classes)
-        policy, positive = self.join.policy, self._positive
-        policy.censors = policy.default >= 0 and positive not in (-1, policy.default)
-
-    def _refuse_unlisted_labels(self, encoded: Encoded) -> None:
-        allows = self.config.labels.allows
-        if unlisted := [at for at, label in enumerate(encoded.labels) if not allows(label)]:
-            head = encoded.events.head
-            rows = np.isin(head["label"], unlisted) & (head["kind"] != events.BAD)
-            for row in np.flatnonzero(rows).tolist():
-                encoded.refuse(row, UNLISTED_CLASS)
-
-    def _drop_rare_classes(self) -> bool:
-        self.retractions.settle()
-        dropped = self.learner.classes.drop_rare(self.evaluator.learned, self.join.policy.default)
-        if dropped:
-            self.learner.announce_names()
-            self.learner.model.forget([], dropped)
-            self.learner.deriver.forget_classes(dropped)
-            self.evaluator.forget_classes(dropped)
-            self.join.forget_classes(dropped)
-            self.log.forget_classes(dropped)
-            self.corrector.follow_log()
-        return bool(dropped)
-
-    def _admit_label(self, encoded: Encoded, row: int, slots: Ints) -> None:
-        """Put the label of a row into `slots`, or else refuse the row."""
-        classes, wanted = self.learner.classes, encoded.events.head[row].label
-        label = encoded.labels[wanted]
-        if not classes.full or classes.find(label) >= 0:
-            slots[wanted] = self.class_slot(label)
-        elif not classes.is_candidate(label):
-            self._refuse_new_labels(encoded, row, slots)
-        elif self.class_slot(label) >= 0:
-            slots[:] = classes.find_all(encoded.labels)
-        else:
-            encoded.refuse(row, TOO_MANY_CLASSES)
-
-    def _refuse_new_labels(self, encoded: Encoded, first: int, slots: Ints) -> None:
-        """Refuse the rows whose labels are new, up to the first whose label recurs."""
-        classes, head = self.learner.classes, encoded.events.head[first : first + _LOOK_AHEAD]
-        unknown = (head["label"] >= 0) & (slots[head["label"]] < 0) & (head["kind"] != events.BAD)
-        for row in np.flatnonzero(unknown).tolist():
-            label = encoded.labels[head[row].label]
-            if classes.find(label) >= 0 or classes.is_candidate(label):
-                return
-            classes.add_candidate(label)
-            encoded.refuse(first + row, TOO_MANY_CLASSES)
 
     # What it knows.
 
@@ -411,7 +306,7 @@ class Engine:
             self.evaluator.drift.report() if self.evaluator.drift else None,
             report,
             self.labellers.summary(),
-            self._monitor.alarms(field_name, self.learner.classes.names, self._positive),
+            self._monitor.alarms(field_name, self.learner.classes.names, self.evaluator.positive),
             groups.summary(self.learner.classes.names) if groups else [],
         )
 
@@ -427,6 +322,7 @@ class Engine:
         for outcome in engine.process(batch) + engine.learn(batch) + engine.predict(batch):
             outcome.lines()
             engine.replicate(outcome.replication)
+        _ = engine.nbytes  # A kernel measures the store.
         engine.join.sweep(engine.learner.classes.names)
         from_json([b"{}"])  # A few records take another kernel than many do.
 
@@ -448,9 +344,7 @@ class Engine:
             "join": self.join.state(remembered),
             "evaluator": self.evaluator.state(),
             "monitor": self._monitor.state(),
-            "log": self.log.state(),
-            "labellers": self.labellers.state(),
-            "retractions": self.retractions.state(),
+            **self.log_keeper.states(),
         }
         state = State(facts={"records": self.records}, parts=parts)
         return Snapshot(saved_settings.saved(self.config), state, extra or {})
@@ -486,25 +380,7 @@ class Engine:
         self.records = int(saved.facts["records"]) if scores else 0
         if "monitor" in saved.parts:
             self._monitor.restore(saved.parts["monitor"])
-        self._restore_log(saved, scores)
-
-    def _restore_log(self, saved: State, scores: bool) -> None:
-        if "log" in saved.parts:
-            self.log.restore(saved.parts["log"], len(self.learner.classes.names))
-            self.labellers.restore(saved.parts["labellers"])
-            self.retractions.restore(saved.parts["retractions"])
-        if not scores and self.log.generations:
-            events_then = int(saved.parts["join"].arrays["counts"]["events"][0])
-            self.log.inherit(self.evaluator.state(), -events_then)
-        if not self.log.half:
-            self.retractions.settle()
-            self.log.close()
-        self.corrector.follow_log()
-        if not self.log.generations and self.evaluator.learned.any():
-            now_ms = int(self.join.clock.now_ms - self.join.clock.offset_ms)
-            self.log.departed.add(now_ms, np.array([*self.labellers.tallies], np.int64))
-        if not scores:
-            self.labellers.tallies.clear()
+        self.log_keeper.restore(saved, scores)
 
     def merge(self, other: Self) -> None:
         """Take over another shard's waiting events and scores. That shard is of no use after."""
@@ -513,7 +389,7 @@ class Engine:
         other.retractions.abandon()
         classes = self.learner.classes
         slots = classes.add_all(other.learner.classes.names)
-        self._follow_classes()
+        self.class_slots.follow()
         self.evaluator.merge(other.evaluator, slots)
         self.join.merge(other.join, slots, len(classes.names))
         self.labellers.merge(other.labellers.summary())

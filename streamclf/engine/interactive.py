@@ -140,7 +140,7 @@ class Interactive:
         self, engine: Engine, unasked: int | None = None, pending: State | None = None
     ) -> None:
         self.engine = engine
-        engine.close_log()  # These examples have no ids, times or labellers to be undone by.
+        engine.log_keeper.close()  # These examples have no ids, times or labellers to be undone by.
         self.unasked = BULK if unasked is None else unasked
         """How many examples have come since the last question."""
         clock, model = engine.join.clock, engine.learner.model
@@ -158,7 +158,7 @@ class Interactive:
         """Give the slot of a class, a new one if need be, or -1 if there is no room for it."""
         if self.engine.learner.classes.find(label) < 0:
             self._step = None
-        return self.engine.class_slot(label)
+        return self.engine.class_slots.take(label)
 
     def learn_one(self, record: Any, slot: int, weight: float = 1.0) -> None:
         step, since, lag = self._step or self._prepare(), self._since_label, self._label_lag

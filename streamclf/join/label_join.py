@@ -231,6 +231,11 @@ class LabelJoin:
         arrays = {"clock": self._clock, "counts": self._counts, "exposure": self._exposure}
         return State(arrays=arrays | {"corrections": self._corrections}, parts=parts)
 
+    @staticmethod
+    def events_in(saved: State) -> int:
+        """Give how many events had come when a `state` was taken."""
+        return int(saved.arrays["counts"]["events"][0])
+
     def restore(self, saved: State, classes: int, clock_only: bool = False) -> None:
         saved.require("label join", 1)
         saved.load_into("clock", self._clock)

@@ -33,6 +33,11 @@ class Evaluator:
         return self.accumulators.learned
 
     @property
+    def positive(self) -> int:
+        """The slot of `verdicts.positive`, or -1."""
+        return int(self.cutoffs[0].positive)
+
+    @property
     def cutoff(self) -> float:
         """The probability from which the verdict is now the positive class."""
         return (self.quota and self.quota.cutoff) or self._config.verdicts.above

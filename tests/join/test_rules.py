@@ -30,7 +30,7 @@ def test_the_engine_follows_the_reference_rules(seed, after):
     )
     model, reference = Recorder(), Router(default, after)
     engine, records = Engine(configured(settings), model=model), tangled(rng, 600)
-    engine.class_slot("a")  # An answer over no classes would have no logits.
+    engine.class_slots.take("a")  # An answer over no classes would have no logits.
 
     answers = [answer for part in cut(rng, records, 50) for answer in feed(engine, part)]
 

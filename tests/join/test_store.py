@@ -20,7 +20,7 @@ def test_a_waiting_events_logits_go_by_the_names_of_the_members():
 
     config = configured({"labels.history_mb": 0})  # These models cannot be copied for undo.
     before, after = (Engine(config, model()) for model in (Numbering, Reordered))
-    before.class_slot("ham"), after.class_slot("ham")
+    before.class_slots.take("ham"), after.class_slots.take("ham")
     feed(before, [{"id": "e", "x": 1}])
     after.join.restore(before.join.state(), classes=1)
     feed(after, [{"id": "e", "label": "ham"}])

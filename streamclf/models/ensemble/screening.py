@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Ints, Struct, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, PREDICT, STEP, VALUE, Answers, Steps
 from streamclf.models.ensemble.id_detection import ID_DETECTOR, is_future_time, update_detector
 from streamclf.models.ensemble.members.encoded_values import ENCODED_VALUE
@@ -97,6 +98,7 @@ class Screener:
         state.load_into("pace", self.pace)
 
 
+@monomorphic
 @kernel
 def screen_steps(
     head: StructArray,

@@ -213,7 +213,7 @@ def test_the_log_is_bounded_and_blind_to_batches_and_restarts(many):
 
 def test_a_model_that_was_saved_without_a_log_refuses_its_old_labels(many):
     engine = engine_after(many[:100])
-    engine.close_log()
+    engine.log_keeper.close()
     engine = through_file(engine)
     feed(engine, many[100:200])
     with pytest.raises(BeyondReachError):

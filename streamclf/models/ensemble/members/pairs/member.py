@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hashing import mix
 from streamclf.jit.simd import Lanes, encoding, filled, load, store, total, where
 from streamclf.models.base import CORRECT, LEARN, PREDICT
@@ -136,6 +137,7 @@ class PairsMember(Member):
         self.arrays = self.arrays._replace(table=restored_table(state.parts["table"]))
 
 
+@monomorphic
 @kernel
 def run_pairs(
     head: StructArray,

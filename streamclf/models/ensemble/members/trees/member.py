@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup, Steps
 from streamclf.models.ensemble.members.interface import Logit, Member, Regime, ScreenedRun
 from streamclf.models.ensemble.members.trees.boosting import fit_forest
@@ -249,6 +250,7 @@ def _gap_after(examples: int) -> int:
     return min(max(gap, _SHORTEST_GAP), _LONGEST_GAP)
 
 
+@monomorphic
 @kernel
 def _run_trees(
     head: StructArray,
