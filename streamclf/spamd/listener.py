@@ -10,7 +10,6 @@ from pathlib import Path
 
 from streamclf.config.section import milliseconds
 from streamclf.errors import UserError
-from streamclf.features.text.lookalikes import load_lookalikes
 from streamclf.runtime.service import Service
 from streamclf.spamd.commands import respond
 from streamclf.spamd.protocol import SpamdError, read_request
@@ -29,7 +28,6 @@ class SpamdListener:
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[list[asyncio.Server]]:
         """Listen on the port, the socket or both, for the length of the block."""
-        load_lookalikes()  # Or the first mail with an accent would hold up all the others.
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._drain)
             servers = []
