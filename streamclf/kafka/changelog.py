@@ -24,7 +24,7 @@ from streamclf.persist.snapshot import Snapshot
 from streamclf.persist.state import IncompatibleStateError
 from streamclf.persist.versions import NewerReleaseError, refuse_newer
 from streamclf.results import Outcome
-from streamclf.runtime.backstop import Backstop
+from streamclf.runtime.backstop import Backstop, PrivateNotes
 from streamclf.runtime.replica import Replica, StaleReplicaError
 
 Call = Callable[..., Awaitable[Any]]
@@ -36,6 +36,8 @@ _ENTRIES_PER_NOTE = 256
 """An owner's runs are longer, because each costs it a transaction for the backstop."""
 _FOLLOW_SECONDS = 0.02
 """A standby rests this long between fetches, since each costs more than a small entry does."""
+_NO_NOTES = PrivateNotes("").backstop()
+"""It suspects nothing, and only turns a record's exception into a `RecordError`."""
 
 
 @dataclass
@@ -99,6 +101,11 @@ class Changelog:
         if used:
             raise DamagedStateError(f"topic {self.snapshots.topic} has lost the journal's snapshot")
         return None
+
+    async def notes(self) -> str:
+        """Give the owner's latest `GroupNotes`."""
+        found = (await self.cluster.committed(self.topics.group)).get(self.journal)
+        return found.metadata if found else ""
 
     async def catch_up(
         self, state: ShardState, committed: bool = False, backstop: Backstop | None = None
@@ -188,9 +195,7 @@ class Changelog:
             raise DamagedStateError(f"the owner has skipped a record of entry {delta.amended}")
         if delta.backlog_bytes is not None:
             state.replica.cap_backlog(delta.backlog_bytes)
-        if backstop:
-            outcomes = backstop.outcomes(state.replica, entry, watch=backstop.is_suspect(entry))
-        else:
-            outcomes = state.replica.outcomes(entry)
+        backstop = backstop or _NO_NOTES
+        outcomes = backstop.outcomes(state.replica, entry, watch=backstop.is_suspect(entry))
         deque(state.advancing(outcomes, delta), maxlen=0)
         state.progress.journal_offset = message.offset + 1

@@ -24,11 +24,6 @@ class GroupNotes:
         self._closed = False
         self._saving: Future[None] = Future()
 
-    async def read(self) -> str:
-        changelog = self._changelog
-        found = (await changelog.cluster.committed(changelog.topics.group)).get(changelog.journal)
-        return found.metadata if found else ""
-
     def save(self, notes: str, dead_letter: tuple[JournalEntry, int] | None) -> None:
         """Commit the notes, and hold up the engines' thread until then.
 

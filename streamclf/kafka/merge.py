@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 from streamclf.config import Config
 from streamclf.errors import UserError
@@ -12,6 +13,7 @@ from streamclf.kafka.client.cluster import Cluster, connect_at_start
 from streamclf.kafka.client.failures import OutOfRangeError
 from streamclf.kafka.progress import Progress, ShardUpdate
 from streamclf.kafka.topics import DamagedStateError, Topics
+from streamclf.runtime.backstop import PrivateNotes, RecordError
 
 _ATTEMPTS = 3
 """A trim can overtake a reader, which then sees damage, but hardly so many times in a row."""
@@ -65,10 +67,12 @@ async def _changelogs(config: Config, cluster: Cluster) -> list[Changelog]:
 
 
 async def _read(changelog: Changelog) -> ShardState:
-    if not (state := await changelog.load(adopt=True)):
-        raise UserError(f"service {changelog.topics.group} has no model yet; start it first")
-    await changelog.catch_up(state)
-    return state
+    notes = PrivateNotes(await changelog.notes())
+    while state := await changelog.load(adopt=True):
+        with suppress(RecordError):
+            await changelog.catch_up(state, backstop=notes.backstop())
+            return state
+    raise UserError(f"service {changelog.topics.group} has no model yet; start it first")
 
 
 async def _advance_to_consistent_cut(

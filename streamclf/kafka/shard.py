@@ -28,7 +28,7 @@ from streamclf.kafka.resume import check_events_topic, start_positions
 from streamclf.kafka.schema_resolver import SchemaResolver
 from streamclf.kafka.stream_task import StreamTask
 from streamclf.kafka.topics import DamagedStateError, Topics
-from streamclf.runtime.backstop import Backstop, RecordError
+from streamclf.runtime.backstop import Backstop, PrivateNotes, RecordError
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ class Shard:
         producer, snapshot_producer = await self._fence(stack)
         await topics.read_limits(changelog.cluster)
         notes = stack.enter_context(closing(GroupNotes(changelog, producer)))
-        backstop = Backstop(await notes.read(), notes.save)
+        backstop = Backstop(await changelog.notes(), notes.save)
         state = await self._restore_as_owner(changelog, snapshot_producer, backstop)
         fetcher = stack.enter_context(closing(Fetcher(changelog.cluster, topics.refresh)))
         inputs = PartitionGroup(fetcher, topics)
@@ -128,6 +128,9 @@ class Shard:
 
     async def _follow(self, stack: AsyncExitStack) -> None:
         changelog = await self._open_changelog(stack)
+        # A record that has killed the owner would kill this worker too, with the shards it owns.
+        while PrivateNotes(await changelog.notes()).backstop().is_searching:
+            await asyncio.sleep(RETRY_SECONDS)
         self.state = state = self.state or await _await_snapshot(changelog)
         await changelog.catch_up(state, committed=True)
         check_events_topic(changelog.topics, state.progress)
@@ -175,6 +178,8 @@ class Shard:
             self.state = (
                 state  # Only now, because a failure may leave it half way through an entry.
             )
+        if backstop.is_searching:  # Standbys wait for as long as an earlier owner's note stands.
+            await changelog.call(backstop.replaying, range(0))
         return self.state
 
     async def _load_or_bootstrap(self, changelog: Changelog, producer: Producer) -> ShardState:
@@ -224,8 +229,11 @@ class Shard:
         """Drop a state that cannot go on, and tell whether starting over may help."""
         if refusal_of(error):
             return self._causes.count(self._causes[-1]) < _REFUSALS
+        if isinstance(error, RecordError):
+            self.state = None  # It is half way through an entry.
+            return True
         if not isinstance(error, DamagedStateError):
-            return isinstance(error, RecordError) or is_transient(error)
+            return is_transient(error)
         # A reader that a trim or an upgrade overtakes sees damage too, but not twice as the owner.
         twice = self._owner_saw_damage and self.owned
         self._owner_saw_damage, self.state = self.owned, None

@@ -99,6 +99,11 @@ class Backstop:
         """Whether the journal has entries that cannot be replayed without these notes."""
         return bool(self._notes.skipped or self._suspects.keys() - {_UNJOURNALED})
 
+    @property
+    def is_searching(self) -> bool:
+        """Whether the notes' writer is replaying the journal, or died doing so."""
+        return self.needs_checkpoint or bool(self._suspect_entries)
+
     def checkpointed(self) -> None:
         self._suspects = {n: found for n, found in self._suspects.items() if n == _UNJOURNALED}
         self._notes.skipped = []
@@ -193,6 +198,20 @@ class Backstop:
         text = msgspec.json.encode(replace(notes, in_hand=in_hand, suspects=suspects)).decode()
         self._save(text, dead_letter)
         notes.in_hand = in_hand
+
+
+class PrivateNotes:
+    """A reader's copy of the owner's notes. It skips the same killers, and any more that raise."""
+
+    def __init__(self, notes: str) -> None:
+        self._notes = notes
+
+    def backstop(self) -> Backstop:
+        """Give one for a new replay, as must follow a `RecordError`."""
+        return Backstop(self._notes, self._save)
+
+    def _save(self, notes: str, _: tuple[JournalEntry, int] | None) -> None:
+        self._notes = notes
 
 
 def _widened(last: _InHand, earlier: _InHand) -> _InHand:

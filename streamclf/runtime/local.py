@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ from streamclf.persist.snapshot import Snapshot
 from streamclf.records.ids import key_of
 from streamclf.results import Outcome
 from streamclf.runtime import commands
-from streamclf.runtime.backstop import Backstop, RecordError
+from streamclf.runtime.backstop import Backstop, PrivateNotes, RecordError
 from streamclf.runtime.replica import KILLER, Replica
 from streamclf.runtime.review.inquiries import Finding, Inquiry
 from streamclf.runtime.service import Answer, Service, UnavailableError, UnfinishedError, answers
@@ -281,11 +282,16 @@ class StandaloneService(Service):
 
 def recover(config: Config) -> Engine:
     """Give the engine of a service, running or not, with all that it has acknowledged."""
-    snapshot, entries = _state_directory(config).peek()
-    replica = Replica.restore(snapshot, Config(), seeded=True)
-    for entry in entries:
-        replica.apply(entry)
-    return replica.engine
+    directory, notes = _state_directory(config), PrivateNotes("")
+    with suppress(FileNotFoundError):
+        notes = PrivateNotes(directory.notes())
+    while True:
+        snapshot, entries = directory.peek()
+        replica, backstop = Replica.restore(snapshot, Config(), seeded=True), notes.backstop()
+        with suppress(RecordError):
+            for entry in entries:
+                deque(backstop.outcomes(replica, entry), maxlen=0)
+            return replica.engine
 
 
 def _checkpoint_is_due(replica: Replica) -> bool:

@@ -1,8 +1,11 @@
 """Records that kill the worker, in the input and in the journal."""
 
+import asyncio
+
 import pytest
 
 from scripts.rig import until
+from streamclf.kafka.merge import merge_shards
 from streamclf.records import codecs
 from streamclf.runtime.replica import KILLER
 from tests.kafka.support import events, metrics, offline, predictions
@@ -58,6 +61,29 @@ def test_a_killer_in_the_journal_is_skipped_by_the_standby_too(rig, workers, mon
     monkeypatch.setitem(codecs.CODECS, "json", "streamclf.records.decode:from_json")
     workers.run(events(20, 21))
     metrics(rig, events=21, rejected=1)
+
+
+def test_an_export_passes_over_a_killer_in_the_journal(rig, workers, monkeypatch):
+    workers.run([*events(0, 10), {"raise": 1, "label": "a"}, *events(10, 20)])
+    config = workers.active().service.config
+    killers.install(monkeypatch)
+    assert asyncio.run(merge_shards(config)).engine.metrics()["events"] == 20
+
+
+def test_a_standby_waits_while_the_owner_looks_for_a_killer(rig, workers, monkeypatch):
+    workers.run(events(0, 5))
+    workers.active()
+    asked = []
+
+    async def notes(_):
+        asked.append(standby.service.status if asked else "")
+        return '{"replaying": [1, 9]}' if len(asked) < 3 else ""
+
+    monkeypatch.setattr("streamclf.kafka.changelog.Changelog.notes", notes)
+    standby = workers.start()
+    standby.becomes("standby")
+    assert len(asked) >= 3
+    assert "standby" not in asked[:3]
 
 
 async def fail():

@@ -12,6 +12,7 @@ import pytest
 from streamclf.persist.journal import JournalEntry
 from streamclf.runtime import backstop as module
 from streamclf.runtime.backstop import Backstop
+from streamclf.runtime.local import recover
 from streamclf.runtime.replica import KILLER, Replica
 from tests.runtime import killers
 from tests.runtime.killers import Death
@@ -119,3 +120,11 @@ async def test_a_record_that_raises_is_refused_and_its_neighbours_are_answered(
         assert (await client.get("/stats")).json() == stats
     dead = json.loads((tmp_path / "copy" / "rejected.jsonl").read_text())
     assert dead == {"reason": KILLER, "value": '{"raise":1}'}
+
+
+async def test_an_export_passes_over_a_killer_in_the_journal(standalone, monkeypatch):
+    monkeypatch.undo()
+    async with running(service := standalone()) as client:
+        await client.post("/events", json=[*events(5), {"raise": 1}, *events(5, 5)])
+        killers.install(monkeypatch)
+        assert recover(service.config).metrics()["events"] == 10
