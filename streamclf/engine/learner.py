@@ -96,15 +96,22 @@ class Learner:
         return np.array(sorted(k for k, name in held if event_key(name, tenant) == k), np.uint64)
 
     def erase(
-        self, keys: NDArray[np.uint64], conditions: Sequence[Condition], tenant: int | None
+        self,
+        keys: NDArray[np.uint64],
+        conditions: Sequence[Condition],
+        tenant: int | None,
+        cleared: NDArray[np.uint64] | None,
     ) -> None:
         """Blank the whole examples that have one of the keys or meet all the conditions.
 
-        If a `tenant` is given, what the model keeps for it alone goes too.
+        If a `tenant` is given, what the model keeps for it alone goes too. `cleared` is as in
+        `Erased`.
         """
         if tenant is not None:
             self.model.erase_tenant(tenant)
-        erased = Erased(keys, [condition.in_columns(self.columns) for condition in conditions])
+        erased = Erased(
+            keys, [condition.in_columns(self.columns) for condition in conditions], cleared
+        )
         self.model.erase(erased)
         if len(erased.keys) > len(keys):  # What knows no values can now know them by key.
             self.model.erase(erased)

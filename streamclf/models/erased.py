@@ -17,6 +17,13 @@ class Erased:
     """Those of the examples that are found by their values are added."""
     conditions: Sequence[Sequence[tuple[int, float]]] = ()
     """Each lists columns with a value for each, and is met by any one of them."""
+    cleared: NDArray[np.uint64] | None = None
+    """If events were sought by a field, these are the keys of those that are known not to match."""
+
+    def possibly_among(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """Mark the erased ones, and those of which nothing else is known any longer."""
+        found = self.among(keys)
+        return found if self.cleared is None else found | ~np.isin(keys, self.cleared)
 
     def among(
         self, keys: NDArray[np.uint64], values: Floats | None = None, columns: Sequence[int] = ()

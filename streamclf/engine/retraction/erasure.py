@@ -153,10 +153,12 @@ def _from_models(erasure: Erasure, parts: EngineParts) -> None:
     """Clear the windows and samples of the model, and of its copies in the checkpoints."""
     learner, conditions = parts.learner, erasure.request.conditions
     tenant = erasure.request.whole_tenant
-    learner.erase(erasure.keys, conditions, tenant)
+    kept = [events.filled_arrays(held)["head"]["key"] for held in _held(parts)]
+    cleared = np.concatenate(kept) if conditions or tenant is not None else None
+    learner.erase(erasure.keys, conditions, tenant, cleared)
     for generation in parts.log.generations:
         earlier = generation.checkpoint.learner(learner, parts.config, learner.classes)
-        earlier.erase(erasure.keys, conditions, tenant)
+        earlier.erase(erasure.keys, conditions, tenant, cleared)
         generation.checkpoint.knowledge = earlier.knowledge().copy()
 
 

@@ -115,7 +115,8 @@ class NgramModel:
         self._drop(np.isin(arrays.kept["label"], classes))
 
     def erase(self, erased: Erased) -> None:
-        self._drop(erased.among(self.arrays.kept["key"]))
+        """A spelling can be read, and is only rehearsed, so a doubtful one goes too."""
+        self._drop(erased.possibly_among(self.arrays.kept["key"]))
 
     def _drop(self, gone: NDArray[np.bool_]) -> None:
         self.arrays.kept[gone] = self.arrays.spellings[gone] = 0

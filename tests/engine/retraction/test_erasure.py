@@ -137,6 +137,23 @@ def test_a_request_that_makes_no_sense_is_refused(where, complaint):
         erase(engine_after([]), where)
 
 
+def test_spellings_go_when_nothing_says_whose_they_are():
+    posts = [r | {"label": f"topic{n % 9}"} for n, r in enumerate(forum(90)) if "text" in r]
+    settings = {"model": "auto", "labels.history_mb": 0, "fields.ignore": ["author"]}
+    engine = engine_after(posts, settings)
+    engine = type(engine).restore(engine.snapshot(remembered=False), engine.config)
+    feed(engine, [{"id": "new", "text": "a post by one who stays", "label": "topic1"}])
+
+    def spellings():
+        parts = engine.learner.model.state().walk()
+        (kept,) = (part.arrays["spellings"] for part in parts if "spellings" in part.arrays)
+        return np.count_nonzero(kept.any(axis=1))
+
+    assert spellings() > 50
+    erase(engine, {"author": "mallory"})
+    assert spellings() == 1
+
+
 def test_a_fitted_forest_s_sample_loses_examples_that_have_left_the_log():
     table = [{key: r[key] for key in r.keys() - {"text"}} for r in forum(900)]
     engine = engine_after(table, {"model": "auto", "labels.history_mb": 0})
