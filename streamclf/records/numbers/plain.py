@@ -15,7 +15,8 @@ _LONGEST_LOCALIZED = 40
 """No amount or date is written with more bytes than this."""
 _EACH_BYTE = np.uint64(0x0101010101010101)
 """Multiplying a byte by this repeats it eight times."""
-_POWERS = np.array([float(10**decimals) for decimals in range(9)])
+_POWERS = np.outer([1.0, -1.0], [10**decimals for decimals in range(9)])
+"""By sign and decimals. Multiplying by a sign would compile to a branch, and signs are random."""
 _ZERO, _MINUS, _A, _Z = b"0-az"
 _FULL_WIDTH = "\N{FULLWIDTH DIGIT ZERO}".encode()[0]
 """Every full-width digit starts with this byte in UTF-8."""
@@ -50,8 +51,8 @@ def read_short_number(text: Bytes, begin: int, end: int, point: int) -> float:
     # Adding 0x7F - 9 carries into a byte's top bit exactly if the byte is over 9.
     if (digits | digits + _EACH_BYTE * np.uint64(0x7F - 9)) & _EACH_BYTE * np.uint64(0x80):
         return math.nan
-    power = _POWERS[np.uint64(decimals)]
-    return float((whole * power + np.int64(_eight_digits(digits))) / power * (1 - 2 * negative))
+    scaled = whole * _POWERS[0, np.uint64(decimals)] + np.int64(_eight_digits(digits))
+    return float(scaled / _POWERS[np.uint64(negative), np.uint64(decimals)])
 
 
 @inline
