@@ -56,7 +56,7 @@ def trained_member(table, labels, categorical=()):
 @kernel
 def look(codes, event, weights, scratch, newest, ageing):
     search.measure_distances(codes, event, weights, scratch)
-    search.rank_nearest(scratch, newest, ageing)
+    search.rank_nearest(scratch, newest, ageing, 0)
 
 
 @kernel

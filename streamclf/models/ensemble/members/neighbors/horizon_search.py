@@ -158,17 +158,18 @@ def _list_terms(
 
 
 @routine
-def rank_nearest(search: SearchBuffers, newest: int, ageing: float) -> None:
-    """Fill `nearest`, given the slot of the newest example.
+def rank_nearest(search: SearchBuffers, newest: int, ageing: float, first: int) -> None:
+    """Fill `nearest`, from the horizon `first` on, given the slot of the newest example.
 
-    In the short horizons, each step of age counts as a gap of `ageing` codes.
+    `first` is zero, or else the last. In the short horizons, each step of age counts as a gap of
+    `ageing` codes.
     """
     distances, places = search.distances, search.places
     aged = ageless = filled(np.int32(2**31 - 1), BUCKETS)
     rate = filled(np.int32(min(ageing * search.units[0].per_code, _STEEPEST_AGEING) * 256), BUCKETS)
     zero = filled(np.int32(0), BUCKETS)
     start = 0
-    for horizon in range(len(HORIZONS)):
+    for horizon in range(first, len(HORIZONS)):
         for age in range(start, HORIZONS[horizon], BUCKETS):
             found = load(distances, (newest + age,), BUCKETS)
             aged = unsigned_minimum(aged, sort_keys(load(places, (age,), BUCKETS), found, rate))
@@ -178,7 +179,7 @@ def rank_nearest(search: SearchBuffers, newest: int, ageing: float) -> None:
         found = load(distances, (newest + place if place < WINDOW else place - WINDOW,), BUCKETS)
         ageless = unsigned_minimum(ageless, sort_keys(load(places, (place,), BUCKETS), found, zero))
     store(search.keys, (len(HORIZONS), 0), ageless)
-    for horizon in range(len(HORIZONS) + 1):
+    for horizon in range(first, len(HORIZONS) + 1):
         best = load(search.floats, (horizon, 0), BUCKETS)
         for bucket in range(BUCKETS):
             rank = count_bits(bits(best < search.floats[horizon, bucket]))

@@ -15,7 +15,7 @@ from streamclf.config import Config
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, kernel
 from streamclf.jit.arrays import grown
 from streamclf.jit.dispatch import monomorphic
-from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup
+from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT, NameLookup
 from streamclf.models.ensemble.members.encoded_values import CATEGORY_SLOTS, NUMBER
 from streamclf.models.ensemble.members.interface import (
     Logit,
@@ -134,7 +134,9 @@ class NeighborsMember(Member):
     def run(self, run: ScreenedRun) -> None:
         head, values, _ = run.fields
         outputs = run.encoded, run.scaled, run.answers.logits, self.first_column
-        run_neighbors(head, values, *outputs, self.memory, self.weights, self.search)
+        run_neighbors(
+            head, run.given.head, values, *outputs, self.memory, self.weights, self.search
+        )
 
     def forget(self, columns: Ints, classes: Ints) -> None:
         memory = self.memory
@@ -268,6 +270,7 @@ def _aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
 @kernel
 def run_neighbors(
     head: StructArray,
+    given: StructArray,
     values: StructArray,
     encoded: StructArray,
     scaled: StructArray,
@@ -288,8 +291,10 @@ def run_neighbors(
         predicting, learning = step.action & PREDICT, step.action & LEARN
         if predicting or (learning and step.origin >= 0):
             measure_distances(memory.codes, event, weights.fields, search)
-            rank_nearest(search, window_slot(memory, 0), AGE_GAP * weights.age[0].weight)
-            for vote in range(2 * _WHOLE_MEMORY + 2 if predicting else 0):
+            # The short horizons have no say once teaching is over.
+            first = _WHOLE_MEMORY * (not learning and given[index].since_label >= NO_LABELS)
+            rank_nearest(search, window_slot(memory, 0), AGE_GAP * weights.age[0].weight, first)
+            for vote in range(2 * first, 2 * _WHOLE_MEMORY + 2 if predicting else 0):
                 _vote(memory, search, vote, logits[index], first_column + vote, step.classes)
             if learning:
                 update_feature_weights(weights, memory, search, event, step)
