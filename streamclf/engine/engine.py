@@ -17,7 +17,7 @@ from streamclf.config import Config
 from streamclf.config import saved as saved_settings
 from streamclf.engine.class_slots import ClassSlots
 from streamclf.engine.example_log import ExampleLog
-from streamclf.engine.explanations import drop_rivals, explain_steps
+from streamclf.engine.explanations import AT_ONCE, Explainer, drop_rivals
 from streamclf.engine.learner import Learner
 from streamclf.engine.log_keeper import LogKeeper
 from streamclf.engine.retraction.coordinator import MARKER, Retractions
@@ -168,12 +168,14 @@ class Engine:
         self.corrector.preview()
         since_label = min(self.join.clock.since_label, NO_LABELS) if live else NO_LABELS
         row, rows, no_labels = 0, len(encoded.events.head), np.full(1, -1)
+        explainer = Explainer(self.learner, encoded, rows) if explain else None
         while row < rows:
-            plan = self.begin_plan(range(row, rows), single=rows == 1, trial=True)
+            stop = min(row + AT_ONCE, rows) if explain else rows
+            plan = self.begin_plan(range(row, stop), single=rows == 1, trial=True)
             plan = plan._replace(derivation=derivation.create(enabled=False)) if derived else plan
             plan_without_join(plan, encoded.events, no_labels)
             plan.steps.head["since_label"] = since_label
-            yield self._run(plan, encoded, explain, trial=True)
+            yield self._run(plan, encoded, explainer, trial=True)
             row = int(plan.cursor[0].row)
 
     def finish(self) -> Outcome:
@@ -203,7 +205,9 @@ class Engine:
                 cursor.last_event = (self.join.events // every + 1) * every
             cursor.received_ms, cursor.history = encoded.received_ms, encoded.history
             fill(plan, encoded.events, slots)
-            outcome = self._run(plan, encoded, explain)
+            outcome = self._run(
+                plan, encoded, Explainer(self.learner, encoded) if explain else None
+            )
             if self.config.fields.labeller:
                 self.log_keeper.count_labellers(plan, encoded)
             self._tidy_up(plan, outcome)
@@ -214,8 +218,10 @@ class Engine:
                 self.class_slots.admit(encoded, row, slots)
             yield outcome
 
-    def _run(self, plan: Plan, encoded: Encoded, explain: bool, trial: bool = False) -> Outcome:
-        """Run and evaluate a plan."""
+    def _run(
+        self, plan: Plan, encoded: Encoded, explainer: Explainer | None, trial: bool = False
+    ) -> Outcome:
+        """Run and evaluate a plan. One that learns is explained first, by the model as it was."""
         row, count, model = int(plan.cursor[0].start), plan.cursor[0].steps, self.learner.model
         outcome = Outcome(self.learner.classes.names)
         if encoded.errors:
@@ -227,12 +233,11 @@ class Engine:
         self.learner.announce_names()
         steps, routes = plan.steps._replace(head=plan.steps.head[:count]), plan.routes[:count]
         answers = Answers(plan.answers.proba[:count], plan.answers.logits[:count])
-        if explain and not trial:
-            outcome.explanations = explain_steps(self.learner, encoded, steps, routes["row"])
+        if explainer and not trial:
+            outcome.explanations = explainer.explain(steps, routes["row"])
         model.run(steps, answers)
-        if explain and trial:
-            rows, proba = routes["row"], answers.proba
-            outcome.explanations = explain_steps(self.learner, encoded, steps, rows, proba)
+        if explainer and trial:
+            outcome.explanations = explainer.explain(steps, routes["row"], answers.proba)
         self.evaluator.evaluate(steps.head, routes, answers.proba, trial)
         drop_rivals(outcome.explanations, steps.head)
         if self.evaluator.groups and encoded.records and not trial:
