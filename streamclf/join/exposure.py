@@ -24,10 +24,12 @@ _LIKELY, _LIKELY_RISK = FLAGGED + 1, 0.8
 
 Where people report only most of what they see, the rest would drag every flag down to a doubt.
 """
-_SHARES = ((0.0, 0.0), (0.6, 0.05), (0.85, 0.2), (1.0, 0.7))
+_REPORTED = 0.7  # In a partial silence, this share of the reports is taken to come.
+_SHARES = ((0.0, 0.0), (0.6, 0.05), (0.85, 0.2), (1.0, _REPORTED))
 """For each test, the share of the expected reports that come if events are seen, and if hidden."""
 _CERTAIN = 3.0  # The log odds stop here, so that two silent flags outweigh any past.
 _CERTAIN_OF_PARTIAL = 10.0  # A partial silence is faint, and runs of reports must not hide it.
+_LEAST_KEPT = 0.05  # Some silences always count, or a wrong flag would stay.
 _HASHES = 2.0**64
 
 
@@ -44,6 +46,32 @@ def _is_likely(band: int, risk: float) -> bool:
 @inline
 def is_hidden(log_odds: Floats, band: int, risk: float) -> bool:
     return bool(log_odds[band] >= 0 or (_is_likely(band, risk) and log_odds[_LIKELY] >= 0))
+
+
+@inline
+def _is_partial(log_odds: Floats) -> bool:
+    """Say whether flags are surely hidden, and the rest only partly reported.
+
+    Where flags are seen, a shortfall of reports is as likely to be the model's own overconfidence.
+    """
+    return bool(log_odds[_LIKELY] >= _CERTAIN and log_odds[FLAGGED] >= _CERTAIN)
+
+
+@inline
+def distrusts_silence(log_odds: Floats, key: np.uint64, risk: float) -> bool:
+    """Say whether to censor a silent event that was seen, since some reports never come.
+
+    A silence is then learned only with the chance that it hides no report (Elkan and Noto 2008).
+    The event's id draws the lot.
+    """
+    kept = max((1 - risk) / (1 - _REPORTED * risk), _LEAST_KEPT)
+    return bool(_is_partial(log_odds) and mix(mix(key)) >= kept * _HASHES)
+
+
+@inline
+def weight_of_report(log_odds: Floats) -> float:
+    """A report then stands also for those that never came."""
+    return 1 / _REPORTED if _is_partial(log_odds) else 1.0
 
 
 @inline

@@ -334,7 +334,11 @@ def _on_due(plan: Plan, store: Store, entry: int) -> None:
         # Neither a label that came with its event nor an appeal shows that the event was seen.
         if not known.probe and known.carried < 0 and label != policy.default:
             exposure.observe(plan.exposure, band, risk, label >= 0)
-        if label < 0 and not known.probe and exposure.is_hidden(plan.exposure, band, risk):
+            weight *= exposure.weight_of_report(plan.exposure) if label >= 0 else 1.0
+        is_hidden = exposure.is_hidden(plan.exposure, band, risk)
+        key = store.events.head[entry].key
+        is_moot = is_hidden or exposure.distrusts_silence(plan.exposure, key, risk)
+        if label < 0 and not known.probe and is_moot:
             plan.counts[0].censored += 1
             set_state(store, entry, int64(CENSORED))
             return

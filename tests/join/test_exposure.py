@@ -51,18 +51,18 @@ def payments(rng, count):
 def test_hidden_events_do_not_undo_their_verdicts(rng, stream, hidden, reporting, taught):
     bad, verdicts, engine = closed_loop(rng, stream(rng, 10_000), hidden, reporting, taught)
     lately = verdicts[-4000:][bad[-4000:]]
-    # Where some of what is seen goes unreported, some flags become doubts.
-    assert np.isin(lately, hidden).mean() > (0.5 if reporting == 1 else 0.3)
+    assert np.isin(lately, hidden).mean() > 0.6
     assert (lately == "fine").mean() < 0.1
     assert (verdicts[~bad] == "bad").mean() < 0.003
     assert engine.metrics()["labels"]["censored"] > 200
 
 
-def test_a_wrong_flag_is_unlearned(rng):
+@pytest.mark.parametrize("reporting", [1.0, 0.7])
+def test_a_wrong_flag_is_unlearned(rng, reporting):
     rows = [(event | {"shop": "usual"}, bad) for event, bad in payments(rng, 24_000)]
     for n in range(0, len(rows), 10):  # This shop is compromised at first, and clean later.
         rows[n] = ({"a": rng.normal(), "b": rng.normal(), "shop": "other"}, n < 6000)
-    flagged = closed_loop(rng, rows, ["bad"])[1] == "bad"
+    flagged = closed_loop(rng, rows, ["bad"], reporting)[1] == "bad"
     assert flagged[4000:6000:10].mean() > 0.5
     assert flagged[-4000::10].mean() < 0.02
 
