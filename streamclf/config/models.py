@@ -68,6 +68,8 @@ class KnnConfig(Section):
     """Factors for fields' differences, as `knn.weights.amount=2`; 0 leaves a field out."""
     text_weight: Weight = 1.0
     """The same for the event's text."""
+    weigh_words: bool = False
+    """Texts are nearer for sharing words that are rare, and that tell the classes apart."""
     search: Literal["auto", "scan"] = "auto"
     """`scan` never builds trees; the neighbours are the same."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from streamclf.config import Config
 from streamclf.engine import Engine
@@ -63,11 +63,12 @@ class NaiveBayes(Classifier):
     """
 
     _MODEL = "nb"
+    _IF_SPARSE: ClassVar = {"alpha": 0.1}  # A larger one swamps the counts of a large vocabulary.
     _KEYS = _keys("nb", "alpha priors uniform_priors fading") | {"text_model": "nb.text"} | _FIELDS
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: float | None = None,
         *,
         text_model: str = "multinomial",
         priors: Mapping[Any, float] | None = None,
@@ -95,7 +96,8 @@ class WindowKNN(Classifier):
     """
 
     _MODEL = "knn"
-    _KEYS = _keys("knn", "k window metric p vote scale weights text_weight") | _FIELDS
+    _IF_SPARSE: ClassVar = {"weigh_words": True}
+    _KEYS = _keys("knn", "k window metric p vote scale weights text_weight weigh_words") | _FIELDS
 
     def __init__(
         self,
@@ -108,6 +110,7 @@ class WindowKNN(Classifier):
         scale: str = "standard",
         weights: Mapping[str, float] | None = None,
         text_weight: float = 1.0,
+        weigh_words: bool | None = None,
         numeric: Fields = None,
         categorical: Fields = None,
         text: Fields = None,

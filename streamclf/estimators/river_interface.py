@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from river import base
@@ -32,6 +32,8 @@ PYTHON = "python"
 """Where in a model file's extras a classifier keeps what the engine does not."""
 _TABLE_ROWS = 8
 """Once so many examples have had the same keys, they are no sparse data."""
+_VOCABULARY = 200
+"""With no more sparse names than this, the textbook's settings do as well as any."""
 
 Example = tuple[Any, Any, float]
 """An example is a dictionary, its label and its weight."""
@@ -42,6 +44,8 @@ class Classifier(base.MiniBatchClassifier):
 
     _MODEL: str
     _KEYS: Mapping[str, str]
+    _IF_SPARSE: ClassVar[Mapping[str, Any]] = {}
+    """These are the values, for a large sparse vocabulary, of the parameters that are None."""
 
     def _start(self, arguments: Mapping[str, Any]) -> None:
         settings: dict[str, Any] = {"model": self._MODEL}
@@ -91,13 +95,24 @@ class Classifier(base.MiniBatchClassifier):
         # The sample is judged while it is tiny, and then each time that it doubles.
         if names or len(sample) <= _TABLE_ROWS or len(sample).bit_count() == 1:
             columns = sparse_columns(dicts, names, config.fields)
-            if columns != self._sparse_columns:
-                self._adopt(Engine(config), {"sparse_columns": columns, "sample": None})
+            suited = self._suited(config, columns, dicts)
+            if columns != self._sparse_columns or suited != config:
+                self._adopt(Engine(suited), {"sparse_columns": columns, "sample": None})
                 for example in past:
                     with suppress(ValueError):  # It raised when it came.
                         self.learn_one(*example)
         is_table = len(sample) == _TABLE_ROWS and all(x.keys() == dicts[0].keys() for x in dicts)
         self._sample = None if is_table or len(sample) >= SAMPLE_ROWS else sample
+
+    def _suited(self, config: Config, columns: list[str] | None, sample: list[Any]) -> Config:
+        """Fill in the parameters that are None, by whether the sample has many sparse names."""
+        if not (unset := [name for name in self._IF_SPARSE if getattr(self, name) is None]):
+            return config
+        has_counts = columns is not None and len(set().union(*sample)) > len(columns) + _VOCABULARY
+        section = getattr(config, self._MODEL)
+        values = self._IF_SPARSE if has_counts else dict(type(section)())
+        section = section.model_copy(update={name: values[name] for name in unset})
+        return config.model_copy(update={self._MODEL: section})
 
     @property
     def _multiclass(self) -> bool:

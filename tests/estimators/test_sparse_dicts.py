@@ -35,6 +35,18 @@ def test_rivers_text_pipelines_work(rng, classifier, extractor):
     assert accuracy(extractor() | classifier(), examples) > max(0.85, theirs - 0.06)
 
 
+def test_a_large_vocabulary_fills_in_only_the_parameters_that_are_unset(rng):
+    words = feature_extraction.BagOfWords()
+    examples = [(words.transform_one(text), label) for text, label in messages(rng, 256)]
+
+    def belief(model):
+        accuracy(model, examples)
+        return pickle.loads(pickle.dumps(model)).predict_proba_one(examples[0][0])
+
+    unset, light, usual = (belief(streamclf.NaiveBayes(alpha)) for alpha in (None, 0.1, 1.0))
+    assert unset == light != usual
+
+
 def test_counts_give_the_textbook_answer():
     model = feature_extraction.BagOfWords() | streamclf.NaiveBayes()
     for text in ("Chinese Beijing Chinese", "Chinese Chinese Shanghai", "Chinese Macao"):

@@ -10,16 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf import limits
 from streamclf.jit import Ints, StructArray, inline, kernel, routine, struct_dtype
 from streamclf.jit.arrays import grown
+from streamclf.jit.bits import trailing_zeros
 from streamclf.jit.simd import load, mask_of, store, where
-from streamclf.models.knn.window import Float32s, SlidingWindow
+from streamclf.models.knn.window import FORGOTTEN, Float32s, SlidingWindow
 from streamclf.models.token_sets import TokenSet, fill_set, new_token_set
 
 MAX_TOKENS = 1024
 """So many distinct tokens of a text count. A saved model keeps the number it was built with."""
 GROUP = 64
 """So many examples share a posting: one for each bit of `members`."""
+_SMOOTHING = 0.2  # This is added to a token's count in each class.
 
 GROUP_POSTING = struct_dtype(
     members=np.int64,  # a bit for each example of the group that has the token
@@ -43,6 +46,7 @@ class InvertedIndex(NamedTuple):
     span: StructArray  # [1], of `_POSTING_RANGE`
     current: TokenSet  # the text that `load_tokens` was last given
     shared: Float32s  # a buffer: its tokens in common with each example, from the oldest group on
+    tallies: Ints  # [2, class]: buffers for its examples, and for those of them with some token
 
 
 @inline
@@ -104,45 +108,99 @@ def index_text(texts: InvertedIndex | None, window: SlidingWindow, size: int) ->
 
 @routine
 def measure_text(
-    texts: InvertedIndex | None, window: SlidingWindow, size: int, gaps: Float32s
+    texts: InvertedIndex | None, window: SlidingWindow, size: int, classes: int, gaps: Float32s
 ) -> bool:
-    """Fill in each slot's gap from the current text, unless there is nothing to compare."""
+    """Fill in each slot's gap from the current text, unless there is nothing to compare.
+
+    Unless `classes` is zero, tokens are weighted by what they say of so many class slots.
+    """
     if texts is None:
         return False
     if size == 0 or texts.span[0].tokens == 0:
         return False
     held = min(window.learned[0], window.size)
     oldest = window.learned[0] - held
-    _count_shared(texts, size, oldest // GROUP)
+    if classes:
+        _count_classes(texts, window, classes)
+    length = _count_shared(texts, window, size, classes)
     shared, first = texts.shared[oldest % GROUP :], oldest % window.size
-    _to_gaps(shared, texts.sizes[first:held], size, gaps[first:held])
-    _to_gaps(shared[held - first :], texts.sizes[:first], size, gaps[:first])
+    _to_gaps(shared, texts.sizes[first:held], length, gaps[first:held])
+    _to_gaps(shared[held - first :], texts.sizes[:first], length, gaps[:first])
     return True
 
 
 @inline
-def _count_shared(texts: InvertedIndex, size: int, oldest_group: int) -> None:
-    """Count each example's tokens in common with the current text."""
-    shared, mask = texts.shared, len(texts.postings) - 1
+def _weight(texts: InvertedIndex, window: SlidingWindow, token: int, classes: int) -> float:
+    """Give a token's inverse document frequency, times the root of what it says of the class.
+
+    That is how far its rates in the classes fall short of the greatest entropy, as in the
+    supervised weights of Debole and Sebastiani (2003). A token that no example has weighs nothing.
+    """
+    sizes, counts, mask = texts.tallies[0], texts.tallies[1], len(texts.postings) - 1
+    oldest, examples = max(window.learned[0] - window.size, 0), 0
+    for label in range(classes):
+        counts[label] = 0
+    at = texts.newest[token & mask]
+    while at >= texts.span[0].begin:
+        posting = texts.postings[np.uint64(at & mask)]
+        members = posting.members * (posting.token == token)
+        while members:
+            number = posting.group * GROUP + trailing_zeros(members)
+            members &= members - 1
+            if number >= oldest and window.labels[number % window.size] != FORGOTTEN:
+                counts[window.labels[number % window.size]] += 1
+                examples += 1
+        at = posting.earlier
+    if not examples:
+        return 0.0
+    present, total, weighted_logs = 0, 0.0, 0.0
+    for label in range(classes):
+        if sizes[label]:
+            rate = (counts[label] + _SMOOTHING) / (sizes[label] + 1)
+            present, total = present + 1, total + rate
+            weighted_logs += rate * math.log(rate)
+    gain = math.log(max(present, 2) / total) + weighted_logs / total
+    rarity = math.log((window.learned[0] - oldest + 1) / (examples + 0.5))
+    return math.sqrt(max(gain, 0.0)) * rarity
+
+
+@inline
+def _count_classes(texts: InvertedIndex, window: SlidingWindow, classes: int) -> None:
+    for label in range(classes):
+        texts.tallies[0, label] = 0
+    for label in window.labels[: min(window.learned[0], window.size)]:
+        if label != FORGOTTEN:
+            texts.tallies[0, label] += 1
+
+
+@inline
+def _count_shared(texts: InvertedIndex, window: SlidingWindow, size: int, classes: int) -> float:
+    """Count each example's tokens in common with the current text, and give its squared length."""
+    oldest = max(window.learned[0] - window.size, 0)
+    shared, mask, oldest_group, length = texts.shared, len(texts.postings) - 1, oldest // GROUP, 0.0
     for at in range(len(shared)):
         shared[at] = 0
     for index in range(size):
         token = texts.current.tokens[index]
+        weight = np.float32(_weight(texts, window, token, classes) if classes else 1.0)
+        length += float(weight * weight)
         at = texts.newest[token & mask]
         while at >= texts.span[0].begin:
             posting = texts.postings[np.uint64(at & mask)]
             if posting.token == token and posting.group >= oldest_group:
                 place = ((posting.group - oldest_group) * GROUP,)
                 counts = load(shared, place, GROUP)
-                store(shared, place, where(mask_of(posting.members, GROUP), counts + 1, counts))
+                members = mask_of(posting.members, GROUP)
+                store(shared, place, where(members, counts + weight, counts))
             at = posting.earlier
+    return length or 1.0
 
 
 @inline
-def _to_gaps(shared: Float32s, sizes: NDArray[np.int32], size: int, gaps: Float32s) -> None:
+def _to_gaps(shared: Float32s, sizes: NDArray[np.int32], length: float, gaps: Float32s) -> None:
     """Turn counts of shared tokens into one less the cosine."""
     for at in range(len(gaps)):
-        gaps[at] = 1.0 - shared[at] / math.sqrt(size * max(sizes[at], 1.0))
+        gaps[at] = max(1.0 - shared[at] / math.sqrt(length * max(sizes[at], 1.0)), 0.0)
 
 
 @kernel
@@ -173,6 +231,7 @@ def build(
         span=span,
         current=new_token_set(max_tokens),
         shared=np.zeros(slots + 2 * GROUP, np.float32),
+        tallies=np.zeros((2, limits.CLASSES), np.int64),
     )
     _link_all(texts, len(postings))
     return texts

@@ -277,7 +277,7 @@ def _new_search(config: KnnConfig, slots: int, columns: int) -> KnnSearch:
     query = queries[0]
     query.metric, query.p, query.k = METRICS.index(metric), config.p, config.k
     query.scale, query.vote = SCALES.index(config.scale), VOTES.index(config.vote)
-    query.text_weight = config.text_weight
+    query.text_weight, query.weigh_words = config.text_weight, config.weigh_words
     return KnnSearch(
         query=queries,
         terms=np.zeros(columns + 1, QUERY_TERM),

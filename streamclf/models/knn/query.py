@@ -41,6 +41,7 @@ KNN_QUERY = struct_dtype(
     vote=np.int64,  # a place in `VOTES`
     k=np.int64,
     text_weight=np.float64,
+    weigh_words=np.bool_,
     # The current event.
     terms=np.int64,  # how many it has
     length=np.float64,  # its squared length, for the cosine metric

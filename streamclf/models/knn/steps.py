@@ -61,7 +61,11 @@ def run_steps(
             if window.learned[0] > 0:
                 begin_query(search, window, own)
                 has_text = query.text_weight > 0 and measure_text(
-                    texts, window, words, search.text_gaps
+                    texts,
+                    window,
+                    words,
+                    query.weigh_words * np.int64(step.classes),
+                    search.text_gaps,
                 )
                 if has_text:
                     add_text_term(search)

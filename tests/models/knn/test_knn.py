@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from river import neighbors as river_neighbors
+from scipy.stats import entropy
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
@@ -198,3 +199,21 @@ def test_quantising_loses_no_neighbour(features, scale, monkeypatch, rng):
         lists.append(driver.model.neighbours(steps))
         assert driver.model._search.query[0].prefilled == (columns == 16)
     assert_array_equal(*lists)
+
+
+def test_weighted_words_match_the_slow_version(rng):
+    driver = Driver("knn", 3, k=7, window=100, weigh_words=True)
+    for count in (60, 170):
+        texts = (rng.zipf(1.5, (count + 1, 6)) % 200).tolist()
+        *taught, asked = ([f"w{word}" for word in text] for text in texts)
+        driver.learn([({"text": text}, int(text[0][1:]) % 3) for text in taught])
+        window = [set(event["text"]) for event, _ in driver.examples[-100:]]
+        labels, weights = np.array([label for _, label in driver.examples[-100:]]), {}
+        for word in set(asked) & set().union(*window):
+            counts = np.bincount(labels[[word in text for text in window]], minlength=3)
+            gain = np.log(3) - entropy((counts + 0.2) / (np.bincount(labels) + 1))
+            weights[word] = np.sqrt(gain) * np.log((len(window) + 1) / (counts.sum() + 0.5))
+        shared = np.array([sum(weights.get(word, 0) for word in text) for text in window])
+        lengths = np.linalg.norm([*weights.values()]) * np.sqrt([*map(len, window)])
+        found = [each["distance"] for each in driver.explain({"text": asked})["neighbors"]]
+        assert_allclose(found, np.sort(1 - shared / lengths)[:7], atol=1e-5)
