@@ -2,7 +2,8 @@
 
 After each 100 events, the person labels the queue's first five, or else every twentieth event to
 have arrived. Errors are counted on each event's first prediction, and none is an error too. The
-first 100 are left out, since nothing has been labelled yet.
+first 100 are left out, since nothing has been labelled yet. One run owes much to luck, so each
+stream is run from several starting rows, going round to its beginning if need be.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import time
 from collections.abc import Iterator
 from unittest.mock import patch
 
+import numpy as np
 import polars as pl
 
 from scripts.benchmarks.common import print_table, public_data, synthetic
@@ -31,13 +33,13 @@ TABLES = (
     *(f"tables/{name}" for name in ("flights", "amazon", "bank", "occupancy", "shoppers")),
     *("streams/outdoor", "streams/keystroke", "tables/diamonds", "tables/letter"),
 )
-TABLE_ROWS = 10_000
+STARTS, MOST_ROWS = 6, 6000
 
 
 def _records(args: argparse.Namespace, name: str) -> list[dict]:
     if name != "spamassassin":
         path = public_data(args, f"{name if '/' in name else 'text/' + name}.csv.gz")
-        return pl.read_csv(path, infer_schema_length=None)[:TABLE_ROWS].to_dicts()
+        return pl.read_csv(path, infer_schema_length=None).to_dicts()
     with tarfile.open(public_data(args, "text/spamassassin.tar.xz")) as archive:
         archive.extractall(args.scratch, filter="data")
     mails = read_mail([(label, args.scratch / name / label) for label in ("ham", "spam")], "name")
@@ -65,12 +67,17 @@ def errors(records: list[dict], config: Config, from_queue: bool) -> int:
 
 def _gains(args: argparse.Namespace) -> Iterator[list]:
     for name in (name for name in (*TEXTS, *TABLES) if args.only in name):
-        records = _records(args, name)[: 500 if args.quick else None]
+        records, runs = _records(args, name), []
         config = Config(fields={"mail": "text"}) if name == "spamassassin" else Config()
-        arrival, queue = errors(records, config, False), errors(records, config, True)
+        for start in range(1 if args.quick else STARTS):
+            first = start * len(records) // STARTS
+            part = (records[first:] + records[:first])[: 500 if args.quick else MOST_ROWS]
+            runs.append([errors(part, config, from_queue) for from_queue in (False, True)])
+        (arrival, queue), ratios = np.sum(runs, axis=0), [b / max(a, 1) for a, b in runs]
         target = SPAM_TARGET if name in TEXTS else 1
         verdict = f"{target:g}, {'met' if queue <= target * arrival else 'SHORT'}"
-        yield [name, arrival, queue, f"{queue / arrival:.2f}", verdict]
+        each = " ".join(f"{ratio:.2f}" for ratio in ratios)
+        yield [name, arrival, queue, f"{queue / arrival:.2f}", each, verdict]
 
 
 def _cost(entries: list[JournalEntry], config: Config) -> str:
@@ -112,7 +119,8 @@ def _costs(args: argparse.Namespace) -> Iterator[list]:
 
 def run(args: argparse.Namespace) -> None:
     if args.data and args.only != "cost":
-        print_table(["Errors on", "By arrival", "From the queue", "Ratio", "Target"], _gains(args))
+        header = ["Errors on", "By arrival", "From the queue", "Ratio", "In each run", "Target"]
+        print_table(header, _gains(args))
     if args.only in "cost":
         print("The queue's CPU time, over that of decoding, learning and encoding, by half.\n")
         print_table(["Events a batch", "Events", "Default model", "nb"], _costs(args))

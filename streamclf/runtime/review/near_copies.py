@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamclf.features import events
 from streamclf.features.events import FEATURE, Events
-from streamclf.jit import StructArray
+from streamclf.jit import Floats, StructArray
 
 _SKETCH_BITS = 8
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing's multiplier
@@ -21,6 +21,8 @@ _TOKEN_SLACK, _FIELD_SLACK = 0.3, 0.15
 """Near copies differ in no more than these shares of their tokens and of their fields."""
 _CELLS = 500  # So many combinations of bins span one standard deviation of every number,
 _FINEST, _COARSEST = 0.01, 0.2  # with bins between these widths, in standard deviations.
+_FARTHEST = 3  # In standard deviations: how far out a number or a text can put an event.
+_FEW_WORDS = 4  # A text with so few is put nearer the middle.
 _VARIED = 20  # More labels than this seldom come before the next question.
 
 
@@ -75,22 +77,40 @@ def varied(all_traits: Sequence[Traits]) -> list[int]:
     return list(dict.fromkeys([*order, *range(len(all_traits))]))
 
 
+def positions(all_traits: Sequence[Traits]) -> NDArray[np.float32]:
+    """Give each event a point. Numbers count by their spread among these events, texts by angle."""
+    count, (features, rows) = len(all_traits), _own_features(all_traits)
+    is_number = features["key"] & events.TYPE_BITS == events.NUMBER
+    _, fields, sizes = np.unique(features["key"], return_inverse=True, return_counts=True)
+    gaps = features["value"] - (np.bincount(fields, features["value"]) / sizes)[fields]
+    deviations = np.sqrt(np.bincount(fields, np.square(gaps)) / sizes)[fields]
+    scores = np.clip(gaps / np.where(deviations > 0, deviations, 1), -_FARTHEST, _FARTHEST)
+    codes = np.where(is_number, 0, features["value"]).astype(np.int64).view(np.uint64)
+    by_fields = _sketch(features["key"] ^ codes, rows, count, np.where(is_number, scores, 1))
+    words = _sketch(*_token_sets(all_traits), count)
+    lengths = np.sqrt(np.square(words).sum(axis=1, keepdims=True) + _FEW_WORDS)
+    return np.hstack([by_fields, _FARTHEST * words / lengths])
+
+
 def _sketches(all_traits: Sequence[Traits]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
     """Give each event's sketch, and its half of the squared distance that a near copy may have.
 
     Sketches hold whole numbers, so their products are the same in whatever order they are summed.
     """
     count = len(all_traits)
-    tokens, token_rows = _joined([each.tokens for each in all_traits], np.dtype(np.uint32))
-    features, rows = _own_features(all_traits)
-    pairs = np.sort(token_rows << 32 | tokens)
-    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    tokens, token_rows = (pairs & 0xFFFFFFFF).astype(np.uint64), pairs >> 32
-
+    (tokens, token_rows), (features, rows) = _token_sets(all_traits), _own_features(all_traits)
     sketches = _TOKEN_WEIGHT * _sketch(tokens, token_rows, count)
     sketches += _sketch(features["key"] ^ _binned(features), rows, count)
     slack = _TOKEN_SLACK * _TOKEN_WEIGHT**2 * np.bincount(token_rows, minlength=count)
     return sketches, slack + _FIELD_SLACK * np.bincount(rows, minlength=count)
+
+
+def _token_sets(all_traits: Sequence[Traits]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+    """Give the different tokens of each event, and the event of each."""
+    tokens, rows = _joined([each.tokens for each in all_traits], np.dtype(np.uint32))
+    pairs = np.sort(rows << 32 | tokens)
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return (pairs & 0xFFFFFFFF).astype(np.uint64), pairs >> 32
 
 
 def _own_features(all_traits: Sequence[Traits]) -> tuple[StructArray, NDArray[np.int64]]:
@@ -106,11 +126,14 @@ def _joined(pieces: list[bytes], dtype: np.dtype) -> tuple[StructArray, NDArray[
     return np.frombuffer(b"".join(pieces), dtype), np.repeat(np.arange(len(pieces)), lengths)
 
 
-def _sketch(traits: NDArray[np.uint64], rows: NDArray[np.int64], count: int) -> NDArray[np.float32]:
+def _sketch(
+    traits: NDArray[np.uint64], rows: NDArray[np.int64], count: int, amounts: Floats | int = 1
+) -> NDArray[np.float32]:
     mixed = traits * _SPREAD
     mixed = (mixed ^ mixed >> np.uint64(29)) * _SPREAD
     bits = (mixed >> np.uint64(63 - _SKETCH_BITS)).astype(np.int64)
-    sums = np.bincount(rows << _SKETCH_BITS | bits >> 1, 2 * (bits & 1) - 1, count << _SKETCH_BITS)
+    signed = (2 * (bits & 1) - 1) * amounts
+    sums = np.bincount(rows << _SKETCH_BITS | bits >> 1, signed, count << _SKETCH_BITS)
     return sums.astype(np.float32).reshape(count, -1)
 
 

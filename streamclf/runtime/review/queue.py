@@ -24,7 +24,7 @@ from streamclf.models.base import PREDICT
 from streamclf.persist.state import State
 from streamclf.records.batch import Cells
 from streamclf.results.outcome import Answered, Outcome
-from streamclf.runtime.review import near_copies, ranking
+from streamclf.runtime.review import coverage, near_copies, ranking
 from streamclf.runtime.review.content import content_of, value_in
 from streamclf.runtime.review.near_copies import Traits
 
@@ -33,6 +33,7 @@ SHARE = 500
 _MOST_CANDIDATES, _MOST_BYTES = 10_000, 16 << 20
 """The same for all the tenants together, which keep their best in turn."""
 _UNDOABLE = 32  # So many labelled ones outlast one sweep, in case their labels are taken back.
+_TYPICAL_LABELS = 5  # If so many are all of one class, the other is sought among odd events.
 _UNLABELLED = states.WAITING | states.CENSORED
 
 # Admissions are rationed by a token bucket, which bounds their cost on any stream.
@@ -225,8 +226,11 @@ class ReviewQueue:
         held = self._pool.candidates
         held = held if tenant is None else {tenant: held.get(tenant, {})}
         waiting, _ = _split(engine, _located(engine, held))
-        ranked = chain.from_iterable(_ranked(engine, waiting, limit).values())
-        return sorted(ranked, key=lambda each: -each.worth)[:limit]
+        by_tenant = _ranked(engine, waiting, max(limit, coverage.CONSIDERED))
+        ranked = sorted(chain.from_iterable(by_tenant.values()), key=lambda each: -each.worth)
+        if ranked and not _seeks_second_class(engine, ranked):
+            ranked[: coverage.CONSIDERED] = _covering(ranked[: coverage.CONSIDERED])
+        return ranked[:limit]
 
     # Saving.
 
@@ -304,12 +308,26 @@ def _ranked(engine: Engine, waiting: _Located, limit: int) -> dict[int, list[Ran
     tenants = held.head["tenant"].tolist()
     for at in np.lexsort((held.head["key"], -worth)).tolist():
         ranked[tenants[at]].append(everyone[at])
-    if len(engine.classes) < 2:
+    if _seeks_second_class(engine, everyone):
         ranked = {tenant: _for_a_cold_start(best) for tenant, best in ranked.items()}
     return {
         tenant: [best[at] for at in near_copies.distinct([each.traits for each in best], limit)]
         for tenant, best in ranked.items()
     }
+
+
+def _covering(best: list[Ranked]) -> list[Ranked]:
+    """Reorder the best. Each takes the worth of its new place, by which shards are merged."""
+    worth, serials = [each.worth for each in best], [each.candidate.serial for each in best]
+    positions = near_copies.positions([each.traits for each in best])
+    order = coverage.covering_order(positions, np.array(serials), np.array(worth))
+    return [best[at]._replace(worth=own) for at, own in zip(order, worth, strict=True)]
+
+
+def _seeks_second_class(engine: Engine, ranked: list[Ranked]) -> bool:
+    """The first labels go to typical events, which teach most, unless they are texts."""
+    has_text = (each.traits.tokens for each in ranked)
+    return len(engine.classes) < 2 and (_labels(engine) >= _TYPICAL_LABELS or any(has_text))
 
 
 def _for_a_cold_start(best: list[Ranked]) -> list[Ranked]:

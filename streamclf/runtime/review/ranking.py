@@ -5,7 +5,7 @@ import numpy as np
 from streamclf.jit import Floats, Ints
 from streamclf.results.outcome import Answered
 
-_HALF_WORTH_LABELS = 10
+_HALF_WORTH_LABELS = 4
 """An event is worth half as much once so many labels have come after it, as streams drift."""
 _LEAST = 1e-300
 

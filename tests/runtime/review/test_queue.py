@@ -51,9 +51,17 @@ def test_a_queue_that_filled_before_any_label_opens_again():
     assert sum(int(item["id"]) >= 4000 for item in best(replica, 20)) >= 10
 
 
-def test_an_empty_model_is_offered_the_odd_ones_first():
+def test_the_first_few_speak_for_different_kinds_of_event(rng):
+    replica, kinds = Replica.start(config()), rng.integers(4, size=100)
+    table = (8 * np.eye(4)[kinds] + rng.normal(size=(100, 4))).tolist()
+    send(replica, [{"id": n} | dict(zip("xyzw", row, strict=True)) for n, row in enumerate(table)])
+    assert {kinds[int(item["id"])] for item in best(replica, 4)} == {0, 1, 2, 3}
+
+
+def test_a_model_that_knows_one_class_is_offered_the_odd_ones_first():
     replica = Replica.start(config())
-    send(replica, [*points(0, 200), {"id": "odd", "x": 0, "y": 9, "z": 0, "w": 0}])
+    send(replica, points(0, 10, label="usual"))
+    send(replica, [*points(10, 200), {"id": "odd", "x": 0, "y": 9, "z": 0, "w": 0}])
     assert best(replica, 1)[0]["id"] == "odd"
 
 
