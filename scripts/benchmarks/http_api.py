@@ -1,4 +1,8 @@
-"""POST /predict over 32 connections, beside the same server around River's KNN. Needs wrk."""
+"""POST /predict over 32 connections, beside the same server around River's KNN. Needs wrk.
+
+With `--only learning`, the latency of single predictions while labelled events come too, so that
+the trees are being refitted.
+"""
 
 import argparse
 import json
@@ -7,8 +11,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+
+import numpy as np
 
 from scripts.benchmarks import common
 from streamclf.web.client import Client
@@ -35,6 +42,11 @@ end
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.only == "learning":
+        settings = ["--set", "http.port=0", "--set", f"state.dir={args.scratch / 'state'}"]
+        with _server([*common.STREAMCLF, "serve", *settings]) as url:
+            figures = while_learning(url, seconds=2 if args.quick else 20)
+        return common.print_table(["Median, ms", "p99", "Slowest"], [figures])
     if not shutil.which("wrk"):
         raise SystemExit("this benchmark needs wrk: apt-get install wrk")
     table, model = args.scratch / "train.csv", args.scratch / "model"
@@ -45,6 +57,29 @@ def run(args: argparse.Namespace) -> None:
     theirs = _measure([sys.executable, "-m", "scripts.benchmarks.http_river", table], args)
     header = ["Events a request", "`auto`, events/s", "p99", "River KNN, events/s", "p99", "Ratio"]
     common.print_table(header, (_row(size, ours[size], theirs[size]) for size in TARGETS))
+
+
+def while_learning(url: str, seconds: int, features: int = 8) -> list[str]:
+    """Ask 200 times a second, while a new model gets 2,000 labelled events a second."""
+    events = common.synthetic(2000 * seconds, features).to_dicts()
+    batches = [json.dumps(events[at : at + 40]) for at in range(0, len(events), 40)]
+    queries = [json.dumps(event | {"label": None}) for event in events[: 200 * seconds]]
+
+    def paced(path: str, bodies: list[str]) -> list[float]:
+        """A request that has to wait for the one before counts that time too."""
+        waits, start, ended = [], time.perf_counter(), 0.0
+        with Client(url) as client:
+            for number, body in enumerate(bodies):
+                due = start + seconds * number / len(bodies)
+                time.sleep(max(due - time.perf_counter(), 0))
+                began = due if ended > due else time.perf_counter()
+                client.request(path, body.encode())
+                waits.append((ended := time.perf_counter()) - began)
+        return waits
+
+    with ThreadPoolExecutor(2) as pool:
+        _, waits = pool.map(paced, ["/events", "/predict"], [batches, queries])
+    return [f"{1000 * wait:.1f}" for wait in np.percentile(waits, [50, 99, 100])]
 
 
 def _row(size: int, ours: tuple[float, float], theirs: tuple[float, float]) -> list:
