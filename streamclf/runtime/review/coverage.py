@@ -27,7 +27,7 @@ def covering_order(positions: NDArray[np.float32], serials: Ints, worth: Floats)
     likeness = likeness + np.exp(-np.abs(serials[:, None] - serials) / _TOGETHER)
     covered, chosen = np.zeros(len(worth)), list[int]()
     for _ in range(min(_CHOSEN, len(worth))):
-        gains = worth * (np.maximum(likeness - covered, 0) @ worth)
+        gains = np.square(worth) * (np.maximum(likeness - covered, 0) @ worth)
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
         covered = np.maximum(covered, likeness[chosen[-1]])
