@@ -31,6 +31,9 @@ _HEADER_SHARE = 0.4  # What headers count for in the `counts` member, beside the
 _SIMILAR_NATS, _COPY_NATS = 4.0, 8.0  # The scores that an identical text gets.
 _DOUBT_BOOST = 2.0  # A copy of a wholly doubted example scores so many times that again.
 _NEAR = 0.4  # The similarity at which a text starts to be a copy.
+_USUAL_WORDS = (
+    40.0  # The scores of a text with so many known words or more are stacked as they are.
+)
 _HUGE = 1e250  # A product this large is moved into a sum of logarithms, before it overflows.
 # The last axis of `TextBuffers.sums`.
 _PRODUCT, _HARD_PRODUCT, _LOG, _HARD_LOG, _SUM = range(5)
@@ -104,6 +107,16 @@ def extract_features(table: FeatureTable, tokens: NDArray[np.uint32], buffers: T
 def damping(features: float) -> float:
     """Give the divisor of a sum over so many features, which are far from independent."""
     return math.sqrt(features + 4.0)
+
+
+@inline
+def length_trust(statistics: TextStatistics, buffers: TextBuffers) -> float:
+    """Give the factor for the scores of a text's body, when they are stacked.
+
+    The members learn best with their `damping`, but that leaves them too unsure of a short text.
+    """
+    words = buffers.sizes[1, 0] + buffers.sizes[1, HEADER] + 4.0
+    return float(min(words / _USUAL_WORDS, 1.0) ** statistics.progress[0].length_power)
 
 
 @inline

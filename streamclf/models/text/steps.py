@@ -43,11 +43,20 @@ from streamclf.models.text.learning import (
 )
 from streamclf.models.text.scoring import (
     extract_features,
+    length_trust,
     score_features,
     score_similar,
     vote_for_similar,
 )
-from streamclf.models.text.text_state import FADE_EVERY, PAIRS, PRIOR, TextBuffers, TextStatistics
+from streamclf.models.text.text_state import (
+    COUNTS,
+    FADE_EVERY,
+    LINEAR,
+    PAIRS,
+    PRIOR,
+    TextBuffers,
+    TextStatistics,
+)
 
 FINISHED, AGED = -1, 0
 
@@ -72,16 +81,17 @@ def _write_logits(
     The prior's logit is one unit lower, and so below zero, for just the classes that took part.
     """
     learned = statistics.progress[0].learned + 1.0
+    by_length = length_trust(statistics, buffers)
     for member in range(buffers.scores.shape[1]):
-        trust, top = (
-            1.0 if member == PRIOR else learned / (learned + _HALF_TRUST_EXAMPLES),
-            -math.inf,
-        )
+        trust = 1.0 if member == PRIOR else learned / (learned + _HALF_TRUST_EXAMPLES)
+        scale, top = by_length if COUNTS <= member <= LINEAR[0] else 1.0, -math.inf
         for c in range(classes):
             if statistics.examples[c] > 0:
                 top = max(top, buffers.scores[c, member])
         for c in range(classes):
-            behind = top - buffers.scores[c, member] if statistics.examples[c] > 0 else 0.0
+            behind = (
+                scale * (top - buffers.scores[c, member]) if statistics.examples[c] > 0 else 0.0
+            )
             nats = -trust * _MOST_NATS * behind / (_MOST_NATS + behind)
             logits[c, columns[member]] = to_logit(nats)
     for c in range(classes):

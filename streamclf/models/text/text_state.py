@@ -33,6 +33,8 @@ LINEAR = _column("linear"), _column("linear_headers")  # by part
 PAIRS = 800
 """Only so many pairs of a text count: more make a long text overconfident, and slow."""
 
+_LENGTH_POWER = -0.25  # Of the count of known words: see `scoring.length_trust`.
+
 WINDOW = 4096
 """How many of the latest examples can be found as near copies."""
 
@@ -49,6 +51,7 @@ TEXT_PROGRESS = struct_dtype(
     changes=np.int64,  # how often a label has differed from the one before, corrections apart
     streak=np.float64,  # in nats, how unlikely that class's present run is in a shuffled stream
     unfamiliar=np.float64,  # the share of the latest examples whose words were mostly unknown
+    length_power=np.float64,  # a saved model keeps its own; zero for one from before there was any
 )
 TEXT_UPDATE = struct_dtype(
     number=np.int64,  # how many examples had been learned with it
@@ -99,7 +102,9 @@ class TextBuffers(NamedTuple):
 
 def new_statistics() -> TextStatistics:
     by_class = np.zeros(0), np.zeros(0), np.zeros((0, 2)), np.zeros((0, 2))
-    return TextStatistics(*by_class, np.zeros(WINDOW, RECENT_TEXT), np.zeros(1, TEXT_PROGRESS))
+    progress = np.zeros(1, TEXT_PROGRESS)
+    progress["length_power"] = _LENGTH_POWER
+    return TextStatistics(*by_class, np.zeros(WINDOW, RECENT_TEXT), progress)
 
 
 def new_buffers(classes: int, logits: int) -> TextBuffers:
