@@ -93,6 +93,15 @@ def test_padding_with_unknown_words_changes_nothing(trained):
     assert_array_equal(ask(trained, *padded), ask(trained, *[" ".join(words)] * 2))
 
 
+def test_short_texts_are_trusted_more_unless_the_model_was_saved_without_that(trained):
+    texts, state = ["c1w2 c1w3", " ".join(f"w{n}" for n in range(60))], deepcopy(trained.state())
+    state.arrays["progress"]["length_power"] = 0
+    (older := model_for()).restore(state)
+    (short, long), (older_short, older_long) = ask(trained, *texts), ask(older, *texts)
+    assert short[1] > older_short[1] > 0.5
+    assert_array_equal(long, older_long)
+
+
 def test_a_near_copy_of_a_reported_text_is_caught(trained):
     words = [f"c0w{n}" for n in range(1, 5)] + [f"w{n}" for n in range(30, 42)]
     assert ask(trained, " ".join(words))[0, 1] < 0.01
