@@ -321,7 +321,8 @@ class Engine:
         """Compile or load the kernels that a service needs, on an engine that is thrown away."""
         engine, fields = Engine(self.config), self.config.fields
         # The accent has the look-alike letters loaded, which takes a tenth of a second.
-        record = f'{{"{fields.id}":%d,"{fields.label}":%d,"\\u0000":1.5,"\\u0001":"a b c d é f"}}'
+        values = '"\\u0000":1.5,"\\u0001":"a b c d é f","\\u0002":true'
+        record = f'{{"{fields.id}":%d,"{fields.label}":%d,{values}}}'
         batch = from_json([record.encode() % (n, n % 2) for n in range(_WARM_UP_RECORDS)])
         if self.config.text.encoder:  # Replaying a journal must not need the encoder.
             batch.embeddings = Embeddings("0", [np.ones(2, np.float32).tobytes()] * len(batch))
