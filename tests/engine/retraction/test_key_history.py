@@ -1,14 +1,18 @@
 """Features that came from a key's labels follow when those are undone or corrected."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 from scripts.benchmarks.keyed_undo import Vandalism
 from scripts.keyed_streams import posts, shops
+from streamclf.engine.retraction.requests import Undo
 from streamclf.features.derived.derivation import MOMENT_KEY
 from streamclf.features.derived.revision import keys_by_label
 from streamclf.join import states
 from tests.engine.retraction.support import undo
+from tests.engine.retraction.test_coordinator import SHARDS, Service
 from tests.support import batch_of, predictions
 
 
@@ -58,3 +62,29 @@ def test_a_log_with_derived_features_is_learned_again_to_the_bit():
 def test_the_verdicts_follow():
     misled, undone, corrected = Vandalism(shops(0, 0.2), aimed=False, count=200).measure()
     assert max(undone, corrected) <= 0.03 < misled
+
+
+def test_each_shard_revises_its_copies_of_the_others_events():
+    trial = Vandalism(shops(1, 0.15), aimed=False, count=100)
+
+    def taught(label):
+        service = Service({"fields.time": None, "fields.keys": ["shop"]})
+        records = list(trial.records(label))
+        for first, shard in product(range(0, len(records), 150), range(SHARDS)):
+            service.send(
+                shard, [r for r in records[first : first + 150] if r["id"] % SHARDS == shard]
+            )
+            service.deliver_all()
+        return service
+
+    service, clean = taught("failed"), taught(None).engines[0]
+    misled, request = logged_and_waiting(service.engines[0]), Undo.of(service.fields, by="vandal")
+    for shard in range(SHARDS):
+        service.begin(shard, request)
+    service.finish()
+    revised, expected = logged_and_waiting(service.engines[0]), logged_and_waiting(clean)
+    shared = revised.keys() & expected.keys()
+    before, after = (
+        sum(abs(each[k] - expected[k]) > 0.1 for k in shared) for each in (misled, revised)
+    )
+    assert after < before / 3 > 20
