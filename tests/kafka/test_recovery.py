@@ -10,6 +10,7 @@ from msgspec.json import encode
 
 from scripts.benchmarks.kafka_common import fill
 from scripts.rig import until
+from streamclf.kafka import stream_task
 from streamclf.kafka.client.producer import Producer
 from streamclf.kafka.client.transactions import TransactionManager
 from streamclf.runtime.replica import Replica
@@ -49,10 +50,10 @@ def test_a_failure_at_each_step_of_a_commit(rig, workers, monkeypatch, owner, st
 
 def test_no_entry_of_a_backlog_is_committed_after_one_that_failed(rig, workers, monkeypatch):
     rig.create(rig.events)
+    monkeypatch.setattr(stream_task, "_FIRST_RECORDS", 300)
     worker, records = workers.active(), events(0, 1500)
     task = worker.service._shards[0].stream_task
     monkeypatch.setattr(task, "_adapt_batch_size", lambda *_: None)
-    task._max_records = 300
 
     async def fail_once_others_wait(batch):
         monkeypatch.undo()
@@ -69,10 +70,10 @@ def test_no_entry_of_a_backlog_is_committed_after_one_that_failed(rig, workers, 
 
 def test_a_stop_in_a_backlog_skips_nothing_that_was_read_ahead(rig, workers, monkeypatch):
     rig.create(rig.events)
+    monkeypatch.setattr(stream_task, "_FIRST_RECORDS", 300)
     worker, records = workers.active(), events(0, 1500)
     task, real = worker.service._shards[0].stream_task, Replica.decode_ahead
     monkeypatch.setattr(task, "_adapt_batch_size", lambda *_: None)
-    task._max_records = 300
 
     def stop_meanwhile(replica, entry):
         task.stopping = True
