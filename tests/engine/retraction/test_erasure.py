@@ -110,7 +110,7 @@ def test_an_erased_labeller_leaves_no_name_and_no_label():
 @pytest.mark.parametrize("ignored", [[], ["author"]], ids=["by value", "by the join's memory"])
 def test_windows_lose_examples_that_have_left_the_log(model, ignored):
     engine = engine_after(forum(100), {"model": model, "fields.ignore": ignored})
-    engine.close_log()
+    engine.log_keeper.close()
     engine = type(engine).restore(engine.snapshot(remembered=bool(ignored)), engine.config)
     feed(engine, [{"x": 0, "label": "ham"}])  # The checkpoint now has the examples too.
     probe = batch_of([{"text": SECRET, "town": "Innsmouth"}])
