@@ -20,7 +20,7 @@ from streamclf.jit.arrays import grown
 from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hashing import mix
 from streamclf.jit.simd import Lanes, encoding, filled, load, store, total, where
-from streamclf.models.base import CORRECT, LEARN, PREDICT
+from streamclf.models.base import CORRECT, LEARN, PREDICT, NameLookup
 from streamclf.models.ensemble.members.interface import Logit, Member, Regime, ScreenedRun
 from streamclf.models.ensemble.members.pairs.context_table import (
     GROUPS,
@@ -67,6 +67,7 @@ class PairArrays(NamedTuple):
 
     table: ContextTable
     weights: StructArray  # [column, column] of PAIR_WEIGHT, modulo _WEIGHED_COLUMNS
+    superseded: NDArray[np.bool_]  # [column]: its labels come in spells, so counts would mislead
     masses: Floats  # [class]: the weight of its examples that had a category
     scores: Floats  # [class]: scratch, like the rest
     groups: NDArray[np.float32]  # [lane]
@@ -91,6 +92,7 @@ class PairsMember(Member):
         self.arrays = PairArrays(
             table=new_table(with_room=False),
             weights=np.zeros((_WEIGHED_COLUMNS, _WEIGHED_COLUMNS), PAIR_WEIGHT),
+            superseded=np.zeros(0, np.bool_),
             masses=np.zeros(0),
             scores=np.zeros(0),
             groups=np.zeros(LANES, np.float32),
@@ -102,11 +104,16 @@ class PairsMember(Member):
     def resize(self, columns: int, classes: int) -> None:
         contexts = columns + math.comb(MOST_PAIRED, 2)
         self.arrays = self.arrays._replace(
+            superseded=grown(self.arrays.superseded, (columns,)),
             masses=grown(self.arrays.masses, (classes,)),
             scores=np.zeros(classes),
             contexts=np.zeros(contexts, _CONTEXT),
             evidence=np.zeros((contexts, LANES), np.float32),
         )
+
+    def bind_names(self, names: NameLookup) -> None:
+        self.arrays.superseded[:] = False
+        self.arrays.superseded[list(names.superseded())] = True
 
     def run(self, run: ScreenedRun) -> None:
         if run.has_categories:
@@ -116,7 +123,7 @@ class PairsMember(Member):
             run_pairs(head, values, run.encoded, run.answers.logits, self.first_column, self.arrays)
 
     def forget(self, columns: Ints, classes: Ints) -> None:
-        table, weights, masses, *_ = self.arrays
+        table, weights, _, masses, *_ = self.arrays
         forget_in_table(table, columns, classes)
         weights[columns % _WEIGHED_COLUMNS] = weights[:, columns % _WEIGHED_COLUMNS] = 0
         masses[classes] = 0
@@ -126,7 +133,7 @@ class PairsMember(Member):
         return 4 * LANES * int(self.arrays.table.used[0]) + self.arrays.weights.nbytes
 
     def state(self) -> State:
-        table, weights, masses, *_ = self.arrays
+        table, weights, _, masses, *_ = self.arrays
         arrays = {"weights": weights, "masses": masses}
         return State(arrays=arrays, parts={"table": table_state(table)})
 
@@ -171,7 +178,7 @@ def _list_contexts(event: StructArray, encoded: StructArray, pairs: PairArrays) 
     """Fill `contexts` with the event's, the single ones first, and return how many there are."""
     contexts, paired, count, chosen = pairs.contexts, pairs.paired, 0, 0
     for at in range(len(event)):
-        if not event[at].categorical:
+        if not event[at].categorical or pairs.superseded[event[at].column]:
             continue
         single = contexts[count]
         single.hashed = mix(np.uint64(int64(event[at].value)))
