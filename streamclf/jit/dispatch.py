@@ -30,14 +30,16 @@ def monomorphic(kernel: _Kernel) -> _Kernel:
 
     def call(*arguments: Any) -> Any:
         nonlocal entry
-        if entry is None or numba.config.BOUNDSCHECK:
-            wanted = prepared(kernel, *arguments, strided=False)
-            if entry not in (None, wanted):
-                raise TypeError(f"{kernel.__name__} was called with other types than at first")
-            entry = wanted
+        entry = entry or prepared(kernel, *arguments, strided=False)
         return entry(*arguments)
 
-    return cast(_Kernel, call)
+    def checked_call(*arguments: Any) -> Any:
+        result = kernel(*arguments)
+        if len(cast(Any, kernel).overloads) > 1:
+            raise TypeError(f"{kernel.__name__} was called with other types than at first")
+        return result
+
+    return cast(_Kernel, checked_call if numba.config.BOUNDSCHECK else call)
 
 
 class Prepared:
