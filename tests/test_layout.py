@@ -14,7 +14,7 @@ from streamclf.jit import cache
 
 PACKAGE = Path(streamclf.__file__).parent
 LAYERS = [
-    {"errors", "limits"},
+    {"background", "errors", "limits"},
     {"jit"},
     {"persist"},
     {"records"},

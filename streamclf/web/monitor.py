@@ -1,10 +1,11 @@
-"""The service is sampled once a second, so that the dashboard never waits for the engine."""
+"""The service is sampled once a second, so that a busy engine never holds up its dashboard."""
 
 import asyncio
 import logging
 import re
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from streamclf.jit.activity import is_compiling
@@ -14,6 +15,8 @@ from streamclf.web.ingest import IngestHandler
 SAMPLES = 300
 """The charts of throughput and lag cover this many seconds."""
 _FIELDS = 30  # Offered in the box to try an event.
+_WATCH_SECONDS = 5  # The charts keep the engine from its work, so they are drawn only for a viewer.
+_PATIENCE_SECONDS = 2  # After so long, a busy engine's last sample will do.
 _log = logging.getLogger(__name__)
 
 
@@ -33,6 +36,7 @@ class Monitor:
         self._charts: dict[str, Any] = {}
         self._fields: list[tuple[str, bool]] = []
         self._warned: set[str] = set()
+        self._watched_until = 0.0
         self.samples: deque[LoadSample] = deque(maxlen=SAMPLES)
 
     @property
@@ -49,7 +53,7 @@ class Monitor:
         """Take a sample every second, until cancelled."""
         events, then = None, 0.0
         while True:
-            await self.refresh()
+            await self._sample()
             count, now = self.metrics["events"] if self.metrics else None, time.monotonic()
             rate = None if count is None or events is None else (count - events) / (now - then)
             self.samples.append(LoadSample(time.time(), rate and max(rate, 0), self.lag))
@@ -57,16 +61,26 @@ class Monitor:
             await asyncio.sleep(1)
 
     async def refresh(self) -> None:
-        """Fetch the metrics record and the charts."""
+        """Take a sample now, unless the engine is busy for long."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._sample(), _PATIENCE_SECONDS)
+
+    async def _sample(self) -> None:
+        """Fetch the metrics record and, while the dashboard is open, the charts."""
+        service, is_watched = self._service, time.monotonic() < self._watched_until
         try:
-            restoring = self._service.status == "restoring"
-            self._charts = {} if restoring else await self._service.charts()
+            if service.status == "restoring":
+                self._charts = {}
+            elif is_watched or not self._charts:
+                self._charts = await service.charts()
+            else:
+                self._charts |= {"metrics": await service.stats()}
         except UnavailableError:
             self._charts = {}
         if self.metrics:
             self._log_warnings(self.metrics["warnings"])
-        if engine := self._service.engine:
-            fields = await self._service.call(engine.learner.encoder.fields)
+        if is_watched and (engine := service.engine):
+            fields = await service.call(engine.learner.encoder.fields)
             self._fields = list(fields.items())[:_FIELDS]
 
     def _log_warnings(self, warnings: list[str]) -> None:
@@ -76,8 +90,12 @@ class Monitor:
                 self._warned.add(kind)
                 _log.warning("%s", warning)
 
-    def dashboard_data(self) -> dict[str, Any]:
+    async def dashboard_data(self) -> dict[str, Any]:
         """Give everything that the dashboard draws."""
+        was_watched = time.monotonic() < self._watched_until
+        self._watched_until = time.monotonic() + _WATCH_SECONDS
+        if not was_watched:
+            await self.refresh()
         return {
             "status": self._service.status,
             "compiling": is_compiling(),

@@ -1,7 +1,5 @@
 """These views answer every GET: probes, metrics, pages and schemas."""
 
-import asyncio
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,9 +14,6 @@ from streamclf.web.monitor import Monitor
 from streamclf.web.replies import SECURITY_HEADERS, RefusalError
 from streamclf.web.retraction_views import RetractionViews
 from streamclf.web.review_views import ReviewViews
-
-_SCRAPE_SECONDS = 2
-"""A scrape waits this long for fresh metrics."""
 
 
 class Views:
@@ -67,8 +62,7 @@ class Views:
             raise RefusalError(503, str(error)) from None
 
     async def metrics(self, request: Request) -> Response:
-        with suppress(TimeoutError):  # A busy engine's last sample will do.
-            await asyncio.wait_for(self._monitor.refresh(), _SCRAPE_SECONDS)
+        await self._monitor.refresh()
         return Response(self._exporter.render(), 200, SECURITY_HEADERS, prometheus.CONTENT_TYPE)
 
     async def dashboard(self, request: Request) -> Response:
@@ -77,7 +71,7 @@ class Views:
         )
 
     async def charts(self, request: Request) -> Response:
-        return _json(self._monitor.dashboard_data())
+        return _json(await self._monitor.dashboard_data())
 
     async def docs(self, request: Request) -> Response:
         return Response(pages.api_page(), 200, SECURITY_HEADERS, "text/html")

@@ -3,12 +3,13 @@
 No result depends on how long the thread takes, and a job that is saved half way just begins again.
 """
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamclf.background import in_background
 from streamclf.engine.admissions import Admission
 from streamclf.engine.retraction import hindsight, key_history
 from streamclf.engine.retraction.parts import EngineParts
@@ -65,10 +66,7 @@ class RelearningJob:
             relearner.run(copy, classes, cut)
             return relearner
 
-        thread = ThreadPoolExecutor(1, thread_name_prefix="relearning")
-        work = thread.submit(relearn)
-        thread.shutdown(wait=False)
-        return work
+        return in_background("relearning", relearn)
 
     def later_rows(self) -> LoggedLabels:
         """Copy what has been logged since the outset."""

@@ -118,9 +118,9 @@ def test_leaves_take_a_newton_step(rng):
     reached, targets = rng.integers(3, size=50).astype(np.uint8), rng.integers(4, size=50)
     weights, before = rng.random(50, np.float32), softmax(rng.normal(size=(50, 4)), axis=1)
     proba = np.pad(before, [(0, 0), (0, 4)]).astype(np.float32)
-    sums, scores = np.zeros((3, boosting.NODES, 8), "f4"), np.zeros((boosting.NODES, 4), "f4")
+    sums, scores = np.ones((3, boosting.NODES, 8), "f4"), np.zeros((boosting.NODES, 4), "f4")
     members = (reached == np.arange(3)[:, None]) * weights
-    boosting._score_leaves(reached, targets, weights, proba, sums, scores, 0.4)
+    boosting._score_trees(reached[None], targets, weights, proba, sums, scores[None], 0.4)
     curvatures = members @ (before * (1 - before)) + boosting.DAMPING
     expected = 0.4 * 0.75 * (members @ (np.eye(4)[targets] - before)) / curvatures
     assert_allclose(scores[:3], expected, atol=1e-6)

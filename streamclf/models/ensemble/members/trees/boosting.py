@@ -64,16 +64,16 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     growing = slice(number % stride, None, stride)
     splits = nodes["input"][reusable][nodes["threshold"][reusable] < math.inf]
     offered = select_inputs(design.cells, targets, np.bincount(splits), random)
+    sums, scored = np.zeros((3, NODES, len(half)), np.float32), 0
     with tree_grower(design.cells[growing].take(offered, axis=1), number) as grower:
-        for at in range(trees):
-            if not kept[at]:
-                half[:count] = random.permutation(count) % 2
-                _differentiate(proba, targets, weights, half, gradients, hessians)
-                nodes[at] = grower.grow(gradients[growing].copy(), hessians[growing].copy())
-                nodes["input"][at] = offered[nodes["input"][at]]
-                _find_leaves(nodes, np.array([at]), design.cells, reached)
-            sums = np.zeros((3, NODES, len(half)), np.float32)
-            _score_leaves(reached[at], targets, weights, proba, sums, scores[at], rate)
+        for at in np.flatnonzero(~kept).tolist():
+            _score_trees(reached[scored:at], targets, weights, proba, sums, scores[scored:at], rate)
+            half[:count], scored = random.permutation(count) % 2, at
+            _differentiate(proba, targets, weights, half, gradients, hessians)
+            nodes[at] = grower.grow(gradients[growing].copy(), hessians[growing].copy())
+            nodes["input"][at] = offered[nodes["input"][at]]
+            _find_leaves(nodes, np.array([at]), design.cells, reached)
+    _score_trees(reached[scored:], targets, weights, proba, sums, scores[scored:], rate)
     nodes["input"] = design.inputs[nodes["input"]]
     priors = np.log(np.where(masses > 0, masses, 1.0))
     inputs = design.pairs, design.categories, design.statistics
@@ -158,6 +158,21 @@ def _find_leaves(
 
 
 @kernel
+def _score_trees(
+    reached: NDArray[np.uint8],
+    targets: Ints,
+    weights: _Singles,
+    proba: _Singles,
+    sums: _Singles,
+    scores: _Singles,
+    rate: float,
+) -> None:
+    """Fill the `scores` of some trees in turn, each by a Newton step, and update `proba`."""
+    for tree in range(len(reached)):
+        _score_leaves(reached[tree], targets, weights, proba, sums, scores[tree], rate)
+
+
+@inline
 def _score_leaves(
     reached: NDArray[np.uint8],
     targets: Ints,
@@ -167,11 +182,11 @@ def _score_leaves(
     scores: _Singles,
     rate: float,
 ) -> None:
-    """Fill a tree's `scores` by a Newton step, and update `proba`.
-
-    `sums` is zero at first. It gets each leaf's expected labels, curvatures and actual labels.
-    """
+    """Do one tree. `sums` gets each leaf's expected labels, curvatures and actual labels."""
     expected, curvatures, actual, width = sums[0], sums[1], sums[2], proba.shape[1]
+    for node in range(NODES):
+        for output in range(width):
+            expected[node, output] = curvatures[node, output] = actual[node, output] = 0.0
     for row in range(len(proba)):
         leaf, weight = reached[row], weights[row]
         for at in range(0, width, _LANES):

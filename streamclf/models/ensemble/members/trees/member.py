@@ -7,12 +7,13 @@ no answer depends on how long it took, and a model that is saved in between just
 
 import math
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf.background import in_background
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import grown
@@ -82,6 +83,8 @@ _OUTDATING, _DISCREDITING = 0.01, 0.05
 _LEAST_LOG_ODDS = -10.0  # A class that is further behind gets the same logit.
 _REGIMES = Regime.LIVE, Regime.SHUFFLED, Regime.SORTED
 
+_Fitted = tuple[Forest, ForestIndex]
+
 
 class TreeArrays(NamedTuple):
     """What the kernel sees of a `TreesMember`."""
@@ -110,7 +113,7 @@ class TreesMember(Member):
         self.schedule = np.array([(0, 0, FIRST_FIT, 0, False, False)], FIT_SCHEDULE)
         self.rest = np.zeros(1, REST)
         self._arrivals = np.zeros(0)
-        self._fit: tuple[int, Future[Forest]] | None = None  # with the process that runs it
+        self._fit: tuple[int, Future[_Fitted]] | None = None  # with the process that runs it
         self._superseded: list[int] = []
         self._left_out: list[int] = []  # the columns that were superseded when the latest fit began
         self.resize(0, 0)
@@ -149,7 +152,7 @@ class TreesMember(Member):
         schedule, examples = self.schedule[0], held(self.sample).examples
         unseen = self._latest(schedule.begun)
         old = self._appraise(unseen)
-        self._use(self._running_fit().result())
+        self._use(*self._running_fit().result())
         self._fit, self._arrivals[:] = None, 0
         fitted = examples[: np.searchsorted(examples["serial"], schedule.begun)]
         schedule.amended = np.count_nonzero(fitted["label"] != fitted["fitted_label"])
@@ -198,7 +201,7 @@ class TreesMember(Member):
             self._left_out = self._superseded
             self._running_fit()
 
-    def _running_fit(self) -> Future[Forest]:
+    def _running_fit(self) -> Future[_Fitted]:
         """Give the fit that has begun, and start it if need be. No thread outlives a fork."""
         if self._fit is None or self._fit[0] != os.getpid():
             schedule = self.schedule[0]
@@ -207,9 +210,7 @@ class TreesMember(Member):
                 forget_in_sample(sample, np.array(self._left_out), np.empty(0, np.int64))
             previous = empty_forest() if schedule.afresh else self.forest
             arguments = held(sample), previous, int(schedule.fits)
-            thread = ThreadPoolExecutor(1, thread_name_prefix="trees")
-            self._fit = os.getpid(), thread.submit(fit_forest, *arguments)
-            thread.shutdown(wait=False)
+            self._fit = os.getpid(), in_background("trees", lambda: _fitted(*arguments))
         return self._fit[1]
 
     def forget(self, columns: Ints, classes: Ints) -> None:
@@ -242,6 +243,11 @@ class TreesMember(Member):
         state.load_into("arrivals", self._arrivals)
         restore_sample(self.sample, state.parts["sample"], self._columns, len(self._arrivals))
         self._use(restored_forest(state.parts["forest"], self._columns))
+
+
+def _fitted(sample: TrainingSample, previous: Forest, number: int) -> _Fitted:
+    forest = fit_forest(sample, previous, number)
+    return forest, index_forest(forest)
 
 
 def _gap_after(examples: int) -> int:
