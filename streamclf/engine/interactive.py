@@ -5,7 +5,6 @@ own kernels in buffers that are used again, which costs a few.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,8 +32,6 @@ BULK = 64
 
 PENDING = "pending_answers"
 """This is their part of a snapshot, which an engine passes over."""
-
-_direct = partial(prepared, strided=False)  # This is the very code that batches use.
 
 
 @kernel
@@ -72,8 +69,8 @@ class OneStep:
         self._evaluated = (evaluator.accumulators, evaluator.cutoffs, self._steps.head, plan.routes,
                            self._answers.proba, errors)  # fmt: skip
         self._history, blank = engine.learner.encoder.weight_history, events.allocate(1, 0, 0, 0)
-        self._plan_one = _direct(_plan_one, plan, blank, self._history, 0, 0, 1.0, 0, 0)
-        self._evaluate = _direct(accumulators.evaluate, *self._evaluated)
+        self._plan_one = prepared(_plan_one, plan, blank, self._history, 0, 0, 1.0, 0, 0)
+        self._evaluate = prepared(accumulators.evaluate, *self._evaluated)
         self._fields = -1
         self.proba = self._answers.proba[0].data
         """The latest step's probabilities, by class slot."""

@@ -35,6 +35,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import extend
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hash_table import probe
 from streamclf.jit.hashing import SEED, digest, mix
 from streamclf.records.batch import Cells, trim
@@ -142,6 +143,7 @@ def new_buffers(records: int, cells: int) -> EncoderBuffers:
     )
 
 
+@monomorphic
 @kernel
 def encode(records: Cells, known: Dictionaries, buffers: EncoderBuffers, out: Events) -> None:
     """Fill `out`, all but its tokens, and `buffers`. With `run.learn`, update `known` as well."""

@@ -47,11 +47,11 @@ class SingleEncoder:
         self._span_count, self._fault_count = run["spans"].data, run["faults"].data
         self._packed_bounds, self._instant_count = self._bounds.data, run["instants"].data
 
-        # Without `strided`, this is the machine code that batches use, so nothing more is compiled.
+        # This is the machine code that batches use, so nothing more is compiled.
         flattening = (self._cells, self._bounds, self._frames, self._faults)
         encoding = (self._cells, encoder.dictionaries, self._buffers, self._event)
-        self._flatten = prepared(flatten.flatten, *flattening, strided=False)
-        self._encode = prepared(encode_kernel.encode, *encoding, strided=False)
+        self._flatten = prepared(flatten.flatten, *flattening)
+        self._encode = prepared(encode_kernel.encode, *encoding)
 
     def encode(self, record: Any, learn: bool, position: int) -> Events:
         """Give the record as one event, which is valid until the next call.

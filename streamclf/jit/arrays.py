@@ -9,10 +9,12 @@ from streamclf.jit import StructArray, inline, int64
 
 
 def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:
-    """Give a larger array that has `array` in its corner."""
+    """Give a larger array that has `array` in its corner. The rest is `fill`, if there is one."""
     if array.shape == shape:
         return array
-    larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    larger = np.zeros(shape, array.dtype) if fill == 0 else np.empty(shape, array.dtype)
+    if fill:
+        larger[...] = fill
     _opaque(larger)[tuple(map(slice, array.shape))] = _opaque(array)
     return larger
 

@@ -1,6 +1,7 @@
-"""Calls to a kernel that skip numba's look at the arguments' types, 0.2 µs an array."""
+"""Calls to a kernel that skip numba's look at the arguments' types, up to 40 µs for a plan."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numba
@@ -8,51 +9,33 @@ import numba
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
 
-def prepared(kernel: Any, *arguments: Any, strided: bool = True) -> Callable[..., Any]:
-    """The kernel's machine code for arguments of exactly these types; it checks none of them.
-
-    If `strided`, an array that is passed on its own, not in a tuple, may have any strides.
-    """
-    kinds = [
-        kind.copy(layout="A") if strided and isinstance(kind, numba.types.Array) else kind
-        for kind in map(numba.typeof, arguments)
-    ]
-    entry: Callable[..., Any] = kernel.compile(tuple(kinds))
-    return entry
-
-
 def monomorphic(kernel: _Kernel) -> _Kernel:
-    """Decorate a kernel whose arguments always have the same types, down to being contiguous.
+    """Wrap a kernel whose arguments always have the same types, down to being contiguous.
 
-    Only its first call looks at them. With bounds checks every call does, and other types raise.
+    Only the first call looks at them. With bounds checks every call does, and new types raise.
     """
     entry: Callable[..., Any] | None = None
 
     def call(*arguments: Any) -> Any:
         nonlocal entry
-        entry = entry or prepared(kernel, *arguments, strided=False)
+        entry = entry or prepared(kernel, *arguments)
         return entry(*arguments)
 
     def checked_call(*arguments: Any) -> Any:
+        nonlocal entry
+        variants = len(cast(Any, kernel).overloads)
         result = kernel(*arguments)
-        if len(cast(Any, kernel).overloads) > 1:
+        if entry and len(cast(Any, kernel).overloads) > variants:
             raise TypeError(f"{kernel.__name__} was called with other types than at first")
+        entry = kernel
         return result
 
-    return cast(_Kernel, checked_call if numba.config.BOUNDSCHECK else call)
+    chosen = checked_call if numba.config.BOUNDSCHECK else call
+    return cast(_Kernel, wraps(kernel, updated=())(chosen))
 
 
-class Prepared:
-    """A kernel that is `prepared` at its first call, and again after each `reset`."""
-
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
-        self.reset()
-
-    def reset(self) -> None:
-        """The arguments' types are about to change."""
-        self.call: Callable[..., Any] = self._first_call
-
-    def _first_call(self, *arguments: Any) -> Any:
-        self.call = prepared(self._kernel, *arguments)
-        return self.call(*arguments)
+def prepared(kernel: Any, *arguments: Any) -> Callable[..., Any]:
+    """Give a kernel's machine code for arguments of exactly these types; it checks none of them."""
+    dispatcher = kernel if hasattr(kernel, "compile") else kernel.__wrapped__
+    entry: Callable[..., Any] = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+    return entry

@@ -10,6 +10,7 @@ from streamclf import limits
 from streamclf.features import events
 from streamclf.features.events import EVENT, FEATURE, Events, check_slots
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit.arrays import grown
 from streamclf.metrics.labeller_counts import CONFIDENT
 from streamclf.persist.state import State
 
@@ -101,20 +102,14 @@ def with_room(log: LoggedLabels, free: int) -> LoggedLabels:
     )
     used = log.events.used[0].item()
     head, features, tokens, text, about = (
-        array if len(array) >= filled + more else _with_spare(array[:filled], more)
+        # To zero the new part would stall a service for 60 ms.
+        array if len(array) >= filled + more else grown(array[:filled], (filled + more,), None)
         for array, filled, more in zip(
             [*events.parts(log.events), log.about], [*used, used[0]], [*most, most[0]], strict=True
         )
     )
     held = Events(head, features, tokens, text, log.events.used)
     return LoggedLabels(held, about, np.array([(free, True, 0)], _SPACE))
-
-
-def _with_spare(array: StructArray, spare: int) -> StructArray:
-    """The spare part is left as it is: zeroing it would stall a service for 60 ms."""
-    larger = np.empty(len(array) + spare, array.dtype)
-    larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
-    return larger
 
 
 @inline

@@ -23,6 +23,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import extend
+from streamclf.jit.dispatch import monomorphic
 from streamclf.join import corrections, logged_labels, messages
 from streamclf.join.corrections import NEVER
 from streamclf.join.logged_labels import GIVEN, LoggedLabels
@@ -302,6 +303,7 @@ def log_label(plan: Plan, source: Events, index: int, kind: int, label: int, ste
     return row
 
 
+@monomorphic
 @kernel
 def plan_without_join(plan: Plan, source: Events, slots: Ints) -> None:
     """Plan events that nothing needs to remember. `slots` maps their labels to class slots."""

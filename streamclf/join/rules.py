@@ -4,6 +4,7 @@ from streamclf.features import events
 from streamclf.features.derived.derivation import count_own
 from streamclf.features.events import TYPE_BITS, Events
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.jit.dispatch import monomorphic
 from streamclf.join import store as stores
 from streamclf.join import transitions
 from streamclf.join.plan import Plan, awaits_relearning, lacks_slot, take_label_of, take_turn
@@ -102,6 +103,7 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
         transitions.on_label(plan, store, entry, feedback, weight)
 
 
+@monomorphic
 @kernel
 def plan_records(plan: Plan, store: Store, source: Events, slots: Ints) -> None:
     """Plan records until the plan is full or the engine is needed. `slots` maps their labels."""

@@ -4,6 +4,7 @@ from streamclf.features import events
 from streamclf.features.derived import derivation
 from streamclf.features.events import Events
 from streamclf.jit import Struct, inline, int64, kernel, routine
+from streamclf.jit.dispatch import monomorphic
 from streamclf.join import exposure, logged_labels, messages, stream_time
 from streamclf.join import store as stores
 from streamclf.join.logged_labels import DUE, GIVEN
@@ -159,6 +160,7 @@ def add_stored_step(
     return number
 
 
+@monomorphic
 @kernel
 def store_answers(plan: Plan, store: Store) -> None:
     """Once the model has run, keep the answers of the events that the plan has stored."""

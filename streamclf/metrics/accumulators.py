@@ -20,6 +20,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import copied, grown
+from streamclf.jit.dispatch import monomorphic
 from streamclf.metrics import learning_curve
 from streamclf.metrics.verdicts import judge
 from streamclf.models.base import ABSENT, CORRECT, LEARN, PREDICT
@@ -304,6 +305,7 @@ def _count_example(counts: Accumulators, label: int, change: int) -> None:
     counts.status[0].known += int64(counts.learned[label] > 0) - int64(before > 0)
 
 
+@monomorphic
 @kernel
 def evaluate(
     counts: Accumulators,

@@ -14,6 +14,7 @@ import numpy as np
 
 from streamclf.features.events import CATEGORY, NUMBER, TAG, TYPE_BITS, Events
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine, struct_dtype
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hash_table import probe
 from streamclf.jit.hashing import GOLDEN_RATIO
 from streamclf.jit.prefetch import prefetch
@@ -250,6 +251,7 @@ def _is_sampled(event: int) -> bool:
     return not np.uint64(event) * GOLDEN_RATIO >> _SAMPLING_BITS
 
 
+@monomorphic
 @kernel
 def observe(
     state: Charts, source: Events, steps: StructArray, routes: StructArray, positive: int

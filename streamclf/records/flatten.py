@@ -21,6 +21,7 @@ from streamclf.jit import (
     struct_dtype,
 )
 from streamclf.jit.arrays import extend
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hashing import SEED, digest
 from streamclf.records.batch import Cells
 from streamclf.records.numbers.digits import EXACT, ROOM, write_whole
@@ -186,6 +187,7 @@ def _flatten_record(
     return 0, count, free
 
 
+@monomorphic
 @kernel
 def flatten(out: Cells, bounds: Ints, frames: StructArray, faults: Bytes) -> int:
     """Fill `out` and `faults`; record `r` is packed in `out.text[bounds[r]:bounds[r + 1]]`.

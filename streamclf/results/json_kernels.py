@@ -7,6 +7,7 @@ import numpy as np
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray, inline, int64, kernel
 from streamclf.jit.bits import trailing_zeros
+from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.memcpy import copy_bytes
 from streamclf.jit.simd_bytes import SCAN_BYTES, places_of
 from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
@@ -48,6 +49,7 @@ def _number_end(numbers: Bytes, at: int) -> int:
     return at + int64(trailing_zeros(places_of(numbers, at, _COMMA, _BRACKET, _BRACKET)))
 
 
+@monomorphic
 @kernel
 def write_ids(source: Events, rows: Ints, out: Strings) -> None:
     out.offsets[0] = 0
@@ -58,6 +60,7 @@ def write_ids(source: Events, rows: Ints, out: Strings) -> None:
         )
 
 
+@monomorphic
 @kernel
 def write_predictions(
     ids: Strings,

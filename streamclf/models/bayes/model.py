@@ -8,7 +8,7 @@ import numpy as np
 from streamclf.config import Config
 from streamclf.jit import Floats, Struct, StructArray
 from streamclf.jit.arrays import grown
-from streamclf.jit.dispatch import Prepared
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.bayes import count_table, explanation, inspection
 from streamclf.models.bayes.bag_of_words import BERNOULLI, STYLES, BagOfWords, new_bag
@@ -61,7 +61,7 @@ class BayesModel(Tunable, Explainable):
         )
         self._categories = count_table.empty(0, 0)
         self._words: BagOfWords | None = None
-        self._kernel = Prepared(run_steps)
+        self._kernel = monomorphic(run_steps)
         self._unknown_classes = list(config.nb.priors)
 
     @property
@@ -106,7 +106,7 @@ class BayesModel(Tunable, Explainable):
         done = 0
         while True:
             tables = self._stats, self._settings, self._categories, self._words
-            done = self._kernel.call(*steps, proba, done, *tables)
+            done = self._kernel(*steps, proba, done, *tables)
             if done == len(steps.head):
                 return
             self._make_room(steps.head[done])
@@ -135,7 +135,7 @@ class BayesModel(Tunable, Explainable):
 
     def _set_token_counts(self, table: CountTable) -> None:
         if self._words is None:
-            self._kernel.reset()  # The code for text is compiled only once there is some.
+            self._kernel = monomorphic(run_steps)  # Its code for text is compiled only now.
         self._words = new_bag(table, self._style)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:

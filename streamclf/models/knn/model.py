@@ -12,7 +12,7 @@ from streamclf.config.models import KnnConfig
 from streamclf.errors import UserError
 from streamclf.jit import Floats, Struct, StructArray
 from streamclf.jit.arrays import grown
-from streamclf.jit.dispatch import Prepared
+from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
 from streamclf.models.explainable import (
@@ -91,7 +91,7 @@ class Knn(Tunable, Explainable):
         self._apply_weights()
         self._search = _new_search(self._config, slots, width)
         self._indexes = SearchIndexes(self._config, self._window)
-        self._kernel = Prepared(run_steps)
+        self._kernel = monomorphic(run_steps)
         self._texts = None
         if len(contents.postings):
             self._index_texts(contents)
@@ -99,7 +99,7 @@ class Knn(Tunable, Explainable):
     def _index_texts(self, contents: WindowContents) -> None:
         postings, sizes, slots = contents.postings, contents.text_sizes, len(self._window.labels)
         self._texts = inverted_index.build(postings, sizes, slots, self._max_tokens)
-        self._kernel.reset()  # The code for text is compiled only once there is some.
+        self._kernel = monomorphic(run_steps)  # Its code for text is compiled only now.
 
     def _contents(self) -> WindowContents:
         window, learned = self._window, int(self._window.learned[0])
@@ -145,7 +145,7 @@ class Knn(Tunable, Explainable):
         while True:
             indexes = self._indexes
             tables = self._window, self._search, indexes.quantised, self._texts, indexes.trees
-            done = self._kernel.call(*steps, proba, neighbours, done, indexes.due, *tables)
+            done = self._kernel(*steps, proba, neighbours, done, indexes.due, *tables)
             if done == len(steps.head):
                 return
             self._make_room(steps.head[done])
