@@ -2,7 +2,7 @@
 
     "streamclf\\n"  format (u32)  CRC-32 of the rest (u32)  length of the header (u64)
     the header, as a JSON list, whose last item has each array's name, type, shape and length
-    each array's bytes, as a Zstandard frame
+    each array's bytes, as one or more Zstandard frames
 
 Numbers are little-endian. Nothing in a file is ever executed.
 """
@@ -11,6 +11,7 @@ import ast
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import cramjam
@@ -22,6 +23,8 @@ from numpy.typing import NDArray
 MAGIC = b"streamclf\n"
 PREAMBLE = struct.Struct("<10sII")
 _LENGTH = struct.Struct("<Q")
+_FRAME_BYTES = 2 << 20
+"""Frames of this size share out evenly among threads, and fit in memory that batches have freed."""
 _Table = list[tuple[str, str, list[int], int]]
 
 Mapper = Callable[..., Iterable[Any]]
@@ -37,17 +40,23 @@ def pack(
     format_: int, header: list[Any], arrays: Mapping[str, NDArray[Any]], mapper: Mapper = map
 ) -> list[Any]:
     """Give the pieces of a container, to be written one after another."""
-    frames = list(mapper(_frame, arrays.values()))
+    pending = [mapper(_frame, _slices(array)) for array in arrays.values()]
+    frames = list(map(list, pending))
     table = [
-        [name, describe_dtype(array.dtype), array.shape, len(frame)]
-        for (name, array), frame in zip(arrays.items(), frames, strict=True)
+        [name, describe_dtype(array.dtype), array.shape, sum(map(len, own))]
+        for (name, array), own in zip(arrays.items(), frames, strict=True)
     ]
     encoded = msgspec.json.encode([*header, table])
-    body: list[Any] = [_LENGTH.pack(len(encoded)), encoded, *frames]
+    body: list[Any] = [_LENGTH.pack(len(encoded)), encoded, *chain.from_iterable(frames)]
     checksum = 0
     for piece in body:
         checksum = zlib.crc32(piece, checksum)
     return [PREAMBLE.pack(MAGIC, format_, checksum), *body]
+
+
+def _slices(array: NDArray[Any]) -> list[NDArray[Any]]:
+    items = array.reshape(-1)
+    return np.array_split(items, items.nbytes // _FRAME_BYTES + 1)
 
 
 def _frame(array: NDArray[Any]) -> Any:
