@@ -24,6 +24,8 @@ Assign = Callable[[Mapping[str, bytes]], Mapping[str, list[int]]]
 
 _LEAVE_SECONDS = 2
 """How long a member that leaves waits for the broker to hear of it."""
+_HEARTBEAT_MS = 100
+"""A member hears of a rebalance only in answer to a heartbeat, so a takeover waits for one."""
 
 
 class _Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
@@ -98,7 +100,7 @@ async def join_group(
         group_id=name,
         enable_auto_commit=False,
         session_timeout_ms=kafka.session_timeout_ms,
-        heartbeat_interval_ms=min(500, kafka.session_timeout_ms // 4),
+        heartbeat_interval_ms=_HEARTBEAT_MS,
         max_poll_interval_ms=2**31 - 1,
         partition_assignment_strategy=[_Assignor(topic, user_data, assign)],
         **client_options(kafka),
