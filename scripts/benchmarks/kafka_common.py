@@ -69,7 +69,7 @@ def serving(rig: Rig, workers: int = 1) -> list[Process]:
 def drain(rig: Rig, offsets: int) -> float:
     """The seconds until the service has committed that many input offsets."""
     began = time.perf_counter()
-    until(lambda: rig.committed() >= offsets, 900, 0.05)
+    until(lambda: rig.committed() >= offsets, 900, 0.02)
     return time.perf_counter() - began
 
 

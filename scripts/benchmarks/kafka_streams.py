@@ -1,12 +1,13 @@
 """Events a second on a backlog, beside Kafka Streams with a MOA learner. It needs a JDK.
 
-A backlog is timed up to the commit of its last offset. The peer first takes one that is not timed,
-in which the JVM compiles its hot code.
+A backlog is timed up to the commit of its last offset. Each side first takes half as many other
+events, untimed, in which the JVMs compile their hot code and every process takes its memory.
 """
 
 import argparse
 import os
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,8 +25,8 @@ ROWS = (
 )
 """Our model, MOA's, the events that are timed with MOA's, and the least ratio."""
 EVENTS = {"nb": 1_500_000, "knn": 1_500_000, "auto": 800_000}
-
-Backlog = tuple[list[bytes], list[bytes]]
+REST_SECONDS = 3
+"""After the untimed events, a JVM is still compiling and an idle worker writes a snapshot."""
 
 
 @contextmanager
@@ -43,33 +44,36 @@ def streams(rig: Rig, learner: str) -> Iterator[None]:
             process.kill()
 
 
-def rate(rig: Rig, backlog: Backlog, events: int) -> float:
-    (keys, values), before = backlog, rig.bounds(rig.events)[1]
-    results = rig.bounds(rig.results)[1]
-    fill(rig, keys[:events], values[:events])
+def rate(rig: Rig, events: int) -> float:
+    before, results = rig.bounds(rig.events)[1], rig.bounds(rig.results)[1]
+    fill(rig, *records(events, before))
     seconds = drain(rig, before + events)
     until(lambda: rig.bounds(rig.results)[1] >= results + events)
     return events / seconds
 
 
+def warm_rate(rig: Rig, events: int) -> float:
+    rate(rig, events // 2)
+    time.sleep(REST_SECONDS)
+    return rate(rig, events)
+
+
 def rows(servers: str, args: argparse.Namespace) -> Iterator[list[str]]:
     shrink = 50 if args.quick else 1
-    backlog = records(max(EVENTS.values()) // shrink)
     for model, learner, events, target in ROWS:
         if args.only not in model:
             continue
         with rig_with(servers, args) as rig:
             rig.create(rig.events)
             with streams(rig, learner):
-                rate(rig, backlog, events // shrink // 2)
-                theirs = rate(rig, backlog, events // shrink)
+                theirs = warm_rate(rig, events // shrink)
         if target is None:
             yield [model, "", per_second(theirs), ""]
             continue
         with rig_with(servers, args, model=model) as rig:
             rig.create(rig.events)
             serving(rig)
-            ours = rate(rig, backlog, EVENTS[model] // shrink)
+            ours = warm_rate(rig, EVENTS[model] // shrink)
         peer = f"{per_second(theirs)} (`{learner}`)"
         yield [f"`{model}`", per_second(ours), peer, against(ours / theirs, target)]
 
