@@ -110,7 +110,7 @@ class OutputBuilder:
                 key, value = record["type"].encode(), msgspec.json.encode(record)
                 results.append(_Outgoing(results_topic, strings([key]), strings([value])))
             changed |= outcome.answered is not None
-            outcomes.append(replace(outcome, answered=None))  # That is the bulk of an outcome.
+            outcomes.append(replace(outcome, answered=None, records_read=None))  # They are bulky.
             if size > _PART_BYTES:
                 yield OutputPart(partial(self._render, results, ProduceBatch()), size, False)
                 results, size = [], 0
@@ -156,6 +156,7 @@ class OutputBuilder:
 
     def _render(self, drafts: list[_Draft], batch: ProduceBatch) -> ProduceBatch:
         records = [draft() if callable(draft) else draft for draft in drafts]
+        drafts.clear()  # They hold the whole batch in memory, and the commit does not need it.
         for topic in dict.fromkeys(part.topic for part in records):
             self._add(batch, topic, [part for part in records if part.topic == topic])
         return batch

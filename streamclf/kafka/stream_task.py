@@ -56,7 +56,8 @@ _BACKLOG_RECORDS = 256
 _UPDATE_SECONDS = 0.1
 """Updates alone are gathered this long, or each would cost every other shard a transaction."""
 _GROUP_OFFSETS_SECONDS = 1.0
-"""The group's copy of the offsets costs two round trips, so small batches send it this rarely."""
+"""The group's copy of the offsets costs two round trips, so it is sent this rarely, and when the
+input has been caught up with."""
 _INLINE_BYTES = 100_000
 """Fewer bytes are serialised sooner than a thread could start on them."""
 
@@ -206,6 +207,8 @@ class StreamTask:
             self._hold.admit(entry)
         parts = self._apply(entry, delta, idle, self._watermark_ms())
         first = await self._changelog.call(next, parts, urgent=0 < len(entry) < _BACKLOG_RECORDS)
+        if first.is_last:
+            parts = iter(())  # The generator still holds the batch.
         await self._committed(leaving=_COMMITS - 1)
         self._last_entry = time.monotonic()
         if len(entry) or entry.replication:
@@ -338,7 +341,8 @@ class StreamTask:
                 partition = TopicPartition(topic, index)
                 self._unsent_offsets[partition] = own_offset(offset, entry.sequence)
         recent = time.monotonic() - self._last_offsets < _GROUP_OFFSETS_SECONDS
-        if recent and 0 < len(entry) < _BACKLOG_RECORDS:
+        ends_backlog = len(entry) >= _BACKLOG_RECORDS > self.inputs.lag()
+        if recent and len(entry) and not ends_backlog:
             return {}
         offsets, self._unsent_offsets = self._unsent_offsets, {}
         self._last_offsets = time.monotonic()

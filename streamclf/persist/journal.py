@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Self
 
-import cramjam
 import msgspec
 import numpy as np
 
@@ -244,7 +243,7 @@ def _running_sums(deltas: bytes) -> Ints:
     return np.frombuffer(deltas, "<i8").cumsum()
 
 
-def _unwrap(encoded: bytes) -> tuple[int, memoryview]:
+def _unwrap(encoded: bytes) -> tuple[int, bytes]:
     """Check the header, and give the format and the decompressed body."""
     if len(encoded) < _HEADER.size or not encoded.startswith(_MAGIC):
         raise DamagedEntryError("it is not a journal entry")
@@ -253,11 +252,10 @@ def _unwrap(encoded: bytes) -> tuple[int, memoryview]:
     if zlib.crc32(body) != checksum or size > _MAX_BYTES or not format_:
         raise DamagedEntryError("its checksum is wrong")
     refuse_newer("the journal", format_)
-    plain = np.empty(size, np.uint8).data
     try:
-        written = cramjam.zstd.decompress_into(body, plain)
-    except cramjam.DecompressionError as error:
+        plain = zstd.ZstdDecompressor().decompress(body, max_length=size + 1)
+    except zstd.ZstdError as error:
         raise DamagedEntryError("it does not decompress") from error
-    if written != size:
+    if len(plain) != size:
         raise DamagedEntryError("its length is wrong")
     return format_, plain

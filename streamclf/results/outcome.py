@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Floats, Ints, StructArray
 from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
-from streamclf.records.batch import Cells, as_bytes
+from streamclf.records.batch import Cells
 from streamclf.results import json_kernels
 from streamclf.results.feedback import LabelStatus
 from streamclf.results.strings import Strings
@@ -127,7 +127,7 @@ class Outcome:
         room = 6 * len(ids.data) + len(numbers) + len(steps) * 3 * (len(pieces.data) + 1)
         lines = Strings(np.empty(room, np.uint8), np.empty(len(steps) + 1, np.int64))
         verdicts = self.answered.routes["verdict"][steps]
-        padded = as_bytes(numbers + json_kernels.PADDING)
+        padded = np.frombuffer(bytearray().join((numbers, json_kernels.PADDING)), np.uint8)
         json_kernels.write_predictions(ids, self.choice, verdicts, proba, padded, pieces, lines)
         lines = Strings(lines.data[: lines.offsets[-1]], lines.offsets)
         if self.records_read:

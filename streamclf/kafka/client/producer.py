@@ -49,7 +49,10 @@ class ProduceBatch:
         headers: Strings | None = None,
     ) -> None:
         """Add records to a topic of `count` partitions, each to the partition of its key."""
-        self.add_to(topic, partitions(keys, count), limit, keys, values, headers)
+        if count == 1:
+            self.add(TopicPartition(topic, 0), pack(keys, values, limit, None, headers))
+        else:
+            self.add_to(topic, partitions(keys, count), limit, keys, values, headers)
 
     def add_to(
         self,

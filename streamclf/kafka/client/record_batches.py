@@ -168,24 +168,26 @@ def unpack(
     `aborted` has the producer and the first offset of each aborted transaction. Reading stops
     after the batch that takes the decompressed size past `budget`.
     """
-    bodies: list[memoryview] = []
+    sources: list[bytes | memoryview] = [data]  # Only compressed batches are copied, to follow it.
     epochs: list[EpochEntry] = []
-    table, size, count, following = [], 0, 0, start
+    table, size, count, following, read, joined_size = [], 0, 0, start, 0, len(data)
     for header, body, wanted in _committed(_split(data), aborted):
+        end = read = read + _LENGTH_END + header.length
         following = max(following, header.first_offset + header.last_offset_delta + 1)
         if not epochs or epochs[-1].epoch != header.leader_epoch:
             epochs.append(EpochEntry(header.leader_epoch, header.first_offset))
         if wanted and header.records > 0:
-            plain = _inflate(body, header.attributes & _CODEC)
+            if codec := header.attributes & _CODEC:
+                sources.append(body := _inflate(body, codec))
+                end = joined_size = joined_size + len(body)
             own_times = not header.attributes & _LOG_APPEND_TIME
             time = header.first_time if own_times else header.last_time
-            table.append((size, size + len(plain), header.first_offset, time, own_times))
-            bodies.append(plain)
-            size += len(plain)
-            count += min(header.records, len(plain))
+            table.append((end - len(body), end, header.first_offset, time, own_times))
+            size += len(body)
+            count += min(header.records, len(body))
         if size > budget:
             break
-    records = _records(bytearray().join(bodies), table, count, start, with_keys)
+    records = _records(b"".join(sources), table, size, count, start, with_keys)
     return Unpacked(records, following, epochs)
 
 
@@ -242,8 +244,6 @@ def _committed(
 
 
 def _inflate(body: memoryview, codec: int) -> memoryview:
-    if not codec:
-        return body
     if codec == _SNAPPY:  # It cannot expand more than about twentyfold.
         with suppress(cramjam.DecompressionError, struct.error):
             return memoryview(snappy_decode(body))
@@ -258,12 +258,12 @@ def _inflate(body: memoryview, codec: int) -> memoryview:
 
 
 def _records(
-    body: bytearray, table: list[Any], count: int, start: int, with_keys: bool
+    body: bytes, table: list[Any], size: int, count: int, start: int, with_keys: bool
 ) -> FetchedRecords:
     if not count:
         return FetchedRecords.of([], [], [])
     values, metadata = (
-        Strings(np.empty(len(body), np.uint8), np.empty(count + 1, np.int64)) for _ in range(2)
+        Strings(np.empty(size, np.uint8), np.empty(count + 1, np.int64)) for _ in range(2)
     )
     positions, times = np.empty(count, np.int64), np.empty(count, np.int64)
     source, batches = np.frombuffer(body, np.uint8), np.array(table, np.int64)

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import aiokafka.client
+import aiokafka.conn
 from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
@@ -38,6 +39,8 @@ def install() -> None:
     # It reads every newer code as UnknownError, which is retried.
     for kind in (InvalidRecordError, UnsupportedCompressionTypeError):
         errors.kafka_errors[kind.errno] = kind
+    # It stops and restarts reading a socket every 128 kB, though it has asked for all that comes.
+    aiokafka.conn.READER_LIMIT = 1 << 30
     AIOKafkaClient.bootstrap = _bootstrap
     AIOKafkaClient._metadata_update = _metadata_update
     AIOKafkaConnection.connected = _connected
