@@ -6,27 +6,50 @@ without.
 
 from typing import Any
 
+from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.core.datamodel import models
+from numba.core.registry import cpu_target
 
 from streamclf.jit.structs import is_ours
 
+_WORD_BYTES = 8
 
-class _WholeTupleModel(models.TupleModel):  # type: ignore[misc]
-    """A named tuple is one argument. numba would take it apart, into seven for each array."""
+
+class _ByReferenceModel(models.TupleModel):  # type: ignore[misc]
+    """A named tuple is passed as a pointer. numba would push seven words for each of its arrays."""
 
     def get_argument_type(self) -> Any:
-        return self.get_value_type()
+        return self.get_value_type().as_pointer()
 
     def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
+        if (pointer := _address(builder, value)) is None:
+            with builder.goto_entry_block():
+                pointer = builder.alloca(value.type)
+            builder.store(value, pointer)
+        return pointer
 
-    from_argument = as_argument
+    def from_argument(self, builder: Any, pointer: Any) -> Any:
+        """With these promises LLVM may read a field wherever that is cheapest."""
+        size = cpu_target.target_context.get_abi_sizeof(self.get_value_type())
+        pointer.attributes.dereferenceable, pointer.attributes.align = size, _WORD_BYTES
+        pointer.add_attribute("noalias")
+        return builder.load(pointer)
+
+
+def _address(builder: Any, value: Any) -> Any:
+    """Point to a tuple that is an argument, or part of one. It needs no copy: none ever changes."""
+    if isinstance(value, ir.LoadInstr) and isinstance(value.operands[0], ir.Argument):
+        return value.operands[0]
+    if isinstance(value, ir.ExtractValue) and (whole := _address(builder, value.aggregate)):
+        return cgutils.gep_inbounds(builder, whole, 0, *value.indices)
+    return None
 
 
 @extending.register_model(types.NamedTuple)  # type: ignore[untyped-decorator]
 def _named_tuple_model(manager: Any, kind: Any) -> Any:
-    return (_WholeTupleModel if is_ours(kind) else models.TupleModel)(manager, kind)
+    return (_ByReferenceModel if is_ours(kind) else models.TupleModel)(manager, kind)
 
 
 def _kernel_compiler(*arguments: Any) -> Any:
