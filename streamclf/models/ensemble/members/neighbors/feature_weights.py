@@ -13,7 +13,12 @@ import numpy as np
 
 from streamclf.jit import Struct, StructArray, inline, int64, struct_dtype
 from streamclf.models.ensemble.members.encoded_values import NUMBER, UNKNOWN_CATEGORY
-from streamclf.models.ensemble.members.neighbors.example_memory import BLOCK, VACANT, ExampleMemory
+from streamclf.models.ensemble.members.neighbors.example_memory import (
+    BLOCK,
+    VACANT,
+    ExampleMemory,
+    window_slot,
+)
 from streamclf.models.ensemble.members.neighbors.horizon_search import (
     BUCKETS,
     HORIZONS,
@@ -80,8 +85,8 @@ def update_feature_weights(
     step: Struct,
 ) -> None:
     """Learn from the latest search, which was for `event`. Reorders its `nearest`."""
-    label = int64(step.label)
-    nearest = memory.labels[slot_of(memory, search.nearest[_WHOLE_WINDOW, 0])]
+    label, newest = int64(step.label), window_slot(memory, 0)
+    nearest = memory.labels[slot_of(newest, search.nearest[_WHOLE_WINDOW, 0])]
     _reset_on_drift(weights, memory.classes, nearest != label)
     hits, misses, to_hits, to_misses = _select_hits_and_misses(memory, search, label)
     margin = (to_misses * hits - to_hits * misses) / (to_misses * hits + to_hits * misses)
@@ -96,12 +101,13 @@ def update_feature_weights(
         pull[at] = 0.0
     for rank in range(hits + misses):
         key = search.nearest[_WHOLE_WINDOW, rank]
-        slot = slot_of(memory, key)
+        slot = slot_of(newest, key)
         share = -rate / to_hits if memory.labels[slot] == label else rate / to_misses
         age_pull += share * AGE_GAP * place_of(key)
+        codes = memory.codes[int64(slot) // BLOCK, :, int64(slot) % BLOCK]
         for at in range(len(event)):
             value = event[at]
-            stored = np.int64(memory.codes[slot // BLOCK, value.column, slot % BLOCK])
+            stored = np.int64(codes[np.uint64(value.column)])
             gap = abs(stored - value.code)
             pull[at] += share * min(gap if value.kind == NUMBER else gap * LARGEST_GAP, LARGEST_GAP)
     _move(weights.age[0], age_pull * weights.age[0].weight, _LARGEST_STEP)
@@ -119,12 +125,12 @@ def _select_hits_and_misses(
     memory: ExampleMemory, search: SearchBuffers, label: int
 ) -> tuple[int, int, float, float]:
     """Move them to the front of `nearest`, and return their counts and summed distances."""
-    keys = search.nearest[_WHOLE_WINDOW]
+    keys, newest = search.nearest[_WHOLE_WINDOW], window_slot(memory, 0)
     hits = misses = 0
     to_hits = to_misses = 1.0
     for rank in range(BUCKETS):
         key = keys[hits + misses] = keys[rank]
-        other = memory.labels[slot_of(memory, key)]
+        other = memory.labels[slot_of(newest, key)]
         hit = (other == label) & (hits < _NEIGHBORS)
         miss = (other != label) & (other != VACANT) & (misses < _NEIGHBORS)
         hits, to_hits = hits + hit, to_hits + hit * distance_of(key)

@@ -36,8 +36,6 @@ from streamclf.models.ensemble.members.neighbors.example_memory import (
     BLOCK,
     SLOTS,
     WINDOW,
-    ExampleMemory,
-    window_slot,
 )
 from streamclf.models.ensemble.members.neighbors.quantiles import SAMPLE_SIZE
 
@@ -72,7 +70,7 @@ class SearchBuffers(NamedTuple):
     nearest: NDArray[np.int32]  # [horizon, rank]: the same keys, sorted
     units: StructArray  # [1]
     direction: Ints  # [1]: zero for a scan upwards, or else the number of the last block
-    votes: Floats  # [class], zero between votes
+    votes: Floats  # [vacant slots and then each class, horizon, near or wide]
     pull: Floats  # [field in the event]: the change to its weight
     sample: Floats  # for fitting a quantile transform
 
@@ -88,7 +86,7 @@ def new_search_buffers(columns: int, classes: int) -> SearchBuffers:
         nearest=np.zeros_like(keys),
         units=np.ones(1, _DISTANCE_UNITS),
         direction=np.zeros(1, np.int64),
-        votes=np.zeros(classes),
+        votes=np.zeros((1 + classes, len(HORIZONS) + 1, 2)),
         pull=np.zeros(columns),
         sample=np.zeros(SAMPLE_SIZE),
     )
@@ -105,9 +103,10 @@ def place_of(key: int) -> int:
 
 
 @inline
-def slot_of(memory: ExampleMemory, key: int) -> int:
+def slot_of(newest: int, key: int) -> np.uint64:
+    """Give a key's slot, from that of the newest example."""
     place = place_of(key)
-    return window_slot(memory, place) if place < WINDOW else place - WINDOW
+    return np.uint64(ARCHIVE + (newest + place) % WINDOW if place < WINDOW else place - WINDOW)
 
 
 @routine

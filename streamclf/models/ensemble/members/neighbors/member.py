@@ -294,8 +294,11 @@ def run_neighbors(
             # The short horizons have no say once teaching is over.
             first = _WHOLE_MEMORY * (not learning and given[index].since_label >= NO_LABELS)
             rank_nearest(search, window_slot(memory, 0), AGE_GAP * weights.age[0].weight, first)
-            for vote in range(2 * first, 2 * _WHOLE_MEMORY + 2 if predicting else 0):
-                _vote(memory, search, vote, logits[index], first_column + vote, step.classes)
+            if predicting:
+                _cast_votes(memory, search, first)
+                _count_votes(
+                    memory, search.votes, first, logits[index, : step.classes], first_column
+                )
             if learning:
                 update_feature_weights(weights, memory, search, event, step)
         if learning:
@@ -320,34 +323,36 @@ def _encode(memory: ExampleMemory, value: Struct, encoded: Struct) -> None:
 
 
 @inline
-def _vote(
-    memory: ExampleMemory,
-    search: SearchBuffers,
-    number: int,
-    logits: Logits,
-    column: int,
-    classes: int,
-) -> None:
+def _cast_votes(memory: ExampleMemory, search: SearchBuffers, first: int) -> None:
     """A near vote all but follows the nearest; a wide one tapers off towards its farthest."""
-    horizon, wide = number >> 1, number & 1
-    keys, votes = search.nearest[horizon], search.votes
-    least, most = distance_of(keys[0]) + 1.0, distance_of(keys[_WIDE]) + 2.0
-    total = 0.0
-    for rank in range(_WIDE if wide else _NEAR):
-        slot = slot_of(memory, keys[rank])
-        label = memory.labels[slot]
-        if label != VACANT:
-            distance = distance_of(keys[rank]) + 1.0
-            vote = most - distance if wide else (least / distance) ** _NEAR_POWER
-            vote *= memory.weights[slot]
-            if horizon == _WHOLE_MEMORY:
-                # The archive favours small classes, so an example stands for those it dropped.
-                held = memory.classes[label]
-                stands_for = max(held.learned / (held.windowed + held.archived), 1.0)
-                vote *= stands_for if wide else math.sqrt(stands_for)
-            votes[label] += vote
-            total += vote
-    for label in range(classes):
-        if votes[label]:
-            logits[label, column] = smoothed_logit(votes[label] / total)
-            votes[label] = 0.0
+    newest = window_slot(memory, 0)
+    for rank in range(_WIDE):
+        for horizon in range(np.uint64(first), np.uint64(_WHOLE_MEMORY + 1)):
+            keys = search.nearest[horizon]
+            slot, distance = slot_of(newest, keys[rank]), distance_of(keys[rank]) + 1.0
+            votes = search.votes[np.uint64(memory.labels[slot] - VACANT), horizon]
+            votes[1] += (distance_of(keys[_WIDE]) + 2.0 - distance) * memory.weights[slot]
+            if rank < _NEAR:
+                nearness = (distance_of(keys[0]) + 1.0) / distance
+                votes[0] += nearness**_NEAR_POWER * memory.weights[slot]
+
+
+@inline
+def _count_votes(
+    memory: ExampleMemory, votes: Floats, first: int, logits: Logits, first_column: int
+) -> None:
+    """Write each class's share of each vote as a logit, and clear the votes."""
+    for label in range(len(logits)):
+        # The archive favours small classes, so an example stands for those it dropped.
+        held = memory.classes[label]
+        stands_for = max(held.learned / max(held.windowed + held.archived, 1), 1.0)
+        votes[label + 1, _WHOLE_MEMORY, 0] *= math.sqrt(stands_for)
+        votes[label + 1, _WHOLE_MEMORY, 1] *= stands_for
+    for number in range(2 * first, 2 * _WHOLE_MEMORY + 2):
+        own, total = votes[:, number >> 1, number & 1], 0.0
+        for label in range(len(logits)):
+            total += own[label + 1]
+        for label in range(len(logits)):
+            if own[label + 1]:
+                logits[label, first_column + number] = smoothed_logit(own[label + 1] / total)
+                own[label + 1] = 0.0
