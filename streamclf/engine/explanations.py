@@ -13,7 +13,7 @@ from streamclf.models.base import PREDICT, Steps
 from streamclf.models.explainable import Explainable, Predictions, Reasons
 from streamclf.records.batch import Cells, field_key, values_of
 
-AT_ONCE = 512
+AT_ONCE = 1024
 """So many explanations fit in the processor's cache until they are written."""
 
 _MOST_WORK = 1 << 18  # It bounds the memory of explaining: see `_pieces`.
@@ -84,6 +84,6 @@ def _show_as_given(explained: list[Reasons], rows: Ints, records: Cells) -> None
     given = cache(lambda field: dict(values_of(own, field)))
     for row, reasons in zip(rows.tolist(), explained, strict=True):
         for feature in reasons.get("features", ()):
-            if feature["value"] is None or (with_strings and has_strings(feature["field"])):
-                value = given(feature["field"]).get(row - first, feature["value"])
-                feature["value"] = value[:_LONGEST_VALUE] if isinstance(value, str) else value
+            if feature.value is None or (with_strings and has_strings(feature.field)):
+                value = given(feature.field).get(row - first, feature.value)
+                feature.value = value[:_LONGEST_VALUE] if isinstance(value, str) else value

@@ -151,7 +151,8 @@ class Classifier(base.MiniBatchClassifier):
         """Give the neighbours, features and words behind a prediction, as `--explain` does."""
         batch = from_objects([self._record(x)])
         (outcome,) = _checked(self._interactive.predict_many([batch], 1, explain=True))
-        return outcome.explanations[0]
+        reasons: dict[str, Any] = outcome.records()[0]["explain"]
+        return reasons
 
     def learn_many(self, X: "pd.DataFrame", y: "pd.Series", w: Any = 1.0) -> None:  # noqa: N803
         """Do `learn_one` on each row, with a weight for each or one for all.

@@ -1,10 +1,11 @@
 """Models that explain a whole run of predictions at once, and what their explanations share."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from streamclf.jit import Floats, Ints, StructArray
@@ -17,6 +18,32 @@ MOST_REASONS = 10
 """An explanation lists so many features, and so many words."""
 NEIGHBORS = 5
 """The ensemble's explanations list so many neighbours."""
+
+_Item = TypeVar("_Item")
+
+
+class FieldReason(msgspec.Struct, gc=False, omit_defaults=True):
+    """An entry of `features`. These are structs because dictionaries take twice the time."""
+
+    field: str
+    value: Any
+    weight: float
+    reason: str | None = None
+
+
+class WordReason(msgspec.Struct, gc=False):
+    """An entry of `words`."""
+
+    word: str | None
+    weight: float
+
+
+class NearExample(msgspec.Struct, gc=False):
+    """An entry of `neighbors`."""
+
+    id: str | None
+    distance: float
+    label: str
 
 
 class Predictions(NamedTuple):
@@ -70,10 +97,10 @@ def strongest(owners: Ints, weights: Floats, most: int = MOST_REASONS) -> Ints:
     return order[ranks < most]
 
 
-def by_owner(items: Iterable[Reasons], owners: Ints, count: int) -> list[list[Reasons]]:
+def by_owner(items: list[_Item], owners: Ints, count: int) -> list[list[_Item]]:
     """Make a list for each of `count` owners, of items that come by rising owner."""
-    rest = iter(items)
-    return [list(islice(rest, size)) for size in np.bincount(owners, minlength=count).tolist()]
+    bounds = np.searchsorted(owners, np.arange(count + 1)).tolist()
+    return [items[begin:end] for begin, end in pairwise(bounds)]
 
 
 def name_rivals(rivals: Ints, names: NameLookup) -> list[Reasons]:
@@ -85,30 +112,23 @@ def name_rivals(rivals: Ints, names: NameLookup) -> list[Reasons]:
     ]
 
 
-def name_features(values: StructArray, weights: Floats, names: NameLookup) -> list[Reasons]:
+def name_features(values: StructArray, weights: Floats, names: NameLookup) -> list[FieldReason]:
     """Give an entry of `features` for each `VALUE`."""
-    columns = np.unique(values["column"]).tolist()
+    columns = np.flatnonzero(np.bincount(values["column"])).tolist()
     fields = {column: names.field(column) for column in columns}
     shown: list[Any] = values["value"].tolist()
     if len(coded := np.flatnonzero(values["categorical"])):
         categories = {column: names.categories(column) for column in columns}
         for at, column in zip(coded.tolist(), values["column"][coded].tolist(), strict=True):
             shown[at] = categories[column].get(shown[at])
-    return [
-        {"field": fields[column], "value": value, "weight": weight}
-        for column, value, weight in zip(
-            values["column"].tolist(), shown, weights.tolist(), strict=True
-        )
-    ]
+    named = [fields[column] for column in values["column"].tolist()]
+    return list(map(FieldReason, named, shown, weights.tolist()))
 
 
 def name_neighbors(
     owners: Ints, keys: np.ndarray, distances: Floats, labels: Ints, names: Sequence[NameLookup]
-) -> list[list[Reasons]]:
+) -> list[list[NearExample]]:
     """Give the `neighbors` of each step, from examples that come by rising step."""
-    classes, columns = names[0].classes, (owners, keys, distances, labels)
-    neighbors = (
-        {"id": names[owner].event(key), "distance": distance, "label": classes[label]}
-        for owner, key, distance, label in zip(*(each.tolist() for each in columns), strict=True)
-    )
-    return by_owner(neighbors, owners, len(names))
+    ids = [names[at].event(key) for at, key in zip(owners.tolist(), keys.tolist(), strict=True)]
+    classes = np.array(names[0].classes, object)[labels].tolist()
+    return by_owner(list(map(NearExample, ids, distances.tolist(), classes)), owners, len(names))

@@ -8,6 +8,7 @@ from operator import itemgetter
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamclf.config import Config
@@ -145,7 +146,8 @@ class Driver:
         return self.choices[0]
 
     def explain(self, event):
-        return self.model.explain(self.steps([(PREDICT, event, 0, 0, 0)]), 0, self)
+        steps = self.steps([(PREDICT, event, 0, 0, 0)])
+        return msgspec.to_builtins(self.model.explain(steps, 0, self))
 
     def encoded(self):
         """Give the model's state as the bytes of a snapshot."""

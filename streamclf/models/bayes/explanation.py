@@ -9,6 +9,7 @@ from streamclf.models.bayes.steps import LOG_LIKELIHOOD
 from streamclf.models.explainable import (
     Predictions,
     Reasons,
+    WordReason,
     by_owner,
     name_features,
     name_rivals,
@@ -48,11 +49,11 @@ def explain(made: Predictions, run: Run, repeats_count: bool) -> list[Reasons]:
     weights = weigh("first_token", "last_token", owners, places) * (repeats if repeats_count else 1)
     top = strongest(owners, weights)
     columns = owners[top].tolist(), tokens[places[top]].tolist(), _capped(weights[top]).tolist()
-    listed = [
-        {"word": names[owner].word(token), "weight": weight}
+    spelled = [
+        WordReason(names[owner].word(token), weight)
         for owner, token, weight in zip(*columns, strict=True)
     ]
-    words = by_owner(listed, owners[top], len(head))
+    words = by_owner(spelled, owners[top], len(head))
 
     explained = name_rivals(rivals, names[0])
     for reasons, own_features, own_words in zip(explained, features, words, strict=True):

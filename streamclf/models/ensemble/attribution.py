@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray
 from streamclf.models.base import NO_LABELS, NameLookup, Steps
-from streamclf.models.explainable import Reasons, by_owner, name_features, spans, strongest
+from streamclf.models.explainable import (
+    FieldReason,
+    Reasons,
+    by_owner,
+    name_features,
+    spans,
+    strongest,
+)
 
 _MOST_VALUES = 96  # Of a wider event, only those in the most relevant columns are tried.
 _LEAST_PROBA = 1e-40
@@ -66,7 +73,7 @@ class Occlusion:
 
     def weigh_fields(
         self, usual: Callable[[Ints], Floats], relevance: Callable[[], Floats], names: NameLookup
-    ) -> list[list[Reasons]]:
+    ) -> list[list[FieldReason]]:
         """Give each event's `features`. `usual` gives the stand-ins for some columns."""
         head, values, _ = self._steps
         owners, places = spans(head["first"], head["last"])
@@ -130,14 +137,13 @@ class _Fields:
         # No category has a negative code, so that stands for any. Trees take NaN as missing.
         self.stand_ins: Floats = np.where(values["categorical"], -1.0, usual(columns)[places])
 
-    def reword(self, feature: Reasons, first: int, best: int) -> None:
+    def reword(self, feature: FieldReason, first: int, best: int) -> None:
         """Amend a feature that was named after the value `first`, now that `best` is its reason."""
         if self.is_derived[first]:
             source = self._lookup.source(int(self._values["column"][first]))
-            feature |= {"field": source, "value": None}
+            feature.field, feature.value = source, None
         value, column, _ = self._values[best].item()
-        if reason := self._lookup.wording(column, value):
-            feature["reason"] = reason
+        feature.reason = self._lookup.wording(column, value) or None
 
 
 def log_odds(proba: Floats, rivals: Ints) -> Floats:

@@ -234,9 +234,9 @@ def _filled_in(run: ScreenedRun, filled: Steps) -> ScreenedRun:
 def _add_text(reasons: Reasons, part: Reasons) -> None:
     """The neighbours are the text's if it weighed most, or if the fields cannot tell them apart."""
     by_fields = reasons["neighbors"]
-    fields = max((abs(feature["weight"]) for feature in reasons["features"]), default=0.0)
+    fields = max((abs(feature.weight) for feature in reasons["features"]), default=0.0)
     text = max(abs(reasons.get(source, 0.0)) for source in ("text", "vectors"))
-    are_distinct = len(by_fields) > 1 and by_fields[1]["distance"] > 0
+    are_distinct = len(by_fields) > 1 and by_fields[1].distance > 0
     reasons |= part
     if not part.get("neighbors") or (are_distinct and fields > text):
         reasons["neighbors"] = by_fields

@@ -201,7 +201,7 @@ class TenantModel(Explainable):
             explained.update(zip(own, _explain_by(self._shared[model], part), strict=True))
         for reasons in explained.values():
             if "neighbors" in reasons:
-                reasons["neighbors"] = [n for n in reasons["neighbors"] if n["id"] is not None]
+                reasons["neighbors"] = [n for n in reasons["neighbors"] if n.id is not None]
         return [explained[at] for at in range(len(models))]
 
     def _model_for(self, code: np.uint64) -> int:

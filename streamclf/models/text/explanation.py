@@ -7,7 +7,13 @@ from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray, int64, kernel, routine
 from streamclf.models.base import NameLookup
-from streamclf.models.explainable import MOST_REASONS, NEIGHBORS, Reasons, name_neighbors
+from streamclf.models.explainable import (
+    MOST_REASONS,
+    NEIGHBORS,
+    Reasons,
+    WordReason,
+    name_neighbors,
+)
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find
 from streamclf.models.text.scoring import (
     damping,
@@ -61,10 +67,7 @@ def explain(
         spelled[int(pairs[at])] = [int(tokens[before]), int(tokens[at])]
     strongest = np.argsort(-np.abs(weights[:count]), kind="stable")[:MOST_REASONS]
     words = [
-        {
-            "word": _phrase(spelled[int(buffers.features[at].key)], names),
-            "weight": float(weights[at]),
-        }
+        WordReason(_phrase(spelled[int(buffers.features[at].key)], names), float(weights[at]))
         for at in strongest
         if weights[at]
     ]

@@ -4,7 +4,7 @@ An event on which neither has an opinion keeps that answer to the bit, and costs
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, PREDICT, Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
 from streamclf.models.example_ring import example_at, rows_of
+from streamclf.models.explainable import NearExample
 from streamclf.models.label_noise import credence
 from streamclf.models.opinions import write_opinion
 from streamclf.models.stacker import (
@@ -111,7 +112,7 @@ class Refinement:
         if spelled or with_vectors:
             _refine(self._arrays, steps.head, *answers, self._first_column, has_word_answers)
 
-    def neighbors(self, steps: Steps, names: NameLookup) -> list[dict[str, Any]]:
+    def neighbors(self, steps: Steps, names: NameLookup) -> list[NearExample]:
         return self._vectors.neighbors(steps, names)
 
     def forget(self, classes: Ints) -> None:

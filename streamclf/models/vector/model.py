@@ -1,7 +1,5 @@
 """The vector model gives each vector of a step to its space, and adds up their scores."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +7,7 @@ from streamclf.features.vectors import Vector, unpack
 from streamclf.jit import Ints, Struct
 from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PREDICT, NameLookup, Steps
 from streamclf.models.erased import Erased
+from streamclf.models.explainable import NearExample
 from streamclf.models.opinions import write_opinion
 from streamclf.models.vector.space import VectorSpace
 from streamclf.persist.state import State
@@ -71,13 +70,13 @@ class VectorModel:
             self.spaces[name] = VectorSpace(len(vector.numbers), self._classes)
         return self.spaces[name]
 
-    def neighbors(self, steps: Steps, names: NameLookup) -> list[dict[str, Any]]:
+    def neighbors(self, steps: Steps, names: NameLookup) -> list[NearExample]:
         """List the nearest examples to the one step that has just been predicted."""
         known = ((v.key, len(v.numbers)) for v in _vectors_of(steps, steps.head[0]))
         spaces = [self.spaces[name] for name in known if name in self.spaces]
         nearest = sorted(example for space in spaces for example in space.nearest(_EXPLAINED))
         return [
-            {"id": names.event(key), "distance": distance, "label": names.classes[label]}
+            NearExample(names.event(key), distance, names.classes[label])
             for distance, key, label in nearest[:_EXPLAINED]
         ]
 

@@ -1,5 +1,6 @@
 from copy import deepcopy
 
+import msgspec
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -214,7 +215,7 @@ def test_an_explanation_has_real_words_and_the_nearest_text(trained):
         event = {77: "reported"}.get
 
     before = copy_of(trained)
-    explanation = trained.explain(steps_of([text]), 0, Names)
+    explanation = msgspec.to_builtins(trained.explain(steps_of([text]), 0, Names))
     weights = {reason["word"]: reason["weight"] for reason in explanation["words"]}
     assert (explanation["for"], explanation["against"]) == ("spam", "ham")
     assert max(weights, key=weights.get) == "c1w1"
