@@ -24,7 +24,7 @@ def _indexes_an_item(array: Any, index: Any) -> bool:
 
 
 class DirectLower(lowering.Lower):  # type: ignore[misc]
-    """It gives the machine code that numba would, from far fewer instructions."""
+    """It gives the results that numba would, from far fewer instructions."""
 
     def _find_singly_assigned_variable(self) -> None:
         """What only the first block assigns, such as an argument, needs no place on the stack."""
@@ -80,6 +80,9 @@ class DirectLower(lowering.Lower):  # type: ignore[misc]
         given = self._cast_var(value, value_kind)
         stored = self.context.cast(self.builder, given, value_kind, array_kind.dtype)
         item = self._item(array, index, signature)
+        if isinstance(array_kind.dtype, types.Record):  # numba would copy it byte by byte.
+            size = cgutils.intp_t(array_kind.dtype.size)
+            return cgutils.raw_memmove(self.builder, item, stored, size, 1)
         return arrayobj.store_item(self.context, self.builder, array_kind, stored, item)
 
     def _item(self, array: Any, index: Any, signature: Any) -> Any:
