@@ -103,13 +103,13 @@ class BayesModel(Tunable, Explainable):
         self._run(steps, answers.proba)
 
     def _run(self, steps: Steps, proba: Floats) -> None:
-        done = 0
+        (head, values, tokens), done = steps, 0
         while True:
             tables = self._stats, self._settings, self._categories, self._words
-            done = self._kernel(*steps, proba, done, *tables)
-            if done == len(steps.head):
+            done = self._kernel(head, values, tokens, proba, done, *tables)
+            if done == len(head):
                 return
-            self._make_room(steps.head[done])
+            self._make_room(head[done])
 
     def _make_room(self, step: Struct) -> None:
         """Do what the kernel stopped at this step for."""

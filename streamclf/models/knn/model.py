@@ -141,14 +141,14 @@ class Knn(Tunable, Explainable):
         return neighbours
 
     def _run(self, steps: Steps, proba: Floats, neighbours: StructArray) -> None:
-        done = 0
+        (head, values, tokens), done = steps, 0
         while True:
             indexes = self._indexes
             tables = self._window, self._search, indexes.quantised, self._texts, indexes.trees
-            done = self._kernel(*steps, proba, neighbours, done, indexes.due, *tables)
-            if done == len(steps.head):
+            done = self._kernel(head, values, tokens, proba, neighbours, done, indexes.due, *tables)
+            if done == len(head):
                 return
-            self._make_room(steps.head[done])
+            self._make_room(head[done])
 
     def _make_room(self, step: Struct) -> None:
         """Do what the kernel stopped at this step for."""
