@@ -19,7 +19,8 @@ from streamclf.records.batch import Cells, name_of
 from streamclf.records.numbers.localized import AMOUNT, Amounts, ArrowArray, matches, parse_amounts
 from streamclf.records.numbers.plain import UNREAD
 
-_WITH_UNIT = r"^-?\d+[.,]\d+ ?[\pL°/]{1,5}$"
+_WITH_SUFFIX, _WITH_UNIT = (rf"^-?\d+[.,]\d+ ?{sign}{{1,5}}$" for sign in (r"\D", r"[\pL°/]"))
+"""The second takes milliseconds to compile, each time, so it gets only what passes the first."""
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAYS = [
     YEAR_LAST.replace(r"(\d\d?)", r"\d\d?"),
@@ -39,6 +40,8 @@ class _CellTexts(NamedTuple):
     strings: ArrowArray
 
     def matching(self, pattern: str) -> "_CellTexts":
+        if not len(self.at):
+            return self
         mask = matches(self.strings, pattern)
         return _CellTexts(self.at[mask], self.strings.filter(mask))
 
@@ -57,7 +60,7 @@ class LocaleParser:
         at = np.flatnonzero(cells["number"] == UNREAD)
         cells["number"][at] = np.nan
         unread = _CellTexts(at, _arrow_strings(records.text, cells["begin"][at], cells["end"][at]))
-        for column in _column_names(records, unread.matching(_WITH_UNIT)):
+        for column in _column_names(records, unread.matching(_WITH_SUFFIX).matching(_WITH_UNIT)):
             self.context.warn(f"has units in column {column!r}; remove them to have numbers")
         self._parse_amounts(cells, unread.matching(AMOUNT))
         return self._rewrite_dates(records, unread.matching(_DATE))
