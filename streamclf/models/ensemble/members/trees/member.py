@@ -77,7 +77,8 @@ FIRST_FIT = 256
 _GROWTH = 6  # The next fit begins when the examples have grown by one part in so many,
 _SLOWING = 1 << 20  # and by their square over this, since fits of a full sample are dear;
 _SHORTEST_GAP, _LONGEST_GAP = 128, 1 << 17  # all within these bounds.
-_LONGEST_LAG = 1 << 14  # A fit is adopted after half of that gap, or after this.
+_LONGEST_LAG = 1 << 14  # A fit is adopted after half of that gap, or after this;
+_LONGEST_PAUSE = 1 << 10  # but a dear one gets all of the gap but this, or replays would wait.
 # With these shares of its labels corrected, a forest is fitted afresh at once, and has no say.
 _OUTDATING, _DISCREDITING = 0.01, 0.05
 _LEAST_LOG_ODDS = -10.0  # A class that is further behind gets the same logit.
@@ -195,7 +196,8 @@ class TreesMember(Member):
             examples = held(self.sample).examples
             examples["fitted_label"] = examples["label"]
             examples["fitted_weight"] = examples["weight"]
-            lag = min(_gap_after(added) // 2, _LONGEST_LAG)
+            gap = _gap_after(added)
+            lag = min(max(gap // 2, gap - _LONGEST_PAUSE), _LONGEST_LAG)
             schedule.begun, schedule.due, schedule.fitting = added, added + lag, True
             schedule.afresh = schedule.amended > _OUTDATING * len(examples)
             self._left_out = self._superseded
