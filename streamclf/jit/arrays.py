@@ -1,20 +1,34 @@
-"""Growing and copying the arrays in which kernels keep their state."""
+"""Making, growing and copying the arrays in which kernels keep their state."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamclf.jit import StructArray, inline, int64
 
+_CACHE_LINE = 64
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[Any]:
+    """Make an array that starts on a cache line, so that no vector or small struct straddles two.
+
+    Unless `fill` is None, every item is that.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = (np.zeros if fill == 0 else np.empty)(size + _CACHE_LINE, np.uint8)
+    array: NDArray[Any] = np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
+    if fill:
+        array[...] = fill
+    return array
+
 
 def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:
-    """Give a larger array that has `array` in its corner. The rest is `fill`, if there is one."""
+    """Give a larger, `aligned` array that has `array` in its corner."""
     if array.shape == shape:
         return array
-    larger = np.zeros(shape, array.dtype) if fill == 0 else np.empty(shape, array.dtype)
-    if fill:
-        larger[...] = fill
+    larger = aligned(shape, array.dtype, fill)
     _opaque(larger)[tuple(map(slice, array.shape))] = _opaque(array)
     return larger
 

@@ -46,7 +46,9 @@ _ONE_OFF_AGEING = 4  # A value that came once goes stale so much faster, so floo
 
 @inline
 def _weight(age: float, horizon: float) -> float:
-    return math.exp(-max(age, 0.0) / horizon) if age < 30.0 * horizon else 0.0
+    if age <= 0.0:
+        return 1.0
+    return math.exp(-age / horizon) if age < 30.0 * horizon else 0.0
 
 
 @inline

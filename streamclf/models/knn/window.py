@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, struct_dtype
+from streamclf.jit.arrays import aligned
 from streamclf.jit.simd import maximum, minimum, root, where
 from streamclf.models.moments import (
     MOMENTS,
@@ -145,8 +146,4 @@ def in_blocks(rows: NDArray[Any]) -> Float32s:
 
 
 def empty_blocks(blocks: int, columns: int) -> Float32s:
-    """Allocate blocks that start on a cache line, or every other load would straddle two."""
-    size = blocks * columns * BLOCK
-    memory = np.empty(size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + size].reshape(blocks, columns, BLOCK)
+    return aligned((blocks, columns, BLOCK), np.float32, None)

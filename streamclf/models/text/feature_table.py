@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, struct_dtype
+from streamclf.jit.arrays import aligned
 from streamclf.jit.hash_table import probe
+from streamclf.jit.prefetch import prefetch
 from streamclf.persist.state import converted
 
 HEADER, PAIR = 1, 2
@@ -61,7 +63,7 @@ def rebuilt(
     slots += min(2 * spare, MOST_ENTRIES // 4) + 1024
     table = FeatureTable(
         np.zeros(slots, FEATURE_ENTRY),
-        np.zeros(4 * slots // 3 + 4 * (filled - used) + spare, FEATURE_CELL),
+        aligned((4 * slots // 3 + 4 * (filled - used) + spare,), FEATURE_CELL),
         np.zeros(1, TABLE_FILL),
         np.zeros(4, np.int64),
     )
@@ -121,6 +123,13 @@ def has_room(table: FeatureTable, entries: int, cells: int) -> bool:
 @inline
 def home(entries: StructArray, key: int) -> np.uint64:
     return np.uint64(key) * np.uint64(len(entries)) >> np.uint64(32)
+
+
+@inline
+def prefetch_entry(entries: StructArray, key: int) -> None:
+    """An entry may straddle two cache lines, and a search often goes on to the next."""
+    prefetch(entries, home(entries, key))
+    prefetch(entries, home(entries, key) + np.uint64(2))
 
 
 @inline

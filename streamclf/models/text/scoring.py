@@ -10,7 +10,14 @@ from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
 from streamclf.jit.hash_table import probe
 from streamclf.jit.hashing import mix
 from streamclf.jit.prefetch import prefetch
-from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find, home
+from streamclf.models.text.feature_table import (
+    HEADER,
+    PAIR,
+    FeatureTable,
+    find,
+    home,
+    prefetch_entry,
+)
 from streamclf.models.text.text_state import (
     COPY,
     COUNTS,
@@ -82,7 +89,7 @@ def extract_features(table: FeatureTable, tokens: NDArray[np.uint32], buffers: T
         index[at].tag = index[at].entry = 0
     for at in range(len(tokens)):
         key = word_key(int64(tokens[at]))
-        prefetch(entries, home(entries, key))
+        prefetch_entry(entries, key)
         buffers.places[at] = _place_feature(index, buffers.features, count, key)
         count += buffers.places[at] == count
     words, before = count, int64(-1)
@@ -95,7 +102,7 @@ def extract_features(table: FeatureTable, tokens: NDArray[np.uint32], buffers: T
         if word.known:
             if before >= 0:
                 key = pair_key(before, int64(word.key))
-                prefetch(entries, home(entries, key))
+                prefetch_entry(entries, key)
                 count += _place_feature(index, buffers.features, count, key) == count
             before = int64(word.key)
     for at in range(words, count):

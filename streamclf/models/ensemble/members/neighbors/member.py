@@ -75,7 +75,6 @@ _WHOLE_MEMORY = len(HORIZONS)  # The number of the last horizon.
 _NEAR, _WIDE = 8, 20  # How many neighbours each vote has.
 _NEAR_POWER = 8  # A near vote falls with this power of the distance.
 _USUAL_SAMPLE = 128  # A column's usual value is the median of about so many examples.
-_CACHE_LINE = 64
 
 _WHILE_LABELS_COME = {Regime.LIVE: 0.08, Regime.RARE_CLASS: 0.0}
 
@@ -121,7 +120,7 @@ class NeighborsMember(Member):
     def resize(self, columns: int, classes: int) -> None:
         self._columns, room, memory = columns, with_slack(columns), self.memory
         self.memory = memory._replace(
-            codes=_aligned(grown(memory.codes, (SLOTS // BLOCK, room, BLOCK), MISSING)),
+            codes=grown(memory.codes, (SLOTS // BLOCK, room, BLOCK), MISSING),
             values=grown(memory.values, (SLOTS, room), math.nan),
             transforms=grown(memory.transforms, (room,)),
             classes=grown(memory.classes, (classes,)),
@@ -253,17 +252,6 @@ def _in_range(what: str, indexes: NDArray[Any], end: int) -> NDArray[Any]:
     if ((indexes < 0) | (indexes >= end)).any():
         raise ValueError(f"the neighbour memory has a {what} out of range")
     return indexes
-
-
-def _aligned(codes: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Give the codes starting on a cache line, so that no load of a scan straddles two."""
-    if codes.ctypes.data % _CACHE_LINE == 0:
-        return codes
-    room = np.empty(codes.size + _CACHE_LINE // codes.itemsize, np.int16)
-    start = -room.ctypes.data % _CACHE_LINE // codes.itemsize
-    copy = room[start : start + codes.size].reshape(codes.shape)
-    copy[...] = codes
-    return copy
 
 
 @monomorphic

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Ints, inline, int64
+from streamclf.jit.arrays import aligned
 from streamclf.jit.prefetch import prefetch
 from streamclf.jit.simd import Lanes, load, store, total
 from streamclf.persist.state import State
@@ -37,7 +38,7 @@ class ContextTable(NamedTuple):
 
 
 def new_table(with_room: bool = True) -> ContextTable:
-    slots = np.zeros((NO_SLOT + 1 if with_room else 0, LANES), np.float32)
+    slots = aligned((NO_SLOT + 1 if with_room else 0, LANES), np.float32)
     return ContextTable(slots, np.zeros(1, np.int64))
 
 
@@ -83,8 +84,7 @@ def _tag(hashed: np.uint64) -> np.float32:
 
 @inline
 def prefetch_context(table: ContextTable, hashed: np.uint64) -> None:
-    for lane in 0, 2 * LANES - 1:
-        prefetch(table.slots, _first_slot(hashed) * LANES + lane)
+    prefetch(table.slots, _first_slot(hashed) * LANES)  # Its two slots are one cache line.
 
 
 @inline

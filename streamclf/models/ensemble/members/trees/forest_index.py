@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray, inline, int64
+from streamclf.jit.arrays import aligned
 from streamclf.jit.simd import bits, count_bits, filled, last_bit, load, store
 from streamclf.models.ensemble.members.trees.category_index import find_category, index_categories
 from streamclf.models.ensemble.members.trees.forest import (
@@ -69,7 +70,7 @@ def index_forest(forest: Forest) -> ForestIndex:
 
     inputs = nodes["input"][splits]
     starts = np.searchsorted(inputs, np.arange(int(inputs.max(initial=0)) + 2))
-    remaining = np.full((len(splits), -(-trees // _TREES) * _TREES), _ALL_LEAVES, np.uint32)
+    remaining = aligned((len(splits), -(-trees // _TREES) * _TREES), np.uint32, _ALL_LEAVES)
     ruled_out = ((1 << sizes[left]) - 1) << firsts[left]
     remaining[np.arange(len(splits)), splits // NODES] = ~ruled_out & _ALL_LEAVES
     for begin, end in pairwise(np.unique(starts).tolist()):
