@@ -38,9 +38,7 @@ _HEADER_SHARE = 0.4  # What headers count for in the `counts` member, beside the
 _SIMILAR_NATS, _COPY_NATS = 4.0, 8.0  # The scores that an identical text gets.
 _DOUBT_BOOST = 2.0  # A copy of a wholly doubted example scores so many times that again.
 _NEAR = 0.4  # The similarity at which a text starts to be a copy.
-_USUAL_WORDS = (
-    40.0  # The scores of a text with so many known words or more are stacked as they are.
-)
+_USUAL_WORDS = 40.0  # With so many known words or more, a text's scores are stacked as they are.
 _HUGE = 1e250  # A product this large is moved into a sum of logarithms, before it overflows.
 # The last axis of `TextBuffers.sums`.
 _PRODUCT, _HARD_PRODUCT, _LOG, _HARD_LOG, _SUM = range(5)
@@ -123,7 +121,8 @@ def length_trust(statistics: TextStatistics, buffers: TextBuffers) -> float:
     The members learn best with their `damping`, but that leaves them too unsure of a short text.
     """
     words = buffers.sizes[1, 0] + buffers.sizes[1, HEADER] + 4.0
-    return float(min(words / _USUAL_WORDS, 1.0) ** statistics.progress[0].length_power)
+    shortness = max(_USUAL_WORDS / words, 1.0) if statistics.progress[0].trusts_short else 1.0
+    return math.sqrt(math.sqrt(shortness))
 
 
 @inline

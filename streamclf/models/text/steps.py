@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, routine
 from streamclf.jit.dispatch import monomorphic
+from streamclf.jit.simd import filled, load, maximum, store, where
 from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PADDED, PREDICT, Answers, Steps
 from streamclf.models.example_ring import (
     ExampleRing,
@@ -52,6 +53,7 @@ from streamclf.models.text.text_state import (
     COUNTS,
     FADE_EVERY,
     LINEAR,
+    MEMBERS,
     PAIRS,
     PRIOR,
     TextBuffers,
@@ -60,7 +62,8 @@ from streamclf.models.text.text_state import (
 
 FINISHED, AGED = -1, 0
 
-_TOKENS = limits.TOKENS
+_TOKENS, _MEMBERS = limits.TOKENS, len(MEMBERS)
+_NUMBERS = np.arange(_MEMBERS, dtype=np.float64)  # The members are taken together, one a lane.
 _MOST_NATS = 30.0  # No class is ever further behind the best.
 _LEAST_WEIGHT = 0.03  # A long spell of noise must not turn a member's meaning round.
 _KNOWN_CLASS = 20  # With fewer examples, too little is known of a class to doubt a label.
@@ -74,28 +77,30 @@ def _write_logits(
     buffers: TextBuffers,
     classes: int,
     logits: Logits,
-    columns: NDArray[np.uint32],
+    first_column: int,
 ) -> None:
     """Write how far each class is behind the best, squashed so as never to overwhelm.
 
     The prior's logit is one unit lower, and so below zero, for just the classes that took part.
     """
-    learned = statistics.progress[0].learned + 1.0
-    by_length = length_trust(statistics, buffers)
-    for member in range(buffers.scores.shape[1]):
-        trust = 1.0 if member == PRIOR else learned / (learned + _HALF_TRUST_EXAMPLES)
-        scale, top = by_length if COUNTS <= member <= LINEAR[0] else 1.0, -math.inf
-        for c in range(classes):
-            if statistics.examples[c] > 0:
-                top = max(top, buffers.scores[c, member])
-        for c in range(classes):
-            behind = (
-                scale * (top - buffers.scores[c, member]) if statistics.examples[c] > 0 else 0.0
-            )
-            nats = -trust * _MOST_NATS * behind / (_MOST_NATS + behind)
-            logits[c, columns[member]] = to_logit(nats)
+    learned, members = statistics.progress[0].learned + 1.0, load(_NUMBERS, (0,), _MEMBERS)
+    trust = where(
+        members == PRIOR, filled(1.0, _MEMBERS), learned / (learned + _HALF_TRUST_EXAMPLES)
+    )
+    of_body = where(members >= COUNTS, members, math.inf) <= LINEAR[0]
+    scale = where(of_body, filled(length_trust(statistics, buffers), _MEMBERS), 1.0)
+    top = filled(-math.inf, _MEMBERS)
     for c in range(classes):
-        logits[c, columns[PRIOR]] -= statistics.examples[c] > 0
+        if statistics.examples[c] > 0:
+            top = maximum(top, load(buffers.scores, (c, 0), _MEMBERS))
+    for c in range(classes):
+        takes_part = statistics.examples[c] > 0
+        behind = scale * (top - load(buffers.scores, (c, 0), _MEMBERS))
+        store(buffers.nats, (0,), trust * -_MOST_NATS * behind / (_MOST_NATS + behind))
+        own = logits[c, first_column:]
+        for member in range(_MEMBERS):
+            own[member] = to_logit(buffers.nats[member] if takes_part else 0.0)
+        own[PRIOR] -= takes_part
 
 
 @inline
@@ -177,7 +182,7 @@ def _answer(
     election = vote_for_similar(table.entries, statistics, features, buffers)
     score_features(table, statistics, features, buffers, classes)
     score_similar(statistics, election, buffers)
-    _write_logits(statistics, buffers, classes, logits, stacker.columns)
+    _write_logits(statistics, buffers, classes, logits, int64(stacker.columns[0]))
     return combine(stacker, int64(0), logits, statistics.examples, classes, proba)
 
 

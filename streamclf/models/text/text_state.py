@@ -33,8 +33,6 @@ LINEAR = _column("linear"), _column("linear_headers")  # by part
 PAIRS = 800
 """Only so many pairs of a text count: more make a long text overconfident, and slow."""
 
-_LENGTH_POWER = -0.25  # Of the count of known words: see `scoring.length_trust`.
-
 WINDOW = 4096
 """How many of the latest examples can be found as near copies."""
 
@@ -51,7 +49,7 @@ TEXT_PROGRESS = struct_dtype(
     changes=np.int64,  # how often a label has differed from the one before, corrections apart
     streak=np.float64,  # in nats, how unlikely that class's present run is in a shuffled stream
     unfamiliar=np.float64,  # the share of the latest examples whose words were mostly unknown
-    length_power=np.float64,  # a saved model keeps its own; zero for one from before there was any
+    trusts_short=np.bool_,  # see `scoring.length_trust`; a saved model keeps its own answer
 )
 TEXT_UPDATE = struct_dtype(
     number=np.int64,  # how many examples had been learned with it
@@ -94,6 +92,7 @@ class TextBuffers(NamedTuple):
     sums: Floats  # [part, class, sum]
     votes: Floats  # [place in the window]; zero between steps
     scores: Floats  # [class, member], in nats
+    nats: Floats  # [member]: one class's, as they are stacked
     errors: Floats  # [class]
     known: Floats  # [class]: one if it took part in the answer that the stacker is learning from
     logits: Logits  # of an example that is not being answered
@@ -103,7 +102,7 @@ class TextBuffers(NamedTuple):
 def new_statistics() -> TextStatistics:
     by_class = np.zeros(0), np.zeros(0), np.zeros((0, 2)), np.zeros((0, 2))
     progress = np.zeros(1, TEXT_PROGRESS)
-    progress["length_power"] = _LENGTH_POWER
+    progress["trusts_short"] = True
     return TextStatistics(*by_class, np.zeros(WINDOW, RECENT_TEXT), progress)
 
 
@@ -116,6 +115,7 @@ def new_buffers(classes: int, logits: int) -> TextBuffers:
         sums=np.zeros((2, classes, 5)),
         votes=np.zeros(WINDOW),
         scores=np.zeros((classes, len(MEMBERS))),
+        nats=np.zeros(len(MEMBERS)),
         errors=np.zeros(classes),
         known=np.zeros(classes),
         logits=np.zeros((classes, logits), np.int16),

@@ -96,7 +96,7 @@ def test_padding_with_unknown_words_changes_nothing(trained):
 
 def test_short_texts_are_trusted_more_unless_the_model_was_saved_without_that(trained):
     texts, state = ["c1w2 c1w3", " ".join(f"w{n}" for n in range(60))], deepcopy(trained.state())
-    state.arrays["progress"]["length_power"] = 0
+    state.arrays["progress"]["trusts_short"] = False
     (older := model_for()).restore(state)
     (short, long), (older_short, older_long) = ask(trained, *texts), ask(older, *texts)
     assert short[1] > older_short[1] > 0.5
