@@ -1,19 +1,20 @@
 """This is the reader of Parquet."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import compress, pairwise
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streamclf import limits
-from streamclf.files import dry_run
+from streamclf.files.capped_process import CappedProcess
 from streamclf.files.cells import column_cells
 from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
 from streamclf.files.context import ReadContext
+from streamclf.files.parquet_file import open_parquet, read_through, row_groups
 from streamclf.files.payloads import FlatRecords
 from streamclf.files.source import BLOCK_BYTES, Source
 from streamclf.jit import Ints
@@ -47,7 +48,7 @@ class ParquetReader:
     def __init__(self, source: Source, context: ReadContext) -> None:
         self._source, self._fields = source, context.matcher.fields
         try:
-            self._file = _open(source)
+            self._file = open_parquet(source.seekable())
             empty = flatten_structs(self._file.schema_arrow.empty_table())
             self._batch_rows = _batch_rows(self._file.metadata)
             _check_memory(source, self._file.metadata, self._batch_rows)
@@ -116,31 +117,10 @@ class ParquetReader:
         return records
 
 
-def _open(source: Source) -> Any:
-    """Open the file. Repeated strings stay coded, as a small file may repeat a long one often."""
-    metadata = pq.read_metadata(source.seekable())
-    coded = {
-        column.path_in_schema
-        for _, columns in _row_groups(metadata)
-        for column in columns
-        if column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page
-    }
-    return pq.ParquetFile(
-        source.seekable(), read_dictionary=list(coded), buffer_size=BLOCK_BYTES, pre_buffer=False
-    )
-
-
-def _row_groups(metadata: Any) -> Iterator[tuple[Any, list[Any]]]:
-    """Give the metadata of each row group that has rows, and that of its columns."""
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        if group.num_rows:
-            yield group, list(map(group.column, range(group.num_columns)))
-
-
 def _batch_rows(metadata: Any) -> int:
     """Give the number of rows to read at a time, which the heaviest row group decides."""
     rows = CHUNK_CELLS // MIN_ROW_CELLS
-    for group, columns in _row_groups(metadata):
+    for group, columns in row_groups(metadata):
         values = max(1, sum(column.num_values for column in columns))
         if values > limits.RECORD_ITEMS * group.num_rows + _BATCH_BYTES:
             raise ValueError(f"its rows have over {limits.RECORD_ITEMS} values each")
@@ -155,12 +135,16 @@ def _check_memory(source: Source, metadata: Any, batch_rows: int) -> None:
         column.num_values - group.num_rows > _SAFE_VALUES
         or column.total_uncompressed_size
         > _SAFE_BYTES + _USUAL_PACKING * column.total_compressed_size
-        for group, columns in _row_groups(metadata)
+        for group, columns in row_groups(metadata)
         for column in columns
     )
-    arguments = "parquet", batch_rows, BLOCK_BYTES
-    if is_doubtful and not dry_run.fits(source.seekable(), _READING_BYTES, *arguments):
-        raise ValueError(f"some of its rows take over {_READING_BYTES >> 20} MB")
+    if not is_doubtful:
+        return
+    with closing(CappedProcess(file := source.seekable(), _READING_BYTES)) as process:
+        try:
+            process.call(read_through, file.fileno(), batch_rows)
+        except MemoryError:
+            raise ValueError(f"some of its rows take over {_READING_BYTES >> 20} MB") from None
 
 
 def _cuts(sizes: Ints) -> list[int]:
