@@ -15,6 +15,7 @@ from pathlib import PurePath
 from typing import IO, Any, Literal, Self
 
 from streamclf.errors import UserError
+from streamclf.files.zip_member import open_member
 from streamclf.records.compression import UNPACKERS, UNPACKING_ERRORS
 
 BLOCK_BYTES = 1 << 20
@@ -121,7 +122,7 @@ class Source(ExitStack):
         if "[Content_Types].xml" in names or "mimetype" in names:
             self.kind = "workbook"
         elif len(names) == 1:
-            self._read_from(archive.open(names[0]))
+            self._read_from(open_member(archive, names[0]))
         else:
             self.close()
             raise UserError(f"{self.name} holds {len(names)} files; unpack it and name them")

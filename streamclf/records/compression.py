@@ -13,14 +13,15 @@ _READ_BYTES = 1 << 16
 
 
 def xz_decompressor() -> lzma.LZMADecompressor:
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ, _XZ_MEMORY)
+    return lzma.LZMADecompressor(lzma.FORMAT_AUTO, _XZ_MEMORY)
 
 
 class _XzReader(io.RawIOBase):
     """It reads as `lzma.open` does, which takes no limit on memory."""
 
-    def __init__(self, packed: IO[bytes]) -> None:
+    def __init__(self, packed: IO[bytes], header: bytes) -> None:
         self._packed, self._stream = packed, xz_decompressor()
+        self._stream.decompress(header)
 
     def readable(self) -> bool:
         return True
@@ -44,10 +45,15 @@ class _XzReader(io.RawIOBase):
         return len(data)
 
 
+def lzma_reader(packed: IO[bytes], header: bytes = b"") -> IO[bytes]:
+    """Unpack an xz file, or a `.lzma` one whose `header` is given apart."""
+    return io.BufferedReader(_XzReader(packed, header))
+
+
 UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
-    b"\xfd7zXZ\0": lambda packed: io.BufferedReader(_XzReader(packed)),
+    b"\xfd7zXZ\0": lzma_reader,
 }
 UNPACKING_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
 """An unpacker raises one of these on a damaged file."""

@@ -1,7 +1,10 @@
 """A small file that would take gigabytes is refused, and an honest one of its kind is read."""
 
+import io
 import lzma
 import struct
+import tracemalloc
+import zipfile
 import zlib
 
 import pytest
@@ -9,6 +12,7 @@ import pytest
 from scripts import costly_inputs
 from streamclf.errors import UserError
 from streamclf.files import avro_blocks
+from streamclf.files.source import Source
 from tests.files.support import read
 
 CSV = b"x,label\n1,a\n"
@@ -30,6 +34,28 @@ def test_a_huge_xz_dictionary_is_refused(saved):
     packed[20:24] = struct.pack("<I", zlib.crc32(packed[12:20]))
     with pytest.raises(UserError, match="Memory usage limit"):
         read(saved(bytes(packed), "a.csv.xz"))
+
+
+def zipped(content, method):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        archive.writestr("a.csv", content)
+    return bytearray(file.getvalue())
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_member_is_unpacked_as_it_is_read_and_is_checked(saved, method):
+    path = saved(bytes(zipped(bytes(size := 24 << 20), method)), "a.zip")
+    tracemalloc.start()
+    with Source(str(path)) as source:
+        unpacked = sum(map(len, source.blocks()))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (unpacked, peak < size * 3 // 4) == (size, True)
+    packed = zipped(CSV, method)
+    assert len(read(saved(bytes(packed), "a.zip")).places) == 1
+    packed[packed.rindex(b"PK\1\2") + 16] ^= 1
+    with pytest.raises(UserError, match="Bad CRC"):
+        read(saved(bytes(packed), "a.zip"))
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "xz", "zstandard", "snappy"])
