@@ -11,7 +11,7 @@ from streamclf.jit import Bytes, inline, int64, routine
 from streamclf.jit.bits import trailing_zeros
 from streamclf.jit.simd_bytes import load_uint64
 from streamclf.records.flatten import LITERAL
-from streamclf.records.numbers.digits import EXACT, POINT, scale_by_power_of_ten
+from streamclf.records.numbers.digits import EXACT, POINT, POWERS, scale_by_power_of_ten
 
 UNUSUAL = -2
 """This is given in place of the end of a token that is wrong, or just rare."""
@@ -23,7 +23,6 @@ _MOST_DIGITS = 19
 """So many digits always fit in 64 bits."""
 _EXACT_DIGITS = 15
 """So many always fit in a float, so that one division gives the nearest (Clinger's fast path)."""
-_EXACT_POWERS = np.array([float(10**exponent) for exponent in range(_EXACT_DIGITS)])
 _WHOLE_LIMIT, _MANTISSA_LIMIT = np.uint64(2**63), np.uint64(9 * 10**18)
 _MOST_EXPONENT = 200
 """Up to this, no term of `scale_by_power_of_ten` overflows or loses bits."""
@@ -178,7 +177,7 @@ def read_number(text: Bytes, at: int) -> tuple[float, int]:
             return math.nan, UNUSUAL
         digits -= exponent
         if digits <= _EXACT_DIGITS and byte_at(text, at) | 32 != _E:  # As nearly all are.
-            return float(int64(mantissa)) / _EXACT_POWERS[np.uint64(-exponent)] * sign, at
+            return float(int64(mantissa)) / POWERS[np.uint64(-exponent)] * sign, at
     while digits > _MOST_DIGITS and byte_at(text, first) in (_ZERO, POINT):
         digits, first = digits - int64(byte_at(text, first) == _ZERO), first + 1
     if byte_at(text, at) | 32 == _E:

@@ -11,7 +11,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.jit import Bytes, inline, int64, routine, struct_dtype
 from streamclf.jit.arrays import extend
-from streamclf.records.numbers.digits import POINT, read_number, write_whole
+from streamclf.records.numbers.digits import POINT, POWERS, read_number, write_whole
 
 SPAN = struct_dtype(
     begin=np.int64,  # the record is source[begin:end]; see `avro_kernel` for a negative one
@@ -43,7 +43,6 @@ SPARE_BYTES = 256
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _ZERO, _MINUS, _E, _T, _Z, _COLON = b"0-eTZ:"
-_POWERS = np.array([float(f"1e{exponent}") for exponent in range(64)])
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896
 """These are 0001-01-01 and 9999-12-31, in days since 1970."""
 
@@ -121,7 +120,7 @@ def put_float(out: Bytes, free: int, bits: int) -> int:
     if exact and math.isfinite(exact):
         leading = math.floor(math.log10(abs(exact)))
         for decimals in range(5 - leading, 9 - leading):
-            power = _POWERS[abs(decimals)]
+            power = POWERS[abs(decimals)]
             if decimals < 0:
                 number = np.rint(exact / power) * power
             else:

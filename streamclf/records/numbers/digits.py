@@ -11,12 +11,13 @@ EXACT = 2**53
 """Past this a float cannot hold every whole number, so such a number is kept as a string."""
 ROOM = 24
 """No number that this module writes takes more bytes than this."""
+POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
+"""The float that is nearest to each power of ten."""
 
 _ZERO, _PLUS, _MINUS, POINT, _E = b"0+-.e"
-_POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
 _WHOLE_POWERS = np.array([10**exponent for exponent in range(20)], np.uint64)
-_POWER_ERRORS = np.array([float(10**at - int(power)) for at, power in enumerate(_POWERS)])
-"""Each power of ten exceeds its float in `_POWERS` by this much."""
+_POWER_ERRORS = np.array([float(10**at - int(power)) for at, power in enumerate(POWERS)])
+"""Each power of ten exceeds its float in `POWERS` by this much."""
 
 
 @routine
@@ -44,8 +45,8 @@ def write_number(out: Bytes, at: int, number: float) -> int:
     """Write a number below 1e19 with the fewest decimals that give it back, 18 at most."""
     size = abs(number)
     for decimals in range(19):
-        scaled = np.rint(size * _POWERS[decimals])
-        if scaled / _POWERS[decimals] == size or scaled >= 1e18:
+        scaled = np.rint(size * POWERS[decimals])
+        if scaled / POWERS[decimals] == size or scaled >= 1e18:
             break
     return write_whole(out, at, np.uint64(min(scaled, 1e19)), number < 0, decimals)
 
@@ -65,8 +66,8 @@ def scale_by_power_of_ten(mantissa: int, exponent: int) -> tuple[float, float]:
     This is double-double arithmetic: the rounding errors of the mantissa, the power and their
     product are each recovered.
     """
-    size = min(abs(exponent), len(_POWERS) - 1)
-    high, power, power_error = float(mantissa), _POWERS[size], _POWER_ERRORS[size]
+    size = min(abs(exponent), len(POWERS) - 1)
+    high, power, power_error = float(mantissa), POWERS[size], _POWER_ERRORS[size]
     estimate = high * power if exponent > 0 else high / power
     if (mantissa <= EXACT and power_error == 0) or estimate == math.inf:
         return float(estimate), 0.0
