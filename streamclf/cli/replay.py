@@ -12,9 +12,14 @@ from streamclf.cli.arguments import add_input_arguments, input_paths
 from streamclf.cli.reporting import run_with_progress, warn
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from streamclf.config import Config
     from streamclf.engine import Engine
+    from streamclf.features.encoder import Encoded
     from streamclf.files.runner import RunTotals
+    from streamclf.records.batch import Batch
+    from streamclf.results import Outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +50,6 @@ def run(args: argparse.Namespace, config: Config, title: str | None = None) -> i
     check_outputs(results, inputs, model=args.save)  # It may replace the model that is loaded.
     engine = engine_for(args.files, config, args.load, fresh=args.fresh_scores)
     engine.periodic_metrics = bool(args.out)
-    if not args.save:
-        engine.log_keeper.forgo_undo()
     names = ("standard input" if file == "-" else Path(file).name for file in args.files)
     title = title or ", ".join(names)
     metrics, totals = _replay(args, engine, title)
@@ -77,13 +80,19 @@ def _replay(
         known=engine.fields,
         warn=warn,
     )
-    if stream.is_mail and not args.save:  # Each message comes once, so none is corrected.
-        engine.log_keeper.close()
+
+    def process(batch: Batch | Encoded) -> Iterator[Outcome]:
+        # Unless it is saved, the log serves only corrections. Those need ids, and mail comes once.
+        may_correct = not (batch.anonymous or stream.is_mail)
+        if not args.save and not (may_correct and engine.learner.model.keeps_traces):
+            engine.log_keeper.close()
+        return engine.process_lazily(batch)
+
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(open_output(args.out, stream.is_live))
         # Explanations look at the engine between batches, so nothing may run ahead.
         prepare = None if engine.config.explain else engine.prepare
-        totals = run_with_progress(stream, engine.process_lazily, out, prepare=prepare)
+        totals = run_with_progress(stream, process, out, prepare=prepare)
         require_records(totals, args.files)
         engine.finish()
         metrics = engine.metrics()

@@ -101,8 +101,6 @@ class Engine:
             self.join.policy.default = self.class_slots.take(self.config.labels.default)
             self.class_slots.follow()
         self.class_slots.refuse_unlisted(encoded)
-        if encoded.anonymous:
-            self.log_keeper.forgo_corrections()
         policy = self.join.policy
         needs_join = not encoded.anonymous or policy.default >= 0 or policy.shards > 1
         fill = self.join.plan_records if needs_join else plan_without_join

@@ -18,25 +18,15 @@ class LogKeeper:
     def __init__(self, parts: EngineParts, retractions: Retractions) -> None:
         self._parts, self._retractions = parts, retractions
         self._log, self._labellers = parts.log, parts.labellers
-        self._is_for_undo = True
 
     def close(self) -> None:
         """Keep no log, where nobody could ever correct, undo or erase what is in it."""
+        if not self._log.half:
+            return
         self._retractions.abandon()
         self._retractions.settle()
         self._log.close()
         self._retractions.corrector.follow_log()
-
-    def forgo_undo(self) -> None:
-        """Keep the log only as long as corrections may need it."""
-        self._is_for_undo = False
-        if not self._parts.learner.model.keeps_traces:
-            self.close()
-
-    def forgo_corrections(self) -> None:
-        """Keep the log only if undo may need it."""
-        if self._log.half and not self._is_for_undo:
-            self.close()
 
     def with_room(self) -> LoggedLabels:
         """Give the rows to which the next plan appends."""
