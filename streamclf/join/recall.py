@@ -28,6 +28,14 @@ def find_events(store: Store, keys: Sequence[int]) -> Ints:
     return np.take(entries, np.unique(held[entries], return_index=True)[1])
 
 
+def latest_learned(store: Store, tenant: int | None, most: int) -> Ints:
+    """List the entries of the newest events that have been learned, of one tenant or of all."""
+    entries = np.flatnonzero(store.entries["state"][: stores.length(store)] == states.LEARNED)
+    if tenant is not None:
+        entries = entries[store.events.head["tenant"][entries] == np.uint64(tenant)]
+    return entries[-most:]
+
+
 def gathered(store: Store, entries: Ints) -> Events:
     """Copy the events in some entries, without their labels."""
     head, bodies = store.events.head[entries], []

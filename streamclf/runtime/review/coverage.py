@@ -1,34 +1,34 @@
-"""Orders events so that the first few speak for the rest.
+"""Orders events so that a label for each of the first few tells most about the others.
 
-The closest calls alone are often odd events, and alike. So each next one is that which is most like
-the worthwhile events that nothing chosen is yet like: greedy facility location, as in Wei, Iyer and
-Bilmes (2015), "Submodularity in data subset selection and active learning". Events that came
-together count as alike, since classes come in runs and streams drift.
+The closest calls alone are often odd events, and alike. So each next one is that whose label would
+most reduce the variance of a Gaussian process at the uncertain events, given the latest labelled
+ones and those before it in the order: Cohn, Ghahramani and Jordan (1996), "Active learning with
+statistical models". Events that came together count as alike, since classes come in runs.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints
 
-CONSIDERED = 128
-"""So many of the most worthwhile events take part."""
-
-_CHOSEN = 20  # More labels than this seldom come before the next question.
-_BANDWIDTH = 0.5  # Likeness falls to 1/e at this share of the median squared distance,
-_TOGETHER = 10  # and between events that came so many apart.
+_NOISE = 0.3  # A label's variance, where the process has one.
+_TOGETHER, _TOGETHER_SHARE = 30, 0.3
+"""Events that came so many apart are 1/e as alike in time, which has this weight."""
 
 
-def covering_order(positions: NDArray[np.float32], serials: Ints, worth: Floats) -> list[int]:
-    """Give a new order for some events, which are now by falling `worth`."""
-    products = positions @ positions.T
-    distances = np.maximum(np.diag(products)[:, None] + np.diag(products) - 2 * products, 0)
-    likeness = np.exp(-distances / (_BANDWIDTH * np.median(distances) + 1e-9))
-    likeness = likeness + np.exp(-np.abs(serials[:, None] - serials) / _TOGETHER)
-    covered, chosen = np.zeros(len(worth)), list[int]()
-    for _ in range(min(_CHOSEN, len(worth))):
-        gains = np.square(worth) * (np.maximum(likeness - covered, 0) @ worth)
+def covering_order(
+    alike: Floats, serials: Ints, uncertainties: Floats, freshness: Floats, count: int
+) -> list[int]:
+    """Choose `count` candidates. `alike` and `serials` go on after them, to the labelled events."""
+    size = len(uncertainties)
+    prior = alike + _TOGETHER_SHARE * np.exp(-np.abs(serials[:, None] - serials) / _TOGETHER)
+    known, cross = prior[size:, size:] + _NOISE * np.eye(len(prior) - size), prior[size:, :size]
+    covariance = prior[:size, :size] - cross.T @ np.linalg.solve(known, cross)
+    doubt = uncertainties / np.square(1 + uncertainties)  # This is p(1 - p) between two classes.
+    chosen: list[int] = []
+    for _ in range(count):
+        variances = np.diag(covariance) + _NOISE
+        gains = doubt * freshness * (np.square(covariance) @ np.sqrt(doubt)) / variances
         gains[chosen] = -1
-        chosen.append(int(gains.argmax()))
-        covered = np.maximum(covered, likeness[chosen[-1]])
-    return list(dict.fromkeys([*chosen, *range(len(worth))]))
+        chosen.append(at := int(gains.argmax()))
+        covariance = covariance - np.outer(covariance[at], covariance[at]) / variances[at]
+    return chosen

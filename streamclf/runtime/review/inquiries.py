@@ -16,8 +16,8 @@ from streamclf.join.recall import find_events, gathered, recorded_answer
 from streamclf.records.decode import from_json
 from streamclf.results.outcome import Answered, Outcome
 from streamclf.runtime.review import near_copies
-from streamclf.runtime.review.near_copies import Traits
 from streamclf.runtime.review.queue import Candidate, ReviewQueue
+from streamclf.runtime.review.traits import Traits
 
 _SPELLING_BYTES = 1 << 18
 """So much of the queue's content is read for the words of an event whose own is gone."""

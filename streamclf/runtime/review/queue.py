@@ -5,7 +5,7 @@ someone asks. The join's store says whether it still waits. Only journal entries
 so every replica has the same one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -19,29 +19,30 @@ from streamclf.features.events import Events, id_of
 from streamclf.features.tenants import NO_TENANT
 from streamclf.jit import Floats, Ints
 from streamclf.join import states
-from streamclf.join.recall import find_events, gathered
+from streamclf.join.recall import find_events, gathered, latest_learned
 from streamclf.models.base import PREDICT
 from streamclf.persist.state import State
 from streamclf.records.batch import Cells
 from streamclf.results.outcome import Answered, Outcome
-from streamclf.runtime.review import coverage, near_copies, ranking
+from streamclf.runtime.review import near_copies, ranking
+from streamclf.runtime.review.cold_start import exploring_order
 from streamclf.runtime.review.content import content_of, value_in
-from streamclf.runtime.review.near_copies import Traits
+from streamclf.runtime.review.coverage import covering_order
+from streamclf.runtime.review.likeness import likeness, oddness
+from streamclf.runtime.review.traits import Traits, traits_of
 
 SHARE = 500
 """A tenant that has no room is left so many candidates. Twice as many may gather."""
 _MOST_CANDIDATES, _MOST_BYTES = 10_000, 16 << 20
 """The same for all the tenants together, which keep their best in turn."""
 _UNDOABLE = 32  # So many labelled ones outlast one sweep, in case their labels are taken back.
-_TYPICAL_LABELS = 5  # If so many are all of one class, the other is sought among odd events.
+_HEAD = 20  # So many are chosen together. More labels seldom come before the next question.
+_CONSIDERED = 128  # They are chosen from so many candidates, and beside so many labelled events.
 _UNLABELLED = states.WAITING | states.CENSORED
 
 # Admissions are rationed by a token bucket, which bounds their cost on any stream.
 _MOST_CREDIT, _CREDIT_A_SECOND, _CREDIT_AN_EVENT = 7000, 25, 1 / 2000
-_CREDIT_A_LABEL, _PERSONS_LABELS = (
-    3,
-    50,
-)  # Labels that come by themselves, up to so many, earn more.
+_CREDIT_A_LABEL, _PERSONS_LABELS = 3, 50  # Up to so many labels that come by themselves earn more.
 _COST_OF_A_LOOK = 1 / 200  # That of judging an event, if an admission costs one.
 _RESERVE, _FEW = 4000, 50  # The last of the credit is for the tenants that have few candidates.
 
@@ -226,11 +227,16 @@ class ReviewQueue:
         held = self._pool.candidates
         held = held if tenant is None else {tenant: held.get(tenant, {})}
         waiting, _ = _split(engine, _located(engine, held))
-        by_tenant = _ranked(engine, waiting, max(limit, coverage.CONSIDERED))
+        considered = _CONSIDERED if len(engine.classes) > 1 else SHARE
+        by_tenant = _ranked(engine, waiting, max(limit, considered))
         ranked = sorted(chain.from_iterable(by_tenant.values()), key=lambda each: -each.worth)
-        if ranked and not _seeks_second_class(engine, ranked):
-            ranked[: coverage.CONSIDERED] = _covering(ranked[: coverage.CONSIDERED])
-        return ranked[:limit]
+        head = _head(engine, ranked[:considered], tenant, min(limit, _HEAD)) if ranked else []
+        order = list(dict.fromkeys([*head, *range(len(ranked))]))[:limit]
+        # Shards are merged by worth, which must therefore fall with the place.
+        return [
+            ranked[at]._replace(worth=ranked[place].worth / (1 + place))
+            for place, at in enumerate(order)
+        ]
 
     # Saving.
 
@@ -302,38 +308,34 @@ def _ranked(engine: Engine, waiting: _Located, limit: int) -> dict[int, list[Ran
     candidates, entries = zip(*pairs, strict=True)
     held = gathered(engine.join.store, np.array(entries))
     uncertainties = _uncertainties(engine, held)
-    worth = ranking.worth(uncertainties, _labels(engine) - np.array([c.labels for c in candidates]))
+    worth = uncertainties * _freshness(engine, candidates)
     columns = candidates, entries, uncertainties.tolist(), worth.tolist()
-    everyone = list(map(Ranked, *columns, near_copies.traits_of(held)))
+    everyone = list(map(Ranked, *columns, traits_of(held)))
     tenants = held.head["tenant"].tolist()
     for at in np.lexsort((held.head["key"], -worth)).tolist():
         ranked[tenants[at]].append(everyone[at])
-    if _seeks_second_class(engine, everyone):
-        ranked = {tenant: _for_a_cold_start(best) for tenant, best in ranked.items()}
     return {
         tenant: [best[at] for at in near_copies.distinct([each.traits for each in best], limit)]
         for tenant, best in ranked.items()
     }
 
 
-def _covering(best: list[Ranked]) -> list[Ranked]:
-    """Reorder the best. Each takes the worth of its new place, by which shards are merged."""
-    worth, serials = [each.worth for each in best], [each.candidate.serial for each in best]
-    positions = near_copies.positions([each.traits for each in best])
-    order = coverage.covering_order(positions, np.array(serials), np.array(worth))
-    return [best[at]._replace(worth=own) for at, own in zip(order, worth, strict=True)]
+def _head(engine: Engine, best: list[Ranked], tenant: int | None, most: int) -> list[int]:
+    """Choose those of the best that together add most to the tenant's latest labelled events."""
+    store, count = engine.join.store, min(most, len(best))
+    labelled = latest_learned(store, tenant, _CONSIDERED)
+    traits = [each.traits for each in best]
+    alike = likeness(traits + traits_of(gathered(store, labelled)))
+    if len(engine.classes) < 2:
+        return exploring_order(alike, oddness(traits), count)
+    serials = store.entries["serial"][[*(each.entry for each in best), *labelled]]
+    uncertainties = np.array([each.uncertainty for each in best])
+    freshness = _freshness(engine, [each.candidate for each in best])
+    return covering_order(alike, serials, uncertainties, freshness, count)
 
 
-def _seeks_second_class(engine: Engine, ranked: list[Ranked]) -> bool:
-    """The first labels go to typical events, which teach most, unless they are texts."""
-    has_text = (each.traits.tokens for each in ranked)
-    return len(engine.classes) < 2 and (_labels(engine) >= _TYPICAL_LABELS or any(has_text))
-
-
-def _for_a_cold_start(best: list[Ranked]) -> list[Ranked]:
-    """Every event is as uncertain as any other, so their worth goes by variety."""
-    order = near_copies.varied([each.traits for each in best]) if best else []
-    return [best[at]._replace(worth=1 / (1 + place)) for place, at in enumerate(order)]
+def _freshness(engine: Engine, candidates: Sequence[Candidate]) -> Floats:
+    return ranking.freshness(_labels(engine) - np.array([each.labels for each in candidates]))
 
 
 def _uncertainties(engine: Engine, held: Events) -> Floats:

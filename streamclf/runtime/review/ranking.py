@@ -20,5 +20,6 @@ def uncertainty(answered: Answered, steps: Ints) -> Floats:
     return ratios
 
 
-def worth(uncertainties: Floats, labels_since: Floats) -> Floats:
-    return uncertainties / (1 + np.maximum(labels_since, 0) / _HALF_WORTH_LABELS)
+def freshness(labels_since: Ints) -> Floats:
+    """Give the share of its uncertainty that an event is still worth."""
+    return 1 / (1 + np.maximum(labels_since, 0) / _HALF_WORTH_LABELS)
