@@ -57,9 +57,9 @@ def _serve(most_bytes: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _, hard = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (min(most_bytes, hard % (1 << 63)), hard))
-    while sys.stdin.buffer.peek():
+    while True:
+        function, arguments = pickle.load(sys.stdin.buffer)  # This ends it when the parent is gone.
         try:
-            function, arguments = pickle.load(sys.stdin.buffer)
             _send(sys.stdout.buffer, (function(*arguments), None))
         except MemoryError:
             return
