@@ -20,9 +20,8 @@ def exploring_order(alike: Floats, oddness: Floats, count: int) -> list[int]:
     size = len(oddness)
     labelled = list(range(size, len(alike)))
     chosen = _medoids(alike[:size, :size])[len(labelled) :] if len(labelled) < _TYPICAL else []
-    while len(chosen) < count:
-        before = chosen + labelled
-        scores = oddness.copy() if len(before) % 2 else -alike[:size, before].max(axis=1, initial=0)
+    for turn in range(count - len(chosen)):
+        scores = -alike[:size, chosen + labelled].max(axis=1) if turn % 2 else oddness.copy()
         scores[chosen] = -np.inf
         chosen.append(int(scores.argmax()))
     return chosen
