@@ -87,3 +87,37 @@ def test_nested_tuples_scalars_and_ranges_of_every_direction_match_python():
     _uncached(add_up)(compiled)
     assert plain.sums[:3].all()
     assert_array_equal(compiled.sums, plain.sums)
+
+
+class Rows(NamedTuple):
+    values: np.ndarray
+    scale: float
+
+
+Rows.__module__ = "streamclf.jit"
+
+
+def test_a_callee_gets_the_tuple_of_each_call_whether_given_nested_or_made():
+    def build(kernel, routine):
+        @routine
+        def last_of(tables):
+            return tables.grid[-1, -1]
+
+        @routine
+        def spread(one, other):
+            return one.scale * one.values[0] - other.scale * other.values[-1]
+
+        @kernel
+        def run(given):
+            before = Rows(given.tables.grid[0], 1.0)
+            for row in range(1, 4):
+                now = Rows(given.tables.grid[row], last_of(given.tables) + row)
+                given.sums[row], before = spread(now, before), now
+
+        return run
+
+    compiled, plain = (Nested(_tables(), 0.5, None, np.zeros(4)) for _ in range(2))
+    build(_uncached, routine)(compiled)
+    build(lambda function: function, lambda function: function)(plain)
+    assert len(set(plain.sums)) == 4
+    assert_array_equal(compiled.sums, plain.sums)
