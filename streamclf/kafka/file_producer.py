@@ -9,7 +9,7 @@ from streamclf.features.reshaper import Reshaper
 from streamclf.kafka.client.cluster import TopicInfo, connect_at_start
 from streamclf.kafka.client.headers import encode_headers
 from streamclf.kafka.client.producer import ProduceBatch, Producer, open_producer
-from streamclf.kafka.client.record_batches import HEADROOM, strings
+from streamclf.kafka.client.record_batches import HEADROOM, strings, warm_up
 from streamclf.kafka.metadata import RELAYED
 
 Record = tuple[int, bytes, bytes, bool]
@@ -54,6 +54,7 @@ async def publisher(config: Config, partitions: int) -> AsyncIterator[Publisher]
     """Open a publisher. An input topic that is missing is created with that many partitions."""
     kafka, headers = config.kafka, encode_headers(RELAYED) if Reshaper(config).metadata else b""
     names = list(dict.fromkeys(map(kafka.topic_for, (False, True))))
+    warm_up()  # Or the time that the first record takes would be made up for in a burst.
     async with connect_at_start(kafka) as cluster:
         copies = kafka.replication_factor
         inputs = kafka.events_topics + kafka.labels_topics

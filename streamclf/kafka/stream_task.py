@@ -325,6 +325,11 @@ class StreamTask:
         entry.received_ms = time.time_ns() // 1_000_000
         updates = [ShardUpdate.decode(data) for data in encoded]
         entry.replication = [examples for update in updates for examples in update.replication]
+        # Live events gain from the others' latest examples. But on a backlog those are from later
+        # in the stream, and a label that a request waits for must find its event.
+        is_live = len(entry) + self.inputs.lag() < _BACKLOG_RECORDS
+        entry.replicates_first = is_live and any(entry.replication)
+        entry.replicates_first &= not any(update.awaited for update in updates)
         return entry, ProgressDelta(
             offsets=self._state.progress.moved(self.inputs.positions()),
             epochs=self._state.progress.changed(self.inputs.epochs()),

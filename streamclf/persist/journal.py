@@ -72,6 +72,7 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     embeddings: list[bytes] = []
     fingerprint: str = ""
     replication: list[bytes] = []
+    replicates_first: bool = False
     defaults_until: tuple[int, int] | None = None
     settings: dict[str, Any] | None = None
     extra: dict[str, Any] = {}
@@ -112,6 +113,8 @@ class JournalEntry:
     """That of the sentence encoder."""
     replication: Sequence[bytes] = ()
     """Other shards' replicated examples, which are learned after the records."""
+    replicates_first: bool = False
+    """Whether they are learned before the records instead."""
     defaults_until: tuple[int, int] | None = None
     """The `Watermark` up to which this entry gives default labels, if they are being held back."""
     settings: dict[str, Any] | None = None
@@ -168,6 +171,7 @@ class JournalEntry:
             embeddings=self.embeddings,
             fingerprint=self.fingerprint,
             replication=list(self.replication),
+            replicates_first=self.replicates_first,
             defaults_until=self.defaults_until,
             settings=self.settings,
             extra=self.extra,
@@ -213,6 +217,7 @@ class JournalEntry:
             embeddings=stored.embeddings,
             fingerprint=stored.fingerprint,
             replication=stored.replication,
+            replicates_first=stored.replicates_first,
             defaults_until=stored.defaults_until,
             settings=stored.settings,
             extra=stored.extra,

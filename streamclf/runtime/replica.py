@@ -124,19 +124,25 @@ class Replica:
         else:
             self.engine.join.hold_defaults(None)
         framing.remember(self.schemas, framing.readable(entry.schemas), _KEPT_SCHEMAS)
+        if entry.replicates_first:
+            yield from self._replicate(entry)
         for rows in (pieces or [range(len(entry))]) if len(entry) else ():
             yield from self._process(entry, rows)
-        for examples in entry.replication:
-            for outcome in self.engine.replicate(examples):
-                forwarded = partial(_forwarded, examples, outcome.feedback())
-                # Its rows are those of the other shard's messages, not of this entry.
-                yield replace(outcome, rejected=[], statuses=None, forwarded=forwarded)
+        if not entry.replicates_first:
+            yield from self._replicate(entry)
         if entry.command:
             outcome = commands.run(self.engine, entry.command)
             self.review.drop_forgotten(self.engine)
             yield outcome
         self.review.end_entry(self.engine, entry.received_ms)
         self.applied_bytes += entry.nbytes + self.policy.entry_bytes
+
+    def _replicate(self, entry: JournalEntry) -> Iterator[Outcome]:
+        for examples in entry.replication:
+            for outcome in self.engine.replicate(examples):
+                forwarded = partial(_forwarded, examples, outcome.feedback())
+                # Its rows are those of the other shard's messages, not of this entry.
+                yield replace(outcome, rejected=[], statuses=None, forwarded=forwarded)
 
     def _process(self, entry: JournalEntry, rows: range) -> Iterator[Outcome]:
         try:

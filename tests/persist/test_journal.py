@@ -14,6 +14,7 @@ def example(**changes):
         "source": np.array([0, 1, 0]),
         "sources": ["events-0-", "labels-0-"],
         "replication": [b"one", b"two"],
+        "replicates_first": True,
         "received_ms": 1_700_000_000_000,
         "defaults_until": (5, 6),
         "skipped": [2],

@@ -33,6 +33,16 @@ def test_an_outdated_replica_goes_on_only_from_a_checkpoint():
     assert standby.engine.metrics() == owner.engine.metrics()
 
 
+@pytest.mark.parametrize(("first", "expected"), [(True, "a"), (False, None)])
+def test_an_entry_says_whether_its_records_gain_from_its_replicated_examples(first, expected):
+    config = configured({"kafka.shards": 2, "kafka.bootstrap_servers": "unused:1"}, model="nb")
+    taught = JournalEntry.of(1, [b'{"x": 1, "label": "a"}', b'{"x": 9, "label": "b"}'] * 3)
+    examples = [outcome.replication for outcome in Replica.start(config).outcomes(taught)]
+    taking = JournalEntry.of(1, [b'{"x": 1}'], replication=examples, replicates_first=first)
+    outcomes = Replica.start(config).outcomes(taking)
+    assert [r["prediction"] for outcome in outcomes for r in outcome.records()] == [expected]
+
+
 def test_the_revision_of_a_snapshot_counts():
     snapshot, _ = Replica.start(CONFIG).snapshot({})
     snapshot.revision = REVISION + 1
