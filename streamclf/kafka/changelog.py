@@ -34,8 +34,9 @@ _ENTRIES_PER_CALL = 64
 """Between two such runs of a replay, requests get their turn on the engines' thread."""
 _ENTRIES_PER_NOTE = 256
 """An owner's runs are longer, because each costs it a transaction for the backstop."""
-_FOLLOW_SECONDS = 0.02
-"""A standby rests this long between fetches, since each costs more than a small entry does."""
+_FOLLOW_SECONDS = 0.01
+"""A standby rests this long between fetches, since each costs more than a small entry does.
+After a longer rest, replaying what has come would hold up its requests."""
 _NO_NOTES = PrivateNotes("").backstop()
 """It suspects nothing, and only turns a record's exception into a `RecordError`."""
 

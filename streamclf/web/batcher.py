@@ -1,7 +1,7 @@
 """Concurrent requests are merged into one call of the engine, as in a group commit.
 
 There is no timer: a batch is whatever arrived while the one before it ran. A lone request goes at
-once, and batches grow with the load. Only where a batch has a high fixed cost are they spaced out.
+once, and batches grow with the load.
 """
 
 import asyncio
@@ -14,6 +14,9 @@ from streamclf.runtime.service import PendingAnswer
 
 BATCH_RECORDS = 4096
 """No more requests join a batch that has this many records."""
+_SPACING_SECONDS = 0.007
+"""A batch whose answers come later, from a shard's commit, holds up the next for this long at most.
+Sending sooner would take the event loop from that commit, and bring no answer earlier."""
 
 _Request = tuple[Sequence[bytes], asyncio.Future[Sequence[PendingAnswer]]]
 
@@ -22,11 +25,9 @@ class RequestBatcher:
     """The batcher calls `work` with the records, and the row of each in its request, from 1."""
 
     def __init__(
-        self,
-        work: Callable[[list[bytes], list[int]], Awaitable[Sequence[PendingAnswer]]],
-        spacing_seconds: float = 0,
+        self, work: Callable[[list[bytes], list[int]], Awaitable[Sequence[PendingAnswer]]]
     ) -> None:
-        self._work, self._spacing_seconds = work, spacing_seconds
+        self._work = work
         self._queue: deque[_Request] = deque()
         self._running: asyncio.Task[None] | None = None
 
@@ -41,10 +42,10 @@ class RequestBatcher:
     async def _drain(self) -> None:
         try:
             while self._queue:
-                next_at = time.perf_counter() + self._spacing_seconds
-                await self._run_batch(*self._next_batch())
-                if (rest := next_at - time.perf_counter()) > 0:
-                    await asyncio.sleep(rest)
+                next_at = time.perf_counter() + _SPACING_SECONDS
+                answers = await self._run_batch(*self._next_batch())
+                if answers and isinstance(answers[-1], asyncio.Future):
+                    await asyncio.wait([answers[-1]], timeout=next_at - time.perf_counter())
         finally:
             self._running = None
 
@@ -57,8 +58,10 @@ class RequestBatcher:
             merged += requests[-1][0]
         return requests, merged
 
-    async def _run_batch(self, requests: list[_Request], merged: list[bytes]) -> None:
-        """Give each request its share of the answers, or the exception of the whole batch."""
+    async def _run_batch(
+        self, requests: list[_Request], merged: list[bytes]
+    ) -> Sequence[PendingAnswer]:
+        """Give each request its share of the answers, which are also returned, or the exception."""
         rows = [row for payloads, _ in requests for row in range(1, len(payloads) + 1)]
         try:
             answers = await self._work(merged, rows)
@@ -66,9 +69,10 @@ class RequestBatcher:
             for _, future in requests:
                 with suppress(asyncio.InvalidStateError):
                     future.set_exception(error)
-            return
+            return []
         end = 0
         for payloads, future in requests:
             start, end = end, end + len(payloads)
             if not future.cancelled():
                 future.set_result(answers[start:end])
+        return answers

@@ -21,9 +21,6 @@ _BODY_SECONDS = 60
 """A body must arrive within this time."""
 _WAIT_SECONDS = 30
 """A request waits this long for the answers to queued records, which outlasts a takeover."""
-_SPACING_SECONDS = 0.003
-"""Awaited records are queued no more often than this, about once for each of the shard's commits.
-More often would take the event loop from those commits, and bring no answer sooner."""
 _HELD_BODIES = 8  # The requests in progress may hold this many of the largest body.
 _HELD_ANSWERS = 8  # Their answers may take as much as this many of it.
 # What `curl -d` sends is allowed: a form's encoding of its fields is never a JSON object.
@@ -41,13 +38,13 @@ class IngestHandler:
         self._held_bytes = self._answer_bytes = 0
         self.pending = 0
         """This many records have arrived and are not yet answered."""
-        spaced = partial(RequestBatcher, spacing_seconds=_SPACING_SECONDS if self._queues else 0)
+        awaited = service.submit_awaited
         # By path, and by whether to wait or to explain.
         self._batchers = {
             ("/events", False): RequestBatcher(lambda records, _: service.submit(records, False)),
             ("/labels", False): RequestBatcher(lambda records, _: service.submit(records, True)),
-            ("/events", True): spaced(lambda records, _: service.submit_awaited(records, False)),
-            ("/labels", True): spaced(lambda records, _: service.submit_awaited(records, True)),
+            ("/events", True): RequestBatcher(lambda records, _: awaited(records, False)),
+            ("/labels", True): RequestBatcher(lambda records, _: awaited(records, True)),
             ("/predict", False): RequestBatcher(partial(service.predict, explain=False)),
             ("/predict", True): RequestBatcher(partial(service.predict, explain=True)),
         }
