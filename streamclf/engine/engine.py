@@ -50,7 +50,7 @@ from streamclf.results.outcome import Answered, Outcome
 _Fill = Callable[[Plan, Events, Ints], None]
 """Fills a plan from some events, given the class slot of each of their labels."""
 
-_WARM_UP_RECORDS = 330  # Enough for the default model to fit its first trees.
+_WARM_UP_RECORDS = 1400  # Enough for the default model to fit trees and to try derived features.
 _SAVING_THREADS = 2  # The events' heads and their features are nearly all of a large file.
 
 
@@ -319,17 +319,19 @@ class Engine:
         """Compile or load the kernels that a service needs, on an engine that is thrown away."""
         engine, fields = Engine(self.config), self.config.fields
         # The accent has the look-alike letters loaded, which takes a tenth of a second.
-        values = '"\\u0000":1.5,"\\u0001":"a b c d é f","\\u0002":true'
+        values = '"\\u0000":1.5,"\\u0001":"a b c d é w%d","\\u0002":true,"\\u0003":"k%d"'
         record = f'{{"{fields.id}":%d,"{fields.label}":%d,{values}}}'
-        batch = from_json([record.encode() % (n, n % 2) for n in range(_WARM_UP_RECORDS)])
+        # New words and categories make the tables grow, which takes kernels of its own.
+        payloads = [record.encode() % (n, n % 2, n, n % 601) for n in range(_WARM_UP_RECORDS)]
+        many, few = from_json(payloads), from_json(payloads[:8])  # The two take different kernels.
         if self.config.text.encoder:  # Replaying a journal must not need the encoder.
-            batch.embeddings = Embeddings("0", [np.ones(2, np.float32).tobytes()] * len(batch))
-        for outcome in engine.process(batch) + engine.learn(batch) + engine.predict(batch):
+            for batch in (many, few):
+                batch.embeddings = Embeddings("0", [np.ones(2, np.float32).tobytes()] * len(batch))
+        for outcome in engine.process(many) + engine.learn(few) + engine.predict(few):
             outcome.lines()
             engine.replicate(outcome.replication)
         _ = engine.nbytes  # A kernel measures the store.
         engine.join.sweep(engine.learner.classes.names)
-        from_json([b"{}"])  # A few records take another kernel than many do.
 
     def snapshot(self, extra: dict[str, Any] | None = None, remembered: bool = True) -> Snapshot:
         """Copy everything; without the `remembered` events if they are of no further use."""
