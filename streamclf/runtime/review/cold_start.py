@@ -6,22 +6,25 @@ But the model answers nothing until it has two classes, and odd events sooner sh
 
 import numpy as np
 
-from streamclf.jit import Floats
+from streamclf.jit import Floats, Ints
 from streamclf.runtime.review.likeness import squared_distances
 
 _TYPICAL = 3
 
 
-def exploring_order(alike: Floats, oddness: Floats, count: int) -> list[int]:
+def exploring_order(alike: Floats, oddness: Floats, serials: Ints, count: int) -> list[int]:
     """Choose `count` candidates. `alike` goes on after them, to the labelled events.
 
-    After the typical ones come in turn the most extreme, and that least like any before it.
+    After the typical ones come in turn the most extreme of those unlike any before it, the one that
+    is least like any before it, and the newest.
     """
     size = len(oddness)
     labelled = list(range(size, len(alike)))
     chosen = _medoids(alike[:size, :size])[len(labelled) :] if len(labelled) < _TYPICAL else []
     for turn in range(count - len(chosen)):
-        scores = -alike[:size, chosen + labelled].max(axis=1) if turn % 2 else oddness.copy()
+        nearest = alike[:size, chosen + labelled].max(axis=1)
+        novelty = 1 - nearest / np.maximum(np.diag(alike)[:size], 1e-9)
+        scores = (oddness * np.square(novelty), -nearest, 1.0 * serials[:size])[turn % 3]
         scores[chosen] = -np.inf
         chosen.append(int(scores.argmax()))
     return chosen

@@ -3,24 +3,21 @@
 The closest calls alone are often odd events, and alike. So each next one is that whose label would
 most reduce the variance of a Gaussian process at the uncertain events, given the latest labelled
 ones and those before it in the order: Cohn, Ghahramani and Jordan (1996), "Active learning with
-statistical models". Events that came together count as alike, since classes come in runs.
+statistical models".
 """
 
 import numpy as np
 
-from streamclf.jit import Floats, Ints
+from streamclf.jit import Floats
 
 _NOISE = 0.3  # A label's variance, where the process has one.
-_TOGETHER, _TOGETHER_SHARE = 30, 0.3
-"""Events that came so many apart are 1/e as alike in time, which has this weight."""
 
 
 def covering_order(
-    alike: Floats, serials: Ints, uncertainties: Floats, freshness: Floats, count: int
+    prior: Floats, uncertainties: Floats, freshness: Floats, count: int
 ) -> list[int]:
-    """Choose `count` candidates. `alike` and `serials` go on after them, to the labelled events."""
+    """Choose `count` candidates. The covariance `prior` goes on after them, to labelled events."""
     size = len(uncertainties)
-    prior = alike + _TOGETHER_SHARE * np.exp(-np.abs(serials[:, None] - serials) / _TOGETHER)
     known, cross = prior[size:, size:] + _NOISE * np.eye(len(prior) - size), prior[size:, :size]
     covariance = prior[:size, :size] - cross.T @ np.linalg.solve(known, cross)
     doubt = uncertainties / np.square(1 + uncertainties)  # This is p(1 - p) between two classes.

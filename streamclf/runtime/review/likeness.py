@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamclf.features import events
-from streamclf.jit import Floats, StructArray
+from streamclf.jit import Floats, Ints, StructArray
 from streamclf.runtime.review.traits import Traits, own_features, sketch, token_sets
 
 _WORD_BITS = 11  # A cosine from sketches of this size is within about 0.02.
@@ -13,10 +13,12 @@ _FEW_WORDS = 4  # A text with so few is only half like itself.
 _FIELDS_SHARE = 0.25  # Beside texts, fields count for at least this.
 _BANDWIDTH = 0.25  # Likeness falls to 1/e at this share of the median squared distance.
 _FARTHEST = 3  # In standard deviations: how far out a number can put an event.
+_TOGETHER, _TOGETHER_SHARE = 30, 0.3
+"""Classes come in runs, so events that came so many apart are 1/e of this share more alike."""
 
 
-def likeness(all_traits: Sequence[Traits]) -> Floats:
-    """Give [event, event], from about zero to about one."""
+def likeness(all_traits: Sequence[Traits], serials: Ints) -> Floats:
+    """Give [event, event]. Their `serials` are their places in the stream."""
     count, (tokens, token_rows) = len(all_traits), token_sets(all_traits)
     alike = np.zeros((count, count))
     if len(tokens):
@@ -32,6 +34,7 @@ def likeness(all_traits: Sequence[Traits]) -> Floats:
         distances = squared_distances(points)
         share = max(1 - np.diag(alike).mean(), _FIELDS_SHARE)
         alike += share * np.exp(-distances / (_BANDWIDTH * np.median(distances) + 1e-9))
+        alike += share * _TOGETHER_SHARE * np.exp(-np.abs(serials[:, None] - serials) / _TOGETHER)
     return alike
 
 

@@ -325,13 +325,13 @@ def _head(engine: Engine, best: list[Ranked], tenant: int | None, most: int) -> 
     store, count = engine.join.store, min(most, len(best))
     labelled = latest_learned(store, tenant, _CONSIDERED)
     traits = [each.traits for each in best]
-    alike = likeness(traits + traits_of(gathered(store, labelled)))
-    if len(engine.classes) < 2:
-        return exploring_order(alike, oddness(traits), count)
     serials = store.entries["serial"][[*(each.entry for each in best), *labelled]]
+    alike = likeness(traits + traits_of(gathered(store, labelled)), serials)
+    if len(engine.classes) < 2:
+        return exploring_order(alike, oddness(traits), serials, count)
     uncertainties = np.array([each.uncertainty for each in best])
     freshness = _freshness(engine, [each.candidate for each in best])
-    return covering_order(alike, serials, uncertainties, freshness, count)
+    return covering_order(alike, uncertainties, freshness, count)
 
 
 def _freshness(engine: Engine, candidates: Sequence[Candidate]) -> Floats:
