@@ -1,6 +1,6 @@
 """A model, with the names of what it has learned. It knows nothing of waiting or of scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from streamclf.config import Config
 from streamclf.config.models import MODELS
+from streamclf.engine.retraction.requests import Erase
 from streamclf.engine.reverse_lookup import ReverseLookup
 from streamclf.features import columns, recent_ids
 from streamclf.features.classes import Classes
-from streamclf.features.conditions import Condition
 from streamclf.features.derived.deriver import Deriver
 from streamclf.features.encoder import Encoder
+from streamclf.features.signatures import code_signatures, value_signatures
 from streamclf.features.tenants import event_key
 from streamclf.models.base import Model
 from streamclf.models.erased import Erased
@@ -96,22 +97,19 @@ class Learner:
         return np.array(sorted(k for k, name in held if event_key(name, tenant) == k), np.uint64)
 
     def erase(
-        self,
-        keys: NDArray[np.uint64],
-        conditions: Sequence[Condition],
-        tenant: int | None,
-        cleared: NDArray[np.uint64] | None,
+        self, request: Erase, keys: NDArray[np.uint64], cleared: NDArray[np.uint64] | None
     ) -> None:
-        """Blank the whole examples that have one of the keys or meet all the conditions.
+        """Blank the whole examples that have one of the keys or meet all the request's conditions.
 
-        If a `tenant` is given, what the model keeps for it alone goes too. `cleared` is as in
-        `Erased`.
+        With a whole tenant goes what the model keeps for it alone. `cleared` is as in `Erased`.
         """
-        if tenant is not None:
-            self.model.erase_tenant(tenant)
-        erased = Erased(
-            keys, [condition.in_columns(self.columns) for condition in conditions], cleared
-        )
+        if request.whole_tenant is not None:
+            self.model.erase_tenant(request.whole_tenant)
+        by_values = [condition.in_columns(self.columns) for condition in request.conditions]
+        signatures = [value_signatures(condition.features()) for condition in request.conditions]
+        if request.tenant is not None:
+            signatures.append(code_signatures(np.array([request.tenant], np.uint64)))
+        erased = Erased(keys, by_values, cleared, signatures)
         self.model.erase(erased)
         if len(erased.keys) > len(keys):  # What knows no values can now know them by key.
             self.model.erase(erased)

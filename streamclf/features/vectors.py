@@ -1,7 +1,8 @@
 """A vector is a list of numbers that counts as one value, such as an embedding.
 
 The encoder's kernel sees a digest in its place, as a text, and so recognises re-sends and edits.
-The numbers then go behind the event's tokens: the vector's key, its length, and their bits.
+The numbers then go behind the event's tokens: the vector's key, its length, and their bits. After
+the last vector comes the event's signature.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from streamclf import limits
 from streamclf.features import roles
 from streamclf.features.events import Events
+from streamclf.features.signatures import WORDS, signatures_of
 from streamclf.jit import Bytes, Ints, Struct, StructArray, inline, int64, kernel
 from streamclf.records.batch import Batch, Cells, as_bytes, field_key
 
@@ -196,7 +198,7 @@ def _find_lists(
 
 def attach(events: Events, vectors: Mapping[int, Sequence[Vector]]) -> Events:
     """Give the events with these rows' vectors behind their tokens, as far as those have room."""
-    head, parts = events.head, [events.tokens[:0]]
+    head, parts, signatures = events.head, [events.tokens[:0]], signatures_of(events)
     lengths, sizes = np.zeros((2, len(head)), np.int64)
     columns = (head[name].tolist() for name in ("first_token", "last_token", "spelling"))
     for row, (first, last, spelling) in enumerate(zip(*columns, strict=True)):
@@ -205,6 +207,8 @@ def attach(events: Events, vectors: Mapping[int, Sequence[Vector]]) -> Events:
             if size + 2 + len(numbers) <= limits.TOKENS // 2:
                 packed += [np.array([key, len(numbers)], np.uint32), numbers.view(np.uint32)]
                 size += 2 + len(numbers)
+        if packed:
+            packed, size = [*packed, signatures[row]], size + WORDS
         words = events.tokens[first : last - spelling][: limits.TOKENS - size - spelling]
         parts += [words, events.tokens[last - spelling : last], *packed]
         lengths[row], sizes[row] = len(words) + spelling + size, size
@@ -215,7 +219,11 @@ def attach(events: Events, vectors: Mapping[int, Sequence[Vector]]) -> Events:
 
 def unpack(packed: NDArray[np.uint32]) -> Iterator[Vector]:
     """Give the vectors that `attach` has put behind an event's tokens."""
-    while len(packed) > 2:
+    while len(packed) > 2 + WORDS:
         key, length = packed[:2].tolist()
         yield Vector(key, packed[2 : 2 + length].view(np.float32))
         packed = packed[2 + length :]
+
+
+def signature_in(packed: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    return packed[-WORDS:]

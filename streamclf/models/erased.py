@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclf.features.signatures import Signatures
 from streamclf.jit import Floats
 
 
@@ -19,11 +20,21 @@ class Erased:
     """Each lists columns with a value for each, and is met by any one of them."""
     cleared: NDArray[np.uint64] | None = None
     """If events were sought by a field, these are the keys of those that are known not to match."""
+    signatures: Sequence[Signatures] = ()
+    """The conditions and the tenant again: a signature meets each if it covers any row."""
 
     def possibly_among(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
         """Mark the erased ones, and those of which nothing else is known any longer."""
         found = self.among(keys)
         return found if self.cleared is None else found | ~np.isin(keys, self.cleared)
+
+    def among_signed(self, keys: NDArray[np.uint64], signatures: Signatures) -> NDArray[np.bool_]:
+        """Mark the erased ones. A signature can match by chance, so it is the last resort."""
+        found = self.possibly_among(keys)
+        for ways in self.signatures:
+            found &= (signatures[:, None] & ways == ways).all(axis=2).any(axis=1)
+        self.keys = np.union1d(self.keys, keys[found])
+        return self.among(keys)
 
     def among(
         self, keys: NDArray[np.uint64], values: Floats | None = None, columns: Sequence[int] = ()

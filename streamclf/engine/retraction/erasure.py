@@ -151,14 +151,14 @@ def _from_join(erasure: Erasure, parts: EngineParts) -> None:
 
 def _from_models(erasure: Erasure, parts: EngineParts) -> None:
     """Clear the windows and samples of the model, and of its copies in the checkpoints."""
-    learner, conditions = parts.learner, erasure.request.conditions
-    tenant = erasure.request.whole_tenant
+    learner, request = parts.learner, erasure.request
+    is_sought = request.conditions or request.whole_tenant is not None
     kept = [events.filled_arrays(held)["head"]["key"] for held in _held(parts)]
-    cleared = np.concatenate(kept) if conditions or tenant is not None else None
-    learner.erase(erasure.keys, conditions, tenant, cleared)
+    cleared = np.concatenate(kept) if is_sought else None
+    learner.erase(request, erasure.keys, cleared)
     for generation in parts.log.generations:
         earlier = generation.checkpoint.learner(learner, parts.config, learner.classes)
-        earlier.erase(erasure.keys, conditions, tenant, cleared)
+        earlier.erase(request, erasure.keys, cleared)
         generation.checkpoint.knowledge = earlier.knowledge().copy()
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclf.features.vectors import Vector, unpack
+from streamclf.features.vectors import Vector, signature_in, unpack
 from streamclf.jit import Ints, Struct
 from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PREDICT, NameLookup, Steps
 from streamclf.models.erased import Erased
@@ -38,7 +38,8 @@ class VectorModel:
     def run(self, steps: Steps, logits: NDArray[np.int16]) -> None:
         for index in np.flatnonzero(steps.head["vectors"]).tolist():
             step = steps.head[index]
-            action, vectors = int(step["action"]), _vectors_of(steps, step)
+            packed = _packed(steps, step)
+            action, vectors = int(step["action"]), list(unpack(packed))
             if action & PREDICT:
                 self._answer(step, vectors, logits[index])
             for vector in vectors if action & (LEARN | CORRECT) else ():
@@ -46,7 +47,7 @@ class VectorModel:
                 if action & CORRECT:
                     space.withdraw(key)
                 example = int(step["label"]), float(step["weight"]), int(step["classes"])
-                space.learn(vector.numbers, key, *example)
+                space.learn(vector.numbers, key, *example, signature_in(packed))
 
     def _answer(self, step: Struct, vectors: list[Vector], logits: NDArray[np.int16]) -> None:
         classes, learned = int(step["classes"]), 0
@@ -72,7 +73,7 @@ class VectorModel:
 
     def neighbors(self, steps: Steps, names: NameLookup) -> list[NearExample]:
         """List the nearest examples to the one step that has just been predicted."""
-        known = ((v.key, len(v.numbers)) for v in _vectors_of(steps, steps.head[0]))
+        known = ((v.key, len(v.numbers)) for v in unpack(_packed(steps, steps.head[0])))
         spaces = [self.spaces[name] for name in known if name in self.spaces]
         nearest = sorted(example for space in spaces for example in space.nearest(_EXPLAINED))
         return [
@@ -106,6 +107,6 @@ class VectorModel:
             space.restore(saved)
 
 
-def _vectors_of(steps: Steps, step: Struct) -> list[Vector]:
+def _packed(steps: Steps, step: Struct) -> NDArray[np.uint32]:
     first = int(step["last_token"]) + int(step["spelling"])
-    return list(unpack(steps.tokens[first : first + int(step["vectors"])]))
+    return steps.tokens[first : first + int(step["vectors"])]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.features.events import check_slots
+from streamclf.features.signatures import WORDS, Signatures
 from streamclf.features.vectors import Numbers
 from streamclf.jit import Floats, Ints
 from streamclf.jit.arrays import grown
@@ -35,6 +36,7 @@ class VectorSpace:
         self._places, self._classes = 0, 0
         self._capacity = min(MOST_EXAMPLES, MOST_NUMBERS // dimensions)
         self._vectors = np.zeros((0, dimensions), np.float32)
+        self._signatures = np.zeros((0, WORDS), np.uint32)
         padded = -(-dimensions // LANES) * LANES
         self._code = np.zeros(padded, np.int8)
         self.arrays = SpaceArrays(
@@ -66,6 +68,7 @@ class VectorSpace:
         }
         self.arrays = arrays._replace(duals=grown(arrays.duals, (places, self._classes)), **larger)
         self._vectors = grown(self._vectors, (places, self._vectors.shape[1]))
+        self._signatures = grown(self._signatures, (places, WORDS))
 
     def score(self, numbers: Numbers, linear: Floats, votes: Floats) -> None:
         """Add each class's scores to those of the linear model and of the neighbours."""
@@ -81,9 +84,17 @@ class VectorSpace:
             for at in places
         ]
 
-    def learn(self, numbers: Numbers, key: int, label: int, weight: float, classes: int) -> None:
+    def learn(
+        self,
+        numbers: Numbers,
+        key: int,
+        label: int,
+        weight: float,
+        classes: int,
+        signature: Signatures,
+    ) -> None:
         place = self._free_place()
-        self._vectors[place] = numbers
+        self._vectors[place], self._signatures[place] = numbers, signature
         self.arrays.examples[place] = key, self.learned, weight, label
         self.learned += 1
         if self.learned & (self.learned - 1) and self.learned % _RESCALE_EVERY:
@@ -105,16 +116,18 @@ class VectorSpace:
         self._drop(np.isin(self.arrays.examples["label"], classes))
 
     def erase(self, erased: Erased) -> None:
-        if (gone := erased.among(self.arrays.examples["key"])).any():
+        if (gone := erased.among_signed(self.arrays.examples["key"], self._signatures)).any():
             self._drop(gone)
 
     def _drop(self, gone: NDArray[np.bool_]) -> None:
         self.arrays.examples[gone] = self.arrays.duals[gone] = self._vectors[gone] = 0
+        self._signatures[gone] = 0
         self._rescale()
 
     def _remove(self, place: int) -> None:
         similarity.count_example(self.arrays, place, -1.0)
         self.arrays.examples[place] = self.arrays.duals[place] = self._vectors[place] = 0
+        self._signatures[place] = 0
 
     def _free_place(self) -> int:
         examples = self.arrays.examples[: self._places]
@@ -142,7 +155,7 @@ class VectorSpace:
 
     @property
     def nbytes(self) -> int:
-        return self._places * 4 * (self._vectors.shape[1] + self._classes)
+        return self._places * 4 * (self._vectors.shape[1] + self._classes + WORDS)
 
     def state(self) -> State:
         return State(facts={"learned": self.learned}, arrays=self._saved_arrays())
@@ -164,6 +177,7 @@ class VectorSpace:
             "centre": arrays.centre,
             "scale": arrays.scale,
             "vectors": self._vectors[: self._places],
+            "signatures": self._signatures[: self._places],
             "examples": arrays.examples[: self._places],
             "duals": arrays.duals[: self._places],
             "mass": arrays.mass,

@@ -154,6 +154,30 @@ def test_spellings_go_when_nothing_says_whose_they_are():
     assert spellings() == 1
 
 
+@pytest.mark.parametrize(
+    ("where", "erased"),
+    [
+        ({"author": "Mallory"}, slice(0, None, 5)),
+        ({"author": "mallory", "age": 0}, slice(0, None, 15)),
+        ({"forum": "b"}, slice(1, None, 2)),
+        ({"forum": "a", "author": "mallory"}, slice(0, None, 10)),
+    ],
+)
+def test_vectors_are_found_by_a_field_when_nothing_else_remembers_them(rng, where, erased):
+    vectors = rng.normal(size=(60, 32)).astype(np.float32)
+    posts = [
+        {"id": n, "image": image, "forum": "ab"[n % 2], "age": n % 3, "label": n % 4}
+        | {"author": f"user{n}" if n % 5 else "mallory"}
+        for n, image in enumerate(vectors.tolist())
+    ]
+    settings = {"fields.ignore": ["author", "age"], "fields.tenant": "forum"}
+    engine = engine_after(posts, settings | {"model": "auto", "labels.history_mb": 0})
+    engine = type(engine).restore(engine.snapshot(remembered=False), engine.config)
+    erase(engine, where)
+    saved = plain_bytes(engine.snapshot().encode())
+    assert [n for n in range(60) if vectors[n].tobytes() not in saved] == list(range(60)[erased])
+
+
 def test_a_fitted_forest_s_sample_loses_examples_that_have_left_the_log():
     table = [{key: r[key] for key in r.keys() - {"text"}} for r in forum(900)]
     engine = engine_after(table, {"model": "auto", "labels.history_mb": 0})

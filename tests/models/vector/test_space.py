@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
+from streamclf.features.signatures import WORDS
 from streamclf.models.erased import Erased
 from streamclf.models.vector import space as module
 from streamclf.models.vector.space import VectorSpace
@@ -11,7 +12,7 @@ from streamclf.models.vector.space import VectorSpace
 def taught(vectors, labels):
     space = VectorSpace(vectors.shape[1], 3)
     for key, (vector, label) in enumerate(zip(vectors, labels, strict=True)):
-        space.learn(vector, key, label, 1.0, 3)
+        space.learn(vector, key, label, 1.0, 3, np.zeros(WORDS, np.uint32))
     return space
 
 
