@@ -7,12 +7,16 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from streamclf import limits
 from streamclf.files.arff_header import QUOTED, ArffHeader, read_header, unquoted
 from streamclf.files.chunk import Chunk
 from streamclf.files.context import ReadContext
 from streamclf.files.delimited.csv_reader import CsvReader
-from streamclf.files.sparse_rows import layout_for, numbered_lines, sparse_chunks
+from streamclf.files.lines import marked_error
+from streamclf.files.sparse_rows import Lines, layout_for, numbered_lines, rows_in_chunk
+from streamclf.records.decode import from_objects
 from streamclf.records.sparse import SparseRow
 
 _FIRST_ROW = re.compile(rb"(?:\s*+%.*+)*+\s*+(\S?)")
@@ -85,11 +89,15 @@ class SparseArffReader:
             if name in declared or not (attribute.numeric or len(attribute.values) == 2)
         }
         features = dict.fromkeys(name for name in names if name not in self._defaults)
-        lines = numbered_lines(blocks, b"%", header.lines + 1)
-        self._layout, read = layout_for(
-            context.matcher, lines, self._features_of, lambda _: features, features.__contains__
+        self._layout, blocks = layout_for(
+            context.matcher,
+            blocks,
+            b"%",
+            self._features_of,
+            lambda _: features,
+            features.__contains__,
         )
-        self._blocks = chain(read, lines)
+        self._blocks = numbered_lines(blocks, b"%", header.lines + 1)
         self._width = len(self._defaults) + len(self._layout.columns)
         self.columns: list[str] | None = [*self._defaults, *self._layout.columns]
         context.matcher.require_label(context.file, names)
@@ -101,7 +109,22 @@ class SparseArffReader:
         self._two_valued = [name for name in self._layout.columns if name in self._spellings]
 
     def chunks(self) -> Iterator[Chunk]:
-        return sparse_chunks(self._blocks, self._record_of, self._width)
+        step = rows_in_chunk(self._width)
+        for block in self._blocks:
+            for first in range(0, len(block), step):
+                yield self._chunk_of(block[first : first + step])
+
+    def _chunk_of(self, lines: Lines) -> Chunk:
+        records: list[dict[str, Any]] = []
+        errors = {}
+        for row, (_, line) in enumerate(lines):
+            try:
+                records.append(self._record_of(line))
+            except ValueError as error:
+                records.append({"": None})
+                errors[row] = str(error)
+        batch, numbers = from_objects(records), np.array([number for number, _ in lines])
+        return Chunk.from_lines(batch.records, numbers, batch.errors | errors)
 
     def _record_of(self, line: bytes) -> dict[str, Any]:
         fields, features = self._parse(line)
@@ -116,6 +139,8 @@ class SparseArffReader:
 
     def _parse(self, line: bytes) -> tuple[dict[str, str | None], dict[str, float]]:
         """Give the fields and the sparse features that a line lists."""
+        if fault := marked_error(line):
+            raise ValueError(fault)
         if line.count(b" ") + line.count(b"\t") > 2 * limits.RECORD_ITEMS:
             raise ValueError(f"has more than {limits.RECORD_ITEMS} values")
         if not (row := _SPARSE_ROW.fullmatch(line.decode(errors="replace"))):

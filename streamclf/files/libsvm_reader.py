@@ -2,24 +2,42 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any
+from itertools import islice
+
+import numpy as np
 
 from streamclf import limits
+from streamclf.files.cells import column_cells
 from streamclf.files.chunk import Chunk
 from streamclf.files.context import ReadContext
-from streamclf.files.sparse_rows import layout_for, numbered_lines, sparse_chunks
+from streamclf.files.libsvm_scanner import (
+    DROPPED,
+    INDEX_DIGITS,
+    LIBSVM_ROW,
+    MALFORMED,
+    TOO_MANY,
+    LibsvmColumns,
+    scan_lines,
+)
+from streamclf.files.lines import MARK_ERRORS
+from streamclf.files.sparse_rows import layout_for, rows_in_chunk
+from streamclf.records.batch import CELL, Cells, as_bytes
 from streamclf.records.sparse import SPARSE, SparseRow
 
 _VALUE = rb"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+|(?i:nan)"
 _PAIRS = rb"(?:[ \t]*+\b\d++:(?:%b)(?![^\s#]))" % _VALUE
-_LABEL_AND_QUERY = rb"(?:([^\s:#]++)(?![^\s#]))?+(?:[ \t]*+qid:\d++)?+"
-_LINE = re.compile(rb"%b(%b*+)[ \t]*+(?:#.*)?" % (_LABEL_AND_QUERY, _PAIRS))
 LIBSVM_START = re.compile(
     rb"(?:\s*+(?:#.*+|[-+.\d]++[ \t\r]*+(?=\n)))*+\s*+"  # Comments, and rows with no feature.
     rb"(?:[-+\w.]++|[-+\d.,]++)[ \t]++(?:qid:\d++)?+%b++[ \t]*+(?:[#\r\n]|$)" % _PAIRS
 )
 """A LIBSVM file starts like this, and a table's header does not."""
+
+_INDEX = re.compile(f"[0-9]{{1,{INDEX_DIGITS}}}")
+_PAIR = re.compile(rb"(?<!\S)(%b):(%b)(?!\S)" % (_INDEX.pattern.encode(), _VALUE))
+_FAULTS = {
+    MALFORMED: "is not a label and pairs of index:value",
+    TOO_MANY: f"has more than {limits.RECORD_ITEMS} values",
+} | {mark[0]: reason for mark, reason in MARK_ERRORS.items()}
 
 
 class LibsvmReader:
@@ -28,41 +46,41 @@ class LibsvmReader:
     unit = "line"
 
     def __init__(self, blocks: Iterator[bytes], context: ReadContext) -> None:
-        lines = numbered_lines(blocks, b"#")
-        self._layout, read = layout_for(context.matcher, lines, _features_of, _indexes, str.isdigit)
-        self._blocks = chain(read, lines)
         fields = context.matcher.fields
-        self._label, self._ignored = fields.label, set(filter(str.isdigit, fields.ignore))
-        self.columns: list[str] | None = [self._label, *self._layout.columns]
+        layout, self._blocks = layout_for(
+            context.matcher, blocks, b"#", _features_of, _indexes, _is_index
+        )
+        self.columns: list[str] | None = [fields.label, *layout.columns]
+        templates, self._prefix = column_cells([*layout.columns, SPARSE, fields.label], fields)
+        templates["number"][:-2], templates["number"][-2:] = 0, np.nan
+        places = {int(name): place for place, name in enumerate(layout.columns)}
+        places |= {int(name): DROPPED for name in fields.ignore if _is_index(name)}
+        listed = np.array(sorted(places.items()), np.int64).reshape(-1, 2).T.copy()
+        self._columns = LibsvmColumns(templates, *listed)
 
     def chunks(self) -> Iterator[Chunk]:
-        return sparse_chunks(self._blocks, self._record_of, len(self._layout.columns))
-
-    def _record_of(self, line: bytes) -> dict[str, Any]:
-        label, pairs = _label_and_pairs(line)
-        if not (self._layout.columns or self._ignored):
-            return {self._label: label, SPARSE: pairs}
-        features = _features(pairs)
-        for name in self._ignored:
-            features.pop(name, None)
-        return self._layout.record(features) | {self._label: label}
-
-
-def _label_and_pairs(line: bytes) -> tuple[bytes | None, bytes]:
-    if line.count(b":") > limits.RECORD_ITEMS:
-        raise ValueError(f"has more than {limits.RECORD_ITEMS} values")
-    if not (found := _LINE.fullmatch(line)):
-        raise ValueError("is not a label and pairs of index:value")
-    return found[1], found[2].lstrip()
+        width, line = len(self._columns.templates), 1
+        most = rows_in_chunk(width)
+        for block in self._blocks:
+            text, at = as_bytes(self._prefix + block), len(self._prefix)
+            while at < len(text):
+                rows, starts = np.empty(most, LIBSVM_ROW), np.empty(most + 1, np.int64)
+                cells = np.empty(most * width, CELL)
+                count, at, lines = scan_lines(text, at, self._columns, rows, starts, cells)
+                faults, records = rows["fault"][:count], starts[: count + 1]
+                errors = {row: _FAULTS[faults[row]] for row in np.flatnonzero(faults).tolist()}
+                found = Cells(records, cells[: records[-1]], text)
+                yield Chunk.from_lines(found, line + rows["line"][:count], errors)
+                line += lines
 
 
-def _features(pairs: bytes) -> dict[str, float]:
-    parts = pairs.decode().replace(":", " ").split()
-    return dict(zip(parts[::2], map(float, parts[1::2]), strict=True))
+def _is_index(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name))
 
 
 def _features_of(line: bytes) -> SparseRow:
-    return _features(_label_and_pairs(line)[1])
+    pairs = islice(_PAIR.finditer(line.partition(b"#")[0]), limits.RECORD_ITEMS)
+    return {str(int(pair[1])): float(pair[2]) for pair in pairs}
 
 
 def _indexes(sample: Sequence[SparseRow]) -> list[str]:

@@ -1,14 +1,11 @@
-"""The readers of sparse formats parse a line at a time, and this makes chunks of what they find."""
+"""The readers of sparse formats share how they choose their columns, and the size of a chunk."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from contextlib import suppress
+from itertools import chain
 
-import numpy as np
-
-from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
+from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS
 from streamclf.files.column_names import FieldMatcher
-from streamclf.files.lines import marked_error
-from streamclf.records.decode import from_objects
 from streamclf.records.sparse import SAMPLE_ROWS, SparseLayout, SparseRow
 
 Lines = list[tuple[int, bytes]]
@@ -25,48 +22,32 @@ def numbered_lines(blocks: Iterable[bytes], comment: bytes, first: int = 1) -> I
 
 def layout_for(
     matcher: FieldMatcher,
-    blocks: Iterator[Lines],
+    blocks: Iterator[bytes],
+    comment: bytes,
     features_of: Callable[[bytes], SparseRow],
     names_for: Callable[[Sequence[SparseRow]], Collection[str]],
     is_feature: Callable[[str], bool],
-) -> tuple[SparseLayout, list[Lines]]:
-    """Give the layout of a file, and the blocks that were read to choose it.
+) -> tuple[SparseLayout, Iterator[bytes]]:
+    """Give the layout of a file, and all its blocks, of which some were read to choose it.
 
     It is that of a trained model or of an earlier file, since a feature must keep its meaning.
     """
-    read: list[Lines] = []
     if matcher.learned:
-        return SparseLayout(filter(is_feature, sorted(matcher.learned))), read
+        return SparseLayout(filter(is_feature, sorted(matcher.learned))), blocks
+    read: list[bytes] = []
     if matcher.sparse_layout is None:
-        while sum(map(len, read)) < SAMPLE_ROWS and (block := next(blocks, None)) is not None:
+        lines: Lines = []
+        while len(lines) < SAMPLE_ROWS and (block := next(blocks, None)) is not None:
             read.append(block)
+            lines += next(numbered_lines([block], comment))
         sample = []
-        for _, line in [line for block in read for line in block[:SAMPLE_ROWS]][:SAMPLE_ROWS]:
-            try:
+        for _, line in lines[:SAMPLE_ROWS]:
+            with suppress(ValueError):  # It is reported when its turn comes.
                 sample.append(features_of(line))
-            except ValueError:  # It is reported when its turn comes.
-                continue
         matcher.sparse_layout = SparseLayout.choose(sample, names_for(sample))
-    return matcher.sparse_layout, read
+    return matcher.sparse_layout, chain(read, blocks)
 
 
-def sparse_chunks(
-    blocks: Iterable[Lines], record_of: Callable[[bytes], dict[str, Any]], width: int
-) -> Iterator[Chunk]:
-    """Read lines into records of about `width` fields. A ValueError says why a line is bad."""
-    step = max(1, CHUNK_CELLS // max(width, MIN_ROW_CELLS))
-    for block in blocks:
-        for first in range(0, len(block), step):
-            numbers, lines = zip(*block[first : first + step], strict=True)
-            records: list[dict[str, Any]] = []
-            errors = {}
-            for row, line in enumerate(lines):
-                try:
-                    if fault := marked_error(line):
-                        raise ValueError(fault)
-                    records.append(record_of(line))
-                except ValueError as error:
-                    records.append({"": None})
-                    errors[row] = str(error)
-            batch = from_objects(records)
-            yield Chunk.from_lines(batch.records, np.array(numbers), batch.errors | errors)
+def rows_in_chunk(width: int) -> int:
+    """Give how many records of about so many fields make a chunk."""
+    return max(1, CHUNK_CELLS // max(width, MIN_ROW_CELLS))

@@ -1,6 +1,8 @@
 import gzip
 import json
+import re
 
+import numpy as np
 import pytest
 
 from streamclf.config import Config
@@ -80,7 +82,43 @@ def test_narrow_libsvm_is_a_table_with_its_zeros(saved):
 
 def test_wide_data_keeps_columns_for_its_common_measurements(saved):
     path = saved("".join(f"1 1:{n}.5 2:{n % 3 + 1} {n + 900}:-1\n" for n in range(20)))
-    assert read(path).records[1] == {"1": 1.5, "_sparse": "2:2.0 901:-1.0", "label": "1"}
+    assert read(path).records[1] == {"1": 1.5, "_sparse": "2:2 901:-1", "label": "1"}
+
+
+def slow_libsvm(line, columns, ignored):
+    """Give a line's record, or None if it is malformed."""
+    items = line.partition("#")[0].split()
+    record = {"label": items.pop(0)} if ":" not in items[0] else {}
+    record, others = record | dict.fromkeys(columns, 0), []
+    for item in items[1:] if items and items[0].startswith("qid:") else items:
+        if not re.fullmatch(r"\d+:([-+]?(\d+\.?\d*|\.\d+)(e-?\d+)?|nan)", item, re.I):
+            return None
+        index, value = item.split(":")
+        if index in columns and index != ignored:
+            record[index] = "" if value == "NaN" else float(value)
+        elif index != ignored and abs(float(value)) > 0:
+            others.append(item)
+    return record | ({"_sparse": " ".join(others)} if others else {})
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_libsvm_lines_match_a_slow_reading(saved, rng, end):
+    values = ["1", "0", "-0.25", "+3.", ".5", "1E-3", "007", "0.123456789012", "NaN"] * 9
+    values += ["", "x", "1:2", "1e", "--1"]
+    lines, columns = ["1 1:1"], ["1", "2", "3", "7", "40"]
+    for _ in range(400):
+        indexes = rng.choice([*columns, "4", "8", "9" * 25], rng.integers(1, 7))
+        items = [rng.choice(["+1", "spam", ""]), rng.choice(["", "", "qid:3"])]
+        items += [f"{index}:{rng.choice(values)}" for index in indexes]
+        lines.append(rng.choice([" ", "\t", "  "]).join(items) + rng.choice(["", " ", "#a 1:5"]))
+    path = saved("".join(line + end + end * (len(line) % 2) for line in lines))
+    found = read(path, fields={"ignore": ["8"]}, known=[*columns, "_sparse"])
+    expected = [slow_libsvm(line, columns, "8") for line in lines]
+    numbers = np.cumsum([1, *(1 + len(line) % 2 for line in lines)])
+    assert found.records == list(filter(None, expected))
+    bad = [at for at, record in enumerate(expected) if record is None]
+    assert bad
+    assert list(found.errors) == [f"a.csv line {numbers[at]}" for at in bad]
 
 
 def test_a_trained_model_or_an_earlier_file_decides_the_columns(saved):
