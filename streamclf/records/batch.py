@@ -103,12 +103,17 @@ def name_of(records: Cells, index: int) -> str:
     return records.text[cell.name : cell.name_end].tobytes().decode(errors="replace")
 
 
+def cells_of(records: Cells, name: str) -> tuple[Ints, StructArray]:
+    """Give the cells of a field: their rows, and copies of them."""
+    starts, cells, _ = records
+    found = np.flatnonzero(cells["key"][: starts[-1]] == field_key(name))
+    return np.searchsorted(starts, found, side="right") - 1, cells.take(found)
+
+
 def values_of(records: Cells, name: str) -> Iterator[tuple[int, str | float]]:
     """Give the row and the number or trimmed string of each cell of a field, except blank ones."""
-    starts, cells, text = records
-    found = np.flatnonzero(cells["key"][: starts[-1]] == field_key(name))
-    rows = np.searchsorted(starts, found, side="right") - 1
-    columns = (cells[column][found].tolist() for column in ("number", "begin", "end"))
+    (rows, cells), text = cells_of(records, name), records.text
+    columns = (cells[column].tolist() for column in ("number", "begin", "end"))
     for row, number, begin, end in zip(rows.tolist(), *columns, strict=True):
         if not math.isnan(number):
             yield row, number
