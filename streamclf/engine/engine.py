@@ -320,6 +320,7 @@ class Engine:
         engine, fields = Engine(self.config), self.config.fields
         # The accent has the look-alike letters loaded, which takes a tenth of a second.
         values = '"\\u0000":1.5,"\\u0001":"a b c d é w%d","\\u0002":true,"\\u0003":"k%d"'
+        values += ',"\\u0004":"2026-01-01T00:00:00Z"'
         record = f'{{"{fields.id}":%d,"{fields.label}":%d,{values}}}'
         # New words and categories make the tables grow, which takes kernels of its own.
         payloads = [record.encode() % (n, n % 2, n, n % 601) for n in range(_WARM_UP_RECORDS)]
