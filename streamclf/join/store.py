@@ -218,13 +218,13 @@ def is_full(store: Store) -> bool:
 
 def _next_sweep(open_bytes: int, budget: int) -> int:
     """Give the size at which to sweep: CLOSED events need far less than the whole budget."""
-    return min(budget, 2 * open_bytes + budget * 5 // 18)
+    return min(budget, 2 * open_bytes + budget * 3 // 16)
 
 
 def evict(store: Store, budget: int) -> None:
     """Mark what must go as GONE, or as UNMATCHED if a label would be lost with it.
 
-    Three quarters of the budget are kept at most, and CLOSED events have one sixth at most.
+    Three quarters of the budget are kept at most, and CLOSED events have one eighth at most.
     """
     store.totals["sweep_at"] = _next_sweep(_mark_evicted(store, budget), budget)
 
@@ -244,7 +244,7 @@ def _mark_evicted(store: Store, budget: int) -> int:
             closed_bytes += held
         elif state != GONE:
             open_bytes += held
-    closed_room = min(budget // 6, budget * 3 // 4 - open_bytes)
+    closed_room = min(budget // 8, budget * 3 // 4 - open_bytes)
     for entry in range(entries):
         state, held = store.entries[entry].state, entry_bytes(store, entry)
         if state & CLOSED and closed_bytes > closed_room:
