@@ -159,6 +159,9 @@ class PartitionGroup:
 
     def _merge(self, limit: int) -> Polled:
         queues = [queue for queue in self._queues.values() if len(queue.records)]
+        if len(queues) == 1 and not (queue := queues[0]).holds_updates:
+            part = queue.pop(min(limit, len(queue.records)))
+            return self._polled({queue.partition: part}, np.zeros(len(part), np.int64), [])
         order = self._order(queues, limit)
         counts = np.bincount(order, minlength=len(queues)).tolist()
         parts, updates = {}, []
@@ -168,14 +171,16 @@ class PartitionGroup:
                 order = order[order != index]
             elif count:
                 parts[queue.partition] = queue.pop(count)
-        source = np.cumsum(np.array(counts) > 0)[order] - 1
+        return self._polled(parts, np.cumsum(np.array(counts) > 0)[order] - 1, updates)
+
+    def _polled(
+        self, parts: dict[TopicPartition, FetchedRecords], source: Ints, updates: list[bytes]
+    ) -> Polled:
         last = {key: part.fingerprint(len(part) - 1) for key, part in parts.items()}
         return Polled(self._entry(parts, source), updates, last)
 
     def _order(self, queues: list[_RecordQueue], limit: int) -> Ints:
         """Give, for each record in turn, the index of the queue that it comes from."""
-        if len(queues) == 1:
-            return np.zeros(min(limit, len(queues[0].records)), np.int64)
         # A partition keeps its own order, even where its timestamps go back.
         clocks = [np.maximum.accumulate(queue.records.times_ms[:limit]) for queue in queues]
         ranks = [self._rank(queue.partition) for queue in queues]
@@ -203,7 +208,7 @@ class PartitionGroup:
         if not parts:
             return JournalEntry()
         merged = FetchedRecords.joined(list(parts.values()))
-        if (source[1:] < source[:-1]).any():
+        if len(parts) > 1 and (source[1:] < source[:-1]).any():
             merged = merged.reordered(np.argsort(np.argsort(source, kind="stable")))
         labels = np.array([part.topic in self._topics.labels for part in parts])
         return JournalEntry(

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
+from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -127,8 +128,9 @@ class Service(ABC):
                 return work(*args)
 
         result = self._thread.submit(alone)
-        if urgent and futures.wait([result], _URGENT_SECONDS).done:
-            return result.result()
+        if urgent:
+            with suppress(TimeoutError):  # One that `work` has raised comes again below.
+                return result.result(_URGENT_SECONDS)
         return await asyncio.wrap_future(result)
 
     async def ask(self, brief: bool, work: Callable[..., _Result], *args: Any) -> _Result:
