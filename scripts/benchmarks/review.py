@@ -50,19 +50,22 @@ def _entry(records: list[dict], now_ms: int) -> JournalEntry:
     return JournalEntry.of(1, [json.dumps(each).encode() for each in records], received_ms=now_ms)
 
 
-def errors(records: list[dict], config: Config, from_queue: bool) -> int:
-    replica, labels, wrong = Replica.start(config), [str(r["label"]) for r in records], 0
+def errors(records: list[dict], config: Config, from_queue: bool) -> tuple[int, int]:
+    """Count the errors, and those of them that were abstentions."""
+    replica, labels = Replica.start(config), [str(r["label"]) for r in records]
+    wrong = abstained = 0
     for start in range(0, len(records), ROUND):
         rows = range(start, min(start + ROUND, len(records)))
         events = [records[row] | {"id": row, "label": None} for row in rows]
         for outcome in replica.outcomes(_entry(events, start)):
             answers = outcome.records() if start else ()
             wrong += sum(answer["prediction"] != labels[int(answer["id"])] for answer in answers)
+            abstained += sum(answer["prediction"] is None for answer in answers)
         chosen = list(rows[ROUND // LABELS - 1 :: ROUND // LABELS])
         if from_queue:
             chosen = [int(json.loads(f.json)["id"]) for f in replica.answer(Shortlist(LABELS))]
         replica.apply(_entry([{"id": row, "label": labels[row]} for row in chosen], start))
-    return wrong
+    return wrong, abstained
 
 
 def _gains(args: argparse.Namespace) -> Iterator[list]:
@@ -73,11 +76,13 @@ def _gains(args: argparse.Namespace) -> Iterator[list]:
             first = start * len(records) // STARTS
             part = (records[first:] + records[:first])[: 500 if args.quick else MOST_ROWS]
             runs.append([errors(part, config, from_queue) for from_queue in (False, True)])
-        (arrival, queue), ratios = np.sum(runs, axis=0), [b / max(a, 1) for a, b in runs]
+        (arrival, queue), abstained = np.sum(runs, axis=0).T
+        ratios = [b / max(a, 1) for (a, _), (b, _) in runs]
         target = SPAM_TARGET if name in TEXTS else 1
         verdict = f"{target:g}, {'met' if queue <= target * arrival else 'SHORT'}"
         each = " ".join(f"{ratio:.2f}" for ratio in ratios)
-        yield [name, arrival, queue, f"{queue / arrival:.2f}", each, verdict]
+        totals = (f"{n} ({null})" for n, null in zip((arrival, queue), abstained, strict=True))
+        yield [name, *totals, f"{queue / arrival:.2f}", each, verdict]
 
 
 def _cost(entries: list[JournalEntry], config: Config) -> str:
@@ -120,6 +125,7 @@ def _costs(args: argparse.Namespace) -> Iterator[list]:
 def run(args: argparse.Namespace) -> None:
     if args.data and args.only != "cost":
         header = ["Errors on", "By arrival", "From the queue", "Ratio", "In each run", "Target"]
+        print("In brackets are the abstentions, which last until a second class is found.\n")
         print_table(header, _gains(args))
     if args.only in "cost":
         print("The queue's CPU time, over that of decoding, learning and encoding, by half.\n")
