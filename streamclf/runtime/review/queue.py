@@ -165,6 +165,8 @@ class ReviewQueue:
             self.sweep(engine)
         elif pool.bars and _labels(engine) > pool.swept_labels * 5 // 4:
             pool.bars = {}  # They were set by a model that knew much less.
+        elif pool.bars and _labels(engine) > pool.swept_labels:  # Or by one that had no answers.
+            pool.bars = {tenant: bar for tenant, bar in pool.bars.items() if bar < 1}
 
     def drop_forgotten(self, engine: Engine) -> None:
         """Drop the candidates that the store no longer has, as must follow an erasure."""

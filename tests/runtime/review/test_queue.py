@@ -51,6 +51,14 @@ def test_a_queue_that_filled_before_any_label_opens_again():
     assert sum(int(item["id"]) >= 4000 for item in best(replica, 20)) >= 10
 
 
+def test_a_queue_that_filled_while_one_class_was_known_opens_at_the_next_label():
+    replica = Replica.start(config())
+    send(replica, points(0, 50, label="usual") + points(50, 1500))
+    send(replica, [{"id": 60, "label": "usual"}])
+    send(replica, points(2000, 2010))
+    assert any(int(item["id"]) >= 2000 for item in best(replica, 3))
+
+
 def test_the_first_few_speak_for_different_kinds_of_event(rng):
     replica, kinds = Replica.start(config()), rng.integers(4, size=100)
     table = (8 * np.eye(4)[kinds] + rng.normal(size=(100, 4))).tolist()
