@@ -1,7 +1,6 @@
 """The blocks of an Avro object container file, each unpacked up to a limit."""
 
 import bz2
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,12 +9,8 @@ from typing import IO, Any, NamedTuple
 import cramjam
 
 from streamclf import limits
+from streamclf.persist.zstandard import zstd
 from streamclf.records.compression import xz_decompressor
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _MOST_BYTES = limits.RECORD_BYTES
 _MOST_RECORDS = 1 << 20

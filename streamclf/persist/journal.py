@@ -8,7 +8,6 @@ as follows, with the same header in every format, so that any release can name a
 """
 
 import struct
-import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,11 +20,7 @@ import numpy as np
 from streamclf.jit import Bytes, Ints
 from streamclf.persist.format1.journal import migrate_entry
 from streamclf.persist.versions import FORMAT, REVISION, refuse_newer
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from streamclf.persist.zstandard import zstd
 
 _COMPRESSION: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
