@@ -183,8 +183,9 @@ def _encode_record(
     labelled, named = event.label >= 0, has_id and not flagged
     if status.feedback and not (has_id and labelled):
         return INCOMPLETE_FEEDBACK
-    if status.feedback or (named and labelled and event.first == event.last):
-        event.kind = events.FEEDBACK
+    is_bare = status.feedback or (named and not run.quick + run.inspected)  # Tags do not count.
+    if is_bare and labelled:
+        event.kind, event.last = events.FEEDBACK, event.first
     elif named and not run.distinct:
         event.kind = events.NAMED
     else:
@@ -197,9 +198,7 @@ def _encode_record(
         event.fingerprint = _code_texts(records, buffers, out)
         if event.kind != events.ANONYMOUS:
             event.fingerprint += _hash_values(out.features[event.first : event.last])
-    # An id and a time alone make no event.
-    is_bare = event.kind == events.FEEDBACK or (named and event.first == event.last)
-    if run.notes_times and not is_bare:
+    if run.notes_times and not is_bare:  # An id and a time alone make no event.
         _append_instants(records, event, buffers, out)
     return 0
 
@@ -259,7 +258,7 @@ def _read_cells(
         feature = out.features[np.uint64(count)]
         feature.key, feature.value = (cell.key & ~events.TYPE_BITS) | value_type, value
         count, run.inspected = count + 1, run.inspected + 1
-    event.last = count if run.quick + run.inspected else event.first  # Tags alone make no event.
+    event.last = count
     return 0, id_cell, label_cell, flagged
 
 

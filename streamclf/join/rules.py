@@ -67,8 +67,10 @@ def _relation(store: Store, entry: int, source: Events, row: int) -> int:
 def _is_resend(store: Store, entry: int, source: Events, row: int) -> bool:
     """A record with an id and nothing else is a re-send too: it must not displace its event."""
     event = source.head[row]
-    same = store.events.head[entry].fingerprint == event.fingerprint
-    return bool(same or event.first == event.last)
+    for feature in source.features[event.first : event.last]:
+        if feature.key != events.TAG:
+            return bool(store.events.head[entry].fingerprint == event.fingerprint)
+    return True
 
 
 @inline

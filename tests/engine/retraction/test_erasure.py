@@ -178,6 +178,14 @@ def test_vectors_are_found_by_a_field_when_nothing_else_remembers_them(rng, wher
     assert [n for n in range(60) if vectors[n].tobytes() not in saved] == list(range(60)[erased])
 
 
+def test_an_event_with_no_feature_is_found_by_an_ignored_field():
+    posts = [{"id": "empty", "author": "mallory", "text": ""}, {"id": "p", "author": "ann", "x": 1}]
+    resent = {"id": "p", "author": "mallory"}
+    engine = engine_after([*posts, resent], {"fields.ignore": ["author"]})
+    assert erase(engine, {"author": "mallory"})["events"] == 1
+    assert erase(engine, {"x": 1})["events"] == 1
+
+
 def test_a_fitted_forest_s_sample_loses_examples_that_have_left_the_log():
     table = [{key: r[key] for key in r.keys() - {"text"}} for r in forum(900)]
     engine = engine_after(table, {"model": "auto", "labels.history_mb": 0})
