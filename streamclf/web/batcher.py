@@ -14,9 +14,9 @@ from streamclf.runtime.service import PendingAnswer
 
 BATCH_RECORDS = 4096
 """No more requests join a batch that has this many records."""
-_SPACING_SECONDS = 0.007
+_SPACING_SECONDS = 0.02
 """A batch whose answers come later, from a shard's commit, holds up the next for this long at most.
-Sending sooner would take the event loop from that commit, and bring no answer earlier."""
+Sending sooner would take the processor from that commit, and bring no answer earlier."""
 
 _Request = tuple[Sequence[bytes], asyncio.Future[Sequence[PendingAnswer]]]
 
