@@ -60,10 +60,11 @@ def run(args: argparse.Namespace) -> None:
         over_http(owner, 1.5 * seconds, 0)  # Warms the broker's compiler.
         owner.stop()  # Or it would still follow the journal.
         (owner,) = serving(rig)
-        rows = {"topic to topic": measure(rig, RATE, seconds)}
-        rows["HTTP, the owner"] = over_http(owner, seconds, 100_000)
+        rows = {"HTTP, the owner": over_http(owner, seconds, 100_000)}
         (standby := rig.start("serve")).await_log("status is standby")
         rows["HTTP, a standby"] = over_http(standby, seconds, 200_000)
+        standby.stop()
+        rows["topic to topic"] = measure(rig, RATE, seconds)  # Last, with the broker at its best.
     base = rows["topic to topic"][1]
     print_table(
         ["path", "median ms", "p99 ms", f"p99 over topic to topic; the goal is {ALLOWED_MS} ms"],
