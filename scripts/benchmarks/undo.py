@@ -75,7 +75,7 @@ def _disagreement(engine: Engine, clean: Engine, events: list[dict]) -> str:
 
 
 def _streams(args: argparse.Namespace) -> Iterator[tuple[str, list[dict]]]:
-    for features, rows in (2, 200_000), (8, 130_000), (54, 33_000):
+    for features, rows in (2, 200_000), (8, 125_000), (54, 33_000):
         table = synthetic(3000 if args.quick else rows, features)
         yield f"{features} numbers", table.to_dicts()
     if args.data:
