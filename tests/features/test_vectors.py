@@ -5,6 +5,7 @@ import pytest
 
 from streamclf import Blend, limits
 from streamclf.engine import Engine
+from streamclf.features.events import TAG
 from streamclf.features.vectors import unpack
 from tests.support import batch_of, configured, feed, predictions
 
@@ -27,7 +28,8 @@ def encoded(record, **settings):
     result = Engine(configured(settings)).prepare(batch_of([record]))
     event, tokens = result.events.head[0], result.events.tokens
     vectors = [v.numbers.tolist() for v in unpack(tokens[event.last_token - event.vectors :])]
-    return vectors, event.last - event.first - len(vectors), result.errors.get(0)
+    features = np.count_nonzero(result.events.features["key"][event.first : event.last] != TAG)
+    return vectors, features - len(vectors), result.errors.get(0)
 
 
 LONG, DECLARED = list(range(40)), {"fields.vector": "v"}
