@@ -54,6 +54,12 @@ def test_unpack_reads_what_the_client_writes(codec):
     assert fetched.times_ms.tolist() == [1000 - 7 * step for step in range(2, len(values))]
 
 
+def test_one_fetch_may_mix_plain_and_compressed_batches():
+    values = [bytes([65 + n]) * 500 for n in range(5)]
+    batches = (theirs(n, [values[n]], codec=codec) for n, codec in enumerate([0, 4, 0, 1, 0]))
+    assert read(b"".join(batches)) == (values, 5)
+
+
 def test_a_tombstone_is_stepped_over_but_a_record_with_nothing_in_it_is_not():
     assert read(theirs(0, [b"a", None], key=b"k") + theirs(2, [None])) == ([b"a", b""], 3)
 
