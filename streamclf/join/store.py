@@ -71,7 +71,7 @@ class Store(NamedTuple):
 
 def create(logits: int, budget: int) -> Store:
     totals = np.zeros(1, _TOTALS)
-    totals["sweep_at"] = _next_sweep(0, budget)
+    totals["sweep_at"] = budget // 2
     return Store(
         events.allocate(0, 0, 0, 0),
         np.zeros(0, STORE_ENTRY),
@@ -216,22 +216,12 @@ def is_full(store: Store) -> bool:
     return needs_sweep(store.events.used, store.totals, store.logits.shape[1])
 
 
-def _next_sweep(open_bytes: int, budget: int) -> int:
-    """Give the size at which to sweep: CLOSED events need far less than the whole budget."""
-    return min(budget, 2 * open_bytes + budget * 3 // 16)
-
-
+@kernel
 def evict(store: Store, budget: int) -> None:
     """Mark what must go as GONE, or as UNMATCHED if a label would be lost with it.
 
-    Three quarters of the budget are kept at most, and CLOSED events have one eighth at most.
+    Three quarters of the budget are kept at most, and CLOSED events have one quarter at most.
     """
-    store.totals["sweep_at"] = _next_sweep(_mark_evicted(store, budget), budget)
-
-
-@kernel
-def _mark_evicted(store: Store, budget: int) -> int:
-    """Give the size of the entries that stay and are not CLOSED."""
     totals, entries = store.totals[0], store.events.used[0].head
     open_bytes = closed_bytes = 0
     for entry in range(entries):
@@ -244,7 +234,7 @@ def _mark_evicted(store: Store, budget: int) -> int:
             closed_bytes += held
         elif state != GONE:
             open_bytes += held
-    closed_room = min(budget // 8, budget * 3 // 4 - open_bytes)
+    closed_room = min(budget // 4, budget * 3 // 4 - open_bytes)
     for entry in range(entries):
         state, held = store.entries[entry].state, entry_bytes(store, entry)
         if state & CLOSED and closed_bytes > closed_room:
@@ -253,7 +243,7 @@ def _mark_evicted(store: Store, budget: int) -> int:
         elif not state & CLOSED and state != GONE and open_bytes > budget * 3 // 4:
             open_bytes -= held
             set_state(store, entry, UNMATCHED if state & (EARLY | HELD) else GONE)
-    return open_bytes
+    totals.sweep_at = min(budget, open_bytes + budget // 2)
 
 
 @kernel
