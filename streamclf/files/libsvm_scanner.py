@@ -151,7 +151,8 @@ def _read_record(
             if place >= 0:
                 cells[place].number = value
             elif place == _UNLISTED and abs(value) > 0:
-                text[kept - 1] = _SPACE if kept > first else text[kept - 1]
+                if kept > first:
+                    text[kept - 1] = _SPACE
                 kept = extend(text, kept, text, at, end) + 1
         at = _skip_spaces(text, end, stop)
     for template, begin, end in (-2, first, kept - 1), (-1, label, label_end):

@@ -120,7 +120,8 @@ def test_leaves_take_a_newton_step(rng):
     proba = np.pad(before, [(0, 0), (0, 4)]).astype(np.float32)
     sums, scores = np.ones((3, boosting.NODES, 8), "f4"), np.zeros((boosting.NODES, 4), "f4")
     members = (reached == np.arange(3)[:, None]) * weights
-    boosting._score_trees(reached[None], targets, weights, proba, sums, scores[None], 0.4)
+    fitting = boosting._Fitting(targets, weights, proba)
+    boosting._score_trees(fitting, reached[None], sums, scores[None], 0.4)
     curvatures = members @ (before * (1 - before)) + boosting.DAMPING
     expected = 0.4 * 0.75 * (members @ (np.eye(4)[targets] - before)) / curvatures
     assert_allclose(scores[:3], expected, atol=1e-6)

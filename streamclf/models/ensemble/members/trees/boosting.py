@@ -7,6 +7,7 @@ only have their leaves scored again.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,14 @@ _LANES = 8  # A row of probabilities is padded to a multiple of this, which fill
 _BLOCK = 64  # So many examples walk a tree side by side.
 
 
+class _Fitting(NamedTuple):
+    """The examples, and what the trees so far say of them."""
+
+    targets: Ints  # [example]: its output
+    weights: _Singles  # [example]
+    proba: _Singles  # [example, output], padded to whole lanes
+
+
 def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     """Do a model's fit of this number. The result depends on nothing but the arguments."""
     examples = sample.examples
@@ -50,13 +59,13 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     outputs = np.where(masses > 0, np.minimum(ranks, MOST_OUTPUTS - 1), -1)
     targets, count = outputs[labels], int(outputs.max()) + 1
     design = design_matrix(sample, targets, count, previous.pairs)
-    proba = _initial_probabilities(examples, targets, count)
+    fitting = _Fitting(targets, weights, _initial_probabilities(examples, targets, count))
 
     trees, rate = _FOR_TWO if count == 2 else _FOR_MANY
     nodes, reusable = _carried_over(previous.nodes, design.inputs, trees)
     scores = np.zeros((trees, NODES, count), np.float32)
     gradients, hessians = np.zeros((2, len(targets)), np.float32)
-    reached, half = np.zeros((trees, len(targets)), np.uint8), np.zeros_like(proba[0])
+    reached, half = np.zeros((trees, len(targets)), np.uint8), np.zeros_like(fitting.proba[0])
     kept = reusable & (np.arange(trees) % _TURNS != number % _TURNS)
     _find_leaves(nodes, np.flatnonzero(kept), design.cells, reached)
     random = np.random.RandomState(number)  # Unlike `Generator`, its draws never change.
@@ -67,13 +76,13 @@ def fit_forest(sample: TrainingSample, previous: Forest, number: int) -> Forest:
     sums, scored = np.zeros((3, NODES, len(half)), np.float32), 0
     with tree_grower(design.cells[growing].take(offered, axis=1), number) as grower:
         for at in np.flatnonzero(~kept).tolist():
-            _score_trees(reached[scored:at], targets, weights, proba, sums, scores[scored:at], rate)
+            _score_trees(fitting, reached[scored:at], sums, scores[scored:at], rate)
             half[:count], scored = random.permutation(count) % 2, at
-            _differentiate(proba, targets, weights, half, gradients, hessians)
+            _differentiate(fitting, half, gradients, hessians)
             nodes[at] = grower.grow(gradients[growing].copy(), hessians[growing].copy())
             nodes["input"][at] = offered[nodes["input"][at]]
             _find_leaves(nodes, np.array([at]), design.cells, reached)
-    _score_trees(reached[scored:], targets, weights, proba, sums, scores[scored:], rate)
+    _score_trees(fitting, reached[scored:], sums, scores[scored:], rate)
     nodes["input"] = design.inputs[nodes["input"]]
     priors = np.log(np.where(masses > 0, masses, 1.0))
     inputs = design.pairs, design.categories, design.statistics
@@ -119,14 +128,10 @@ def _carried_over(
 
 @kernel
 def _differentiate(
-    proba: _Singles,
-    targets: Ints,
-    weights: _Singles,
-    half: _Singles,
-    gradients: _Singles,
-    hessians: _Singles,
+    fitting: _Fitting, half: _Singles, gradients: _Singles, hessians: _Singles
 ) -> None:
     """Fill the derivatives of the loss by a score that is added to the outputs in `half`."""
+    targets, weights, proba = fitting
     for row in range(len(proba)):
         partial = filled(np.float32(0), _LANES)
         for at in range(0, len(half), _LANES):
@@ -159,30 +164,19 @@ def _find_leaves(
 
 @kernel
 def _score_trees(
-    reached: NDArray[np.uint8],
-    targets: Ints,
-    weights: _Singles,
-    proba: _Singles,
-    sums: _Singles,
-    scores: _Singles,
-    rate: float,
+    fitting: _Fitting, reached: NDArray[np.uint8], sums: _Singles, scores: _Singles, rate: float
 ) -> None:
     """Fill the `scores` of some trees in turn, each by a Newton step, and update `proba`."""
     for tree in range(len(reached)):
-        _score_leaves(reached[tree], targets, weights, proba, sums, scores[tree], rate)
+        _score_leaves(fitting, reached[tree], sums, scores[tree], rate)
 
 
 @inline
 def _score_leaves(
-    reached: NDArray[np.uint8],
-    targets: Ints,
-    weights: _Singles,
-    proba: _Singles,
-    sums: _Singles,
-    scores: _Singles,
-    rate: float,
+    fitting: _Fitting, reached: NDArray[np.uint8], sums: _Singles, scores: _Singles, rate: float
 ) -> None:
     """Do one tree. `sums` gets each leaf's expected labels, curvatures and actual labels."""
+    targets, weights, proba = fitting
     expected, curvatures, actual, width = sums[0], sums[1], sums[2], proba.shape[1]
     for node in range(NODES):
         for output in range(width):
