@@ -104,6 +104,7 @@ class Traffic:
         self.received: dict[bytes, float] = {}
         self._rig, self._rate, self._stopping = rig, rate, False
         self._values = [value.rpartition(b',"id"')[0] for value in records(50_000)[1]]
+        self._first = rig.bounds(rig.events)[1]  # So no id is that of earlier traffic.
         self._threads = [threading.Thread(target=self._send), threading.Thread(target=self._listen)]
         self._consumer = rig.consumer(**PROMPT, **{"fetch.wait.max.ms": 100})
         self._consumer.assign([TopicPartition(rig.results, 0, rig.bounds(rig.results)[1])])
@@ -133,7 +134,7 @@ class Traffic:
             if began + n / self._rate > time.perf_counter():
                 producer.poll(0)
                 time.sleep(max(0.001, began + n / self._rate - time.perf_counter()))
-            key = b"t%d" % n
+            key = b"t%d" % (self._first + n)
             value = b'%s,"id":"%s"}' % (self._values[n % len(self._values)], key)
             self.sent[key] = time.perf_counter()
             producer.produce(self._rig.events, value, key)

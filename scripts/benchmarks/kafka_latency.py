@@ -11,12 +11,17 @@ from scripts.benchmarks.kafka_common import Traffic, one_broker, peer, rig_with,
 from scripts.rig import Rig, until
 
 
-def measure(rig: Rig, rate: int, seconds: float) -> np.ndarray:
-    """The median and the 99th percentile, in milliseconds."""
+def latencies(rig: Rig, rate: int, seconds: float) -> list[float]:
+    """The seconds from topic to topic of each event, once the traffic has settled."""
     with closing(Traffic(rig, rate)) as traffic:
         until(lambda: traffic.received and len(traffic.sent) - len(traffic.received) < rate / 10)
         time.sleep(seconds / 8)
-        return 1000 * np.percentile(traffic.latencies(seconds), [50, 99])
+        return traffic.latencies(seconds)
+
+
+def measure(rig: Rig, rate: int, seconds: float) -> np.ndarray:
+    """The median and the 99th percentile, in milliseconds."""
+    return 1000 * np.percentile(latencies(rig, rate, seconds), [50, 99])
 
 
 def ours(servers: str, args: argparse.Namespace, rate: int, seconds: float) -> np.ndarray:

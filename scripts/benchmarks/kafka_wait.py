@@ -1,9 +1,14 @@
-"""POST /events?wait=true at 1,000 events a second, beside the latency from topic to topic."""
+"""POST /events?wait=true at 1,000 events a second, beside the latency from topic to topic.
+
+The paths take turns, on an owner with a standby, since the broker's pauses and its compiler's
+progress would otherwise decide each p99.
+"""
 
 import argparse
 import asyncio
 import re
 import time
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -11,10 +16,11 @@ import uvloop
 
 from scripts.benchmarks.common import print_table
 from scripts.benchmarks.kafka_common import one_broker, records, rig_with, serving
-from scripts.benchmarks.kafka_latency import measure
-from scripts.rig import Process
+from scripts.benchmarks.kafka_latency import latencies
+from scripts.rig import Process, Rig
 
 RATE, ALLOWED_MS = 1000, 10
+TURN_SECONDS = 4
 HEAD = b"POST /events?wait=true HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
 
 
@@ -45,26 +51,29 @@ async def post_steadily(url: str, bodies: list[bytes]) -> list[float]:
     return seconds
 
 
-def over_http(worker: Process, seconds: float, first: int) -> np.ndarray:
-    """The median and the 99th percentile in milliseconds, after a second to settle."""
-    _, bodies = records(int(RATE * (seconds + 1)), first)
-    taken = uvloop.run(post_steadily(worker.await_log("listening")["url"], bodies))
-    return 1000 * np.percentile(taken[RATE:], [50, 99])
+def over_http(rig: Rig, worker: Process) -> list[float]:
+    """The seconds that each request of a turn takes, after half a second to settle."""
+    _, bodies = records(RATE * TURN_SECONDS + RATE // 2, rig.bounds(rig.events)[1])
+    return uvloop.run(post_steadily(worker.await_log("listening")["url"], bodies))[RATE // 2 :]
 
 
 def run(args: argparse.Namespace) -> None:
-    seconds = 3 if args.quick else 15
     with one_broker(args) as servers, rig_with(servers, args, model="knn") as rig:
         rig.create(rig.events)
         (owner,) = serving(rig)
-        over_http(owner, 1.5 * seconds, 0)  # Warms the broker's compiler.
-        owner.stop()  # Or it would still follow the journal.
-        (owner,) = serving(rig)
-        rows = {"HTTP, the owner": over_http(owner, seconds, 100_000)}
         (standby := rig.start("serve")).await_log("status is standby")
-        rows["HTTP, a standby"] = over_http(standby, seconds, 200_000)
-        standby.stop()
-        rows["topic to topic"] = measure(rig, RATE, seconds)  # Last, with the broker at its best.
+        paths = {
+            "topic to topic": partial(latencies, rig, RATE, TURN_SECONDS),
+            "HTTP, the owner": partial(over_http, rig, owner),
+            "HTTP, a standby": partial(over_http, rig, standby),
+        }
+        untimed, timed = (0, 1) if args.quick else (2, 6)
+        rounds = [[turn() for turn in paths.values()] for _ in range(untimed + timed)][untimed:]
+    pooled = map(np.concatenate, zip(*rounds, strict=True))
+    rows = {
+        name: 1000 * np.percentile(seconds, [50, 99])
+        for name, seconds in zip(paths, pooled, strict=True)
+    }
     base = rows["topic to topic"][1]
     print_table(
         ["path", "median ms", "p99 ms", f"p99 over topic to topic; the goal is {ALLOWED_MS} ms"],
