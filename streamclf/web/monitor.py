@@ -74,7 +74,7 @@ class Monitor:
             elif is_watched or not self._charts:
                 self._charts = await service.charts()
             else:
-                self._charts |= {"metrics": await service.stats()}
+                self._charts["metrics"] = await service.stats()
         except UnavailableError:
             self._charts = {}
         if self.metrics:
