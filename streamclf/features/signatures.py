@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamclf.features.events import FEATURE, NUMBER, TYPE_BITS, Events
 from streamclf.jit import StructArray
+from streamclf.jit.arrays import spans
 
 Signatures = NDArray[np.uint32]
 """They are [event, word]."""
@@ -22,9 +23,7 @@ _BITS_SHIFT = np.uint64(64 - 9)
 
 def signatures_of(held: Events) -> Signatures:
     head = held.head
-    counts = (head["last"] - head["first"]).astype(np.int64)
-    rows = np.repeat(np.arange(len(head)), counts)
-    places = np.arange(len(rows)) + (head["first"] - (counts.cumsum() - counts))[rows]
+    rows, places = spans(head["first"].astype(np.int64), head["last"].astype(np.int64))
     signatures = code_signatures(head["tenant"])
     np.bitwise_or.at(signatures, rows, value_signatures(held.features[places]))
     return signatures

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamclf.jit import StructArray, inline, int64
+from streamclf.jit import Ints, StructArray, inline, int64
 
 _CACHE_LINE = 64
 
@@ -39,6 +39,13 @@ def extend(target: StructArray, at: int, source: StructArray, begin: int, end: i
     for offset in range(int64(end) - int64(begin)):
         target[np.uint64(at + offset)] = source[np.uint64(begin + offset)]
     return at + int64(end) - int64(begin)
+
+
+def spans(first: Ints, last: Ints) -> tuple[Ints, Ints]:
+    """Lay the ranges `first[i]:last[i]` end to end. Give each item's `i`, and the items."""
+    lengths = last - first
+    owners = np.repeat(np.arange(len(first)), lengths)
+    return owners, np.arange(len(owners)) + np.repeat(last - lengths.cumsum(), lengths)
 
 
 def copied(array: NDArray[Any]) -> NDArray[Any]:

@@ -82,13 +82,6 @@ def blank_answers(model: Model, head: StructArray) -> Answers:
     return Answers(np.zeros(shape), np.zeros((*shape, len(model.logit_names)), np.int16))
 
 
-def spans(first: Ints, last: Ints) -> tuple[Ints, Ints]:
-    """Lay the ranges `first[i]:last[i]` end to end. Give each item's `i`, and the items."""
-    lengths = last - first
-    owners = np.repeat(np.arange(len(first)), lengths)
-    return owners, np.arange(len(owners)) + np.repeat(last - lengths.cumsum(), lengths)
-
-
 def strongest(owners: Ints, weights: Floats, most: int = MOST_REASONS) -> Ints:
     """Give the places of each owner's weights that are farthest from zero, but not zero."""
     order = np.flatnonzero(weights)

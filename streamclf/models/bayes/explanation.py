@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamclf.jit import Floats, Ints
+from streamclf.jit.arrays import spans
 from streamclf.models.base import STEP, Steps
 from streamclf.models.bayes.inspection import Run, scores_of
 from streamclf.models.bayes.steps import LOG_LIKELIHOOD
@@ -13,7 +14,6 @@ from streamclf.models.explainable import (
     by_owner,
     name_features,
     name_rivals,
-    spans,
     strongest,
 )
 

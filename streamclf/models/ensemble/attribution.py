@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray
+from streamclf.jit.arrays import spans
 from streamclf.models.base import NO_LABELS, NameLookup, Steps
 from streamclf.models.explainable import (
     FieldReason,
     Reasons,
     by_owner,
     name_features,
-    spans,
     strongest,
 )
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from streamclf.features import events
 from streamclf.features.events import FEATURE, Events
 from streamclf.jit import Floats, StructArray
-
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing's multiplier
+from streamclf.jit.hashing import GOLDEN_RATIO
 
 
 class Traits(msgspec.Struct, array_like=True):
@@ -59,8 +58,8 @@ def sketch(
     bits: int = 8,
 ) -> NDArray[np.float32]:
     """Give a count sketch (Charikar et al. 2002) of `2**bits` numbers for each of `count` rows."""
-    mixed = traits * _SPREAD
-    mixed = (mixed ^ mixed >> np.uint64(29)) * _SPREAD
+    mixed = traits * GOLDEN_RATIO
+    mixed = (mixed ^ mixed >> np.uint64(29)) * GOLDEN_RATIO
     hashes = (mixed >> np.uint64(63 - bits)).astype(np.int64)
     signed = (2 * (hashes & 1) - 1) * amounts
     sums = np.bincount(rows << bits | hashes >> 1, signed, count << bits)
