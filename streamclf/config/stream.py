@@ -130,7 +130,7 @@ class LabelsConfig(Section):
     """A duration, or a count of events."""
     patience: Duration = "1h"
     """How long a label waits for its event."""
-    memory_mb: int = Field(720, ge=1, le=4096)
+    memory_mb: int = Field(640, ge=1, le=4096)
     """Each shard's memory for the events that a label can still join."""
     history_mb: int = Field(32, ge=0, le=2048)
     """The size of the example log, and so how far back `undo` reaches; 0 keeps none."""

@@ -1,4 +1,4 @@
-"""Events as the engine holds them: in a batch, in the join's store and on their way between shards.
+"""Events as the engine holds them: in a batch, in the example log and on their way between shards.
 
 Fields are named by hash, not by column, so that an event means the same in every process.
 """

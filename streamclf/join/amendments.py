@@ -41,22 +41,20 @@ def relabel(
 
     A learned event that is left with no label goes back to the state `reopened`.
     """
-    head, keys = store.events.head, np.array([key for key, _ in events], np.uint64)
+    known, keys = store.entries, np.array([key for key, _ in events], np.uint64)
     entries = stores.in_state(store, states.HELD | states.LEARNED)
-    entries = entries[np.isin(head["key"][entries], keys)]
-    found = list(map(events.get, head[["key", "fingerprint"]][entries].tolist()))
+    entries = entries[np.isin(known["key"][entries], keys)]
+    found = list(map(events.get, known[["key", "fingerprint"]][entries].tolist()))
     entries, changes = entries[[bool(each) for each in found]], list(filter(None, found))
-    head["label"][entries] = [change.label for change in changes]
-    head["weight"][entries] = [change.weight for change in changes]
-    store.entries["carried"][entries[[change.lost_its_own for change in changes]]] = -1
-    bare = entries[head["label"][entries] < 0]
-    is_held = store.entries["state"][bare] == states.HELD
+    known["label"][entries] = [change.label for change in changes]
+    known["weight"][entries] = [change.weight for change in changes]
+    known["carried"][entries[[change.lost_its_own for change in changes]]] = -1
+    bare = entries[known["label"][entries] < 0]
+    is_held = known["state"][bare] == states.HELD
     if is_held.any():
         _set_states(store, bare[is_held], states.WAITING)
     if len(learned := bare[~is_held]):
-        spans = ("first", "last"), ("first_token", "last_token"), ("id", "id_end")
-        sizes = [int((head[end][learned] - head[begin][learned]).sum()) for begin, end in spans]
-        store = stores.with_room(store, [len(learned), *sizes], classes)
+        store = stores.with_room(store, stores.lengths(store, learned), classes)
         _reopen(store, learned, reopened)
     return store
 
@@ -67,7 +65,8 @@ def _reopen(store: Store, entries: Ints, state: int) -> None:
     for entry in entries:
         old = store.entries[entry]
         stores.set_state(store, entry, int64(states.GONE))
-        new = store.entries[stores.add(store, store.events, entry, state, int64(old.classes))]
+        event = stores.load(store, entry)
+        new = store.entries[stores.add(store, event, int64(0), state, int64(old.classes))]
         new.serial, new.choice, new.verdict = old.serial, old.choice, old.verdict
         new.carried, new.band, new.probe = old.carried, old.band, old.probe
         extend(store.proba, new.proba, store.proba, old.proba, old.proba + old.classes)

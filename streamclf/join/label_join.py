@@ -14,7 +14,16 @@ from streamclf.features.derived.traces import Traces
 from streamclf.features.events import Events
 from streamclf.jit import Ints, StructArray
 from streamclf.jit.arrays import as_dict
-from streamclf.join import amendments, corrections, exposure, sampling, states, transitions
+from streamclf.join import (
+    amendments,
+    corrections,
+    exposure,
+    sampling,
+    saved_store,
+    states,
+    sweeps,
+    transitions,
+)
 from streamclf.join import store as stores
 from streamclf.join.amendments import Relabelling
 from streamclf.join.corrections import NEVER
@@ -22,10 +31,12 @@ from streamclf.join.messages import Messages
 from streamclf.join.plan import COUNTS, POLICY, Plan
 from streamclf.join.replication import plan_messages
 from streamclf.join.rules import plan_records
+from streamclf.join.store_merging import merged
 from streamclf.join.stream_time import STREAM_CLOCK
 from streamclf.persist.state import State
 
-_TRACES, _TRACES_GROWTH = 0.4, 64  # Traces take this share of the budget at most, a part at a time.
+_TRACES = 0.4  # Traces take this share of the budget at most,
+_TRACES_GROWTH = 32  # and this part more in a sweep: enough for all the events that it drops.
 _TOLERANCE = 8  # One record can cut a wait short by this part of it at most,
 _SKEW_MS = {"after_ms": 60_000, "patience_ms": 600_000}  # or by so much, as sound clocks differ.
 _NO_CORRECTIONS = corrections.create()
@@ -44,7 +55,7 @@ class Watermark(NamedTuple):
 class LabelJoin:
     def __init__(self, config: Config, logit_names: Sequence[str], deriver: Deriver) -> None:
         self._logit_names, self._budget = logit_names, config.labels.memory_mb << 20
-        self._store = stores.create(len(logit_names), self._budget)
+        self._store = stores.create(len(logit_names), sweeps.first_sweep(self._budget))
         self._policy = _policy(config)
         self._clock, self._counts = np.zeros(1, STREAM_CLOCK), np.zeros(1, COUNTS)
         self._exposure, self._traces = exposure.create(), Traces(deriver)
@@ -81,7 +92,7 @@ class LabelJoin:
     @property
     def nbytes(self) -> int:
         """The size of the store, as it counts against `labels.memory_mb`."""
-        held = stores.size(*self._measures()) if stores.length(self._store) else 0
+        held = stores.size(*stores.measures(self._store)) if stores.length(self._store) else 0
         return held + self._traces.nbytes
 
     @property
@@ -89,7 +100,7 @@ class LabelJoin:
         """How far back the oldest entry is."""
         if not stores.length(self._store):
             return {"reach_events": None, "reach_seconds": None}
-        serial, time_ms = self._store.entries[0].serial, self._store.events.head[0].time_ms
+        serial, time_ms = self._store.entries[0].serial, self._store.entries[0].time_ms
         return {
             "reach_events": int(self.events - max(serial, 1)) + 1,
             "reach_seconds": int(self.clock.now_ms - time_ms) / 1000 if time_ms else None,
@@ -126,7 +137,7 @@ class LabelJoin:
             transitions.store_answers(plan, self._store)
         gave_up = plan.unmatched[: cursor.unmatched]
         unmatched = self._report(gave_up, classes) if cursor.unmatched else []
-        if stores.length(self._store) and stores.needs_sweep(*self._measures()):
+        if stores.length(self._store) and stores.needs_sweep(*stores.measures(self._store)):
             unmatched += self.sweep(classes)
         return unmatched
 
@@ -135,23 +146,23 @@ class LabelJoin:
         pending = self._store.totals[0].pending
         if self.policy.default >= 0:
             self._sample()
-        stores.evict(self._store, self._budget - self._traces.nbytes)
+        sweeps.evict(self._store, self._budget - self._traces.nbytes)
         self._counts["expired"] += pending - self._store.totals[0].pending
         unmatched = self._report(stores.in_state(self._store, states.UNMATCHED), classes)
-        stores.compact(self._store)
+        self._store = sweeps.compacted(self._store)
         return unmatched
 
     def _sample(self) -> None:
         """Count the reports of dropped events, and drop more if the pending ones do not fit."""
         store, traces = self._store, self._traces
-        traces.note(store.events.head[self.in_state(states.ANY_LABEL)])
+        traces.note(store.entries[self.in_state(states.ANY_LABEL)])
         traces.settle(self._wait())
         most = min(traces.nbytes + self._budget // _TRACES_GROWTH, int(_TRACES * self._budget))
         if store.totals[0].pending_bytes > (self._budget - traces.nbytes) * 3 // 4:
             room = (self._budget - most * bool(self._deriver.status.keys)) * 3 // 4
-            suspicions = traces.suspicions(store.events, self.in_state(states.PENDING))
+            suspicions = traces.suspicions(stores.pieces(store, self.in_state(states.PENDING)))
             dropped = sampling.choose(store, room, int(self.policy.default), suspicions)
-            traces.add(store.events, dropped, most)
+            traces.add(stores.pieces(store, dropped), most)
             sampling.drop(store, dropped)
 
     def _wait(self) -> float:
@@ -172,20 +183,16 @@ class LabelJoin:
         store = self._store
         store.entries["state"][entries] = states.GONE
         self._counts["unmatched"] += len(entries)
-        self._traces.note(store.events.head[entries])
-        slots = store.events.head["label"][entries].tolist()
+        labels = stores.unpacked(store, entries)
+        self._traces.note(labels.head)
         return [
-            (events.id_of(store.events, entry), classes[slot] if slot >= 0 else "")
-            for entry, slot in zip(entries.tolist(), slots, strict=True)
+            (events.id_of(labels, row), classes[slot] if slot >= 0 else "")
+            for row, slot in enumerate(labels.head["label"].tolist())
         ]
 
-    def _measures(self) -> tuple[StructArray, StructArray, int]:
-        return self._store.events.used, self._store.totals, len(self._logit_names)
-
     def forget_classes(self, slots: list[int]) -> None:
-        count = stores.length(self._store)
-        head, entries = self._store.events.head[:count], self._store.entries[:count]
-        for column in head["label"], entries["carried"], entries["choice"], entries["verdict"]:
+        for name in "label", "carried", "choice", "verdict":
+            column = stores.filled(self._store)[name]
             column[np.isin(column, slots)] = -1
         self._traces.forget_classes(slots)
 
@@ -210,23 +217,23 @@ class LabelJoin:
         """Remove entries, and whatever earlier ones have left in their gaps."""
         amendments.remove(self._store, entries)
         if stores.length(self._store):
-            stores.compact(self._store)
+            self._store = sweeps.compacted(self._store)
 
     def merge(self, other: Self, slots: Ints, classes: int) -> None:
         """Take over another shard's entries and counts. Its class `c` is `slots[c]` here."""
         for part, elsewhere in ((self, other), (other, self)):
             part._store.entries["serial"] += elsewhere.events
         shift = self.clock.offset_ms - other.clock.offset_ms
-        other._store.events.head["time_ms"] += shift
+        other._store.entries["time_ms"] += shift
         parts = [(self._store, np.append(np.arange(classes), -1)), (other._store, slots)]
-        self._store = stores.merged(parts, classes, self._budget)
+        self._store = merged(parts, classes, self._budget)
         for name in COUNTS.names or ():
             self._counts[name] += other._counts[name]
         self.clock.now_ms = max(self.clock.now_ms, other.clock.now_ms + shift)
 
     def state(self, entries: bool = True) -> State:
         """Give the clock and the counts, and the `entries` unless they are of no further use."""
-        parts = {"store": stores.state(self._store, self._logit_names)} if entries else {}
+        parts = {"store": saved_store.state(self._store, self._logit_names)} if entries else {}
         parts |= {"traces": self._traces.state()} if entries and self._traces.nbytes else {}
         arrays = {"clock": self._clock, "counts": self._counts, "exposure": self._exposure}
         return State(arrays=arrays | {"corrections": self._corrections}, parts=parts)
@@ -250,7 +257,7 @@ class LabelJoin:
         if "traces" in saved.parts:
             self._traces.restore(saved.parts["traces"], classes)
         if "store" in saved.parts:
-            self._store = stores.restore(
+            self._store = saved_store.restore(
                 saved.parts["store"], self._logit_names, classes, self._budget
             )
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamclf.features import events
 from streamclf.features.events import Events
 from streamclf.jit import Floats, Ints, StructArray
 from streamclf.join import states
@@ -18,7 +17,7 @@ _FILTER_MASK = np.uint64((1 << 18) - 1)
 
 def find_events(store: Store, keys: Sequence[int]) -> Ints:
     """List, for each of the keys that is remembered, the entry of its newest event."""
-    wanted, held = np.array(keys, np.uint64), store.events.head["key"][: stores.length(store)]
+    wanted, held = np.array(keys, np.uint64), stores.filled(store)["key"]
     # A table of the keys' last bits rules out nearly every entry, without sorting them all.
     possible = np.zeros(int(_FILTER_MASK) + 1, np.bool_)
     possible[wanted & _FILTER_MASK] = True
@@ -30,26 +29,18 @@ def find_events(store: Store, keys: Sequence[int]) -> Ints:
 
 def latest_learned(store: Store, tenant: int | None, most: int) -> Ints:
     """List the entries of the newest events that have been learned, of one tenant or of all."""
-    entries = np.flatnonzero(store.entries["state"][: stores.length(store)] == states.LEARNED)
+    entries = stores.in_state(store, states.LEARNED)
     if tenant is not None:
-        entries = entries[store.events.head["tenant"][entries] == np.uint64(tenant)]
+        tenants = store.layouts.head["tenant"][store.entries["layout"][entries]]
+        entries = entries[tenants == np.uint64(tenant)]
     return entries[-most:]
 
 
 def gathered(store: Store, entries: Ints) -> Events:
     """Copy the events in some entries, without their labels."""
-    head, bodies = store.events.head[entries], []
-    spans = ("first", "last"), ("first_token", "last_token"), ("id", "id_end")
-    for body, (begin, end) in zip(events.parts(store.events)[1:], spans, strict=True):
-        lengths = (head[end] - head[begin]).astype(np.int64)
-        ends = lengths.cumsum()
-        shifts = np.repeat(head[begin] - (ends - lengths), lengths)
-        bodies.append(np.take(body, shifts + np.arange(len(shifts))))
-        head[begin], head[end] = ends - lengths, ends
-    head["label"] = -1
-    features, tokens, text = bodies
-    used = np.array([(len(head), *map(len, bodies))], events.USED)
-    return Events(head, features, tokens, text, used)
+    held = stores.unpacked(store, entries)
+    held.head["label"] = -1
+    return held
 
 
 def recorded_answer(

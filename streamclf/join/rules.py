@@ -55,10 +55,11 @@ def _compare(known: StructArray, features: StructArray) -> int:
 @inline
 def _relation(store: Store, entry: int, source: Events, row: int) -> int:
     """Say what a record with fields is to the event that has its id, if it has a label."""
-    event, known = source.head[row], store.events.head[entry]
+    event, known = source.head[row], store.entries[entry]
     if event.label < 0 or known.fingerprint == event.fingerprint:
         return _OTHER_EVENT
-    old = store.events.features[known.first : known.last]
+    stored = stores.load(store, entry)
+    old = stored.features[: stored.head[0].last]
     new = source.features[event.first : event.last]
     return _compare(old[: count_own(old)], new[: count_own(new)])
 
@@ -69,14 +70,14 @@ def _is_resend(store: Store, entry: int, source: Events, row: int) -> bool:
     event = source.head[row]
     for feature in source.features[event.first : event.last]:
         if feature.key != events.TAG:
-            return bool(store.events.head[entry].fingerprint == event.fingerprint)
+            return bool(store.entries[entry].fingerprint == event.fingerprint)
     return True
 
 
 @inline
 def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int) -> None:
     kind, none = source.head[row].kind, int64(-1)
-    stores.prefetch_slot(store, source, row)
+    stores.prefetch_slot(store, source.head, row)
     entry = none if kind == events.ANONYMOUS else stores.find(store, source.head[row].key)
     is_known = kind == events.NAMED and entry >= 0 and store.entries[entry].state & ANY_EVENT != 0
     take_label_of(plan, source.head[row])
@@ -96,11 +97,11 @@ def _plan_record(plan: Plan, store: Store, source: Events, row: int, label: int)
     else:
         plan.counts[0].edits += relation == _EDITED
         early = entry
-        weight = store.events.head[entry].weight if entry >= 0 else events.UNWEIGHTED
+        weight = store.entries[entry].weight if entry >= 0 else events.UNWEIGHTED
         feedback = transitions.on_id_taken(plan, store, entry, source, row) if entry >= 0 else none
         entry = transitions.on_event(plan, store, source, row, label, feedback >= 0)
         if feedback >= 0:
-            take_label_of(plan, store.events.head[early])
+            take_label_of(plan, stores.load(store, early).head[0])
     if feedback >= 0:
         transitions.on_label(plan, store, entry, feedback, weight)
 

@@ -19,7 +19,7 @@ _LEAST_RISK = 1e-4
 _LOT_SHIFT, _LOTS = np.uint64(11), 2.0**53
 
 
-def choose(store: Store, room: int, default: int, suspicions: Floats) -> Ints:
+def choose(store: Store, room: int, default: int, suspicions: Floats | float) -> Ints:
     """Give the pending entries that must go, and add their weight to those that stay.
 
     `suspicions` are, for each pending entry, a risk that does not come from the model.
@@ -32,19 +32,19 @@ def choose(store: Store, room: int, default: int, suspicions: Floats) -> Ints:
     older = sizes[::-1].cumsum()[::-1] > _SPARED * room
     room -= int(sizes[~older].sum())
     entries, sizes, risks = entries[older], sizes[older], np.maximum(risks, suspicions)[older]
-    known, head = store.entries, store.events.head
+    known = store.entries
     stood_for = known["stands_for"][entries].astype(np.float64)
     # Half of the sample goes by risk, and half is even, to find what the model does not suspect.
     importance = risks + max(np.average(risks, weights=stood_for), _LEAST_RISK)
     importance[known["state"][entries] == HELD] = _REPORTED
-    priorities = ((head["key"][entries] >> _LOT_SHIFT) + 1.0) / _LOTS / importance
+    priorities = ((known["key"][entries] >> _LOT_SHIFT) + 1.0) / _LOTS / importance
     order = np.argsort(priorities, kind="stable")
     kept = np.searchsorted(sizes[order].cumsum(), room, side="right")
     if kept < len(order):
         stands_for = np.maximum(stood_for, 1 / (priorities[order[kept]] * importance))
-        weights = head["weight"][entries]
+        weights = known["weight"][entries]
         scaled = np.where(weights == events.UNWEIGHTED, 1.0, weights) * stands_for / stood_for
-        head["weight"][entries] = np.where(stands_for > stood_for, scaled, weights)
+        known["weight"][entries] = np.where(stands_for > stood_for, scaled, weights)
         known["stands_for"][entries] = stands_for
     return np.sort(entries[order[kept:]])
 

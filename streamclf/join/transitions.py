@@ -49,26 +49,22 @@ def _publish(
     plan: Plan, store: Store, entry: int, kind: int, label: int, previous: int, weight: float
 ) -> None:
     """Tell the example log and the other shards of a label, before the entry takes it."""
-    event, known, cursor = store.events.head[entry], store.entries[entry], plan.cursor[0]
-    own_weight, event.weight = event.weight, weight
-    previous_weight = 1.0 if own_weight == events.UNWEIGHTED else own_weight
+    known, cursor, source = store.entries[entry], plan.cursor[0], stores.load(store, entry)
+    previous_weight, source.head[0].weight = events.weight_of(known), weight
     if plan.policy[0].shards > 1:
         subject = messages.CORRECTION if previous >= 0 else messages.EXAMPLE
         learned = kind != logged_labels.HELD and label != previous
-        broadcast(
-            plan, store.events, entry, subject if learned else messages.UNLEARNED, label, previous
-        )
+        broadcast(plan, source, 0, subject if learned else messages.UNLEARNED, label, previous)
         about = messages.latest(plan.outgoing)
         about.kind, about.previous_weight = kind, previous_weight
     if plan.log.space[0].wanted:
         answered = entry < cursor.first_entry
         step = -1 if answered else plan.entry_steps[entry - cursor.first_entry]
-        row = log_label(plan, store.events, entry, kind, label, step)
+        row = log_label(plan, source, int64(0), kind, label, step)
         row.previous, row.previous_weight, row.carried = previous, previous_weight, False
         row.waited = min(plan.counts[0].events - known.serial, _LONGEST_WAIT)
         if answered and known.choice >= 0 and known.choice != label:
             row.contradicts = store.proba[known.proba + known.choice] >= CONFIDENT
-    event.weight = own_weight
 
 
 @inline
@@ -110,19 +106,19 @@ def on_event(plan: Plan, store: Store, source: Events, row: int, label: int, awa
         return -1
     state = LEARNED if at_once else HELD if label >= 0 else WAITING
     entry = stores.add(store, source, row, state, cursor.classes)
-    event, known, route = store.events.head[entry], store.entries[entry], plan.routes[step]
-    event.label, event.time_ms = label, plan.clock[0].now_ms
+    known, route = store.entries[entry], plan.routes[step]
+    known.label, known.time_ms = label, plan.clock[0].now_ms
     known.carried, known.serial = carried, counts.events
     route.entry, plan.entry_steps[entry - cursor.first_entry] = entry, step
     if policy.censors and state == WAITING:
-        route.probe = exposure.bands_to_probe(plan.exposure, event.key, policy.explore)
+        route.probe = exposure.bands_to_probe(plan.exposure, known.key, policy.explore)
     return entry
 
 
 @inline
 def on_id_taken(plan: Plan, store: Store, entry: int, source: Events, row: int) -> int:
     """A new event has the id of `entry`. Return the label that was waiting for it, or -1."""
-    state, label = store.entries[entry].state, int64(store.events.head[entry].label)
+    state, label = store.entries[entry].state, int64(store.entries[entry].label)
     if state & ANY_LABEL:
         broadcast(plan, source, row, messages.CLAIM, label, -1)
         set_state(store, entry, int64(GONE))
@@ -143,7 +139,7 @@ def add_stored_step(
     With no `action`, the step only repeats that answer.
     """
     cursor, known = plan.cursor[0], store.entries[entry]
-    number = add_step(plan, store.events, entry, action, label, previous)
+    number = add_step(plan, stores.load(store, entry), int64(0), action, label, previous)
     step, (proba, logits) = plan.steps.head[number], plan.answers
     if action == LEARN and known.state == LEARNED:  # Its class was dropped, and its score with it.
         return number
@@ -185,7 +181,8 @@ def store_answers(plan: Plan, store: Store) -> None:
 @inline
 def _learn(plan: Plan, store: Store, entry: int, kind: int, label: int, weight: float) -> None:
     """Learn a pending event, or move what was learned from an event to another class."""
-    event, first = store.events.head[entry], store.entries[entry].state != LEARNED
+    event = store.entries[entry]
+    first = event.state != LEARNED
     previous = -1 if first else int64(event.label)
     _publish(plan, store, entry, int64(kind), label, previous, weight)
     previous_weight, event.weight = events.weight_of(event), weight
@@ -193,7 +190,7 @@ def _learn(plan: Plan, store: Store, entry: int, kind: int, label: int, weight: 
     plan.steps.head[step].previous_weight = previous_weight
     if previous >= 0:
         note_correction(plan, previous)
-    stream_time.note_label(plan.clock[0], plan.counts[0].events - store.entries[entry].serial)
+    stream_time.note_label(plan.clock[0], plan.counts[0].events - event.serial)
     event.label = label
     if first:
         set_state(store, entry, int64(LEARNED))
@@ -205,9 +202,10 @@ def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) ->
 
     A label that has no weight of its own takes its event's. Returns the label's status.
     """
-    event, state, counts = store.events.head[entry], store.entries[entry].state, plan.counts[0]
+    event, counts = store.entries[entry], plan.counts[0]
+    state = event.state
     counts.matched += 1
-    own_weight = weight * store.entries[entry].stands_for
+    own_weight = weight * event.stands_for
     weight = events.weight_of(event) if weight == events.UNWEIGHTED else own_weight
     held = state & PENDING != 0 and holds_labels(plan)
     if weight and (held or label == event.label):  # A repeat counts if the first is taken back.
@@ -220,9 +218,10 @@ def on_label(plan: Plan, store: Store, entry: int, label: int, weight: float) ->
     counts.labelled += first
     counts.corrections += not first
     if plan.derivation.status[0].keys:
-        features = store.events.features[event.first : event.last]
-        derivation.count_report(plan.derivation, features, event.tenant, label, int64(event.label))
-        broadcast(plan, store.events, entry, messages.REPORT, label, event.label)
+        source = stores.load(store, entry)
+        features, tenant = source.features[: source.head[0].last], source.head[0].tenant
+        derivation.count_report(plan.derivation, features, tenant, label, int64(event.label))
+        broadcast(plan, source, 0, messages.REPORT, label, event.label)
     if held:
         event.label, event.weight = label, weight
         set_state(store, entry, int64(HELD))
@@ -247,20 +246,19 @@ def on_feedback(
         entry = stores.add(store, source, row, int64(FORWARDED), int64(0))
         # A shard that is behind the sender must not give up before it gets as far.
         sent_ms = source.head[row].time_ms + clock.offset_ms if forwarded else 0
-        store.events.head[entry].time_ms = max(clock.now_ms, sent_ms)
+        store.entries[entry].time_ms = max(clock.now_ms, sent_ms)
         store.entries[entry].serial = counts.events
-    early = store.events.head[entry]
+    early = store.entries[entry]
     if not forwarded:
-        if store.entries[entry].state == EARLY:
+        if early.state == EARLY:
             counts.repeated += label == early.label
             counts.corrections += label != early.label
         else:
             set_state(store, entry, int64(EARLY))
-            store.entries[entry].searching = plan.policy[0].shards
+            early.searching = plan.policy[0].shards
         source.head[row].time_ms = clock.now_ms - clock.offset_ms
         broadcast(plan, source, row, messages.FORWARD, label, -1)
-    early.label, early.weight = label, source.head[row].weight
-    early.labeller = source.head[row].labeller
+    stores.replace_label(store, entry, source, row, label)
     return feedback.WAITING
 
 
@@ -270,7 +268,7 @@ def on_feedback(
 @inline
 def on_claim(store: Store, entry: int, label: int) -> None:
     """Another shard has given this label to its event."""
-    if store.entries[entry].state & ANY_LABEL and store.events.head[entry].label == label:
+    if store.entries[entry].state & ANY_LABEL and store.entries[entry].label == label:
         set_state(store, entry, int64(GONE))
 
 
@@ -299,11 +297,11 @@ def on_time(plan: Plan, store: Store, event: Struct) -> None:
     clock, may_vote = plan.clock[0], event.kind != events.FEEDBACK or not plan.clock[0].now_ms
     policy, counts, received_ms = plan.policy[0], plan.counts[0], plan.cursor[0].received_ms
     if stream_time.observe(clock, policy, counts, event.time_ms, received_ms, may_vote):
-        for entry in range(store.events.used[0].head - 1, -1, -1):
+        for entry in range(store.totals[0].entries - 1, -1, -1):
             is_label = store.entries[entry].state & ANY_LABEL != 0
             if store.entries[entry].serial + is_label <= clock.voting_since:
                 break
-            store.events.head[entry].time_ms = max(store.events.head[entry].time_ms, clock.now_ms)
+            store.entries[entry].time_ms = max(store.entries[entry].time_ms, clock.now_ms)
 
 
 @inline
@@ -313,11 +311,11 @@ def _next_due(plan: Plan, store: Store) -> int:
     now_ms, count = plan.clock[0].now_ms, plan.counts[0].events
     if totals.pending_bytes < policy.budget // 2:  # A default label is better than an eviction.
         now_ms, count = min(now_ms, policy.until_ms), min(count, policy.until_events)
-    while holds_labels(plan) and totals.next_due < store.events.used[0].head:
-        known, event = store.entries[totals.next_due], store.events.head[totals.next_due]
+    while holds_labels(plan) and totals.next_due < totals.entries:
+        known = store.entries[totals.next_due]
         if known.state & PENDING:
             by_count = 0 <= policy.after_events <= count - known.serial
-            by_time = 0 <= policy.after_ms <= now_ms - event.time_ms
+            by_time = 0 <= policy.after_ms <= now_ms - known.time_ms
             return int(totals.next_due) if by_count or by_time else -1
         totals.next_due += 1
     return -1
@@ -326,8 +324,8 @@ def _next_due(plan: Plan, store: Store) -> int:
 @inline
 def _on_due(plan: Plan, store: Store, entry: int) -> None:
     """Learn an event as its label, or else as the default class, unless nobody may have seen it."""
-    known, label, policy = store.entries[entry], store.events.head[entry].label, plan.policy[0]
-    weight = events.weight_of(store.events.head[entry])
+    known, policy = store.entries[entry], plan.policy[0]
+    label, weight = known.label, events.weight_of(known)
     if not weight:  # It may still be reported with a weight.
         set_state(store, entry, int64(CENSORED))
         return
@@ -338,8 +336,7 @@ def _on_due(plan: Plan, store: Store, entry: int) -> None:
             exposure.observe(plan.exposure, band, risk, label >= 0)
             weight *= exposure.weight_of_report(plan.exposure) if label >= 0 else 1.0
         is_hidden = exposure.is_hidden(plan.exposure, band, risk)
-        key = store.events.head[entry].key
-        is_moot = is_hidden or exposure.distrusts_silence(plan.exposure, key, risk)
+        is_moot = is_hidden or exposure.distrusts_silence(plan.exposure, known.key, risk)
         if label < 0 and not known.probe and is_moot:
             plan.counts[0].censored += 1
             set_state(store, entry, int64(CENSORED))
@@ -353,9 +350,9 @@ def _on_due(plan: Plan, store: Store, entry: int) -> None:
 def _next_overdue(plan: Plan, store: Store) -> int:
     """Find the label that has waited for `labels.patience`, or give -1. Each is found once."""
     totals = store.totals[0]
-    while totals.next_early < store.events.used[0].head:
+    while totals.next_early < totals.entries:
         is_label = store.entries[totals.next_early].state & ANY_LABEL != 0
-        age_ms = plan.clock[0].now_ms - store.events.head[totals.next_early].time_ms
+        age_ms = plan.clock[0].now_ms - store.entries[totals.next_early].time_ms
         if is_label and age_ms < plan.policy[0].patience_ms:
             break
         totals.next_early += 1
@@ -376,7 +373,7 @@ def fire_timer(plan: Plan, store: Store) -> bool:
         return True
     entry = _next_overdue(plan, store)
     if entry >= 0:
-        broadcast(plan, store.events, entry, messages.RELEASE, -1, -1)
+        broadcast(plan, stores.load(store, entry), 0, messages.RELEASE, -1, -1)
         if store.entries[entry].state == FORWARDED:
             set_state(store, entry, int64(GONE))
         on_release(plan, store, entry)

@@ -49,7 +49,7 @@ def test_any_damage_is_found(snapshot, rng):
 
 def test_an_array_of_the_wrong_shape_never_reaches_a_kernel(snapshot):
     store = snapshot.state.parts["join"].parts["store"]
-    store.arrays["entries"] = store.arrays["entries"][:5]
+    store.arrays["values"] = store.arrays["values"][:5]
     with pytest.raises(UserError, match="damaged"):
         Engine.restore(snapshot, configured(), adopt=True)
 

@@ -4,7 +4,7 @@ A component that holds anything of single events takes part by a function in `_H
 holds whole `Events`, among which erased ones can be recognised, is also listed in `_held`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -15,8 +15,10 @@ from streamclf.engine.retraction.parts import EngineParts, Marks, last_labels, o
 from streamclf.engine.retraction.requests import Erase, Tally
 from streamclf.features import events
 from streamclf.features.events import FEATURE, Events
-from streamclf.jit import StructArray
+from streamclf.jit import Ints, StructArray
+from streamclf.jit.arrays import spans
 from streamclf.join import states
+from streamclf.join import store as stores
 from streamclf.join.logged_labels import DUE
 from streamclf.metrics.groups import erase_groups
 
@@ -74,9 +76,8 @@ def find(request: Erase, parts: EngineParts, shard: int | None, known: Keys) -> 
 
 def tally(request: Erase, parts: EngineParts, shard: int) -> Tally:
     """Count the events of one shard that a request erases, and their logged labels."""
-    store, labels = parts.join.store, 0
-    entries = parts.join.in_state(states.ANY_EVENT)
-    keys = [store.events.head["key"][entries[matching(request, store.events)[entries]]]]
+    entries, labels = _stored(request, parts, states.ANY_EVENT), 0
+    keys = [parts.join.store.entries["key"][entries]]
     for log in parts.logged:
         own = owned(log, shard)
         marks = matching(request, log.events) & own
@@ -92,18 +93,22 @@ def erase(erasure: Erasure, parts: EngineParts) -> None:
         holder(erasure, parts)
 
 
-def _held(parts: EngineParts) -> list[Events]:
-    return [parts.join.store.events, *(log.events for log in parts.logged)]
+def _held(parts: EngineParts) -> Iterator[Events]:
+    store = parts.join.store
+    yield from stores.pieces(store, np.arange(stores.length(store)))
+    yield from (log.events for log in parts.logged)
+
+
+def _stored(request: Erase, parts: EngineParts, mask: int) -> Ints:
+    """List the join's entries, among those in some states, that a request erases."""
+    entries = parts.join.in_state(mask)
+    marks = [matching(request, held) for held in stores.pieces(parts.join.store, entries)]
+    return np.asarray(entries[np.concatenate(marks)])
 
 
 def _features_of(held: Events, marks: Marks) -> StructArray:
-    head = held.head[: len(marks)]
-    first, lengths = (
-        head["first"][marks].astype(int),
-        (head["last"] - head["first"])[marks].astype(int),
-    )
-    starts = np.repeat(first - (lengths.cumsum() - lengths), lengths)
-    features: StructArray = held.features[starts + np.arange(len(starts))]
+    head = held.head[: len(marks)][marks]
+    features: StructArray = held.features[spans(head["first"].astype(int), head["last"])[1]]
     return features
 
 
@@ -115,10 +120,8 @@ def _from_history(erasure: Erasure, parts: EngineParts) -> None:
         (log.events, matching(request, log.events) & (own | ~owned(log, 0))) for log in parts.logged
     ]
     if own:
-        marks = matching(request, store.events)
-        marked.append(
-            (store.events, marks & (store.entries["state"][: len(marks)] & states.ANY_EVENT != 0))
-        )
+        stored = stores.unpacked(store, _stored(request, parts, states.ANY_EVENT))
+        marked.append((stored, np.ones(len(stored.head), np.bool_)))
     for event in last_labels(marked).values():
         deriver.erase_event(*event)
     if request.whole_tenant is not None:
@@ -143,9 +146,9 @@ def _from_join(erasure: Erasure, parts: EngineParts) -> None:
     """Remove the waiting and remembered events, and the labels that wait for any of them."""
     join = parts.join
     labels = join.in_state(states.ANY_LABEL)
-    entries = labels[np.isin(join.store.events.head["key"][labels], erasure.keys)]
+    entries = labels[np.isin(join.store.entries["key"][labels], erasure.keys)]
     if erasure.shard is not None:
-        entries = np.union1d(entries, np.flatnonzero(matching(erasure.request, join.store.events)))
+        entries = np.union1d(entries, _stored(erasure.request, parts, states.ANY))
     join.erase(entries)
 
 
@@ -153,7 +156,7 @@ def _from_models(erasure: Erasure, parts: EngineParts) -> None:
     """Clear the windows and samples of the model, and of its copies in the checkpoints."""
     learner, request = parts.learner, erasure.request
     is_sought = request.conditions or request.whole_tenant is not None
-    kept = [events.filled_arrays(held)["head"]["key"] for held in _held(parts)]
+    kept = [events.filled_arrays(held)["head"]["key"].copy() for held in _held(parts)]
     cleared = np.concatenate(kept) if is_sought else None
     learner.erase(request, erasure.keys, cleared)
     for generation in parts.log.generations:
@@ -176,7 +179,7 @@ def _from_dictionaries(erasure: Erasure, parts: EngineParts) -> None:
 
 def _from_groups(erasure: Erasure, parts: EngineParts) -> None:
     """Forget the scores of a value that is named, and of any that no other event has."""
-    kept = [events.filled_arrays(held)["head"]["group"] for held in _held(parts)]
+    kept = [events.filled_arrays(held)["head"]["group"].copy() for held in _held(parts)]
     codes = np.append(np.setdiff1d(erasure.groups, np.concatenate(kept)), erasure.request.group)
     for scores in parts.evaluator.state(), *(g.checkpoint.scores for g in parts.log.generations):
         if "groups" in scores.parts:

@@ -8,6 +8,7 @@ from streamclf.features.derived import revision
 from streamclf.features.derived.revision import REPORT, Holder, Reports, Setting
 from streamclf.jit import Ints, StructArray
 from streamclf.join import logged_labels, states
+from streamclf.join import store as stores
 from streamclf.join.logged_labels import DUE, LoggedLabels
 
 
@@ -28,10 +29,11 @@ def reports_in(parts: EngineParts) -> Reports | None:
 def follow_edit(parts: EngineParts, was: Reports) -> None:
     """Revise the logged and the stored events, now that the log's labels have been edited."""
     store, entries = parts.join.store, parts.join.in_state(states.ANY_EVENT)
-    head, serials = store.events.head[entries], store.entries["serial"][entries]
-    stored = Holder(head, store.events.features, serials, np.zeros(len(entries), np.bool_))
+    held, serials = stores.unpacked(store, entries), store.entries["serial"][entries]
+    stored = Holder(held.head, held.features, serials, np.zeros(len(entries), np.bool_))
     should = _reports(_whole(parts.logged))
     revision.revise([*map(_holder, parts.logged), stored], was, should, setting_of(parts))
+    stores.write_values(store, entries, held)
 
 
 def restore_latest_labels(parts: EngineParts) -> None:

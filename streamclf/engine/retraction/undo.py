@@ -13,6 +13,7 @@ from streamclf.engine.retraction.succession import Succession
 from streamclf.errors import UserError
 from streamclf.jit import Ints, StructArray
 from streamclf.join import amendments, states
+from streamclf.join import store as stores
 from streamclf.join.logged_labels import DUE, LoggedLabels
 
 
@@ -26,7 +27,7 @@ def selected(request: Undo, log: LoggedLabels) -> Marks:
 def early_labels(request: Undo, parts: EngineParts) -> Ints:
     """List the join's entries for such labels, whose events have yet to come."""
     entries = parts.join.in_state(states.ANY_LABEL)
-    head = parts.join.store.events.head[entries]
+    head = stores.unpacked(parts.join.store, entries).head
     return entries[_meeting(request, head, head["time_ms"] - parts.join.clock.offset_ms)]
 
 
@@ -48,7 +49,7 @@ def tally(parts: EngineParts, marks: Sequence[Marks], early: Ints) -> Tally:
     store = parts.join.store
     early = early[store.entries["state"][early] == states.EARLY]
     logged = (log.head["key"][marked] for log, marked in zip(parts.logged, marks, strict=True))
-    keys = np.concatenate([store.events.head["key"][early], *logged])
+    keys = np.concatenate([store.entries["key"][early], *logged])
     return Tally(events=len(np.unique(keys)), labels=len(keys))
 
 
@@ -91,7 +92,7 @@ def _has_every_label_of(request: Undo, parts: EngineParts) -> bool:
         for key, is_first in zip(head["key"].tolist(), firsts.tolist(), strict=True):
             whole.setdefault(key, is_first)
     unlearned = parts.join.in_state(states.WAITING | states.CENSORED | states.ANY_LABEL)
-    known = np.isin(request.keys, parts.join.store.events.head["key"][unlearned]).tolist()
+    known = np.isin(request.keys, parts.join.store.entries["key"][unlearned]).tolist()
     return all(
         whole.get(key, unlabelled) for key, unlabelled in zip(request.events, known, strict=True)
     )

@@ -4,6 +4,8 @@ The first fraud at a terminal looks like any other payment, and a sample would m
 its chargeback is what warns of the rest.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,23 +38,29 @@ class Traces:
     def nbytes(self) -> int:
         return self._traces.nbytes
 
-    def suspicions(self, held: Events, entries: Ints) -> Floats:
+    def suspicions(self, pieces: Iterable[Events]) -> Floats | float:
         """Give, for some events, the largest share of any of their keys that has been reported."""
-        found = np.zeros(len(entries))
-        if self._deriver.status.keys:
-            _suspect(self._deriver.arrays, held, entries, found)
-        return found
+        if not self._deriver.status.keys:
+            return 0.0
+        found = []
+        for held in pieces:
+            found.append(np.zeros(len(held.head)))
+            _suspect(self._deriver.arrays, held, found[-1])
+        return np.concatenate(found)
 
-    def add(self, held: Events, entries: Ints, room: int) -> None:
+    def add(self, pieces: Iterable[Events], room: int) -> None:
         """Trace some events, and keep the latest traces that fit in `room` bytes.
 
         Examples are now scarce, so the traced keys' features are admitted without their trials.
         """
         if self._deriver.status.keys:
-            new, slots = np.zeros(len(entries), TRACE), self._deriver.telling_keys()[:_TRACED_KEYS]
+            slots, kept = self._deriver.telling_keys()[:_TRACED_KEYS], [self._traces]
             self._deriver.waive_trials(slots)
-            _trace(self._deriver.arrays, held, entries, np.array(slots), new)
-            traces = np.concatenate([self._traces, new[new["rows"].any(axis=1)]], dtype=TRACE)
+            for held in pieces:
+                new = np.zeros(len(held.head), TRACE)
+                _trace(self._deriver.arrays, held, np.array(slots), new)
+                kept.append(new[new["rows"].any(axis=1)])
+            traces = np.concatenate(kept, dtype=TRACE)
             self._traces = traces[max(len(traces) - room // TRACE.itemsize, 0) :]
 
     def note(self, head: StructArray) -> None:
@@ -101,9 +109,8 @@ def _rows_of(keys: NDArray[np.uint64], halves: NDArray[np.uint32]) -> Ints:
 
 
 @kernel
-def _suspect(arrays: Derivation, held: Events, entries: Ints, found: Floats) -> None:
-    for at, entry in enumerate(entries):
-        event = held.head[entry]
+def _suspect(arrays: Derivation, held: Events, found: Floats) -> None:
+    for at, event in enumerate(held.head):
         derivation.read_fields(arrays, held.features[event.first : event.last], event.tenant)
         for reading in arrays.readings[:_KEYS]:
             row = arrays.rows[reading.row]
@@ -112,9 +119,8 @@ def _suspect(arrays: Derivation, held: Events, entries: Ints, found: Floats) -> 
 
 
 @kernel
-def _trace(arrays: Derivation, held: Events, entries: Ints, slots: Ints, out: StructArray) -> None:
-    for at, entry in enumerate(entries):
-        event = held.head[entry]
+def _trace(arrays: Derivation, held: Events, slots: Ints, out: StructArray) -> None:
+    for at, event in enumerate(held.head):
         features = held.features[event.first : event.last]
         moment = derivation.moment_at(features)
         if moment >= 0 and event.label < 0:

@@ -48,7 +48,13 @@ def _migrate_store(memory: Arrays) -> State:
     old, marks = memory["events.head"], memory["marks"][0]
     width = int(marks["memo_width"])
     is_event = old["classes"] > 0  # A label has no prediction, and held zeros in its place.
+    layouts, keys, numbers = _layouts(old, memory["events.features"]["key"])
     entries = structs(
+        **{name: old[name] for name in ("key", "fingerprint", "time_ms", "label")},
+        **{name: old[name] for name in ("first", "first_token", "id")},
+        token_count=old["last_token"] - old["first_token"],
+        id_length=old["id_end"] - old["id"],
+        layout=numbers,
         serial=old["serial"],
         proba=old["proba"],
         logits=old["memo"] // width if width else old["proba"],
@@ -68,13 +74,36 @@ def _migrate_store(memory: Arrays) -> State:
         facts={"fleeting_bytes": int(marks["fleeting"])}
         | {name: int(marks[name]) for name in ("sweep_at", "next_due", "next_early")},
         arrays={
-            "head": _head(old),
-            **{name: memory[f"events.{name}"] for name in ("features", "tokens", "text")},
             "entries": entries,
+            "layouts": layouts,
+            "keys": keys,
+            "values": np.ascontiguousarray(memory["events.features"]["value"]),
+            **{name: memory[f"events.{name}"] for name in ("tokens", "text")},
             "proba": memory["proba"],
             "logits": memory["memo"].reshape(rows, width),
         },
     )
+
+
+def _layouts(old: NDArray[Any], keys: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Give the events' distinct layouts, their keys, and the number of each event's layout."""
+    data, width = keys.tobytes(), keys.itemsize
+    found: dict[tuple[bytes, bool], int] = {}
+    numbers = [
+        found.setdefault((data[first * width : last * width], fleeting), len(found))
+        for first, last, fleeting in old[["first", "last", "fleeting"]].tolist()
+    ]
+    founders = np.unique(numbers, return_index=True)[1]
+    lengths = np.array([len(own) // width for own, _ in found], np.int64)
+    layouts = structs(
+        first=lengths.cumsum() - lengths,
+        last=lengths.cumsum(),
+        founder=founders,
+        fleeting=old["fleeting"][founders],
+        kind=np.full(len(found), _NAMED),
+    )
+    shared = np.frombuffer(bytearray().join(own for own, _ in found), keys.dtype)
+    return layouts, shared, np.array(numbers, np.int64)
 
 
 def migrate_messages(data: bytes) -> tuple[list[str], State]:

@@ -98,13 +98,13 @@ def merged(inquiry: Inquiry, shards: Sequence[list[Finding]]) -> list[Finding]:
 def _remembered(engine: Engine, queue: ReviewQueue, entry: int) -> Finding:
     """Give the prediction as it was recorded, and the reasons of the model as it is now."""
     store, classes = engine.join.store, engine.learner.classes.names
-    event, known = store.events.head[entry], store.entries[entry]
-    held, others = gathered(store, np.array([entry])), queue.of_tenant(int(event.tenant))
-    own = [each for each in others if (each.key, each.serial) == (event.key, known.serial)]
+    known, held = store.entries[entry], gathered(store, np.array([entry]))
+    others = queue.of_tenant(int(held.head[0].tenant))
+    own = [each for each in others if (each.key, each.serial) == (known.key, known.serial)]
     (now,) = engine.predict_again(_with_words(engine, held, own, others), explain=True)
     recorded = Answered(held, *recorded_answer(store, entry, len(classes)))
     (then,) = Outcome(classes, recorded).records()
-    then["label"] = classes[event.label] if event.label >= 0 else None
+    then["label"] = classes[known.label] if known.label >= 0 else None
     then["status"] = _STATUS[int(known.state)]
     if explained := now.records()[0].get("explain"):
         if "words" in explained:
@@ -112,7 +112,7 @@ def _remembered(engine: Engine, queue: ReviewQueue, entry: int) -> Finding:
         then["explain"] = _argued_for(then["prediction"], explained)
     if own and then["status"] == "waiting":
         then |= _shown(own[0], engine)
-    return Finding(_encoded(then), float(event.time_ms))
+    return Finding(_encoded(then), float(known.time_ms))
 
 
 def _argued_for(prediction: str | None, reasons: dict[str, Any]) -> dict[str, Any]:

@@ -280,7 +280,7 @@ def _located(engine: Engine, candidates: dict[int, dict[int, Candidate]]) -> _Lo
     store = engine.join.store
     keys = [each.key for held in candidates.values() for each in held.values()]
     entries = find_events(store, keys)
-    names = store.events.head["key"][entries].tolist(), store.entries["serial"][entries].tolist()
+    names = store.entries["key"][entries].tolist(), store.entries["serial"][entries].tolist()
     known = dict(zip(zip(*names, strict=True), entries.tolist(), strict=True))
     return {
         tenant: [(c, at) for c in held.values() if (at := known.get((c.key, c.serial), -1)) >= 0]

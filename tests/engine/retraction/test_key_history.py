@@ -11,6 +11,7 @@ from streamclf.engine.retraction.requests import Undo
 from streamclf.features.derived.derivation import MOMENT_KEY
 from streamclf.features.derived.revision import keys_by_label
 from streamclf.join import states
+from streamclf.join.store import unpacked
 from tests.engine.retraction.support import undo
 from tests.engine.retraction.test_coordinator import SHARDS, Service
 from tests.support import batch_of, predictions
@@ -30,7 +31,7 @@ def label_features(held, indexes):
 def logged_and_waiting(engine):
     log, waiting = engine.log.newest, engine.join.in_state(states.PENDING)
     logged = label_features(log.events, np.arange(len(log.rows)))
-    return logged | label_features(engine.join.store.events, waiting)
+    return logged | label_features(unpacked(engine.join.store, waiting), slice(None))
 
 
 @pytest.mark.parametrize("stream", [shops(0, 0.15), posts(0, 0.1)], ids=["labelled", "reported"])

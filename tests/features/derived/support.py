@@ -7,6 +7,7 @@ import numpy as np
 from streamclf.features import events
 from streamclf.features.derived import catalogue
 from streamclf.features.derived.catalogue import Derived
+from streamclf.join import store as stores
 from tests.support import engine_with, feed
 
 START = 1_780_000_000
@@ -37,7 +38,11 @@ def warmed_up(settings=KEYED):
 
 def stored(engine, event_id):
     """Give the statistics that a remembered event has, by name."""
-    held, wording = engine.join.store.events, engine.learner.names().derived
+    store = engine.join.store
+    held, wording = (
+        stores.unpacked(store, np.arange(stores.length(store))),
+        engine.learner.names().derived,
+    )
     entry = max(at for at in range(held.used[0].head) if events.id_of(held, at) == str(event_id))
     found = {}
     for key, value in held.features[held.head[entry].first : held.head[entry].last].tolist():

@@ -1,0 +1,103 @@
+"""The saved form of the join's store, and the checks that make it safe to hand to a kernel."""
+
+from collections.abc import Sequence, Sized
+
+import numpy as np
+
+from streamclf import limits
+from streamclf.features.events import ID_ROOM, UNWEIGHTED, check_slots, in_order
+from streamclf.jit import Ints, int64, kernel
+from streamclf.join import layouts, states
+from streamclf.join import store as stores
+from streamclf.join.layouts import LAYOUT, LAYOUTS_USED, Layouts
+from streamclf.join.states import EARLY, GONE, LEARNED, PENDING
+from streamclf.join.store import ARRAYS, STORE_ENTRY, Store
+from streamclf.metrics.verdicts import FLAGGED, NO_VERDICT
+from streamclf.persist.state import State, by_name
+
+_SAVED_TOTALS = ("fleeting_bytes", "sweep_at", "next_due", "next_early")
+
+
+def state(store: Store, logit_names: Sequence[str]) -> State:
+    """Give the entries, gaps included, since those decide when the next sweep comes."""
+    head, keys, used, _ = store.layouts
+    shared = {"layouts": head[: used[0].head], "keys": keys[: used[0].keys]}
+    return State(
+        parameters={"logit_names": list(logit_names), "states": dict(states.BY_NAME)},
+        facts={name: int(store.totals[0][name]) for name in _SAVED_TOTALS},
+        arrays={name: stores.filled(store, name) for name in ARRAYS} | shared,
+    )
+
+
+def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int) -> Store:
+    saved.require("store of waiting events", 1)
+    entries = saved.array("entries", STORE_ENTRY, defaults={"stands_for": 1, "weight": UNWEIGHTED})
+    renumbered = np.full(256, GONE, np.uint8)
+    for name, number in saved.parameters["states"].items():
+        renumbered[number] = states.BY_NAME[name]
+    entries["state"] = renumbered[entries["state"]]
+    logits = saved.array("logits", np.int16, (None, None))
+    store = stores.create(len(logit_names))._replace(
+        entries=entries,
+        values=saved.array("values", np.float64),
+        tokens=saved.array("tokens", np.uint32),
+        text=saved.array("text", np.uint8),
+        proba=saved.array("proba", np.float64),
+        logits=by_name(logits, saved.parameters["logit_names"], logit_names),
+        layouts=_restored_layouts(saved),
+    )
+    _check_entries(store, classes)
+
+    totals = store.totals[0]
+    for name in ARRAYS:
+        totals[name] = len(getattr(store, name))
+    for name in _SAVED_TOTALS:
+        totals[name] = saved.facts[name]
+    if min(totals.next_due, totals.next_early) < 0:
+        raise ValueError("the waiting events' marks are out of range")
+    if len(entries):
+        _count_states(store)
+    totals.sweep_at = min(totals.sweep_at, budget)
+    return stores.indexed(store, len(entries))
+
+
+def _restored_layouts(saved: State) -> Layouts:
+    head, keys = saved.array("layouts", LAYOUT), saved.array("keys", np.uint64)
+    first, last = head["first"], head["last"]
+    if not in_order(first, last, len(keys)) or (last - first > limits.RECORD_FIELDS).any():
+        raise ValueError("the waiting events' keys are out of bounds")
+    return layouts.indexed(head, keys, np.array([(len(head), len(keys))], LAYOUTS_USED))
+
+
+@kernel
+def _count_states(store: Store) -> None:
+    """Give the totals that follow from the states, which start at zero, their values."""
+    for entry in range(len(store.entries)):
+        state = int64(store.entries[entry].state)
+        if state & (PENDING | EARLY):
+            store.entries[entry].state = GONE
+            stores.set_state(store, entry, state)
+
+
+def _check_entries(store: Store, classes: int) -> None:
+    entries = store.entries
+    check_slots(entries["classes"], classes + 1, least=0)
+    check_slots(entries["verdict"], classes, least=NO_VERDICT)
+    for name in "label", "choice", "carried":
+        check_slots(entries[name], classes)
+    if (entries["band"] > FLAGGED).any():
+        raise ValueError("a verdict is out of range")
+    if (entries["layout"] >= len(store.layouts.head)).any():
+        raise ValueError("a waiting event's layout is out of range")
+    has_logits = (entries["state"] != LEARNED) & (entries["state"] != GONE)
+    spans: list[tuple[str, Ints, Sized, int]] = [
+        ("first", stores.feature_counts(store, slice(None)), store.values, limits.RECORD_FIELDS),
+        ("first_token", entries["token_count"], store.tokens, limits.TOKENS),
+        ("id", entries["id_length"], store.text, ID_ROOM),
+        ("proba", entries["classes"], store.proba, classes),
+        ("logits", entries["classes"] * has_logits, store.logits, classes),
+    ]
+    for name, counts, array, most in spans:
+        begin = entries[name].astype(np.int64)
+        if not in_order(begin, begin + counts, len(array)) or (counts > most).any():
+            raise ValueError("a waiting event points out of bounds")

@@ -1,0 +1,47 @@
+"""Making one store of several shards', when their number changes or their model is exported."""
+
+import numpy as np
+
+from streamclf.jit import Ints, int64, kernel
+from streamclf.join import store as stores
+from streamclf.join import sweeps
+from streamclf.join.states import FORWARDED, GONE, LEARNED
+from streamclf.join.store import Store
+from streamclf.models.base import ABSENT
+
+
+def merged(parts: list[tuple[Store, Ints]], classes: int, budget: int) -> Store:
+    """Join the entries of several stores in order of time. Each comes with its classes' slots."""
+    sizes = np.sum([part.totals[0].item()[:4] for part, _ in parts], axis=0).tolist()
+    empty = (
+        stores.create(parts[0][0].logits.shape[1], sweeps.first_sweep(budget)) for _ in range(2)
+    )
+    joined, ordered = (stores.with_room(store, sizes, classes) for store in empty)
+    for part, slots in parts:
+        _copy_renumbered(joined, part, slots, classes)
+    entries = stores.filled(joined)
+    sweeps.copy_entries(ordered, joined, np.lexsort((entries["serial"], entries["time_ms"])))
+    return ordered
+
+
+@kernel
+def _copy_renumbered(target: Store, source: Store, slots: Ints, classes: int) -> None:
+    """Append all of `source`, whose class `c` is `slots[c]` here; the last slot is -1."""
+    for entry in range(source.totals[0].entries):
+        old = source.entries[entry]
+        if old.state == GONE or old.state == FORWARDED:
+            continue
+        event = stores.load(source, entry)
+        new = target.entries[stores.add(target, event, int64(0), int64(old.state), classes)]
+        new.label, new.carried, new.choice = slots[old.label], slots[old.carried], slots[old.choice]
+        new.verdict = slots[old.verdict] if old.verdict >= 0 else old.verdict
+        new.serial, new.searching, new.band, new.probe = old.serial, 1, old.band, old.probe
+        new.doubt, new.stands_for = old.doubt, old.stands_for
+        for slot in range(classes):
+            target.proba[new.proba + slot] = ABSENT
+        for slot in range(old.classes):
+            if slots[slot] >= 0:
+                target.proba[new.proba + slots[slot]] = source.proba[old.proba + slot]
+                for at in range(0 if old.state == LEARNED else target.logits.shape[1]):
+                    logit = source.logits[old.logits + slot, at]
+                    target.logits[new.logits + slots[slot], at] = logit
