@@ -23,6 +23,7 @@ from streamclf.features.type_inference import CATEGORY_BYTES
 from streamclf.features.vector_reader import BatchVectors, VectorReader
 from streamclf.features.vectors import VectorFinder
 from streamclf.jit import Floats, Struct, StructArray
+from streamclf.jit.arrays import copied
 from streamclf.persist.state import State
 from streamclf.records.batch import Batch, Cells, as_bytes, field_key, name_of
 from streamclf.records.labels import is_blank, spell_number
@@ -125,7 +126,9 @@ class Encoder:
             if row not in errors:
                 errors[row] = self.reason(records, buffers.statuses[row])
         labels = _labels(records, records.cells[buffers.label_cells[: run.labels]])
-        spans = buffers.spans[: run.spans]
+        # These two have room for the worst case, which batches that wait their turn must not hold.
+        spans = copied(buffers.spans[: run.spans])
+        out = out._replace(text=out.text[: out.used[0].text].copy())
         out = self.with_tokens(records, spans, out, vectors)
         spans = vectors.texts_among(spans) if vectors else spans
         encoded = Encoded(out, labels, errors, records, spans)
