@@ -61,12 +61,19 @@ def run_with_progress(
     chunks: Iterable[Chunk] | None = None,
     prepare: Callable[[Batch], Any] | None = None,
 ) -> RunTotals:
-    """Call `run_chunks` on a stream, or on `chunks` made from it, and report how it goes."""
+    """Call `run_chunks` on a stream, or on `chunks` made from it, and report how it goes.
+
+    With `prepare`, the step gets what that has made of each batch of the stream.
+    """
     from streamclf.files.runner import run_chunks
 
+    if prepare:
+        inputs = stream.prepared(lambda chunk: prepare(chunk.batch()))
+    else:
+        inputs = ((chunk, chunk.batch()) for chunk in chunks or stream)
     with _unwinding_on_sigterm(), _progress_bar(stream) as show_progress:
         reporter = Reporter(show_progress)
-        totals = run_chunks(chunks or stream, step, reporter, out, prepare)
+        totals = run_chunks(inputs, step, reporter, out)
     reporter.finish(totals.records)
     return totals
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -78,13 +79,17 @@ class FileStream:
         return min(1.0, self._bytes_read / total * self._rows_given / max(self._rows_read, 1))
 
     def __iter__(self) -> Iterator[Chunk]:
+        return (chunk for chunk, _ in self.prepared(len))
+
+    def prepared(self, prepare: Callable[[Chunk], Any]) -> Iterator[tuple[Chunk, Any]]:
+        """Give each chunk with what `prepare` has made of it, perhaps ahead on another thread."""
         chunks = self._numbered(self._mail_chunks() if self._mail else self._table_chunks())
         if self._shuffle:
             chunks = shuffled(chunks)
         if self._delay:
             chunks = delayed(chunks, self._delay, self._config.fields)
-        for chunk in read_ahead(filter(len, chunks)):
-            yield chunk
+        for chunk, made in read_ahead(filter(len, chunks), lambda each: (each, prepare(each))):
+            yield chunk, made
             self._rows_given += chunk.file_records()
 
     def _numbered(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -2,21 +2,56 @@
 
 import queue
 import threading
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 _Item = TypeVar("_Item")
+_Prepared = TypeVar("_Prepared")
+_DEPTH = 2
 
 
-def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Yield the items, which a thread makes ahead of time. Its exceptions are raised here."""
-    ready: queue.Queue[_Item | BaseException | None] = queue.Queue(1)
+class _Job(Generic[_Prepared]):
+    """Work that is done once, after the job before it, by the first thread to ask."""
+
+    def __init__(self, work: Callable[[], _Prepared], before: "_Job[Any] | None") -> None:
+        self._undone: tuple[Callable[[], _Prepared], _Job[Any] | None] | None = work, before
+        self._lock = threading.Lock()
+
+    def result(self) -> _Prepared:
+        with self._lock:
+            if self._undone:
+                (work, before), self._undone = self._undone, None
+                try:
+                    if before:
+                        before.result()
+                    self._outcome: _Prepared | BaseException = work()
+                except BaseException as error:
+                    self._outcome = error
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+
+def read_ahead(
+    items: Iterator[_Item], prepare: Callable[[_Item], _Prepared]
+) -> Iterator[_Prepared]:
+    """Yield what `prepare` makes of the items, which a thread reads ahead of time.
+
+    They are prepared in order, by that thread if it has time to spare and else by the consumer, so
+    that both cores stay busy. Exceptions are raised here, each in its turn.
+    """
+    ready: queue.Queue[_Job[_Prepared] | BaseException | None] = queue.Queue(_DEPTH)
     stopped = threading.Event()
 
     def read() -> None:
+        job = None
         try:
             for item in items:
-                ready.put(item)
+                job = _Job(partial(prepare, item), job)
+                if ready.full():
+                    job.result()
+                ready.put(job)
                 if stopped.is_set():
                     return
             ready.put(None)
@@ -27,10 +62,10 @@ def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
     reader = threading.Thread(target=read, name="reader", daemon=True)
     reader.start()
     try:
-        while (item := ready.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
+        while (job := ready.get()) is not None:
+            if isinstance(job, BaseException):
+                raise job
+            yield job.result()
     finally:
         stopped.set()
         while not ready.empty():

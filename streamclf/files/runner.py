@@ -14,8 +14,6 @@ from streamclf.errors import UserError
 from streamclf.files.chunk import Chunk
 from streamclf.files.implied_settings import config_for
 from streamclf.files.mail_reader import mailbox_arguments
-from streamclf.files.read_ahead import read_ahead
-from streamclf.records.batch import Batch
 from streamclf.results import Outcome
 from streamclf.runtime.seed import open_model
 
@@ -54,18 +52,12 @@ def engine_for(
 
 
 def run_chunks(
-    chunks: Iterable[Chunk],
+    inputs: Iterable[tuple[Chunk, Any]],
     step: Callable[[Any], Iterable[Outcome]],
     listener: RunListener,
     out: BinaryIO | None = None,
-    prepare: Callable[[Batch], Any] | None = None,
 ) -> RunTotals:
-    """Pass each chunk's batch to `step`, and write the results to `out` as JSON Lines.
-
-    With `prepare`, the step gets what that has made of the batch, ahead, on another thread.
-    """
-    batches = ((chunk, chunk.batch()) for chunk in chunks)
-    inputs = read_ahead((chunk, prepare(batch)) for chunk, batch in batches) if prepare else batches
+    """Pass the batch beside each chunk to `step`, and write the results to `out` as JSON Lines."""
     records = events = 0
     start = time.perf_counter()
     for chunk, batch in inputs:
