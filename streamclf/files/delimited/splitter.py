@@ -38,6 +38,8 @@ CSV_ROW = struct_dtype(
 PADDING = np.zeros(SCAN_BYTES, np.uint8)
 """This follows the text, so that a vector load near its end stays in bounds."""
 _LF, _CR, _SPACE, _QUOTE = b'\n\r "'
+_RUN_OF_NUMBERS, _WORTH_A_RUN = 2, 8
+"""After so many numbers in a row more are expected, if so many columns are left."""
 
 # How a value is quoted. The faulty ways are negative, so that neither is a place in the text.
 _OPEN = -2  # Its quote is still open where the text ends.
@@ -164,6 +166,30 @@ def _fill_cell(cell: Struct, text: Bytes, first: int, last: int, point: int) -> 
     return False
 
 
+@routine
+def _take_numbers(
+    text: Bytes, at: int, dialect: Dialect, columns: StructArray, cells: StructArray
+) -> tuple[int, int]:
+    """Fill cells for as long as a short number and a separator follow the separator at `at`.
+
+    This is the fast path, which takes nearly every value of a numeric table. Return how many it
+    took, and the place of the separator after the last.
+    """
+    window, stops = at + 1 - SCAN_BYTES, np.uint64(0)
+    for index in range(np.uint64(len(columns))):
+        last, window, stops = _first_stop(text, window, stops, dialect.separator)
+        column = columns[index]
+        if text[np.uint64(last)] != dialect.separator or column.number != UNREAD:
+            return int64(index), at
+        number = read_short_number(text, at + 1, last, dialect.point)
+        if math.isnan(number) or not column.name_end:
+            return int64(index), at
+        cells[index] = column
+        cell = cells[index]
+        cell.number, cell.begin, cell.end, at = number, at + 1, at + 1, last
+    return len(columns), at
+
+
 @kernel
 def split(
     text: Bytes,
@@ -185,8 +211,12 @@ def split(
     count, line, unread = 0, 0, False
     while begin < end and count < len(rows):
         at, used, width, filled, stray, quoted = begin - 1, starts[count], 0, 0, False, False
-        window, stops = begin - SCAN_BYTES, np.uint64(0)
+        window, stops, numbers = begin - SCAN_BYTES, np.uint64(0), 0
         while width == 0 or text[np.uint64(at)] == dialect.separator:
+            if numbers == _RUN_OF_NUMBERS and width + _WORTH_A_RUN <= len(columns):
+                taken, at = _take_numbers(text, at, dialect, columns[width:], cells[used:])
+                width, filled, used, numbers = width + taken, filled + taken, used + taken, 0
+                window, stops = at + 1 - SCAN_BYTES, np.uint64(0)
             first = at + 1
             at, window, stops = _first_stop(text, window, stops, dialect.separator)
             last = at
@@ -206,6 +236,7 @@ def split(
                     cells[np.uint64(used)] = columns[np.uint64(width - 1)]
                     unread |= _fill_cell(cell, text, first, last, dialect.point)
                     used += 1
+                    numbers = numbers + 1 if cell.begin == cell.end else 0
         lines, rowlike = 1, False
         if quoted:
             lines, rowlike = _count_lines(text, begin, at, dialect)

@@ -9,7 +9,18 @@ import math
 import numpy as np
 
 from streamclf.jit import Floats, Struct, StructArray, inline, routine, struct_dtype
-from streamclf.jit.simd import Lanes, bits, filled, maximum, minimum, product, root, total, where
+from streamclf.jit.simd import (
+    Lanes,
+    bits,
+    filled,
+    maximum,
+    minimum,
+    product,
+    root,
+    store,
+    total,
+    where,
+)
 from streamclf.models.bayes.likelihoods import LARGE, LOG, SMALL, SQUARE, fold_into_log
 from streamclf.models.moments import (
     MOMENTS,
@@ -112,9 +123,11 @@ def learn_numbers(
         gaps = where(get(moments.count) > 0.0, values - get(moments.mean), 0.0)
         values = reject_outliers(columns, values, gaps)
         welford_update(columns, values)
-        variance = get(columns.variance)
-        put_present(columns.half_precision, values, where(variance > 0.0, 0.5 / variance, 0.0))
         _add(moments, values, keep, step.weight)
+    for index in range(len(packs)):  # In the loop above, this would wait for two other divisions.
+        columns = table[packs[index].at]
+        variance = get(columns.variance)
+        store(columns.half_precision, (0,), where(variance > 0.0, 0.5 / variance, 0.0))
 
 
 @routine

@@ -71,6 +71,22 @@ def test_agrees_with_the_csv_module_wherever_blocks_end(saved, block_bytes, seed
     assert found.places == [f"a.csv line {line}" for line in lines]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_of_numbers_in_a_wide_table_end_at_whatever_interrupts_them(saved, seed):
+    rng = random.Random(seed)
+    odd = {"": None, " 7 ": 7, '"8"': 8, "1e3": 1000, "0.123456789": 0.123456789, "x": "x"}
+    names = [f"c{at}" if at != 17 else "" for at in range(30)]
+    lines, expected = [",".join([*names, "label"])], []
+    for _ in range(50):
+        numbers = [round(rng.gauss(0, 50), rng.randrange(5)) for _ in names]
+        cells = [rng.choice([*odd.items()]) if rng.random() < 0.1 else (str(n), n) for n in numbers]
+        lines.append(",".join([*(written for written, _ in cells), "a"]))
+        pairs = zip(names, cells, strict=True)
+        expected.append({name: v for name, (_, v) in pairs if name and v is not None})
+    found = read(saved("\n".join(lines)))
+    assert found.records == [record | {"label": "a"} for record in expected]
+
+
 def test_a_bad_row_is_reported_with_its_true_line(saved):
     found = read(saved('Title\n\nx,label\n"two\nlines",a\n\n1\n2,b,extra\n3,c\n'))
     assert found.errors == {
