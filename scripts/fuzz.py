@@ -204,7 +204,7 @@ def snapshot(rng):
         else:
             name = rng.choice(sorted(arrays))
             arrays[name] = damage_array(rng, np.atleast_1d(arrays[name]))
-        data = b"".join(container.pack(container.format_of(data), header, arrays))
+        data = container.pack(container.format_of(data), header, arrays)
     try:
         engine = Engine.restore(Snapshot.decode(data), Config(), adopt=True)
     except UserError:

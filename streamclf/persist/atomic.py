@@ -25,11 +25,11 @@ def replacing(path: Path, mode: int = 0o666, durable: bool = False) -> Iterator[
     path = path.resolve()
     draft = draft_path(path)
     try:
-        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        handle = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
     except OSError as error:  # The user has never heard of the draft.
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
-        with open(handle, "wb") as file:
+        with open(handle, "w+b") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
             yield file

@@ -8,11 +8,11 @@ Numbers are little-endian. Nothing in a file is ever executed.
 """
 
 import ast
+import io
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cramjam
 import msgspec
@@ -25,6 +25,7 @@ PREAMBLE = struct.Struct("<10sII")
 _LENGTH = struct.Struct("<Q")
 _FRAME_BYTES = 2 << 20
 """Frames of this size share out evenly among threads, and fit in memory that batches have freed."""
+_FRAME_OVERHEAD = 64
 _Table = list[tuple[str, str, list[int], int]]
 
 Mapper = Callable[..., Iterable[Any]]
@@ -36,22 +37,38 @@ class Contents(NamedTuple):
     arrays: dict[str, NDArray[Any]]
 
 
-def pack(
-    format_: int, header: list[Any], arrays: Mapping[str, NDArray[Any]], mapper: Mapper = map
-) -> list[Any]:
-    """Give the pieces of a container, to be written one after another."""
+def write(
+    file: BinaryIO,
+    format_: int,
+    header: list[Any],
+    arrays: Mapping[str, NDArray[Any]],
+    mapper: Mapper = map,
+) -> None:
+    """Fill an empty file that is open for reading too, holding only a few frames at a time."""
+
+    def encoded(lengths: Iterable[int]) -> bytes:
+        described = zip(arrays.items(), lengths, strict=True)
+        table = [[name, describe_dtype(a.dtype), a.shape, n] for (name, a), n in described]
+        return msgspec.json.encode([*header, table])
+
+    # The frames' lengths are not known yet, so the header gets room for any, and ends in spaces.
+    room = len(encoded(2 * array.nbytes + _FRAME_OVERHEAD for array in arrays.values()))
+    file.seek(PREAMBLE.size + _LENGTH.size + room)
     pending = [mapper(_frame, _slices(array)) for array in arrays.values()]
-    frames = list(map(list, pending))
-    table = [
-        [name, describe_dtype(array.dtype), array.shape, sum(map(len, own))]
-        for (name, array), own in zip(arrays.items(), frames, strict=True)
-    ]
-    encoded = msgspec.json.encode([*header, table])
-    body: list[Any] = [_LENGTH.pack(len(encoded)), encoded, *chain.from_iterable(frames)]
+    lengths = [sum(map(file.write, frames)) for frames in pending]
+    file.seek(PREAMBLE.size)
+    file.write(_LENGTH.pack(room) + encoded(lengths).ljust(room))
+    file.seek(PREAMBLE.size)
     checksum = 0
-    for piece in body:
-        checksum = zlib.crc32(piece, checksum)
-    return [PREAMBLE.pack(MAGIC, format_, checksum), *body]
+    while block := file.read(_FRAME_BYTES):
+        checksum = zlib.crc32(block, checksum)
+    file.seek(0)
+    file.write(PREAMBLE.pack(MAGIC, format_, checksum))
+
+
+def pack(format_: int, header: list[Any], arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    write(file := io.BytesIO(), format_, header, arrays)
+    return file.getvalue()
 
 
 def _slices(array: NDArray[Any]) -> list[NDArray[Any]]:

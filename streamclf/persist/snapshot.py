@@ -27,19 +27,17 @@ class Snapshot:
     """The revision of the engine that wrote it."""
 
     def encode(self) -> bytes:
-        return b"".join(self._pieces())
+        return container.pack(FORMAT, *self._contents())
 
     def save(self, path: Path | str, mapper: container.Mapper = map) -> None:
         """Replace `path` in one step, durably. A new file is for its owner's eyes only."""
-        pieces = self._pieces(mapper)
         with replacing(Path(path), 0o600, durable=True) as file:
-            file.writelines(pieces)
+            container.write(file, FORMAT, *self._contents(), mapper)
 
-    def _pieces(self, mapper: container.Mapper = map) -> list[Any]:
+    def _contents(self) -> container.Contents:
         arrays: dict[str, NDArray[Any]] = {}
         outline = _outline(self.state, "", arrays)
-        header = [self.settings, outline, self.extra, self.revision]
-        return container.pack(FORMAT, header, arrays, mapper)
+        return container.Contents([self.settings, outline, self.extra, self.revision], arrays)
 
     @classmethod
     def decode(cls, data: bytes, name: str = "the snapshot") -> Self:

@@ -60,7 +60,7 @@ def test_a_later_snapshot_stops_a_standby_and_an_owner(rig, workers, what):
     (stored,) = rig.messages(f"{rig.name}-snapshots")
     snapshot = Snapshot.decode(stored.value()[1:])
     snapshot.revision += 1
-    later_format = b"".join(container.pack(FORMAT + 1, [], {}))
+    later_format = container.pack(FORMAT + 1, [], {})
     append(rig, "snapshots", later_format if what == "format" else snapshot.encode())
     message = rf"^the service's snapshot has {what} .*; upgrade streamclf$"
     workers.start().fails(message)
