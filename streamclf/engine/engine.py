@@ -51,7 +51,7 @@ _Fill = Callable[[Plan, Events, Ints], None]
 """Fills a plan from some events, given the class slot of each of their labels."""
 
 _WARM_UP_RECORDS = 1400  # Enough for the default model to fit trees and to try derived features.
-_SAVING_THREADS = 2  # The events' heads and their features are nearly all of a large file.
+_SAVING_THREADS = 2
 
 
 class Engine:
