@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from streamclf import limits
+from streamclf.estimators.columnar import Categorical, from_columns
 from streamclf.jit import Floats, Ints
-from streamclf.records.batch import Batch, Cells
+from streamclf.records.batch import Batch
 from streamclf.records.decode import from_objects
-from streamclf.records.numbers.digits import EXACT
 
 _CELLS = 1 << 16
 _ROWS = 1024
@@ -33,7 +33,6 @@ def batches(
         records, step = map(record_of, dictionaries(frame)), _ROWS
     else:
         columns = {name: values for name, values in _columns(frame).items() if name != label}
-        convert = _numbers if columns and all(map(_is_numeric, columns.values())) else _objects
         step = max(1, _CELLS // (len(columns) + 1))
     for first in range(0, length, step):
         rows = slice(first, min(first + step, length))
@@ -43,7 +42,8 @@ def batches(
             batch = from_objects([record | {label: classes[slot]} for record, slot in pairs])
         else:
             part = {name: values[rows] for name, values in columns.items()}
-            batch = convert(part, label, classes, given)
+            labels = Categorical(classes, given % len(classes))
+            batch = from_columns({**part, label: labels}, len(given))
         batch.weights = None if weights is None else weights[rows]
         yield batch
 
@@ -127,35 +127,10 @@ def _arrow_values(column: Any) -> np.ndarray:
 
 
 def _values(column: Any) -> np.ndarray:
+    is_time = hasattr(getattr(column, "array", None), "to_pydatetime")
+    if is_time and not column.dt.nanosecond.any():
+        # Python's times are spelled as pandas spells its own, in a third of the time.
+        return np.fromiter(map(str, column.array.to_pydatetime()), object)
     values: np.ndarray = np.asarray(column)
     plain = values.dtype.kind in "fiub" and values.ndim == 1
     return values if plain else np.fromiter(column.to_list(), object)
-
-
-def _is_numeric(values: np.ndarray) -> bool:
-    if values.ndim != 1 or values.dtype.kind not in "fiu":
-        return False
-    if values.dtype.kind == "f":
-        return not np.isinf(values).any()
-    return bool(np.abs(values).max(initial=0) <= EXACT)
-
-
-def _objects(part: dict[Any, np.ndarray], label: str, classes: Sequence[str], slots: Ints) -> Batch:
-    names = [*map(str, part), label]
-    columns = [*(values.tolist() for values in part.values()), [classes[s] for s in slots.tolist()]]
-    return from_objects([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
-
-
-def _numbers(part: dict[Any, np.ndarray], label: str, classes: Sequence[str], slots: Ints) -> Batch:
-    """Make copies of one row's cells, with the numbers filled in. NaN is missing."""
-    models = from_objects([dict.fromkeys(map(str, part), 0.0), *({label: c} for c in classes)])
-    if models.errors:
-        return _objects(part, label, classes, slots)
-    _, pattern, text = models.records
-    cells = np.tile(pattern[: len(part) + 1].view(np.uint8), len(slots)).view(pattern.dtype)
-    table = cells.reshape(len(slots), -1)
-    for index, values in enumerate(part.values()):
-        table["number"][:, index] = values
-    for edge in ("begin", "end"):
-        table[edge][:, -1] = pattern[edge][len(part) :][slots]
-    return Batch(Cells(np.arange(len(slots) + 1) * table.shape[1], cells, text))
