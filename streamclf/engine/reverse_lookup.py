@@ -23,7 +23,7 @@ class ReverseLookup:
     """This is the `models.base.NameLookup` of a learner at one moment.
 
     Words are not stored, so `word` knows only those of the row that it is `about`.
-    `event` names only the examples of that row's tenant.
+    `events` names only the examples of that row's tenant.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class ReverseLookup:
         return own
 
     def read_ids(self) -> None:
-        """Read all the recent ids now, which makes each `event` quick."""
+        """Read all the recent ids now, which makes `events` quick."""
         self._find_id = recent_ids.by_key(self._ids).get
 
     @property
@@ -98,12 +98,13 @@ class ReverseLookup:
     def word(self, token: int) -> str | None:
         return self._token_names.get(int(token))
 
-    def event(self, key: int) -> str | None:
-        name = self._find_id(key)
-        if name is None or not self._encoder.tenant_field:
-            return name
-        tenant = self._subject[0].events.head[self._subject[1]].tenant if self._subject else 0
-        return name if event_key(name, int(tenant)) == key else None
+    def events(self, keys: Sequence[int]) -> list[str | None]:
+        names = list(map(self._find_id, keys))
+        if not self._encoder.tenant_field:
+            return names
+        tenant = int(self._subject[0].events.head[self._subject[1]].tenant) if self._subject else 0
+        named = zip(names, keys, strict=True)
+        return [name if name and event_key(name, tenant) == key else None for name, key in named]
 
     @cached_property
     def _token_names(self) -> dict[int, str]:

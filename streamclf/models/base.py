@@ -135,8 +135,8 @@ class NameLookup(Protocol):
     def word(self, token: int) -> str | None:
         """Spell a token of the event being explained."""
 
-    def event(self, key: int) -> str | None:
-        """Give the id of one of the last `Model.recent_ids` examples, if it is the tenant's own."""
+    def events(self, keys: Sequence[int]) -> list[str | None]:
+        """Give the ids of the tenant's own among the last `Model.recent_ids` examples."""
 
 
 class Model(ABC):

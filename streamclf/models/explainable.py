@@ -122,6 +122,10 @@ def name_neighbors(
     owners: Ints, keys: np.ndarray, distances: Floats, labels: Ints, names: Sequence[NameLookup]
 ) -> list[list[NearExample]]:
     """Give the `neighbors` of each step, from examples that come by rising step."""
-    ids = [names[at].event(key) for at, key in zip(owners.tolist(), keys.tolist(), strict=True)]
+    if names.count(names[0]) == len(names):
+        ids = names[0].events(keys.tolist())
+    else:
+        asked = zip(names, by_owner(keys.tolist(), owners, len(names)), strict=True)
+        ids = [name for lookup, own in asked for name in lookup.events(own)]
     classes = np.array(names[0].classes, object)[labels].tolist()
     return by_owner(list(map(NearExample, ids, distances.tolist(), classes)), owners, len(names))

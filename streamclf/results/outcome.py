@@ -17,7 +17,7 @@ from streamclf.metrics.verdicts import NO_VERDICT, UNSURE
 from streamclf.records.batch import Cells
 from streamclf.results import json_kernels
 from streamclf.results.feedback import LabelStatus
-from streamclf.results.strings import Strings
+from streamclf.results.strings import Strings, with_key
 from streamclf.results.unknown_fields import with_unknown_fields
 
 __all__ = ["Answered", "Outcome", "Strings"]
@@ -136,13 +136,12 @@ class Outcome:
             lines = with_unknown_fields(
                 lines, 1 + newline, doubts, self.rows, source, self.records_read
             )
-        end = b"}\n" if newline else b"}"
         if self.explanations:
             found = map(self.explanations.get, steps.tolist())
-            objects = [None if one is None else msgspec.json.encode(one) for one in found]
-            lines = _extended(lines, end, b',"explain":', objects)
+            lines = with_key(lines, 1 + newline, b"explain", enumerate(found))
         if self.kept is not None:
-            lines = _extended(lines, end, b',"fields":', [self.kept[r] for r in self.rows.tolist()])
+            kept = (msgspec.Raw(self.kept[row]) for row in self.rows.tolist())
+            lines = with_key(lines, 1 + newline, b"fields", enumerate(kept))
         return lines
 
     def sole_answer(self) -> dict[str, Any]:
@@ -161,14 +160,6 @@ class Outcome:
 
     def records(self) -> list[dict[str, Any]]:
         return [msgspec.json.decode(line) for line in self.lines().tolist()]
-
-
-def _extended(lines: Strings, end: bytes, key: bytes, values: Sequence[bytes | None]) -> Strings:
-    """Add a key to each of the JSON objects that has a value for it."""
-    return Strings.of([
-        line if value is None else b"".join((line.removesuffix(end), key, value, end))
-        for line, value in zip(lines.tolist(), values, strict=True)
-    ])  # fmt: skip
 
 
 @lru_cache(maxsize=8)

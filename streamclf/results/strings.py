@@ -1,13 +1,16 @@
 """Many byte strings in one buffer, laid out as Arrow does, so that kernels can write them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamclf.jit import Bytes, Ints
 from streamclf.records.batch import as_bytes
+
+_encode_into = msgspec.json.Encoder().encode_into
 
 
 class Strings(NamedTuple):
@@ -23,3 +26,21 @@ class Strings(NamedTuple):
     def tolist(self) -> list[bytes]:
         data, offsets = self.data.tobytes(), self.offsets.tolist()
         return [data[begin:end] for begin, end in pairwise(offsets)]
+
+
+def with_key(lines: Strings, ending: int, key: bytes, values: Iterable[tuple[int, Any]]) -> Strings:
+    """Add a key to lines of JSON, before the `ending` bytes that close each object.
+
+    `values` come by rising line, and one that is None is left out.
+    """
+    data, ends, opening = lines.data.data, (lines.offsets[1:] - ending).tolist(), b',"%s":' % key
+    out, added, done = bytearray(), np.zeros(len(lines.offsets), np.int64), 0
+    for line, value in values:
+        if value is not None:
+            out += data[done : ends[line]]
+            out += opening
+            _encode_into(value, out, -1)
+            done = ends[line]
+            added[line + 1] = len(out) - done
+    out += data[done:]
+    return Strings(np.frombuffer(out, np.uint8), lines.offsets + np.maximum.accumulate(added))

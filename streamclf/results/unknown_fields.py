@@ -1,14 +1,13 @@
 """A prediction about an event that the model does not know says which fields were `unknown`."""
 
-import msgspec
 import numpy as np
 
 from streamclf.features import events
 from streamclf.features.events import Events
 from streamclf.jit import Bytes, Ints
 from streamclf.models.base import DILUTED, UNKNOWN
-from streamclf.records.batch import Cells, as_bytes, name_of
-from streamclf.results.strings import Strings
+from streamclf.records.batch import Cells, name_of
+from streamclf.results.strings import Strings, with_key
 
 _MOST_NAMED = 20
 
@@ -20,19 +19,15 @@ def with_unknown_fields(
     doubted = np.flatnonzero(doubts >= DILUTED)
     if not len(doubted):
         return lines
-    head, keys, data = source.head[rows[doubted]], source.features["key"], lines.data.data
-    known: dict[tuple[int, bytes], bytes] = {}
-    parts: list[bytes | memoryview] = []
-    added, done = np.zeros(len(lines.offsets), np.int64), 0
-    columns = doubted, doubts[doubted], head["first"], head["last"], lines.offsets[doubted + 1]
-    for line, doubt, first, last, end in zip(*(column.tolist() for column in columns), strict=True):
+    head, keys = source.head[rows[doubted]], source.features["key"]
+    known: dict[tuple[int, bytes], list[str]] = {}
+    columns, listed = (doubted, doubts[doubted], head["first"], head["last"]), []
+    for line, doubt, first, last in zip(*(column.tolist() for column in columns), strict=True):
         shape = doubt, keys[first:last].tobytes()
         if shape not in known:
-            names = _names(keys[first:last], doubt, records, int(rows[line]))
-            known[shape] = b',"unknown":' + msgspec.json.encode(names)
-        parts += [data[done : end - ending], known[shape]]
-        added[line + 1], done = len(known[shape]), end - ending
-    return Strings(as_bytes(b"".join([*parts, data[done:]])), lines.offsets + added.cumsum())
+            known[shape] = _names(keys[first:last], doubt, records, int(rows[line]))
+        listed.append((line, known[shape]))
+    return with_key(lines, ending, b"unknown", listed)
 
 
 def _names(keys: np.ndarray, doubt: int, records: Cells, row: int) -> list[str]:

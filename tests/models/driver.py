@@ -67,8 +67,8 @@ class Driver:
     def word(self, token):
         return self.words.get(token)
 
-    def event(self, key):
-        return str(key)
+    def events(self, keys):
+        return list(map(str, keys))
 
     def steps(self, rows):
         """Encode `Row`s, or tuples of their fields, and make room for them in the model."""

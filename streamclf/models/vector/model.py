@@ -77,7 +77,7 @@ class VectorModel:
         spaces = [self.spaces[name] for name in known if name in self.spaces]
         nearest = sorted(example for space in spaces for example in space.nearest(_EXPLAINED))
         return [
-            NearExample(names.event(key), distance, names.classes[label])
+            NearExample(names.events([key])[0], distance, names.classes[label])
             for distance, key, label in nearest[:_EXPLAINED]
         ]
 
