@@ -7,7 +7,7 @@ import numpy as np
 from streamclf.jit import Bytes, StructArray, inline, int64, kernel, routine, struct_dtype
 from streamclf.jit.dispatch import monomorphic
 from streamclf.records.batch import trim
-from streamclf.records.numbers.digits import POINT, read_number
+from streamclf.records.numbers.digits import POINT, read_digits, read_number
 
 TIMESTAMP = struct_dtype(
     ms=np.float64,  # whole milliseconds of Unix time, or NaN
@@ -45,10 +45,8 @@ def read_timestamps(cells: StructArray, text: Bytes, times: StructArray) -> None
 @routine
 def _digits(text: Bytes, begin: int, end: int) -> int:
     """Give the number that these digits spell, or a large one if any is no digit."""
-    number = 0
-    for at in range(begin, end):
-        number = number * 10 + (text[at] - _ZERO if _ZERO <= text[at] <= _ZERO + 9 else _UNREADABLE)
-    return number
+    number = read_digits(text, begin, end)
+    return _UNREADABLE if number < 0 else number
 
 
 @inline

@@ -12,7 +12,6 @@ from streamclf.files.chunk import Chunk
 from streamclf.files.context import ReadContext
 from streamclf.files.libsvm_scanner import (
     DROPPED,
-    INDEX_DIGITS,
     LIBSVM_ROW,
     MALFORMED,
     TOO_MANY,
@@ -22,6 +21,7 @@ from streamclf.files.libsvm_scanner import (
 from streamclf.files.lines import MARK_ERRORS
 from streamclf.files.sparse_rows import layout_for, rows_in_chunk
 from streamclf.records.batch import CELL, Cells, as_bytes
+from streamclf.records.numbers.digits import MOST_DIGITS
 from streamclf.records.sparse import SPARSE, SparseRow
 
 _VALUE = rb"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+|(?i:nan)"
@@ -32,7 +32,7 @@ LIBSVM_START = re.compile(
 )
 """A LIBSVM file starts like this, and a table's header does not."""
 
-_INDEX = re.compile(f"[0-9]{{1,{INDEX_DIGITS}}}")
+_INDEX = re.compile(f"[0-9]{{1,{MOST_DIGITS}}}")
 _PAIR = re.compile(rb"(?<!\S)(%b):(%b)(?!\S)" % (_INDEX.pattern.encode(), _VALUE))
 _FAULTS = {
     MALFORMED: "is not a label and pairs of index:value",

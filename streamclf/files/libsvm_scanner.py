@@ -9,7 +9,7 @@ from streamclf import limits
 from streamclf.files.lines import TOO_LONG
 from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import extend
-from streamclf.records.numbers.digits import POINT, read_number
+from streamclf.records.numbers.digits import POINT, read_digits, read_number
 from streamclf.records.numbers.plain import read_short_number
 
 LIBSVM_ROW = struct_dtype(
@@ -18,13 +18,11 @@ LIBSVM_ROW = struct_dtype(
 )
 MALFORMED, TOO_MANY = 1, 2
 
-INDEX_DIGITS = 18
-"""An index with more digits is no column's."""
 DROPPED = -1
 """This is the place of a feature that is to be ignored."""
 
 _UNLISTED, _LEAST_MARK = -2, TOO_LONG[0]
-_LF, _CR, _SPACE, _HASH, _COLON, _ZERO = b"\n\r #:0"
+_LF, _CR, _SPACE, _HASH, _COLON = b"\n\r #:"
 _QUERY, _NAN = (np.frombuffer(word, np.uint8) for word in (b"qid:", b"nan"))
 
 
@@ -50,7 +48,7 @@ def scan_lines(
     count = line = starts[0] = 0
     while at < len(text) and count < len(rows):
         end, stop, mark = _line_end(text, at)
-        begin = _skip_spaces(text, at, stop)
+        begin = skip_spaces(text, at, stop)
         if begin < stop:
             fault, used = _read_record(text, begin, stop, columns, cells[starts[count] :])
             rows[count].line, rows[count].fault = line, mark or fault
@@ -74,7 +72,7 @@ def _line_end(text: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @inline
-def _skip_spaces(text: Bytes, at: int, end: int) -> int:
+def skip_spaces(text: Bytes, at: int, end: int) -> int:
     while at < end and text[np.uint64(at)] <= _SPACE:
         at += 1
     return at
@@ -99,17 +97,6 @@ def _spells(text: Bytes, begin: int, end: int, word: Bytes) -> bool:
 
 
 @inline
-def _read_index(text: Bytes, begin: int, end: int) -> int:
-    """Give -1 unless there are digits, and nothing else."""
-    index, are_digits = 0, begin < end
-    for at in range(begin, end):
-        digit = int64(text[np.uint64(at)]) - _ZERO
-        are_digits &= 0 <= digit <= 9
-        index = index * 10 + digit if at - begin < INDEX_DIGITS else 10**INDEX_DIGITS
-    return index if are_digits else -1
-
-
-@inline
 def _find(indexes: Ints, index: int, guess: int) -> int:
     """Give the first of `indexes` that is not less than `index`. In a full row that is `guess`."""
     if guess < len(indexes) and indexes[guess] == index:
@@ -130,7 +117,7 @@ def _read_record(
     used = extend(cells, int64(0), columns.templates, int64(0), len(columns.templates) - 2)
     label, (label_end, colon) = at, _item_end(text, at, stop)
     label_end = label_end if colon < 0 else label
-    first = at = kept = _skip_spaces(text, label_end, stop)
+    first = at = kept = skip_spaces(text, label_end, stop)
     items, found = 0, -1
     while at < stop:
         end, colon = _item_end(text, at, stop)
@@ -138,7 +125,7 @@ def _read_record(
         if items > limits.RECORD_ITEMS:
             return TOO_MANY, 0
         if not (items == 1 and _spells(text, at, colon + 1, _QUERY)):
-            index = _read_index(text, at, colon)
+            index = read_digits(text, at, colon)
             if index < 0:
                 return MALFORMED, 0
             value = read_short_number(text, colon + 1, end, POINT) if colon + 1 < end else math.nan
@@ -154,7 +141,7 @@ def _read_record(
                 if kept > first:
                     text[kept - 1] = _SPACE
                 kept = extend(text, kept, text, at, end) + 1
-        at = _skip_spaces(text, end, stop)
+        at = skip_spaces(text, end, stop)
     for template, begin, end in (-2, first, kept - 1), (-1, label, label_end):
         if begin < end:
             cells[used] = columns.templates[template]

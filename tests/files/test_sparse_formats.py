@@ -7,6 +7,7 @@ import pytest
 
 from streamclf.config import Config
 from streamclf.errors import UserError
+from streamclf.files.arff_header import QUOTED, unquoted
 from streamclf.files.implied_settings import config_for
 from tests.files.support import read
 
@@ -139,6 +140,47 @@ def test_fifty_thousand_features_are_learned(saved, command, rng, model, tmp_pat
     assert model == "knn" or '"40' in json.dumps(answers[0]["explain"]["words"])
 
 
+ARFF_ENTRY = rf"""\s*+(\d++)\s++({QUOTED}|[^\s,{{}}]++)\s*+,?+"""
+
+
+def slow_arff(line):
+    """Give a line's record, or None if it is bad. Attributes 0 and 1 have no columns."""
+    row = re.fullmatch(rf"\{{((?:{ARFF_ENTRY})*+)\s*+\}}[\s,]*+(?:\{{.*\}})?\s*+(?:%.*)?", line)
+    record, pairs = {"x": 0, "on": "no", "label": "a"}, []
+    for index, written in re.findall(ARFF_ENTRY, row[1]) if row else [("9", "")]:
+        name = dict(enumerate(["w", "seen_it", "x", "on", "note", "label"])).get(int(index))
+        value = "" if written == "?" else unquoted(written)
+        allowed = {"seen_it": "no|yes", "on": "no|yes", "note": ".*", "label": ".*"}
+        if not name or not re.fullmatch(allowed.get(name, r"-?[\d.e]+") + "|", value):
+            return None
+        if name in ("w", "seen_it") and value not in ("", "0", "no"):
+            pairs.append(f"{name}:{value.replace('yes', '1')}")
+        elif name not in ("w", "seen_it"):
+            record[name] = float(value) if name == "x" and value else value
+    return {k: v for k, v in (record | {"_sparse": " ".join(pairs)}).items() if v != ""}
+
+
+def test_sparse_arff_rows_match_a_slow_reading(saved, rng):
+    kinds = ["w real", "'seen it' {no,yes}", "x real", "on {no,yes}", "note string", "label {a,b}"]
+    numbers, flags = ["0", "2.5", "-1e3", "'7'", "?"], ["no", "yes", '"yes"', "?"]
+    notes = ["'it\\'s, {so}\\n%'", '"q"', "'open", "?", "'?'", "é"]
+    lines = ["{0 3}"]
+    for _ in range(400):
+        values = enumerate([numbers, flags, numbers, flags, notes, ["a", "b"]])
+        items = [f"{at} {rng.choice(own)}" for at, own in values if rng.random() < 0.5]
+        items += rng.choice(
+            ["6 1", "2", "2 x", "3 0", "{", "x 1"], int(rng.random() < 0.2)
+        ).tolist()
+        ending = rng.choice(["}", " }", "}", "}, {0.5}", "} % }", "", "} x"])
+        lines.append("{" + rng.choice([",", " , ", "\t"]).join(items) + ending)
+    header = "".join(f"@attribute {kind}\n" for kind in kinds) + "@data\n"
+    found = read(saved(header + "\n".join(lines)), known=["x", "on", "_sparse"])
+    expected = list(map(slow_arff, lines))
+    assert found.records == list(filter(None, expected))
+    bad = [f"a.csv line {at + 8}" for at, record in enumerate(expected) if record is None]
+    assert sorted(found.errors) == sorted(bad) != []
+
+
 def test_wide_arff_costs_only_its_values(saved):
     header = "".join(f"@attribute w{n} {'{0,1}' if n % 2 else 'real'}\n" for n in range(50_000))
     path = saved(
@@ -146,7 +188,7 @@ def test_wide_arff_costs_only_its_values(saved):
     )
     assert read(path).records == [
         {"_sparse": "w7:1", "label": "b"},
-        {"_sparse": "w8:2.0", "label": "a"},
+        {"_sparse": "w8:2", "label": "a"},
         {"label": "a"},
     ]
 

@@ -11,6 +11,8 @@ EXACT = 2**53
 """Past this a float cannot hold every whole number, so such a number is kept as a string."""
 ROOM = 24
 """No number that this module writes takes more bytes than this."""
+MOST_DIGITS = 18
+"""`read_digits` gives ten to this power for any longer number."""
 POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
 """The float that is nearest to each power of ten."""
 
@@ -116,3 +118,14 @@ def read_number(text: Bytes, begin: int, end: int, codes: bool, point: int) -> f
         exponent += direction * power
     estimate, correction = scale_by_power_of_ten(mantissa, exponent)
     return float(sign * (estimate + correction))
+
+
+@inline
+def read_digits(text: Bytes, begin: int, end: int) -> int:
+    """Give the whole number that digits spell, or -1 unless there are some and nothing else."""
+    number, are_digits = 0, begin < end
+    for at in range(begin, end):
+        digit = int64(text[np.uint64(at)]) - _ZERO
+        are_digits &= 0 <= digit <= 9
+        number = number * 10 + digit if at - begin < MOST_DIGITS else 10**MOST_DIGITS
+    return number if are_digits else -1
