@@ -2,7 +2,7 @@
 
 Left to itself the compiler vectorises only an innermost loop, and sends its sums through memory.
 Lanes take `+ - * /`, `abs` and comparisons, with each other or with a scalar; lanes of whole
-numbers take `&`. Any width works on any processor: one wider than a register becomes several.
+numbers take `&` and `==`. Any width works on any processor: one past a register takes several.
 """
 
 import operator
@@ -82,6 +82,8 @@ def _define(operation: Any) -> None:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         if operation in _ARITHMETIC:
             return getattr(builder, _ARITHMETIC[operation])(left, right)
+        if isinstance(left.type.element, ir.IntType):
+            return builder.icmp_signed(_COMPARISONS[operation], left, right)
         compare = builder.fcmp_unordered if operation is operator.ne else builder.fcmp_ordered
         return compare(_COMPARISONS[operation], left, right)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamclf.features.text.scanner import IN_HEADER, IS_WORD
 from streamclf.jit import Struct, inline, int64, routine
 from streamclf.models.base import DILUTED, LEARN, NO_DOUBT, PREDICT, UNKNOWN, doubt_about_text
-from streamclf.models.text.feature_table import HEADER, FeatureTable
+from streamclf.models.text.feature_table import HEADER, FeatureTable, cell_at
 from streamclf.models.text.text_state import TextBuffers, TextStatistics
 
 _USUAL_SHARE, _SHARE_SPAN = 0.2, 200.0
@@ -31,7 +31,7 @@ def judge_familiarity(
     balance, progress = 0, statistics.progress[0]
     for at in range(len(tokens) if buffers.sizes[0, 0] else 0):
         is_word = tokens[at] & (IS_WORD | IN_HEADER) == IS_WORD
-        balance += is_word * (1 - 2 * buffers.features[buffers.places[at]].known)
+        balance += is_word * (1 - 2 * (buffers.features[buffers.positions[at]].place > 0))
     known, has_fields = buffers.sizes[1, 0] + buffers.sizes[1, HEADER], step.doubt != UNKNOWN
     if step.action & PREDICT and len(tokens):
         if has_fields:
@@ -65,13 +65,11 @@ def worst_passage(
     begin, best_begin, best_end = 0, 0, 0
     odds, even, best = 0.0, 1.0, _LEAST_ODDS
     for at in range(np.uint64(len(tokens))):
-        feature = buffers.features[buffers.places[at]]
-        if not feature.known or feature.key & HEADER:
+        place = int64(buffers.features[buffers.positions[at]].place)
+        if not place or tokens[at] & IN_HEADER:
             continue
-        entry, count = table.entries[feature.slot], 0.0
-        for place in range(np.uint64(entry.first), np.uint64(entry.first + entry.length)):
-            count += table.cells[place].count * (table.cells[place].label == positive)
-        rest = max(entry.seen - count, 0.0)
+        count = float(table.cells[cell_at(table, place, positive)].count)
+        rest = max(table.entries[np.uint64(place)].seen - count, 0.0)
         begin, odds = begin if odds > even else int64(at), max(odds, even)
         odds *= _BRIDGE_ODDS * (count * per_own + _SMOOTHING) / (rest * per_other + _SMOOTHING)
         if odds > best:

@@ -14,15 +14,13 @@ from streamclf.models.explainable import (
     WordReason,
     name_neighbors,
 )
+from streamclf.models.text.extraction import extract_features, pair_key, word_key
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, find
 from streamclf.models.text.scoring import (
     damping,
-    extract_features,
-    pair_key,
     score_features,
     score_similar,
     vote_for_similar,
-    word_key,
 )
 from streamclf.models.text.sketches import sketch_distances
 from streamclf.models.text.text_state import (
@@ -107,39 +105,42 @@ def _weigh_features(
     before = 0
     for at in range(len(tokens)):
         keys[at] = word_key(int64(tokens[at]))
-        if table.entries[find(table.entries, keys[at])].seen > 0:
+        if table.entries[find(table, keys[at])].seen > 0:
             pairs[at], before = pair_key(before, keys[at]), keys[at]
     features = buffers.features[: extract_features(table, tokens, buffers)]
-    for part in range(2):
-        _weigh_part(table, statistics, buffers, member_weights, features, part, rivals, weights)
+    sizes = buffers.sizes[1]
+    by_part = (sizes[0], sizes[PAIR]), (sizes[HEADER], sizes[HEADER + PAIR])
+    for at in range(len(features)):
+        if features[at].place:
+            alone, (words, known_pairs) = features[at : at + 1], by_part[features[at].key & HEADER]
+            weights[at] = _weight(
+                table, statistics, buffers, member_weights, alone, words, known_pairs, rivals
+            )
     election = vote_for_similar(table.entries, statistics, features, buffers)
     place, similarity = score_similar(statistics, election, buffers)
     return len(features), place, similarity
 
 
 @routine
-def _weigh_part(
+def _weight(
     table: FeatureTable,
     statistics: TextStatistics,
     buffers: TextBuffers,
     member_weights: Floats,
-    features: StructArray,
-    part: int,
+    alone: StructArray,
+    words: int,
+    pairs: int,
     rivals: tuple[int, int],
-    weights: Floats,
-) -> None:
-    """Weigh each feature of a part alone, and scale that to its share in the whole text."""
-    winner, second = rivals
-    score_features(table, statistics, features, buffers, len(statistics.examples))
-    words, pairs = buffers.sizes[1, part], buffers.sizes[1, part + PAIR]
-    for at in range(len(features)):
-        if features[at].known and features[at].key & HEADER == part:
-            score_features(
-                table, statistics, features[at : at + 1], buffers, len(statistics.examples)
-            )
-            for member in _WORD_MEMBERS:
-                lead = buffers.scores[winner, member] - buffers.scores[second, member]
-                if member == LINEAR[0]:
-                    lead -= statistics.bias[winner] - statistics.bias[second]
-                whole = damping(words if member == COUNTS else words + pairs)
-                weights[at] += member_weights[member] * lead * damping(1.0) / whole
+) -> float:
+    """Score a feature alone, and scale that to its share among its part's `words` and `pairs`."""
+    (winner, second), weight = rivals, 0.0
+    for kind in range(4):
+        buffers.sizes[1, kind] = kind == alone[0].key & (HEADER | PAIR)
+    score_features(table, statistics, alone, buffers, len(statistics.examples))
+    for member in _WORD_MEMBERS:
+        lead = buffers.scores[winner, member] - buffers.scores[second, member]
+        if member == LINEAR[0]:
+            lead -= statistics.bias[winner] - statistics.bias[second]
+        whole = damping(words if member == COUNTS else words + pairs)
+        weight += member_weights[member] * lead * damping(1.0) / whole
+    return weight

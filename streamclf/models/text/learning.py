@@ -5,8 +5,18 @@ import math
 import numpy as np
 
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
+from streamclf.jit.prefetch import prefetch
 from streamclf.models.base import CORRECT
-from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, cell_for, find
+from streamclf.models.text.feature_table import (
+    HEADER,
+    PAIR,
+    FeatureTable,
+    add_cell,
+    cell_at,
+    find,
+    length_at,
+    run_of,
+)
 from streamclf.models.text.scoring import damping, rarity
 from streamclf.models.text.sketches import BINS, add_to_sketch
 from streamclf.models.text.text_state import (
@@ -57,15 +67,15 @@ def _softmax_errors(
 
 @inline
 def _update_weights(
-    table: FeatureTable, entry: Struct, buffers: TextBuffers, error: float, scale: float
+    entry: Struct, cells: StructArray, buffers: TextBuffers, error: float, scale: float
 ) -> None:
     """Take an AdaGrad step that forgets slowly, so that common words can change their meaning."""
     entry.squared_gradients = (
         entry.squared_gradients * (1.0 - _GRADIENT_FADING * error) + (scale * error) ** 2
     )
     step = _RATE * scale / math.sqrt(entry.squared_gradients + _DAMPING)
-    for at in range(entry.first, entry.first + entry.length):
-        table.cells[at].weight += step * buffers.errors[table.cells[at].label]
+    for at in range(len(cells)):
+        cells[at].weight += step * buffers.errors[cells[at].label]
 
 
 @inline
@@ -91,19 +101,17 @@ def _measure_errors(
 
 
 @inline
-def _count_feature(table: FeatureTable, feature: Struct, label: int, update: Struct) -> Struct:
-    """Add an example to a feature; returns its entry."""
-    slot = np.uint64(feature.slot)
-    if not feature.known:  # An earlier feature may have taken the slot.
-        slot = find(table.entries, feature.key)
-        table.vocabulary[feature.key & (HEADER | PAIR)] += 1
-    entry = table.entries[slot]
-    entry.key, entry.last = feature.key, update.number
-    entry.seen += update.count
-    cell = cell_for(table, entry, label)
-    cell.count += update.count
-    cell.hard += update.hard
-    return entry
+def _cell_for(table: FeatureTable, feature: Struct, label: int) -> Struct:
+    """Give a feature's cell for a class. Either is added if need be, which may move the feature."""
+    key, place = int64(feature.key), int64(feature.place)
+    if not place:
+        feature.place = place = int64(find(table, key))  # One that was unlearned has its place.
+        table.vocabulary[key & (HEADER | PAIR)] += 1
+    at = cell_at(table, place, label)
+    if not at:
+        feature.place = place = add_cell(table, key, place, label)
+        at = np.uint64(place + length_at(table, place))
+    return table.cells[at]
 
 
 @routine
@@ -121,6 +129,7 @@ def learn(
     The members that learn from errors take it as `amount` examples, its weight if it is believed.
     """
     label, now, mass = int64(step.label), statistics.progress[0].learned + 1, 0.0
+    prefetch(statistics.window, (now + 1) % WINDOW)  # For the next example.
     for part in range(2):
         words = buffers.sizes[0, part] + buffers.sizes[1, part]
         size = words + buffers.sizes[0, part + PAIR] + buffers.sizes[1, part + PAIR]
@@ -133,12 +142,17 @@ def learn(
         update.hard, update.error = amount * hard, amount * error * (error > _NEGLIGIBLE_ERROR)
         statistics.word_totals[label, part] += step.weight * words
         statistics.hard_totals[label, part] += amount * hard * size
+        count, hard_count = np.float32(step.weight), np.float32(amount * hard)
         for index in range(len(features)):
             if features[index].key & HEADER == part:
-                entry = _count_feature(table, features[index], label, update)
+                cell = _cell_for(table, features[index], label)
+                cell.count, cell.hard = cell.count + count, cell.hard + hard_count
+                entry = table.entries[features[index].place]
+                entry.seen, entry.last = entry.seen + count, now
                 mass += rarity(entry)
                 if error > _NEGLIGIBLE_ERROR:
-                    _update_weights(table, entry, buffers, error, amount / damping(size))
+                    cells = table.cells[run_of(table, int64(features[index].place))]
+                    _update_weights(entry, cells, buffers, error, amount / damping(size))
     statistics.examples[label] += 1.0
     statistics.progress[0].learned = now
     example = statistics.window[now % WINDOW]
@@ -193,12 +207,12 @@ def _unmended(statistics: TextStatistics, update: Struct, rate: float) -> float:
 
 @inline
 def _take_step_back(
-    table: FeatureTable, entry: Struct, step: Struct, gradient: float, share: float
+    entry: Struct, cells: StructArray, step: Struct, gradient: float, share: float
 ) -> None:
     """Reverse `_update_weights`. The error is taken to have been in favour of the right label."""
     move = _RATE * gradient / math.sqrt(max(entry.squared_gradients, gradient**2) + _DAMPING)
     entry.squared_gradients = _less(entry.squared_gradients, gradient**2)
-    for cell in table.cells[entry.first : entry.first + entry.length]:
+    for cell in cells:
         cell.weight += (
             share * move * (int64(cell.label == step.label) - int64(cell.label == step.previous))
         )
@@ -224,10 +238,10 @@ def unlearn_features(
     for feature in features:
         headers += feature.key & HEADER
     for feature in features:
-        if not feature.known or bool(feature.key & PAIR) != pairs:
+        if not feature.place or bool(feature.key & PAIR) != pairs:
             continue
-        entry, part = table.entries[feature.slot], feature.key & HEADER
-        cells, taken, hard = table.cells[entry.first : entry.first + entry.length], 0.0, 0.0
+        entry, part = table.entries[feature.place], feature.key & HEADER
+        cells, taken, hard = table.cells[run_of(table, int64(feature.place))], 0.0, 0.0
         for cell in cells:
             if cell.label == label and cell.count > 0:
                 taken = min(
@@ -246,7 +260,7 @@ def unlearn_features(
         elif taken:
             size = headers if part else len(features) - headers
             share = _unmended(statistics, made[part], seen / min(max(now, 1), FADE_EVERY))
-            _take_step_back(table, entry, step, made[part].error / damping(size), share)
+            _take_step_back(entry, cells, step, made[part].error / damping(size), share)
         for cell in cells:
             cell.weight *= kept * (cell.count > 0)
         entry.squared_gradients *= kept

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.config import Config
-from streamclf.jit import Ints, StructArray
+from streamclf.jit import Ints
 from streamclf.jit.arrays import grown
 from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
@@ -17,14 +17,8 @@ from streamclf.models.explainable import Explainable, Predictions, Reasons, name
 from streamclf.models.stacker import Stacker
 from streamclf.models.stacker_log import StackerLog
 from streamclf.models.text import explanation, feature_table
-from streamclf.models.text.feature_table import (
-    FEATURE_CELL,
-    FEATURE_ENTRY,
-    HEADER,
-    PAIR,
-    SAVED_FEATURE,
-)
-from streamclf.models.text.steps import AGED, FINISHED, run_text_steps
+from streamclf.models.text.feature_table import HEADER, PAIR, SAVED_CELL, SAVED_FEATURE
+from streamclf.models.text.steps import run_text_steps
 from streamclf.models.text.text_state import (
     FADE,
     FADE_EVERY,
@@ -60,8 +54,7 @@ class TextModel(Explainable):
         self._statistics = new_statistics()
         self._positive_name, self._positive = config.verdicts.positive, -1
         self._buffers = self._spare = new_buffers(0, self._logit_width)
-        empty = np.zeros(0, FEATURE_ENTRY), np.zeros(0, FEATURE_CELL)
-        self._table = feature_table.rebuilt(*empty, self._every_class())
+        self._table = feature_table.unpacked(np.zeros(0, SAVED_FEATURE), np.zeros(0, SAVED_CELL), 0)
 
     def resize(self, columns: int, classes: int) -> None:
         if classes > len(self._statistics.examples):
@@ -78,21 +71,18 @@ class TextModel(Explainable):
         index, logs = 0, (self._spare, self._log.arrays, self._updates)
         while True:
             arrays = self._table, self._statistics, self._stacker.arrays, self._buffers
-            index, reason = run_text_steps(*arrays, *logs, steps, answers, self._positive, index)
-            if reason == FINISHED:
+            index, paused = run_text_steps(*arrays, *logs, steps, answers, self._positive, index)
+            if not paused:
                 return
-            if reason == AGED:
-                self._fade_if_due()
-                self._prune()
-            else:
-                self._rebuild(self._table.entries, self._every_class(), spare=reason)
+            self._fade_if_due()
+            self._make_room()
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         if not len(classes):
             return
         kept, window = self._every_class(), self._statistics.window
         kept[list(classes)] = False
-        self._rebuild(self._table.entries, kept)
+        self._table = feature_table.rebuilt(self._table, kept)
         for array in self._by_class().values():
             array[~kept] = 0
         window["mass"][~kept[window["label"]]] = 0
@@ -137,7 +127,7 @@ class TextModel(Explainable):
     @property
     def nbytes(self) -> int:
         fill = self._table.fill[0]
-        table = fill.entries * SAVED_FEATURE.itemsize + fill.cells * FEATURE_CELL.itemsize
+        table = fill.entries * SAVED_FEATURE.itemsize + fill.cells * SAVED_CELL.itemsize
         logs = self._log.nbytes + ring_bytes(self._updates)
         return int(table) + self._statistics.window.nbytes + logs
 
@@ -167,9 +157,9 @@ class TextModel(Explainable):
         restore_ring(self._updates, state.parts.get("updates"), classes)
         if (self._updates.examples["length"][: self._updates.position[0].count] != 2).any():
             raise ValueError("an update of the text model lacks a part")
-        features, cells = state.array("features", SAVED_FEATURE), state.array("cells", FEATURE_CELL)
+        features, cells = state.array("features", SAVED_FEATURE), state.array("cells", SAVED_CELL)
         self._table = feature_table.unpacked(features, cells, classes)
-        self._prune()  # It may have been saved under higher limits.
+        self._make_room()  # It may have been saved under higher limits.
 
     def _by_class(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self._statistics, name) for name in _BY_CLASS}
@@ -177,19 +167,14 @@ class TextModel(Explainable):
     def _every_class(self) -> NDArray[np.bool_]:
         return np.ones(len(self._statistics.examples), np.bool_)
 
-    def _rebuild(self, entries: StructArray, kept: NDArray[np.bool_], spare: int = 0) -> None:
-        self._table = feature_table.rebuilt(entries, self._table.cells, kept, spare)
-
     def _fade_if_due(self) -> None:
-        statistics, table = self._statistics, self._table
+        statistics = self._statistics
         if statistics.progress[0].learned % FADE_EVERY == 0:
-            cells = table.cells[: table.fill[0].end]
-            totals = statistics.word_totals, statistics.hard_totals
-            for counts in (cells["count"], cells["hard"], table.entries["seen"], *totals):
-                counts *= FADE
+            self._table = feature_table.rebuilt(self._table, self._every_class(), FADE)
+            for totals in statistics.word_totals, statistics.hard_totals:
+                totals *= FADE
 
-    def _prune(self) -> None:
-        """Drop the less useful features while there are too many."""
+    def _make_room(self) -> None:
         learned = int(self._statistics.progress[0].learned)
-        while feature_table.is_overfull(self._table):
-            self._rebuild(feature_table.most_useful(self._table, learned), self._every_class())
+        while feature_table.lacks_room(self._table):
+            self._table = feature_table.roomier(self._table, self._every_class(), learned)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf import limits
-from streamclf.jit import Floats, Struct, StructArray, inline, int64, kernel, routine
+from streamclf.jit import Floats, Struct, inline, int64, kernel, routine
 from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.simd import filled, load, maximum, store, where
 from streamclf.models.base import CORRECT, LEARN, NO_DOUBT, PADDED, PREDICT, Answers, Steps
@@ -34,7 +34,8 @@ from streamclf.models.stacker_log import (
     open_example,
 )
 from streamclf.models.text.doubt import judge_familiarity, worst_passage
-from streamclf.models.text.feature_table import FeatureTable, has_room, is_overfull
+from streamclf.models.text.extraction import extract_features
+from streamclf.models.text.feature_table import FeatureTable, lacks_room
 from streamclf.models.text.learning import (
     learn,
     looks_shuffled,
@@ -43,7 +44,6 @@ from streamclf.models.text.learning import (
     update_streak,
 )
 from streamclf.models.text.scoring import (
-    extract_features,
     length_trust,
     score_features,
     score_similar,
@@ -54,13 +54,10 @@ from streamclf.models.text.text_state import (
     FADE_EVERY,
     LINEAR,
     MEMBERS,
-    PAIRS,
     PRIOR,
     TextBuffers,
     TextStatistics,
 )
-
-FINISHED, AGED = -1, 0
 
 _TOKENS, _MEMBERS = limits.TOKENS, len(MEMBERS)
 _NUMBERS = np.arange(_MEMBERS, dtype=np.float64)  # The members are taken together, one a lane.
@@ -101,19 +98,6 @@ def _write_logits(
         for member in range(_MEMBERS):
             own[member] = to_logit(buffers.nats[member] if takes_part else 0.0)
         own[PRIOR] -= takes_part
-
-
-@inline
-def _cells_lacking(
-    table: FeatureTable, features: StructArray, unforeseen: int, classes: int
-) -> int:
-    """Give zero if the features, and so many more, can be learned; or else the cells needed."""
-    entries, cells = len(features) + unforeseen, unforeseen * 2 * classes
-    if has_room(table, entries, entries * 2 * classes):
-        return 0
-    for feature in features:
-        cells += 2 * table.entries[feature.slot].length + 2
-    return 0 if has_room(table, entries, cells) else cells
 
 
 @inline
@@ -216,10 +200,9 @@ def run_text_steps(
     answers: Answers,
     positive: int,
     begin: int,
-) -> tuple[int, int]:
-    """Take steps from `begin`, and return the next one with the reason for stopping.
+) -> tuple[int, bool]:
+    """Take steps from `begin`. Return the next one, and whether the table is to be tended first.
 
-    That is `FINISHED`, `AGED` if features are due to fade or be dropped, or the cells it lacks.
     `positive` is the class slot that padding could hide, or -1.
     """
     for index in range(begin, len(steps.head)):
@@ -230,13 +213,6 @@ def run_text_steps(
             continue
         classes = max(int64(step.classes), step.label + 1 if labelled else 0)
         count = extract_features(table, tokens, buffers)
-        if labelled:
-            unforeseen = PAIRS if step.action == CORRECT else 0  # Unlearning changes the pairs.
-            lacking = _cells_lacking(
-                table, buffers.features[:count], unforeseen, len(statistics.examples)
-            )
-            if lacking > 0:
-                return index, lacking
         if step.action == CORRECT:
             count = _unlearn_text(table, statistics, updates, buffers, tokens, step)
             log_correction(log, step)
@@ -272,6 +248,6 @@ def run_text_steps(
                 )
             made = updates.rows[rows_of(updates, add_example(updates, step, int64(2)))]
             learn(table, statistics, features, buffers, step, amount, made)
-            if is_overfull(table) or statistics.progress[0].learned % FADE_EVERY == 0:
-                return index + 1, AGED
-    return len(steps.head), FINISHED
+            if lacks_room(table) or statistics.progress[0].learned % FADE_EVERY == 0:
+                return index + 1, True
+    return len(steps.head), False

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.jit import Floats, Ints, StructArray, struct_dtype
-from streamclf.jit.hash_table import INDEX_SLOT
 from streamclf.models.stacker import Logits, StackerWeight
+from streamclf.models.text.feature_table import MOST_FEATURES
 from streamclf.models.text.sketches import BINS
 
 MEMBERS = {
@@ -29,9 +29,6 @@ _column = list(MEMBERS).index
 PRIOR, COUNTS, SIMILAR, COPY = map(_column, ("prior", "counts", "similar", "copy"))
 HARD = _column("hard"), _column("hard_headers")  # by part
 LINEAR = _column("linear"), _column("linear_headers")  # by part
-
-PAIRS = 800
-"""Only so many pairs of a text count: more make a long text overconfident, and slow."""
 
 WINDOW = 4096
 """How many of the latest examples can be found as near copies."""
@@ -65,9 +62,8 @@ FADE_EVERY, FADE = 1 << 15, 0.75
 """After each so many examples, all counts fade to this share."""
 
 FOUND_FEATURE = struct_dtype(
-    slot=np.uint32,  # its own in the feature table, or the vacant one that it would take
     key=np.uint32,
-    known=np.bool_,  # whether any example has had it
+    place=np.uint32,  # of its entry in the feature table, or zero if no example has had it
 )
 
 
@@ -86,8 +82,8 @@ class TextBuffers(NamedTuple):
     """Scratch arrays for the step in hand."""
 
     features: StructArray  # of FOUND_FEATURE
-    by_key: StructArray  # a hash set over `features`, with the whole key as the tag
-    places: NDArray[np.uint32]  # of each token in `features`
+    by_key: NDArray[np.uint16]  # a hash set of positions in `features`
+    positions: NDArray[np.uint32]  # each token's in `features`
     sizes: Ints  # [known or not, kind]: how many features
     sums: Floats  # [part, class, sum]
     votes: Floats  # [place in the window]; zero between steps
@@ -108,9 +104,9 @@ def new_statistics() -> TextStatistics:
 
 def new_buffers(classes: int, logits: int) -> TextBuffers:
     return TextBuffers(
-        features=np.zeros(limits.TOKENS + PAIRS, FOUND_FEATURE),
-        by_key=np.zeros(6 * (limits.TOKENS + PAIRS), INDEX_SLOT),
-        places=np.zeros(limits.TOKENS, np.uint32),
+        features=np.zeros(MOST_FEATURES + 1, FOUND_FEATURE),
+        by_key=np.zeros(1 << 16, np.uint16),
+        positions=np.zeros(limits.TOKENS, np.uint32),
         sizes=np.zeros((2, 4), np.int64),
         sums=np.zeros((2, classes, 5)),
         votes=np.zeros(WINDOW),

@@ -175,7 +175,7 @@ def test_endless_new_tokens_neither_grow_it_nor_crowd_out_real_words(trained, rn
     run(trained, first)
     copy = copy_of(trained)
     assert_array_equal(run(trained, second), run(copy, second))
-    assert trained._table.entries.nbytes + trained._table.cells.nbytes < 100e6
+    assert trained._table.slots.nbytes + trained._table.entries.nbytes < 100e6
     assert len(trained.state().arrays["features"]) <= feature_table.MOST_ENTRIES
     texts, labels = corpus(rng, 300)
     assert accuracy(ask(trained, *texts), labels) > 0.9
@@ -212,7 +212,10 @@ def test_an_explanation_has_real_words_and_the_nearest_text(trained):
     class Names:
         classes = ("ham", "spam")
         word = token_names(*spans_of([text]), True).get
-        event = {77: "reported"}.get
+
+        @staticmethod
+        def events(keys):
+            return ["reported" if key == 77 else None for key in keys]
 
     before = copy_of(trained)
     explanation = msgspec.to_builtins(trained.explain(steps_of([text]), 0, Names))
