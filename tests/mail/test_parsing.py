@@ -131,3 +131,8 @@ def test_a_data_url_is_what_other_clients_would_write():
 )
 def test_stamping_removes_forgeries_and_keeps_every_other_byte(message, expected):
     assert stamped(message, "ham") == expected
+
+
+def test_a_malformed_header_does_not_hide_an_encoded_body():
+    message = b"To: a\n!\x80\nContent-Transfer-Encoding: base64\n\n" + base64.b64encode(b"a prize")
+    assert "prize" in words(message)
