@@ -11,7 +11,9 @@ from streamclf.records.compression import UNPACKERS, UNPACKING_ERRORS
 
 HEAD_BYTES = 1 << 12
 """So much of a file tells what it holds."""
+_START_BYTES = 1 << 16  # Nearly every message is smaller, and so is opened only once.
 _BLOCK_BYTES = 1 << 20
+_MAGICS = tuple(UNPACKERS)
 _HEADER = rb"[A-Za-z][!-9;-~]{0,80}[ \t]{0,8}:"
 _SEPARATOR = re.compile(
     rb"\nFrom (?:.{0,300} \d\d?:\d\d(?::\d\d)? .{0,12}\d{4}.{0,40}\n"
@@ -33,13 +35,22 @@ class Extent(NamedTuple):
     file: str
     begin: int
     end: int
+    start: bytes = b""
+    """The file starts with these bytes, which need not be read again."""
 
     def read(self, most: int) -> bytes:
-        descriptor = os.open(self.file, os.O_RDONLY)  # A file object costs as much as the reading.
-        try:
-            return os.pread(descriptor, min(most, self.end - self.begin), self.begin)
-        finally:
-            os.close(descriptor)
+        end = min(self.begin + most, self.end)
+        if end <= len(self.start):
+            return self.start[self.begin : end]
+        return _read(self.file, self.begin, end - self.begin)
+
+
+def _read(file: str, begin: int, size: int) -> bytes:
+    descriptor = os.open(file, os.O_RDONLY)  # A file object costs as much as the reading.
+    try:
+        return os.pread(descriptor, size, begin)
+    finally:
+        os.close(descriptor)
 
 
 def layout_of(head: bytes) -> Layout:
@@ -64,12 +75,18 @@ def unpacked_head(file: str) -> bytes:
 
 def read_layout(file: str, spool: IO[bytes]) -> tuple[Layout, Extent]:
     """Give a file's layout and its whole content. What is compressed is appended to `spool`."""
-    with open(file, "rb", buffering=HEAD_BYTES) as stream:
+    start = _read(file, 0, _START_BYTES)
+    whole = Extent(
+        file, 0, len(start) if len(start) < _START_BYTES else os.stat(file).st_size, start
+    )
+    if not start.startswith(_MAGICS):
+        return layout_of(start[:HEAD_BYTES]), whole
+    with open(file, "rb") as stream:
         try:
             content = _unpacked(stream)
             layout = layout_of(head := content.read(HEAD_BYTES))
-            if content is stream or layout == "binary":
-                return layout, Extent(file, 0, os.fstat(stream.fileno()).st_size)
+            if layout == "binary":
+                return layout, whole
             begin = spool.tell()
             spool.write(head)
             shutil.copyfileobj(content, spool)
@@ -84,7 +101,7 @@ def unwrap_emlx(whole: Extent) -> Extent:
     length = _EMLX.match(whole.read(HEAD_BYTES))
     assert length
     begin = whole.begin + length.end()
-    return Extent(whole.file, begin, min(begin + int(length[1]), whole.end))
+    return whole._replace(begin=begin, end=min(begin + int(length[1]), whole.end))
 
 
 def split_mbox(whole: Extent) -> Iterator[Extent]:
@@ -110,6 +127,6 @@ def _separators(whole: Extent) -> Iterator[tuple[int, int]]:
 
 
 def _unpacked(stream: IO[bytes]) -> IO[bytes]:
-    start = os.pread(stream.fileno(), max(map(len, UNPACKERS)), 0)
+    start = os.pread(stream.fileno(), max(map(len, _MAGICS)), 0)
     unpackers = (unpacker for magic, unpacker in UNPACKERS.items() if start.startswith(magic))
     return next((unpacker(stream) for unpacker in unpackers), stream)

@@ -66,3 +66,16 @@ def test_what_counts_as_mail(sources, tmp_path):
 def test_an_empty_folder_is_named(tmp_path):
     with pytest.raises(UserError, match="holds no mail"):
         next(read_mail([("spam", tmp_path)], "date"))
+
+
+@pytest.mark.parametrize("order", ["date", "name"])
+def test_a_folder_of_other_files_is_named_too(tmp_path, order):
+    (tmp_path / "photo").write_bytes(b"\0\1")
+    with pytest.raises(UserError, match="holds no mail"):
+        list(read_mail([("spam", tmp_path)], order))
+
+
+@pytest.mark.parametrize("size", [1 << 16, (1 << 16) - 1, 200_000])
+def test_a_message_is_whole_however_much_was_read_at_first(tmp_path, size):
+    (tmp_path / "a").write_bytes(message := dated(1).ljust(size, b"x"))
+    assert [event["mail"] for event in read_mail([("ham", tmp_path)], "name")] == [message]
