@@ -89,8 +89,8 @@ def _length_in_words(text: Bytes, begin: int, end: int) -> int:
         elif after_space and (_SMALL_A <= byte <= _SMALL_Z or byte >= 0xC3):
             halves += 2
         after_space = byte <= _SPACE or (byte == 0xA0 and text[at - 1] == 0xC2)  # Or no-break.
-    if halves >= 2 * _PROSE_WORDS:
-        return _PROSE
+        if halves >= 2 * _PROSE_WORDS:
+            return _PROSE
     return _PHRASE if halves >= 2 * _PHRASE_WORDS else _SHORT
 
 
@@ -113,14 +113,15 @@ def string_hash(text: Bytes, begin: int, end: int) -> np.uint64:
         return _long_hash(text[begin:end])
     state, at, before = SEED, begin, 0
     while at < end:
-        code, accent = _lower(int64(text[at])), 0
+        code = _lower(int64(text[np.uint64(at)]))
         if code >> 5 == 0b110 and at + 1 < end:
             at += 1
             index = (code & 31) << 6 | text[at] & 63
             code, accent = _FOLDED[index, 0], _FOLDED[index, 1]
-        if code != _SPACE or before != _SPACE:
+            state = state if code == before == _SPACE else extend(state, code)
+            state = extend(state, accent) if accent else state
+        elif code != _SPACE or before != _SPACE:
             state = extend(state, code)
-        state = extend(state, accent) if accent else state
         at, before = at + 1, code
     return state
 

@@ -6,6 +6,7 @@ a block at a time, as scripts turn up, since all of Unicode would take seconds.
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class FoldingTable(NamedTuple):
     readings: NDArray[np.uint16]  # as `lookalikes.READINGS`; complete once any block is loaded
 
 
+@lru_cache(_BLOCK)  # All Hangul is made of a few dozen parts.
 def _class_of(char: str) -> int:
     category, name = unicodedata.category(char), unicodedata.name(char, "")
     # Decomposed, a Hangul syllable is a first consonant and the parts that hang on it.

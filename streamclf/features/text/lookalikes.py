@@ -61,9 +61,12 @@ def load_lookalikes() -> None:
         _enter(LATIN, char, letters)
     latin |= _DIGITS | {letter: letter for letter in ascii_lowercase}
     for alphabet in CYRILLIC, GREEK:
+        twins: defaultdict[str, str] = defaultdict(str)
+        for own in ALPHABETS[alphabet]:
+            for letter in latin.get(own, ""):
+                twins[letter] += own
         for char, letters in latin.items():
-            twins = [own for own in ALPHABETS[alphabet] if letters[0] in latin.get(own, "")]
-            _enter(alphabet, char, "".join(twins))
+            _enter(alphabet, char, twins[letters[0]])
         for own in ALPHABETS[alphabet]:
             READINGS[alphabet, ord(own)] = ord(own), 0
 

@@ -208,6 +208,7 @@ def _scan_line(
                 joined = _hash(seed, chars, last_begin, at)
                 count = _emit(out, count, joined, DOMAIN, last_begin, at)
             last_begin, last_end = begin, at
+            at += char_class(chars[np.uint64(at)]) == GAP  # Most words have one after them.
         elif first == GLYPH:
             at = cluster_end(chars, at)
             count = _emit_glyph(out, count, seed, begin, at)
@@ -260,26 +261,28 @@ def _scan_span(
 
 @kernel
 def scan(
-    table: FoldingTable, text: Bytes, spans: StructArray, style: int, out: TokenBuffers
-) -> bool:
-    """Fill `out`. Return False if that has to be done again, once new scripts are loaded."""
-    count, index, complete, current = 0, 0, True, out.scan[0]
-    out.starts[0] = 0
-    for row in range(len(out.starts) - 1):
+    table: FoldingTable, text: Bytes, spans: StructArray, style: int, out: TokenBuffers, first: int
+) -> int:
+    """Fill `out` from the row `first` on. Return the row that needs a script loaded, or the end."""
+    count, index, current = out.starts[first], 0, out.scan[0]
+    while index < len(spans) and spans[index].row < first:
+        index += 1
+    for row in range(first, len(out.starts) - 1):
         limit, codes, spells = count + _MAX_TOKENS, int64(0), len(out.spelled) > 0
         spells = spells and out.spelled[row] > 0
         while index < len(spans) and spans[index].row == row:
             span, index = spans[index], index + 1
             current.length = fold(table, text, span.begin, span.end, out.chars)
+            if current.length < 0:
+                return row
             current.alphabet, current.disguises = -1, 0
-            complete &= current.length >= 0
             count = _scan_span(table, out, count, limit, span, style)
             spells &= not (span.headers and current.length)  # A mail has words enough.
             if spells:
                 codes = spelling.spell(table.readings, out.chars, current.length, out.codes, codes)
-        if len(out.spelled) and complete:
+        if len(out.spelled):
             codes *= spells and count > out.starts[row]
             out.spelled[row] = spelling.pack(out.codes, codes, out.tokens[count:], limit - count)
             count += out.spelled[row]
         out.starts[row + 1] = count
-    return complete
+    return len(out.starts) - 1

@@ -114,6 +114,7 @@ def _scan(
         spelled=spelled,
         hash_bits=np.uint32(0xFFFFFFFF ^ flags),
     )
-    while not scanner.scan(FOLDING, text, spans, int(style), found):
+    row = found.starts[0] = 0
+    while (row := scanner.scan(FOLDING, text, spans, int(style), found, row)) < rows:
         load_wanted(FOLDING)
     return found
