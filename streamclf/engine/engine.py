@@ -81,7 +81,7 @@ class Engine:
 
     def prepare(self, batch: Batch) -> Encoded:
         """Do the first half of `process`. Another thread may do it ahead, batch after batch."""
-        encoded = self.learner.encoder.encode(batch, self.records, learn=True)
+        encoded = self.learner.encoder.encode(batch, self.records, learn=True, ahead=True)
         if self.config.metrics.by and encoded.records:
             read_groups(encoded.records, self.config.metrics.by, encoded.events.head)
         self.records += len(batch)
@@ -192,6 +192,7 @@ class Engine:
         return plan
 
     def _take(self, encoded: Encoded, fill: _Fill, explain: bool = False) -> Iterator[Outcome]:
+        encoded.complete()
         slots, every = self.learner.classes.find_all(encoded.labels), self.config.metrics.every
         row, rows = 0, len(encoded.events.head)
         self.corrector.before_batch(encoded.received_ms)

@@ -77,6 +77,10 @@ class Declarations:
         records = side_by_side(batch.records, derived.records)
         return replace(batch, records=records, errors=derived.errors | errors)
 
+    @property
+    def splits(self) -> bool:
+        return bool(self._splitters)
+
     def split(self, text: Bytes, spans: StructArray) -> tuple[Bytes, StructArray]:
         """Give the spans as the tokeniser reads them, each split as its field's kind says."""
         return split_spans(text, spans, self._splitters) if self._splitters else (text, spans)

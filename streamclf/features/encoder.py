@@ -1,6 +1,7 @@
 """The encoder turns batches of cells into events, and knows the names behind their hashes."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +60,12 @@ class Encoded:
     """These two are the batch's."""
     labellers: list[str | None] | None = None
     """This names each record's labeller, if the settings name such a field."""
+    add_tokens: Callable[[Events], Events] | None = None
+    """If this is set, the events lack their tokens until `complete` is called."""
+
+    def complete(self) -> None:
+        if self.add_tokens:
+            self.events, self.add_tokens = self.add_tokens(self.events), None
 
     def refuse(self, row: int, reason: str) -> None:
         """Make a record a bad one."""
@@ -101,8 +108,14 @@ class Encoder:
         finds = declared is None and self.style == UNMASKED
         return VectorFinder(self.declarations.table, declared or (), finds)
 
-    def encode(self, batch: Batch, records_before: int, learn: bool) -> Encoded:
-        """Encode a batch. Unless `learn`, labels and times are not read, and nothing changes."""
+    def encode(
+        self, batch: Batch, records_before: int, learn: bool, ahead: bool = False
+    ) -> Encoded:
+        """Encode a batch. Unless `learn`, labels and times are not read, and nothing changes.
+
+        A thread that works `ahead` has enough to do if it splits texts, as it does mail. Their
+        tokens are then left to `Encoded.complete`.
+        """
         batch, vectors = self.vectors.read(batch, learn)
         batch = self.declarations.with_outputs(batch)
         records, errors = batch.records, dict(batch.errors)
@@ -129,9 +142,12 @@ class Encoder:
         # These two have room for the worst case, which batches that wait their turn must not hold.
         spans = copied(buffers.spans[: run.spans])
         out = out._replace(text=out.text[: out.used[0].text].copy())
-        out = self.with_tokens(records, spans, out, vectors)
-        spans = vectors.texts_among(spans) if vectors else spans
-        encoded = Encoded(out, labels, errors, records, spans)
+        encoded = Encoded(
+            out, labels, errors, records, vectors.texts_among(spans) if vectors else spans
+        )
+        encoded.add_tokens = self.token_adder(records, spans, vectors) if len(spans) else None
+        if not (ahead and self.declarations.splits):
+            encoded.complete()
         encoded.received_ms, encoded.history = batch.received_ms, batch.history
         if self._config.labeller and learn:
             encoded.labellers = read_labellers(batch, self._config.labeller, out.head)
@@ -149,27 +165,29 @@ class Encoder:
         if self._notes_times:
             buffers.run["notes_times"], buffers.run["time_key"] = True, self._time_key
 
-    def with_tokens(
-        self, records: Cells, found: StructArray, out: Events, vectors: BatchVectors | None
-    ) -> Events:
-        """Give the events with the tokens of the texts that the kernel `found`, and the vectors."""
-        if not len(found):
-            return out
+    def token_adder(
+        self, records: Cells, found: StructArray, vectors: BatchVectors | None
+    ) -> Callable[[Events], Events]:
+        """Split the texts that the kernel `found`, and give what adds their tokens and vectors."""
         spans, sparse = self._sparse.part(vectors.texts_among(found) if vectors else found)
-        spelled = np.full(len(out.head), self.style == UNMASKED and len(spans) > 0, np.uint8)
-        if sparse is not None:
-            spelled[sparse["row"]] = 0
-        if len(spans):
-            text, spans = self.declarations.split(records.text, spans)
-            starts, tokens = tokenise(text, spans, len(out.head), self.style, spelled)
-        else:
-            starts, tokens = np.zeros(len(out.head) + 1, np.int64), np.empty(0, np.uint32)
-        if sparse is not None:
-            starts, tokens = self._sparse.append(records.text, sparse, starts, tokens)
-        out.head["first_token"], out.head["last_token"] = starts[:-1], starts[1:]
-        out.head["spelling"], out.head["vectors"], out.used["tokens"] = spelled, 0, starts[-1]
-        out = out._replace(tokens=tokens)
-        return vectors.attached(out, found) if vectors else out
+        text, spans = self.declarations.split(records.text, spans)
+
+        def add_tokens(out: Events) -> Events:
+            spelled = np.full(len(out.head), self.style == UNMASKED and len(spans) > 0, np.uint8)
+            if sparse is not None:
+                spelled[sparse["row"]] = 0
+            if len(spans):
+                starts, tokens = tokenise(text, spans, len(out.head), self.style, spelled)
+            else:
+                starts, tokens = np.zeros(len(out.head) + 1, np.int64), np.empty(0, np.uint32)
+            if sparse is not None:
+                starts, tokens = self._sparse.append(records.text, sparse, starts, tokens)
+            out.head["first_token"], out.head["last_token"] = starts[:-1], starts[1:]
+            out.head["spelling"], out.head["vectors"], out.used["tokens"] = spelled, 0, starts[-1]
+            out = out._replace(tokens=tokens)
+            return vectors.attached(out, found) if vectors else out
+
+        return add_tokens
 
     def _sentences(self, batch: Batch) -> dict[int, str]:
         """Give each record's texts as one, shortest first, as a subject comes before its body.

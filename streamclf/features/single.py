@@ -85,9 +85,8 @@ class SingleEncoder:
         if instants := self._instant_count[0]:
             read_instants(cells, self._buffers.instants[:instants], self._event.features)
         if spans := self._span_count[0]:
-            return self._encoder.with_tokens(
-                cells, self._buffers.spans[:spans], self._event, vectors
-            )
+            add_tokens = self._encoder.token_adder(cells, self._buffers.spans[:spans], vectors)
+            return add_tokens(self._event)
         return self._event
 
     def _allocate_cells(self, text_bytes: int) -> None:
