@@ -16,7 +16,14 @@ from streamclf.files.context import ReadContext
 from streamclf.files.delimited.locale import YEAR_LAST, Locale
 from streamclf.jit import Bytes, Ints, StructArray
 from streamclf.records.batch import Cells, name_of
-from streamclf.records.numbers.localized import AMOUNT, Amounts, ArrowArray, matches, parse_amounts
+from streamclf.records.numbers.localized import (
+    AMOUNT,
+    Amounts,
+    ArrowArray,
+    matches,
+    parse_amounts,
+    selected,
+)
 from streamclf.records.numbers.plain import UNREAD
 
 _WITH_SUFFIX, _WITH_UNIT = (rf"^-?\d+[.,]\d+ ?{sign}{{1,5}}$" for sign in (r"\D", r"[\pL°/]"))
@@ -43,7 +50,7 @@ class _CellTexts(NamedTuple):
         if not len(self.at):
             return self
         mask = matches(self.strings, pattern)
-        return _CellTexts(self.at[mask], self.strings.filter(mask))
+        return _CellTexts(self.at[mask], selected(self.strings, mask))
 
 
 @dataclass
@@ -126,7 +133,7 @@ def _arrow_strings(text: Bytes, begins: Ints, ends: Ints) -> ArrowArray:
     """Gather rising spans of `text`, with full-width digits and no-break spaces made plain."""
     offsets = np.column_stack([begins, ends]).ravel().astype(np.int32)
     spans = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
-    values = spans.take(np.arange(0, len(spans), 2))
+    values = selected(spans, np.arange(len(spans)) % 2 == 0)
     plain = pc.all(pc.string_is_ascii(values)).as_py()
     return values if plain else pc.utf8_normalize(values, "NFKC")
 

@@ -53,12 +53,20 @@ def parse_amounts(texts: ArrowArray, decimal: str) -> Amounts:
     numbers = np.full(len(texts), np.nan)
     for mask, thousands in ((point, ","), (comma, ".")):
         mask &= ~matches(texts, _CODE)
-        plain = pc.replace_substring_regex(texts.filter(mask), f"[{thousands}' ]", "")
-        numbers[mask] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
-    example = texts.filter(ambiguous)[0].as_py() if ambiguous.any() else None
+        plain = pc.replace_substring_regex(selected(texts, mask), f"[{thousands}' ]", "")
+        numbers[mask] = np.from_dlpack(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
+    example = selected(texts, ambiguous)[0].as_py() if ambiguous.any() else None
     return Amounts(numbers, example, stray_commas)
+
+
+# Arrow's own conversions to and from NumPy import pandas, which takes a quarter of a second.
 
 
 def matches(texts: ArrowArray, pattern: str) -> NDArray[np.bool_]:
     """Say which texts match a regular expression."""
-    return np.asarray(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))
+    return np.from_dlpack(pc.match_substring_regex(texts, pattern).cast(pa.uint8())).astype(bool)
+
+
+def selected(texts: ArrowArray, mask: NDArray[np.bool_]) -> ArrowArray:
+    bitmap = pa.py_buffer(np.packbits(mask, bitorder="little"))
+    return texts.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, bitmap]))
