@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf.config.stream import FieldsConfig
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
-from streamclf.jit.arrays import extend
+from streamclf.jit.arrays import extend, spans
 from streamclf.records.batch import CELL, Cells, field_key, trim
 from streamclf.records.named_cells import running_starts
 from streamclf.records.numbers.plain import UNREAD
@@ -35,10 +35,9 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArra
 
 def select_rows(records: Cells, rows: Ints) -> Cells:
     """Give some of the records, in any order. They share the text."""
-    counts = records.starts[rows + 1] - records.starts[rows]
-    starts = running_starts(counts)
-    at = np.repeat(records.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
-    return Cells(starts, records.cells.take(at), records.text)
+    first, last = records.starts[rows], records.starts[rows + 1]
+    cells = records.cells.take(spans(first, last)[1])
+    return Cells(running_starts(last - first), cells, records.text)
 
 
 def concatenate_cells(parts: Sequence[Cells]) -> Cells:
