@@ -71,9 +71,9 @@ def accuracies(servers: str, args: argparse.Namespace, name: str) -> tuple[float
 
 
 def rows(servers: str, args: argparse.Namespace) -> Iterator[list[str]]:
+    warm(servers, args)
     if args.only in "speed":
         events = records(100_000 if args.quick else 2_000_000, labelled=0.1)
-        warm(servers, args)
         (one, whole), (two, _), (_, part) = (backlog(servers, args, n, events) for n in (1, 2, 8))
         yield ["events/s, 2 shards", per_second(one), per_second(two), against(two / one, 1.5)]
         yield [
