@@ -70,6 +70,3 @@ def _reopen(store: Store, entries: Ints, state: int) -> None:
         new.serial, new.choice, new.verdict = old.serial, old.choice, old.verdict
         new.carried, new.band, new.probe = old.carried, old.band, old.probe
         extend(store.proba, new.proba, store.proba, old.proba, old.proba + old.classes)
-        for slot in range(old.classes):
-            for at in range(store.logits.shape[1]):
-                store.logits[new.logits + slot, at] = 0

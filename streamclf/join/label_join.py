@@ -92,7 +92,11 @@ class LabelJoin:
     @property
     def nbytes(self) -> int:
         """The size of the store, as it counts against `labels.memory_mb`."""
-        held = stores.size(*stores.measures(self._store)) if stores.length(self._store) else 0
+        held = (
+            stores.size(self._store.totals, self._store.layouts.used)
+            if stores.length(self._store)
+            else 0
+        )
         return held + self._traces.nbytes
 
     @property
@@ -137,7 +141,9 @@ class LabelJoin:
             transitions.store_answers(plan, self._store)
         gave_up = plan.unmatched[: cursor.unmatched]
         unmatched = self._report(gave_up, classes) if cursor.unmatched else []
-        if stores.length(self._store) and stores.needs_sweep(*stores.measures(self._store)):
+        if stores.length(self._store) and stores.needs_sweep(
+            self._store.totals, self._store.layouts.used
+        ):
             unmatched += self.sweep(classes)
         return unmatched
 

@@ -10,11 +10,14 @@ from streamclf.jit import Ints, int64, kernel
 from streamclf.join import layouts, states
 from streamclf.join import store as stores
 from streamclf.join.layouts import LAYOUT, LAYOUTS_USED, Layouts
+from streamclf.join.packed_logits import PackedLogits, pack, packed_words, row_words, unpack
 from streamclf.join.states import EARLY, GONE, LEARNED, PENDING
 from streamclf.join.store import ARRAYS, STORE_ENTRY, Store
 from streamclf.metrics.verdicts import FLAGGED, NO_VERDICT
+from streamclf.models.stacker import Logits
 from streamclf.persist.state import State, by_name
 
+_HAVE_LOGITS = states.ANY ^ LEARNED
 _SAVED_TOTALS = ("fleeting_bytes", "sweep_at", "next_due", "next_early")
 
 
@@ -36,21 +39,23 @@ def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int)
     for name, number in saved.parameters["states"].items():
         renumbered[number] = states.BY_NAME[name]
     entries["state"] = renumbered[entries["state"]]
-    logits = saved.array("logits", np.int16, (None, None))
-    store = stores.create(len(logit_names))._replace(
+    saved_names = saved.parameters["logit_names"]
+    store = stores.create(len(saved_names))._replace(
         entries=entries,
         values=saved.array("values", np.float64),
         tokens=saved.array("tokens", np.uint32),
         text=saved.array("text", np.uint8),
         proba=saved.array("proba", np.float64),
-        logits=by_name(logits, saved.parameters["logit_names"], logit_names),
+        logits=saved.array("logits", np.int16),
         layouts=_restored_layouts(saved),
     )
-    _check_entries(store, classes)
-
     totals = store.totals[0]
     for name in ARRAYS:
         totals[name] = len(getattr(store, name))
+    _check_entries(store, classes)
+    if saved_names != list(logit_names):
+        places = by_name(np.arange(len(saved_names)), saved_names, logit_names, new=-1)
+        store = _with_logits_from(store, places, classes)
     for name in _SAVED_TOTALS:
         totals[name] = saved.facts[name]
     if min(totals.next_due, totals.next_early) < 0:
@@ -59,6 +64,35 @@ def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int)
         _count_states(store)
     totals.sweep_at = min(totals.sweep_at, budget)
     return stores.indexed(store, len(entries))
+
+
+def _with_logits_from(store: Store, places: Ints, classes: int) -> Store:
+    """Give the store other logits: each is the old one in its place, or zero for a place of -1."""
+    width = len(places)
+    room = int(store.entries["classes"][stores.in_state(store, _HAVE_LOGITS)].sum()) * row_words(
+        width
+    )
+    renamed = store._replace(
+        logits=np.zeros(room, np.int16), width=width, row_words=row_words(width)
+    )
+    before, after = (np.zeros((classes, each.width), np.int16) for each in (store, renamed))
+    if len(store.entries):
+        _repack(renamed, store.logits, places, before, after)
+    return renamed
+
+
+@kernel
+def _repack(store: Store, old: PackedLogits, places: Ints, before: Logits, after: Logits) -> None:
+    end = 0
+    for known in store.entries:
+        rows = int64(known.classes) if known.state & _HAVE_LOGITS else 0
+        unpack(before[:rows], rows, old[known.logits :])
+        for row in range(rows):
+            for column, place in enumerate(places):
+                after[row, column] = before[row, place] if place >= 0 else 0
+        known.logits = end
+        end += pack(store.logits[end:], after[:rows])
+    store.totals[0].logits = end
 
 
 def _restored_layouts(saved: State) -> Layouts:
@@ -89,15 +123,26 @@ def _check_entries(store: Store, classes: int) -> None:
         raise ValueError("a verdict is out of range")
     if (entries["layout"] >= len(store.layouts.head)).any():
         raise ValueError("a waiting event's layout is out of range")
-    has_logits = (entries["state"] != LEARNED) & (entries["state"] != GONE)
     spans: list[tuple[str, Ints, Sized, int]] = [
         ("first", stores.feature_counts(store, slice(None)), store.values, limits.RECORD_FIELDS),
         ("first_token", entries["token_count"], store.tokens, limits.TOKENS),
         ("id", entries["id_length"], store.text, ID_ROOM),
         ("proba", entries["classes"], store.proba, classes),
-        ("logits", entries["classes"] * has_logits, store.logits, classes),
+        ("logits", np.zeros(len(entries), np.int64), store.logits, 0),
     ]
     for name, counts, array, most in spans:
         begin = entries[name].astype(np.int64)
         if not in_order(begin, begin + counts, len(array)) or (counts > most).any():
             raise ValueError("a waiting event points out of bounds")
+    if len(entries) and store.width and not _logits_fit(store):
+        raise ValueError("a waiting event's logits are cut short")
+
+
+@kernel
+def _logits_fit(store: Store) -> bool:
+    for entry, known in enumerate(store.entries):
+        own = store.logits[known.logits : known.logits + stores.logit_words(store, entry)]
+        rows = int64(known.classes) if known.state & _HAVE_LOGITS else 0
+        if packed_words(own, rows, store.width) > len(own):
+            return False
+    return True

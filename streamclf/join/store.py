@@ -29,6 +29,7 @@ from streamclf.jit.arrays import extend, grown, spans
 from streamclf.jit.prefetch import prefetch
 from streamclf.join import layouts, states
 from streamclf.join.layouts import Layouts
+from streamclf.join.packed_logits import PackedLogits, row_words
 from streamclf.join.states import EARLY, GONE, LEARNED, PENDING
 from streamclf.metrics.verdicts import NO_VERDICT, PASSED
 from streamclf.models.base import NO_DOUBT
@@ -44,7 +45,7 @@ STORE_ENTRY = struct_dtype(
     first_token=np.uint32,  # its tokens are tokens[first_token:first_token + token_count]
     id=np.uint32,  # its id is text[id:id + id_length]
     proba=np.uint32,  # its prediction is proba[proba:proba + classes]
-    logits=np.uint32,  # while it is pending, it has the rows logits[logits:logits + classes]
+    logits=np.uint32,  # unless it is learned, its logits are from here to the next entry's
     stands_for=np.float32,  # one over its chance of having been kept; see `sampling`
     token_count=np.uint16,
     id_length=np.uint16,
@@ -90,14 +91,16 @@ class Store(NamedTuple):
     tokens: NDArray[np.uint32]
     text: Bytes
     proba: Floats
-    logits: NDArray[np.int16]  # [row, logit]
+    logits: PackedLogits
     totals: StructArray  # [1]
     layouts: Layouts
     by_id: StructArray  # a hash index of the newest entry with each id
     loaded: Events  # room for one event, which `load` fills
+    width: int  # how many logits a class has
+    row_words: int  # and how much of `logits` a new entry gets for them; a compaction trims that
 
 
-def create(logits: int, sweep_at: int = 0) -> Store:
+def create(width: int, sweep_at: int = 0) -> Store:
     totals = np.zeros(1, STORE_TOTALS)
     totals["sweep_at"] = sweep_at
     return Store(
@@ -106,11 +109,13 @@ def create(logits: int, sweep_at: int = 0) -> Store:
         np.empty(0, np.uint32),
         np.empty(0, np.uint8),
         np.empty(0),
-        np.empty((0, logits), np.int16),
+        np.empty(0, np.int16),
         totals,
         layouts.allocate(0, 0),
         hash_table.new_index(0),
         events.allocate(1, limits.RECORD_FIELDS, limits.TOKENS, events.ID_ROOM),
+        width,
+        row_words(width),
     )
 
 
@@ -134,16 +139,16 @@ def with_room(store: Store, more: Sequence[int], classes: int, budget: int = 0) 
     shared = store.layouts
     arrays: list[Any] = [shared.head, shared.keys, *store[: len(ARRAYS)]]
     used = [*shared.used[0].item(), *store.totals[0].item()[: len(ARRAYS)]]
-    extra = [*more[:2], *more, more[0] * classes, more[0] * classes]
+    extra = [*more[:2], *more, more[0] * classes, more[0] * classes * store.row_words]
     store = indexed(store, length(store) + more[0])
     if all(len(array) >= n + m for array, n, m in zip(arrays, used, extra, strict=True)):
         return store
     # Pages cost nothing until they are written, but a move stalls the stream and needs both copies.
-    held = size(*measures(store)) if length(store) else 0
+    held = size(store.totals, shared.used) if length(store) else 0
     growth = 1.125 * max(budget / held, 1.25) if budget and held >= _LARGE_BYTES else 2
     for part, (array, n, m) in enumerate(zip(arrays, used, extra, strict=True)):
         if len(array) < n + m:
-            arrays[part] = grown(array[:n], (int(n * growth) + 2 * m, *array.shape[1:]))
+            arrays[part] = grown(array[:n], (int(n * growth) + 2 * m,))
     head, keys, *own = arrays
     shared = shared._replace(keys=keys)
     if head is not shared.head:
@@ -203,10 +208,17 @@ def is_fleeting(store: Store, entry: int) -> bool:
 
 
 @inline
+def logit_words(store: Store, entry: int) -> int:
+    totals = store.totals[0]
+    end = store.entries[entry + 1].logits if entry + 1 < totals.entries else totals.logits
+    return int64(end) - int64(store.entries[entry].logits)
+
+
+@inline
 def entry_bytes(store: Store, entry: int) -> int:
     known, features = store.entries[entry], feature_count(store, entry)
     body = features * 8 + int64(known.token_count) * 4 + int64(known.id_length)
-    answer = known.classes * (8 if known.state == LEARNED else 8 + 2 * store.logits.shape[1])
+    answer = known.classes * 8 + (0 if known.state == LEARNED else 2 * logit_words(store, entry))
     founds = store.layouts.head[known.layout].founder == entry
     return int(
         _ENTRY_BYTES + body + answer + (layouts.bytes_of(int64(1), features) if founds else 0)
@@ -230,26 +242,26 @@ def set_state(store: Store, entry: int, state: int) -> None:
 
 
 @inline
-def reserve(store: Store, state: int) -> None:
-    """Take in the entry after the last, whose layout and lengths are set, and give it its room."""
+def reserve(store: Store, state: int, words: int) -> None:
+    """Take in the next entry, whose layout and lengths are set, with `words` of logits."""
     totals = store.totals[0]
     entry, known = totals.entries, store.entries[totals.entries]
     known.first, known.first_token, known.id = totals.values, totals.tokens, totals.text
     known.state, known.proba, known.logits = GONE, totals.proba, totals.logits
-    set_state(store, entry, state)
     totals.entries += 1
     totals.values += feature_count(store, entry)
     totals.tokens += known.token_count
     totals.text += known.id_length
     totals.proba += known.classes
-    totals.logits += 0 if state == LEARNED else known.classes
+    totals.logits += words
+    set_state(store, entry, state)
 
 
 @inline
 def add(store: Store, source: Events, row: int, state: int, classes: int) -> int:
     """Add an event, or a label without its features; return its entry.
 
-    It has room for a prediction over `classes`.
+    It has room for a prediction over `classes`, whose logits start at zero.
     """
     entry: int = store.totals[0].entries
     event, known, whole = source.head[row], store.entries[entry], state & states.ANY_EVENT != 0
@@ -261,7 +273,9 @@ def add(store: Store, source: Events, row: int, state: int, classes: int) -> int
     known.id_length, known.classes = event.id_end - event.id, classes
     known.choice, known.verdict, known.carried, known.searching = -1, NO_VERDICT, -1, 0
     known.band, known.probe, known.doubt, known.stands_for = PASSED, False, NO_DOUBT, 1.0
-    reserve(store, state)
+    reserve(store, state, 0 if state == LEARNED else classes * store.row_words)
+    for at in range(known.logits, store.totals[0].logits):
+        store.logits[np.uint64(at)] = 0
     values = store.values[known.first :]
     for at in range(len(features)):
         values[at] = features[at].value
@@ -345,26 +359,21 @@ def feature_counts(store: Store, entries: Ints | slice) -> Ints:
     return np.asarray(head["last"][numbers] - head["first"][numbers], np.int64)
 
 
-def measures(store: Store) -> tuple[StructArray, StructArray, int]:
-    """Give the arguments of `size`, which Python passes faster than a whole store."""
-    return store.totals, store.layouts.used, store.logits.shape[1]
-
-
 @kernel
-def size(totals: StructArray, shared: StructArray, logits: int) -> int:
-    """Count the bytes that are held against the budget, with `logits` members' scores a class."""
+def size(totals: StructArray, shared: StructArray) -> int:
+    """Count the bytes that are held against the budget. Python passes a whole store slowly."""
     used = totals[0]
     bodies = used.entries * _ENTRY_BYTES + used.values * 8 + used.tokens * 4 + used.text
-    answers = used.proba * 8 + used.logits * logits * 2
+    answers = used.proba * 8 + used.logits * 2
     return int(bodies + answers + layouts.bytes_of(shared[0].head, shared[0].keys))
 
 
 @kernel
-def needs_sweep(totals: StructArray, shared: StructArray, logits: int) -> bool:
-    held, fleeting = size(totals, shared, logits), totals[0].fleeting_bytes
+def needs_sweep(totals: StructArray, shared: StructArray) -> bool:
+    held, fleeting = size(totals, shared), totals[0].fleeting_bytes
     return bool(held > totals[0].sweep_at or fleeting > max(3 * FLEETING_BYTES, held // 2))
 
 
 @inline
 def is_full(store: Store) -> bool:
-    return needs_sweep(store.totals, store.layouts.used, store.logits.shape[1])
+    return needs_sweep(store.totals, store.layouts.used)

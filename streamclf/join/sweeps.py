@@ -8,6 +8,7 @@ from streamclf.jit import Ints, inline, int64, kernel
 from streamclf.jit.arrays import extend
 from streamclf.join import layouts
 from streamclf.join import store as stores
+from streamclf.join.packed_logits import packed_words
 from streamclf.join.states import ANY, CLOSED, EARLY, GONE, HELD, LEARNED, UNMATCHED
 from streamclf.join.store import FLEETING_BYTES, Store, entry_bytes, set_state
 
@@ -93,7 +94,9 @@ def _copy_entries(target: Store, source: Store, chosen: Ints, numbers: Ints) -> 
         target.entries[entry] = was
         known = target.entries[entry]
         known.layout = _renumbered(target, source, int64(known.layout), numbers)
-        stores.reserve(target, state)
+        rows = 0 if state == LEARNED else int64(known.classes)
+        words = packed_words(source.logits[logits:], rows, source.width)
+        stores.reserve(target, state, words)
         extend(
             target.values, known.first, source.values, first, first + totals.values - known.first
         )
@@ -101,6 +104,4 @@ def _copy_entries(target: Store, source: Store, chosen: Ints, numbers: Ints) -> 
         extend(target.tokens, known.first_token, source.tokens, first_token, last_token)
         extend(target.text, known.id, source.text, id_, id_ + known.id_length)
         extend(target.proba, known.proba, source.proba, proba, proba + known.classes)
-        for slot in range(0 if state == LEARNED else known.classes):
-            for at in range(target.logits.shape[1]):
-                target.logits[known.logits + slot, at] = source.logits[logits + slot, at]
+        extend(target.logits, known.logits, source.logits, logits, logits + words)

@@ -5,7 +5,7 @@ from streamclf.features.derived import derivation
 from streamclf.features.events import Events
 from streamclf.jit import Struct, inline, int64, kernel, routine
 from streamclf.jit.dispatch import monomorphic
-from streamclf.join import exposure, logged_labels, messages, stream_time
+from streamclf.join import exposure, logged_labels, messages, packed_logits, stream_time
 from streamclf.join import store as stores
 from streamclf.join.logged_labels import DUE, GIVEN
 from streamclf.join.plan import Plan, add_event, add_step, log_label, note_correction
@@ -149,10 +149,9 @@ def add_stored_step(
     step.origin, step.choice, plan.routes[number].verdict = number, known.choice, known.verdict
     step.doubt = known.doubt
     for slot in range(cursor.classes):
-        existed = slot < known.classes
-        proba[number, slot] = store.proba[known.proba + slot] if existed else ABSENT
-        for at in range(logits.shape[2] if action == LEARN else 0):
-            logits[number, slot, at] = store.logits[known.logits + slot, at] if existed else 0
+        proba[number, slot] = store.proba[known.proba + slot] if slot < known.classes else ABSENT
+    if action == LEARN:
+        packed_logits.unpack(logits[number], int64(known.classes), store.logits[known.logits :])
     return number
 
 
@@ -171,8 +170,8 @@ def store_answers(plan: Plan, store: Store) -> None:
         known.doubt = plan.steps.head[number].doubt
         for slot in range(known.classes):
             store.proba[known.proba + slot] = proba[number, slot]
-            for at in range(logits.shape[2] if known.state & (PENDING | CENSORED) else 0):
-                store.logits[known.logits + slot, at] = logits[number, slot, at]
+        if known.state & (PENDING | CENSORED):
+            packed_logits.pack(store.logits[known.logits :], logits[number, : known.classes])
 
 
 # A label arrives.

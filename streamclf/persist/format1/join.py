@@ -48,6 +48,7 @@ def _migrate_store(memory: Arrays) -> State:
     old, marks = memory["events.head"], memory["marks"][0]
     width = int(marks["memo_width"])
     is_event = old["classes"] > 0  # A label has no prediction, and held zeros in its place.
+    logits = _masked(memory["memo"], width)
     layouts, keys, numbers = _layouts(old, memory["events.features"]["key"])
     entries = structs(
         **{name: old[name] for name in ("key", "fingerprint", "time_ms", "label")},
@@ -57,7 +58,7 @@ def _migrate_store(memory: Arrays) -> State:
         layout=numbers,
         serial=old["serial"],
         proba=old["proba"],
-        logits=old["memo"] // width if width else old["proba"],
+        logits=old["memo"] // max(width, 1) * logits.shape[1],
         classes=old["classes"],
         choice=np.where(is_event, old["choice"], -1),
         verdict=np.where(is_event, old["verdict"], np.minimum(old["verdict"], -1)),
@@ -65,7 +66,6 @@ def _migrate_store(memory: Arrays) -> State:
         searching=old["lookers"],
         state=old["kind"],
     )
-    rows = len(memory["memo"]) // width if width else len(memory["proba"])
     return State(
         parameters={
             "logit_names": _MEMO_COLUMNS if width else [],
@@ -80,9 +80,16 @@ def _migrate_store(memory: Arrays) -> State:
             "values": np.ascontiguousarray(memory["events.features"]["value"]),
             **{name: memory[f"events.{name}"] for name in ("tokens", "text")},
             "proba": memory["proba"],
-            "logits": memory["memo"].reshape(rows, width),
+            "logits": logits.ravel(),
         },
     )
+
+
+def _masked(memo: NDArray[Any], width: int) -> NDArray[Any]:
+    """Give a row for each class of each event, with a mask of them all before each 16 logits."""
+    firsts = np.arange(0, width, 16)
+    masks = ((1 << np.minimum(width - firsts, 16)) - 1).astype(np.int16)
+    return np.insert(memo.reshape(len(memo) // max(width, 1), width), firsts, masks, axis=1)
 
 
 def _layouts(old: NDArray[Any], keys: NDArray[Any]) -> tuple[NDArray[Any], ...]:
