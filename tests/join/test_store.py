@@ -29,6 +29,24 @@ def test_a_waiting_events_logits_go_by_the_names_of_the_members():
     assert after.learner.model.logits == [3, 0, 1]
 
 
+def test_logits_follow_their_classes_through_a_sweep_and_a_merge():
+    class ByClass(Recorder):
+        def run(self, steps, answers):
+            self.logits = answers.logits[0].tolist()
+            answers.proba[:] = 1
+            answers.logits[:] = np.outer(np.arange(answers.logits.shape[1]), [1, 0, -1])
+
+    one, other = (Engine(configured({"labels.history_mb": 0}), ByClass()) for _ in range(2))
+    for engine, classes in (one, "abc"), (other, "cb"):
+        for name in classes:
+            engine.class_slots.take(name)
+    feed(other, [{"id": name, "x": 1} for name in "def"])
+    other.join.erase(np.array([0]))
+    one.merge(other)
+    feed(one, [{"id": "f", "label": "a"}])
+    assert one.learner.model.logits == [[0, 0, 0], [1, 0, -1], [0, 0, 0]]
+
+
 @pytest.mark.parametrize(
     ("array", "field"),
     [("layouts", "last")]
