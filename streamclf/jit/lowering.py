@@ -5,6 +5,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite import ir as llvm_ir
 from numba import types
 from numba.core import cgutils, ir, lowering
 from numba.np import arrayobj
@@ -35,6 +36,20 @@ class DirectLower(lowering.Lower):  # type: ignore[misc]
         ]
         counts = Counter(name for names in assigned for name in names)
         self._singly_assigned_vars |= {name for name in assigned[0] if counts[name] == 1}
+
+    def lower_function_body(self) -> Any:
+        """Forbid the unrolling of loops whose length is not known.
+
+        Most take a few turns, and the loop for the remainder adds a misjudged branch and more code.
+        """
+        entry = super().lower_function_body()
+        hint = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        loop = llvm_ir.MDValue(self.module, (), name=str(len(self.module.metadata)))
+        loop.operands = loop, hint  # LLVM knows a loop's hints by this reference to themselves.
+        for block in self.function.blocks:
+            if block.terminator and block.terminator.opname == "br":
+                block.terminator.set_metadata("llvm.loop", loop)
+        return entry
 
     def lower_expr(self, kind: Any, expression: Any) -> Any:
         if expression.op == "iternext":
