@@ -116,8 +116,9 @@ def roomier(table: FeatureTable, kept: NDArray[np.bool_], now: int) -> FeatureTa
 
 def packed(table: FeatureTable) -> tuple[StructArray, StructArray]:
     """Give the features by rising key, as `SAVED_FEATURE`s, and their `SAVED_CELL`s."""
-    places = _places(table)
-    places = places.take(np.argsort(table.entries["key"].take(places)))
+    keys, places = table.slots.reshape(-1, 2, _BUCKET).swapaxes(0, 1)
+    both = np.sort((keys.astype(np.uint64) << np.uint64(32) | places)[places > 0])
+    places = both.astype(np.uint32).astype(np.int64)
     features = converted(table.entries.take(places), SAVED_FEATURE, "features")
     features["length"] = table.cells["length"].take(places + 1)
     cells = table.cells.take(spans(places + 1, places + 1 + features["length"])[1])

@@ -86,3 +86,9 @@ def test_tokens_never_change():
 def test_the_ideographs_are_filled_in_as_any_other_block_would_be():
     folds = [folding._folded(chr(point)) for point in folding._IDEOGRAPHS]
     assert folds == [[folding.GLYPH << 24 | point] for point in folding._IDEOGRAPHS]
+
+
+def test_scripts_that_load_within_a_batch_leave_its_tokens_as_they_would_be():
+    spans = spans_of(["plain", "a \U00010900", "more", "\U00011013 b \U0001e900", "end"])
+    first, again = (tokenise(*spans, 5, UNMASKED, np.ones(5, np.uint8)) for _ in range(2))
+    assert all(map(np.array_equal, first, again))
