@@ -76,11 +76,8 @@ class _Mailbox:
         listed = [(path.name, str(path))] if self._alone else list(_files(str(path)))
         self.files = [each for each in listed if self._alone or not each[0].endswith(_INDEXES)]
         """Each has a name and a path."""
-        self._has_indexes, self._unread, self._found = (
-            len(self.files) < len(listed),
-            len(self.files),
-            0,
-        )
+        self._has_indexes = len(self.files) < len(listed)
+        self._unread, self._found = len(self.files), 0
         self._require_mail()
 
     def take(self, name: str, file: str) -> list[_StoredMessage]:

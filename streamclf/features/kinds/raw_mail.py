@@ -5,3 +5,5 @@ from streamclf.features.kinds import FieldKind
 from streamclf.mail.parsing import read_all
 
 MAIL = FieldKind(roles.TEXT, split=read_all)
+
+read_all([b"Content-Type: text/html\n\n<p>"])  # Its kernel is compiled now, not while a mail waits.

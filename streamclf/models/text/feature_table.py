@@ -79,7 +79,7 @@ def _places(table: FeatureTable) -> Ints:
 def _filled(
     memory: StructArray, source: StructArray, places: Ints, kept: NDArray[np.bool_], share: float
 ) -> FeatureTable:
-    """Build a table in `memory`, as `_refill` does."""
+    """Build a table in `memory`, from the features that lie at `places` in `source`."""
     buckets = max(min(2 * len(places), MOST_ENTRIES), len(places)) // _LOAD + _SPARE_BUCKETS
     table = FeatureTable(
         aligned((2 * _BUCKET * buckets,), np.uint32),
@@ -88,8 +88,7 @@ def _filled(
         np.array([(0, 0, _BLANK)], TABLE_FILL),
         np.zeros(4, np.int64),
     )
-    if len(places):
-        _refill(source, source.view(FEATURE_CELL), places, kept, np.float32(share), table)
+    _refill(source, source.view(FEATURE_CELL), places, kept, np.float32(share), table)
     return table
 
 
@@ -116,8 +115,8 @@ def roomier(table: FeatureTable, kept: NDArray[np.bool_], now: int) -> FeatureTa
 
 def packed(table: FeatureTable) -> tuple[StructArray, StructArray]:
     """Give the features by rising key, as `SAVED_FEATURE`s, and their `SAVED_CELL`s."""
-    keys, places = table.slots.reshape(-1, 2, _BUCKET).swapaxes(0, 1)
-    both = np.sort((keys.astype(np.uint64) << np.uint64(32) | places)[places > 0])
+    keys, indexed = table.slots.reshape(-1, 2, _BUCKET).swapaxes(0, 1)
+    both = np.sort((keys.astype(np.uint64) << np.uint64(32) | indexed)[indexed > 0])
     places = both.astype(np.uint32).astype(np.int64)
     features = converted(table.entries.take(places), SAVED_FEATURE, "features")
     features["length"] = table.cells["length"].take(places + 1)
