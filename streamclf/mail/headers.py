@@ -42,7 +42,7 @@ _ADDED_HEADER = header_pattern(*ADDED_HEADERS)
 def split(message: bytes) -> tuple[bytes, bytes, bytes]:
     """Give the mbox line, the headers and the rest. Each header starts with a line feed."""
     begin = _ENVELOPE.match(message).end()  # type: ignore[union-attr]
-    rest = b"\n" + message[begin:]
+    rest = message[begin - 1 :] if begin else b"\n" + message
     blank = _BLANK_LINE[_line_end(message, begin)].search(rest)
     end = blank.start() if blank else len(rest)
     return message[:begin], rest[:end], rest[end:]
