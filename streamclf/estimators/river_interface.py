@@ -39,7 +39,7 @@ Example = tuple[Any, Any, float]
 """An example is a dictionary, its label and its weight."""
 
 
-class Classifier(base.MiniBatchClassifier):
+class Classifier(base.Classifier):
     """A subclass lists its parameters in `__init__`, and their settings in `_KEYS`."""
 
     _MODEL: str
