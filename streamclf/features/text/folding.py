@@ -1,11 +1,12 @@
 """Folding gives one form to every way of writing the same text: Unicode's NFKD, without case.
 
 A folded character is a code point with its class in the top byte. The table behind them is filled
-a block at a time, as scripts turn up, since all of Unicode would take seconds.
+as characters turn up, since all of Unicode would take seconds.
 """
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -28,27 +29,23 @@ MAX_GROWTH = 2
 
 _MAX_PARTS = 4
 """A character that would fold into more than this is a word or a phrase, and is left whole."""
-_BLOCK = 256
-"""So many code points are loaded together."""
 _CODE_POINTS = 0x110000
 # Characters are recognised by these parts of their Unicode names.
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "HANGUL", "YI ", "THAI",
              "LAO ", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE", "BALINESE")  # fmt: skip
 _INVISIBLE = re.compile("VARIATION SELECTOR|GRAPHEME JOINER|FILLER|VOWEL INHERENT|TATWEEL")
-_IDEOGRAPHS = range(0x4E00, 0xA000)
-"""These 82 blocks are glyphs that fold to themselves, and one Chinese text meets most of them."""
 
 
 class FoldingTable(NamedTuple):
-    """This holds the folded form of each code point whose block has been loaded."""
+    """This holds the folded form of each code point that has been loaded."""
 
     folds: Chars  # [code point, up to _MAX_PARTS folded characters, then zeros]
-    loaded: NDArray[np.bool_]  # by block
-    wanted: NDArray[np.bool_]  # blocks that `fold` has met
-    readings: NDArray[np.uint16]  # as `lookalikes.READINGS`; complete once any block is loaded
+    loaded: NDArray[np.bool_]  # by code point
+    wanted: NDArray[np.bool_]  # those that `fold` has met since the last loading
+    readings: NDArray[np.uint16]  # as `lookalikes.READINGS`; complete once any is loaded
 
 
-@lru_cache(_BLOCK)  # All Hangul is made of a few dozen parts.
+@lru_cache(256)  # All Hangul is made of a few dozen parts.
 def _class_of(char: str) -> int:
     category, name = unicodedata.category(char), unicodedata.name(char, "")
     # Decomposed, a Hangul syllable is a first consonant and the parts that hang on it.
@@ -75,27 +72,23 @@ def _folded(char: str) -> list[int]:
     return [_class_of(part) << 24 | (ord(part) or ord(" ")) for part in parts]
 
 
-def _fill(table: FoldingTable, points: range) -> None:
-    if points.start in _IDEOGRAPHS:
-        table.folds[points.start : points.stop, 0] = GLYPH << 24 | np.array(points)
-        return
+def _fill(table: FoldingTable, points: Iterable[int]) -> None:
     for point in points:
         parts = _folded(chr(point))
         table.folds[point, : len(parts)] = parts
+        table.loaded[point], table.wanted[point] = True, False
 
 
 def load_wanted(table: FoldingTable) -> None:
-    """Fill in the blocks that `fold` has asked for."""
+    """Fill in the characters that `fold` has asked for."""
     load_lookalikes()
-    for block in np.flatnonzero(table.wanted & ~table.loaded).tolist():
-        _fill(table, range(block * _BLOCK, (block + 1) * _BLOCK))
-        table.loaded[block] = True
+    _fill(table, np.flatnonzero(table.wanted).tolist())
 
 
 FOLDING = FoldingTable(
     np.zeros((_CODE_POINTS, _MAX_PARTS), np.uint32),
-    np.zeros(_CODE_POINTS // _BLOCK, np.bool_),
-    np.zeros(_CODE_POINTS // _BLOCK, np.bool_),
+    np.zeros(_CODE_POINTS, np.bool_),
+    np.zeros(_CODE_POINTS, np.bool_),
     READINGS,
 )
 _fill(FOLDING, range(0x80))
@@ -145,7 +138,7 @@ def _decode(text: Bytes, at: int, end: int) -> tuple[int, int]:
 def fold(table: FoldingTable, text: Bytes, begin: int, end: int, chars: Chars) -> int:
     """Fold `text[begin:end]` into `chars`, followed by a gap.
 
-    Return the count of characters, or -1 if the text needs a block that has not been loaded.
+    Return the count of characters, or -1 if the text has one that has not been loaded.
     """
     folds = table.folds
     count, at, complete = 0, begin, True
@@ -158,8 +151,8 @@ def fold(table: FoldingTable, text: Bytes, begin: int, end: int, chars: Chars) -
             continue
         point, length = _decode(text, at, end)
         at += length
-        if not table.loaded[point // _BLOCK]:
-            table.wanted[point // _BLOCK] = True
+        if not table.loaded[point]:
+            table.wanted[point] = True
             complete = False
         for part in range(_MAX_PARTS):
             if folds[point, part] == 0:

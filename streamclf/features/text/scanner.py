@@ -263,7 +263,7 @@ def _scan_span(
 def scan(
     table: FoldingTable, text: Bytes, spans: StructArray, style: int, out: TokenBuffers, first: int
 ) -> int:
-    """Fill `out` from the row `first` on. Return the row that needs a script loaded, or the end."""
+    """Fill `out` from the row `first` on. Return the row that has a new character, or the end."""
     count, index, current = out.starts[first], 0, out.scan[0]
     while index < len(spans) and spans[index].row < first:
         index += 1
@@ -274,6 +274,8 @@ def scan(
             span, index = spans[index], index + 1
             current.length = fold(table, text, span.begin, span.end, out.chars)
             if current.length < 0:
+                for later in spans[index:]:  # Their new characters are loaded at the same time.
+                    fold(table, text, later.begin, later.end, out.chars)
                 return row
             current.alphabet, current.disguises = -1, 0
             count = _scan_span(table, out, count, limit, span, style)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from streamclf import limits
-from streamclf.features.text import folding
 from streamclf.features.text.scanner import IS_WORD, PLAIN, RICH, UNMASKED
 from streamclf.features.text.tokeniser import tokenise
 from tests.features.text.support import spans_of, tokens_of, words_of
@@ -83,12 +82,7 @@ def test_tokens_never_change():
         assert [t | IS_WORD for t in tokens_of("free £5", style)] == [t | IS_WORD for t in saved]
 
 
-def test_the_ideographs_are_filled_in_as_any_other_block_would_be():
-    folds = [folding._folded(chr(point)) for point in folding._IDEOGRAPHS]
-    assert folds == [[folding.GLYPH << 24 | point] for point in folding._IDEOGRAPHS]
-
-
-def test_scripts_that_load_within_a_batch_leave_its_tokens_as_they_would_be():
+def test_characters_that_load_within_a_batch_leave_its_tokens_as_they_would_be():
     spans = spans_of(["plain", "a \U00010900", "more", "\U00011013 b \U0001e900", "end"])
     first, again = (tokenise(*spans, 5, UNMASKED, np.ones(5, np.uint8)) for _ in range(2))
     assert all(map(np.array_equal, first, again))
