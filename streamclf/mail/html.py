@@ -34,7 +34,8 @@ def visible(html: str) -> list[str]:
     tamed = np.empty(2 * len(source), np.uint8)
     page = LexborHTMLParser(tamed[: _rewrite_tags(source, tamed)].tobytes())
     page.strip_tags(["script", "style"])
-    for node in reversed(page.css(_HIDDEN) if "none" in html or "hidden" in html else []):
+    may_hide = "hidden" in html or ("display" in html and "none" in html)
+    for node in reversed(page.css(_HIDDEN) if may_hide else []):
         if node.tag != "html":
             node.decompose()
     links = [node.attrs.sget("href") for node in page.css("[href]")]
