@@ -12,7 +12,7 @@ from streamclf.join import store as stores
 from streamclf.join.layouts import LAYOUT, LAYOUTS_USED, Layouts
 from streamclf.join.packed_logits import PackedLogits, pack, packed_words, row_words, unpack
 from streamclf.join.states import EARLY, GONE, LEARNED, PENDING
-from streamclf.join.store import ARRAYS, STORE_ENTRY, Store
+from streamclf.join.store import ARRAYS, STORE_ENTRY, Store, in_state
 from streamclf.metrics.verdicts import FLAGGED, NO_VERDICT
 from streamclf.models.stacker import Logits
 from streamclf.persist.state import State, by_name
@@ -68,13 +68,9 @@ def restore(saved: State, logit_names: Sequence[str], classes: int, budget: int)
 
 def _with_logits_from(store: Store, places: Ints, classes: int) -> Store:
     """Give the store other logits: each is the old one in its place, or zero for a place of -1."""
-    width = len(places)
-    room = int(store.entries["classes"][stores.in_state(store, _HAVE_LOGITS)].sum()) * row_words(
-        width
-    )
-    renamed = store._replace(
-        logits=np.zeros(room, np.int16), width=width, row_words=row_words(width)
-    )
+    words, rows = row_words(len(places)), store.entries["classes"][in_state(store, _HAVE_LOGITS)]
+    logits = np.zeros(int(rows.sum()) * words, np.int16)
+    renamed = store._replace(logits=logits, width=len(places), row_words=words)
     before, after = (np.zeros((classes, each.width), np.int16) for each in (store, renamed))
     if len(store.entries):
         _repack(renamed, store.logits, places, before, after)

@@ -219,10 +219,9 @@ def entry_bytes(store: Store, entry: int) -> int:
     known, features = store.entries[entry], feature_count(store, entry)
     body = features * 8 + int64(known.token_count) * 4 + int64(known.id_length)
     answer = known.classes * 8 + (0 if known.state == LEARNED else 2 * logit_words(store, entry))
-    founds = store.layouts.head[known.layout].founder == entry
-    return int(
-        _ENTRY_BYTES + body + answer + (layouts.bytes_of(int64(1), features) if founds else 0)
-    )
+    if store.layouts.head[known.layout].founder == entry:
+        body += layouts.bytes_of(int64(1), features)
+    return int(_ENTRY_BYTES + body + answer)
 
 
 @inline

@@ -6,7 +6,7 @@ from streamclf.jit import Ints, int64, kernel
 from streamclf.jit.arrays import extend
 from streamclf.join import packed_logits, sweeps
 from streamclf.join import store as stores
-from streamclf.join.states import FORWARDED, GONE, LEARNED
+from streamclf.join.states import ANY, FORWARDED, GONE, LEARNED
 from streamclf.join.store import Store
 from streamclf.models.base import ABSENT
 from streamclf.models.stacker import Logits
@@ -14,14 +14,13 @@ from streamclf.models.stacker import Logits
 
 def merged(parts: list[tuple[Store, Ints]], classes: int, budget: int) -> Store:
     """Join the entries of several stores in order of time. Each comes with its classes' slots."""
-    sizes = np.sum([part.totals[0].item()[:4] for part, _ in parts], axis=0).tolist()
-    width = parts[0][0].width
+    lengths = [stores.lengths(part, stores.in_state(part, ANY)) for part, _ in parts]
+    sizes, width = np.sum(lengths, axis=0).tolist(), parts[0][0].width
     empty = (stores.create(width, sweeps.first_sweep(budget)) for _ in range(2))
     joined, ordered = (stores.with_room(store, sizes, classes) for store in empty)
     for part, slots in parts:
-        _copy_renumbered(
-            joined, part, slots, np.empty((2, max(classes, len(slots)), width), np.int16), classes
-        )
+        scratch = np.empty((2, max(classes, len(slots)), width), np.int16)
+        _copy_renumbered(joined, part, slots, scratch, classes)
     entries = stores.filled(joined)
     sweeps.copy_entries(ordered, joined, np.lexsort((entries["serial"], entries["time_ms"])))
     return ordered
@@ -47,7 +46,7 @@ def _copy_renumbered(
         before, after = scratch[0], scratch[1, :classes]
         rows = 0 if old.state == LEARNED else int64(old.classes)
         packed_logits.unpack(before, rows, source.logits[old.logits :])
-        packed_logits.unpack(after, int64(0), source.logits)
+        packed_logits.unpack(after, int64(0), source.logits)  # This zeroes it.
         for slot in range(old.classes):
             if slots[slot] >= 0:
                 target.proba[new.proba + slots[slot]] = source.proba[old.proba + slot]

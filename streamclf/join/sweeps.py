@@ -1,6 +1,4 @@
-"""Making room in the join's store: a sweep evicts the oldest entries, learned ones first, and a
-compaction closes the gaps.
-"""
+"""A sweep makes room in the join's store. It evicts old entries, and then closes the gaps."""
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from streamclf.join.store import FLEETING_BYTES, Store, entry_bytes, set_state
 
 
 def first_sweep(budget: int) -> int:
-    """Give the room beside what is open: a quarter for CLOSED events, and an eighth to fill."""
+    """Give the size at which a store with no open entry is swept, to a quarter of the budget."""
     return budget * 3 // 8
 
 
@@ -97,10 +95,8 @@ def _copy_entries(target: Store, source: Store, chosen: Ints, numbers: Ints) -> 
         rows = 0 if state == LEARNED else int64(known.classes)
         words = packed_words(source.logits[logits:], rows, source.width)
         stores.reserve(target, state, words)
-        extend(
-            target.values, known.first, source.values, first, first + totals.values - known.first
-        )
-        last_token = first_token + known.token_count
+        last, last_token = first + totals.values - known.first, first_token + known.token_count
+        extend(target.values, known.first, source.values, first, last)
         extend(target.tokens, known.first_token, source.tokens, first_token, last_token)
         extend(target.text, known.id, source.text, id_, id_ + known.id_length)
         extend(target.proba, known.proba, source.proba, proba, proba + known.classes)
