@@ -43,21 +43,10 @@ def as_utf8(
             if encoding not in UNICODE:
                 context.warn(f"is not UTF-8, so it is read as {encoding}; if wrong, {_CURE}")
         try:
-            yield from filter(None, _transcoded(chain([block], blocks), encoding))
+            for text in codecs.iterdecode(chain([block], blocks), encoding, "streamclf-mark"):
+                yield text.replace("\ufeff", "").encode(errors="surrogateescape")
         except UnicodeError:
             raise UserError(f"{context.file} is not in {encoding}; {_CURE}") from None
-
-
-def _transcoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)("streamclf-mark")
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    for block in chain(filter(None, blocks), [b""]):
-        given = decoder.getstate()[0] + block if is_utf8 else b""
-        text = decoder.decode(block, final=not block)
-        if is_utf8 and "\ufeff" not in text and "\udcff" not in text:  # It needs no encoding again.
-            yield given[: len(given) - len(decoder.getstate()[0])]
-        else:
-            yield text.replace("\ufeff", "").encode(errors="surrogateescape")
 
 
 def _detect_encoding(block: bytes, choices: Iterable[str]) -> str:
