@@ -157,7 +157,7 @@ def _mail_speed(corpus: Corpus, folder: Path, rounds: int) -> Iterator[list[str]
     large = [f"{label}={folder / label}" for label in files]
     ours = count / _net([*STREAMCLF, "replay", "--json", "--order", "name"], small, large)
     peer = "Bogofilter, classifying only"
-    yield ["Raw mail", per_second(ours), peer, per_second(theirs), against(ours / theirs, 2)]
+    yield ["Raw mail", per_second(ours), peer, per_second(theirs), against(ours / theirs, 3)]
 
 
 def run(args: argparse.Namespace) -> None:
