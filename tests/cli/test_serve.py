@@ -45,7 +45,9 @@ def test_what_was_acknowledged_survives_kill_9(serve):
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_write_cut_short_is_refused_and_the_logs_hold_no_content(serve):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     process = serve("--model", "nb").wait_until_ready()
+    signal.signal(signal.SIGHUP, inherited)
     private = [
         {"id": "secret-id", "secret-field": "secret words", "label": "secret-label"},
         "secret",
@@ -55,7 +57,7 @@ def test_a_write_cut_short_is_refused_and_the_logs_hold_no_content(serve):
     assert process.post("/events", events(2000)).status_code == 503
     assert process.post("/events", events(5)).status_code == 200
     process.popen.send_signal(signal.SIGHUP)
-    assert process.popen.wait() == 0
+    assert process.popen.wait(60) == 0
     assert "stopping on SIGHUP" in process.log
     lines = [json.loads(line) for line in process.log.splitlines()]
     assert {"listening", "active", "cannot write the journal"} <= {x["message"] for x in lines}

@@ -100,7 +100,7 @@ def test_ids_and_labels_come_back_as_they_went_in():
         (b"[1]", "not a JSON object"),
         (b"{}", "not a JSON object"),
         (b'{"a":' * 40 + b"1" + b"}" * 40, "nested more than"),
-        (b"[" * 10_000, "nested more than"),
+        (b'{"a":' + b"[" * 10_000 + b"]" * 10_000 + b"}", "nested more than"),
         (b'{"a":"' + b"x" * limits.RECORD_BYTES + b'"}', "larger than"),
         ({"a": list(range(limits.RECORD_FIELDS + 1))}, "fields"),
         ({"a" * 200: {"b" * 200: 1}}, "name is longer"),

@@ -45,7 +45,9 @@ def test_scores_match_scikit_learn(rng, classes, model):
         assert {key: ours[key] for key in ranking} == pytest.approx(ranking, abs=5e-4)
         matrix = [[ours["confusion"][a][b] for b in classes] for a in classes]
         assert matrix == sk.confusion_matrix(truth[span], chosen, labels=classes).tolist()
-        columns = sk.precision_recall_fscore_support(truth[span], chosen, labels=classes)
+        columns = sk.precision_recall_fscore_support(
+            truth[span], chosen, labels=classes, average=None
+        )
         for key, column in zip(("precision", "recall", "f1", "support"), columns, strict=True):
             assert [ours["classes"][name][key] for name in classes] == pytest.approx(column)
 
