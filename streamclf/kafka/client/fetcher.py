@@ -27,8 +27,9 @@ IDLE_WAIT_MS, BUSY_WAIT_MS = 250, 20
 _REMOTE_WAIT_MS = 10_000
 """How long it may take over records that are known to be there. From its own disk it answers at
 once, but Kafka 3.6 and 3.7 cancel a read from tiered storage when the wait is up (KIP-1018)."""
-_FETCH_BYTES = 4 << 20
-"""What one round of fetches aims to bring, over all the partitions."""
+_FETCH_BYTES = 8 << 20
+"""What one round of fetches aims to bring, over all the partitions. On a backlog that is one
+transaction, and smaller ones cost the broker and the worker a tenth more."""
 _BUFFER_BYTES = 64 << 20
 """The most that all the partitions together may ask for, however many they are."""
 _READ_COMMITTED = 1
@@ -138,7 +139,7 @@ class Fetcher:
             topics[partition.topic].append(wanted)
             if self.positions[partition] < self.ends.get(partition, 0):
                 wait_ms = _REMOTE_WAIT_MS
-        request = FetchRequest(wait_ms, 1, 8 * _FETCH_BYTES, _READ_COMMITTED, list(topics.items()))
+        request = FetchRequest(wait_ms, 1, 4 * _FETCH_BYTES, _READ_COMMITTED, list(topics.items()))
         try:
             if leader < 0:
                 raise errors.LeaderNotAvailableError
