@@ -124,4 +124,6 @@ def write_repeated(path: Path, header: str, lines: Sequence[str], rows: int) -> 
     block = "".join(lines).encode() if rounds else b""
     with path.open("wb") as file:
         file.writelines([header.encode(), *[block] * rounds, "".join(lines[:rest]).encode()])
+        file.flush()
+        os.fsync(file.fileno())  # Or writing it back would take from the run that is timed.
     return path
