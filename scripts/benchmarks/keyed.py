@@ -72,6 +72,6 @@ def run(args: argparse.Namespace) -> None:
     )
     if args.only in "long wait":
         stream = STREAMS["payments"](scale=0.05 if args.quick else 1.0)
-        sizes = 720, 2  # A week of these payments takes about 18 MiB.
+        sizes = 640, 1  # A week of these payments takes about 10 MiB.
         found = (f"{precision(stream, {'labels.memory_mb': size}):.2f}" for size in sizes)
         print_table(["`labels.memory_mb`", "Payments"], zip(sizes, found, strict=True))
