@@ -1,6 +1,7 @@
 """A shard's state in memory, and its restoration from the snapshot and journal topics."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
@@ -26,6 +27,8 @@ from streamclf.persist.versions import NewerReleaseError, refuse_newer
 from streamclf.results import Outcome
 from streamclf.runtime.backstop import Backstop, PrivateNotes
 from streamclf.runtime.replica import Replica, StaleReplicaError
+
+log = logging.getLogger(__name__)
 
 Call = Callable[..., Awaitable[Any]]
 """It runs a function on the thread that owns the engines."""
@@ -95,7 +98,7 @@ class Changelog:
         With `adopt`, the settings that are left unset are the snapshot's, as in a seeded service.
         """
         used = await self.cluster.end(self.journal) or await self.cluster.start(self.snapshots)
-        latest = await self._latest(committed=True) or await self._latest(committed=False)
+        latest = await self._latest(committed=True) or await self._await_open_snapshot()
         if latest:
             state: ShardState = await self.call(self._restore, latest.data, adopt)
             return state
@@ -155,6 +158,16 @@ class Changelog:
         self, partition: TopicPartition, start: int, end: int | None
     ) -> AsyncGenerator[list[Reassembled], None]:
         return read_messages(self.cluster, self.topics, partition, start, end)
+
+    async def _await_open_snapshot(self) -> Reassembled | None:
+        """Wait for a snapshot that is being written. A broker's crash can leave it hanging."""
+        if await self.cluster.end(self.snapshots) > await self.cluster.end(self.snapshots, True):
+            log.info(
+                "waiting for an open transaction on topic %s; if that lasts, "
+                "look for it with `kafka-transactions.sh find-hanging`",
+                self.snapshots.topic,
+            )
+        return await self._latest(committed=False)
 
     async def _latest(self, committed: bool) -> Reassembled | None:
         start = await self.cluster.start(self.snapshots)
