@@ -156,7 +156,7 @@ def _from_models(erasure: Erasure, parts: EngineParts) -> None:
     """Clear the windows and samples of the model, and of its copies in the checkpoints."""
     learner, request = parts.learner, erasure.request
     is_sought = request.conditions or request.whole_tenant is not None
-    kept = [events.filled_arrays(held)["head"]["key"].copy() for held in _held(parts)]
+    kept = [stores.filled(parts.join.store)["key"], *(log.head["key"] for log in parts.logged)]
     cleared = np.concatenate(kept) if is_sought else None
     learner.erase(request, erasure.keys, cleared)
     for generation in parts.log.generations:
@@ -179,7 +179,9 @@ def _from_dictionaries(erasure: Erasure, parts: EngineParts) -> None:
 
 def _from_groups(erasure: Erasure, parts: EngineParts) -> None:
     """Forget the scores of a value that is named, and of any that no other event has."""
-    kept = [events.filled_arrays(held)["head"]["group"].copy() for held in _held(parts)]
+    store = parts.join.store
+    stored = store.layouts.head["group"][stores.filled(store)["layout"]]
+    kept = [stored, *(log.head["group"] for log in parts.logged)]
     codes = np.append(np.setdiff1d(erasure.groups, np.concatenate(kept)), erasure.request.group)
     for scores in parts.evaluator.state(), *(g.checkpoint.scores for g in parts.log.generations):
         if "groups" in scores.parts:
