@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.jit import Ints
-from streamclf.records.batch import CELL, Batch, Cells
+from streamclf.jit.arrays import grown
+from streamclf.records.batch import Batch, Cells
 from streamclf.records.decode import from_objects
 from streamclf.records.named_cells import select_cells
 from streamclf.records.numbers.digits import EXACT
 
 _PLAIN = {str, float, type(None)}
 """Values of these types are equal only if they decode alike, which True, 1 and "1" do not."""
-_OPAQUE_CELL = np.dtype((np.void, CELL.itemsize))
 
 
 class Categorical(NamedTuple):
@@ -41,8 +41,8 @@ def from_columns(columns: Mapping[str, np.ndarray | Categorical], length: int) -
     for at, own in enumerate(coded):
         if isinstance(own, Categorical):
             chosen[:, at] += own.codes
-    padded = np.append(cells.view(_OPAQUE_CELL), np.zeros(1, _OPAQUE_CELL))  # A null has no cell.
-    table = padded.take(starts[:-1]).take(chosen).view(CELL)
+    padded = grown(cells, (len(cells) + 1,))  # A null has no cell.
+    table = padded.take(starts[:-1]).take(chosen)
     for at, own in enumerate(coded):
         if not isinstance(own, Categorical):
             table["number"][:, at] = own
