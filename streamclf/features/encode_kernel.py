@@ -38,6 +38,7 @@ from streamclf.jit.arrays import extend
 from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hash_table import probe
 from streamclf.jit.hashing import SEED, digest, mix
+from streamclf.jit.prefetch import prefetch
 from streamclf.records.batch import Cells, trim
 from streamclf.records.ids import id_is_too_long, write_id
 from streamclf.records.numbers.digits import ROOM, write_number, write_whole
@@ -102,6 +103,7 @@ _LABEL_SLOTS = 1024
 _MAX_INDEXED_LABELS = _LABEL_SLOTS * 3 // 4
 """Further labels are listed again each time that they occur, which costs only time."""
 _NO_LABEL, _LABEL_TOO_LONG = -1, -2
+_AHEAD = np.uint64(64)  # Cells have left the nearest caches, and are asked for so many early.
 
 
 class Dictionaries(NamedTuple):
@@ -279,6 +281,7 @@ def _copy_numbers(
     """
     for index in range(np.uint64(len(cells))):
         key, number = cells[index].key, cells[index].number
+        prefetch(cells, index + _AHEAD)
         if not abs(number) <= limits.MAGNITUDE:
             return int64(index)
         if terms[slots[index]].key != key:  # Most records have the fields of the one before.

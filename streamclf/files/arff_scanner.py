@@ -1,7 +1,5 @@
 """These kernels read rows of sparse ARFF, such as `{3 0.5, 17 'a b'}`, and write their pairs."""
 
-import math
-
 import numpy as np
 
 from streamclf import limits
@@ -9,8 +7,8 @@ from streamclf.files.libsvm_scanner import MALFORMED, TOO_MANY, skip_spaces
 from streamclf.jit import Bytes, Ints, Struct, StructArray, inline, kernel, struct_dtype
 from streamclf.jit.arrays import extend
 from streamclf.jit.hashing import SEED, digest
-from streamclf.records.numbers.digits import POINT, read_digits, read_number
-from streamclf.records.numbers.plain import read_short_number
+from streamclf.records.numbers.digits import POINT, read_digits
+from streamclf.records.numbers.plain import read_plain_number
 
 ARFF_ENTRY = struct_dtype(
     row=np.int64,
@@ -83,10 +81,8 @@ def _read_value(text: Bytes, at: int, end: int, entry: Struct) -> int:
     else:
         begin, after = at, _bare_end(text, at, end)
         stop = begin if after == at + 1 and text[at] == _UNKNOWN else after
-    number = read_short_number(text, begin, stop, POINT) if begin < stop else math.nan
-    if math.isnan(number) and begin < stop:
-        number = read_number(text, begin, stop, False, POINT)
-    entry.begin, entry.end, entry.number = begin, stop, number
+    entry.begin, entry.end = begin, stop
+    entry.number = read_plain_number(text, begin, stop, False, POINT)
     entry.hashed = digest(SEED, text, begin, stop)
     return after
 

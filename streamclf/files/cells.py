@@ -19,8 +19,8 @@ SPANS = ("name", "name_end", "begin", "end")
 def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArray, bytes]:
     """Make a template cell for each column, and the text of names that must open their batch.
 
-    The values of a column whose kind the settings declare are left as written. The others start as
-    `UNREAD`.
+    The values of a column with no name, or whose kind is declared, are left as written. The others
+    start as `UNREAD`.
     """
     verbatim = fields.verbatim
     encoded = [name.encode() for name in names]
@@ -29,7 +29,7 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArra
     cells["key"] = [field_key(name) for name in names]
     cells["name"] = (np.cumsum(lengths) - lengths) * (lengths > 0)
     cells["name_end"] = cells["name"] + lengths
-    cells["number"] = [np.nan if name in verbatim else UNREAD for name in names]
+    cells["number"] = [np.nan if name in verbatim or not name else UNREAD for name in names]
     return cells, b"".join(encoded) + b"\n"
 
 

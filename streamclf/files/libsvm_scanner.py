@@ -9,8 +9,8 @@ from streamclf import limits
 from streamclf.files.lines import TOO_LONG
 from streamclf.jit import Bytes, Ints, StructArray, inline, int64, kernel, struct_dtype
 from streamclf.jit.arrays import extend
-from streamclf.records.numbers.digits import POINT, read_digits, read_number
-from streamclf.records.numbers.plain import read_short_number
+from streamclf.records.numbers.digits import POINT, read_digits
+from streamclf.records.numbers.plain import read_plain_number
 
 LIBSVM_ROW = struct_dtype(
     line=np.int64,  # how many lines came before it
@@ -128,8 +128,7 @@ def _read_record(
             index = read_digits(text, at, colon)
             if index < 0:
                 return MALFORMED, 0
-            value = read_short_number(text, colon + 1, end, POINT) if colon + 1 < end else math.nan
-            value = read_number(text, colon + 1, end, False, POINT) if math.isnan(value) else value
+            value = read_plain_number(text, colon + 1, end, False, POINT)
             if math.isnan(value) and not _spells(text, colon + 1, end, _NAN):
                 return MALFORMED, 0
             found = _find(columns.indexes, index, found + 1)

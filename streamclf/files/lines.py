@@ -67,7 +67,8 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     size = 0
     for block in blocks:
         # A final carriage return waits, since its line feed may be in the next block.
-        cut = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        cut = block.rfind(b"\n") + 1
+        cut = block.rfind(b"\r", cut, -1) + 1 or cut
         if size > limits.RECORD_BYTES:
             pieces = [TOO_LONG]
         if cut:

@@ -49,7 +49,9 @@ def read_ahead(
         try:
             for item in items:
                 job = _Job(partial(prepare, item), job)
-                if ready.full():
+                if (
+                    not ready.empty()
+                ):  # The consumer has work, and the item is in this core's cache.
                     job.result()
                 ready.put(job)
                 if stopped.is_set():

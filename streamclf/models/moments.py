@@ -89,13 +89,31 @@ def put_present(field: Floats, values: Lanes, new: Lanes) -> None:
     store(field, (0,), fenced(where(values == values, new, get(field))))
 
 
+@inline
+def _fills_a_pack(values: StructArray, first: np.uint64) -> bool:
+    """Say whether the four values from `first` on are the numbers of one whole pack."""
+    if first + np.uint64(4) > len(values) or values[first].column & 3:
+        return False
+    categorical = False
+    for lane in range(np.uint64(4)):
+        categorical |= values[first + lane].categorical
+    return not categorical and values[first + np.uint64(3)].column == values[first].column + 3
+
+
 @routine
-def pack_numbers(values: StructArray, packs: StructArray) -> int:
-    """Put a step's numbers in `packs`, and return how many packs they take."""
-    count, at = 0, -1
-    for index in range(len(values)):
-        entry = values[index]
+def pack_numbers(values: StructArray, packs: StructArray) -> tuple[int, bool]:
+    """Put a step's numbers in `packs`. Give how many they take, and whether any value is left."""
+    count, at, index, has_categories = 0, -1, np.uint64(0), False
+    while _fills_a_pack(values, index):  # Most tables of numbers have no gaps.
+        pack, count = packs[np.uint64(count)], count + 1
+        pack.at = values[index].column >> 2
+        for lane in range(np.uint64(4)):
+            pack.values[lane] = values[index + lane].value
+        index += np.uint64(4)
+    for rest in range(index, np.uint64(len(values))):
+        entry = values[rest]
         if entry.categorical:
+            has_categories = True
             continue
         if entry.column >> 2 != at:
             at = entry.column >> 2
@@ -103,7 +121,7 @@ def pack_numbers(values: StructArray, packs: StructArray) -> int:
             store(packs[np.uint64(count)].values, (0,), filled(np.nan, 4))
             count += 1
         packs[np.uint64(count - 1)].values[np.uint64(entry.column & 3)] = entry.value
-    return count
+    return count, has_categories
 
 
 @inline

@@ -4,7 +4,6 @@ The CSV libraries of this speed give no line numbers, and let a stray quote swal
 follow. Here a quote opens a value only if another properly closes it.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -159,11 +158,10 @@ def _fill_cell(cell: Struct, text: Bytes, first: int, last: int, point: int) -> 
     cell.begin, cell.end = first, last
     if cell.number != UNREAD:
         return False
-    number = read_short_number(text, first, last, point)
-    if math.isnan(number):
-        return True
-    cell.number, cell.end = number, first
-    return False
+    is_short, number = read_short_number(text, first, last, point)
+    if is_short:
+        cell.number, cell.end = number, first
+    return not is_short
 
 
 @routine
@@ -178,13 +176,12 @@ def _take_numbers(
     window, stops = at + 1 - SCAN_BYTES, np.uint64(0)
     for index in range(np.uint64(len(columns))):
         last, window, stops = _first_stop(text, window, stops, dialect.separator)
-        column = columns[index]
-        if text[np.uint64(last)] != dialect.separator or column.number != UNREAD:
+        if text[np.uint64(last)] != dialect.separator or columns[index].number != UNREAD:
             return int64(index), at
-        number = read_short_number(text, at + 1, last, dialect.point)
-        if math.isnan(number) or not column.name_end:
+        is_short, number = read_short_number(text, at + 1, last, dialect.point)
+        if not is_short:
             return int64(index), at
-        cells[index] = column
+        cells[index] = columns[index]
         cell = cells[index]
         cell.number, cell.begin, cell.end, at = number, at + 1, at + 1, last
     return len(columns), at

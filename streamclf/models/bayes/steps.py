@@ -94,8 +94,9 @@ def run_steps(
             and can_learn(words, step, previous)
         ):
             return index
-        own = values[step.first : step.last]
-        packs = settings.packs[: pack_numbers(own, settings.packs) if step.action else 0]
+        own = values[step.first : step.last if step.action else step.first]
+        used, has_categories = pack_numbers(own, settings.packs)
+        packs, own = settings.packs[:used], own[: len(own) * has_categories]  # Only they need it.
         if step.action & (PREDICT | LOG_LIKELIHOOD):
             _score(own, packs, int64(step.classes), model, settings, categories)
             _score_text(step, tokens, model.class_stats, settings, words)

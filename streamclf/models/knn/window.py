@@ -84,7 +84,7 @@ def insert(window: SlidingWindow, slot: int, step: Struct, values: StructArray) 
             info.present += 1
             window.kinds[column] = CATEGORICAL if entry.categorical else NUMERIC
         row[column], approx[column] = value, value - info.origin
-    for index in range(pack_numbers(values, window.packs)):
+    for index in range(pack_numbers(values, window.packs)[0]):
         _update_moments(window.moments[window.packs[index].at], window.packs[index])
     window.labels[slot], window.weights[slot] = step.label, step.weight
     window.keys[slot] = step.key

@@ -11,7 +11,7 @@ from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
 def test_short_numbers_are_read_as_long_ones_are():
     rng = random.Random(0)
     spellings = [
-        "".join(rng.choices("0011234567899..-,e/:", k=rng.randint(1, 12))) for _ in range(20_000)
+        "".join(rng.choices("0011234567899..-,e/:", k=rng.randint(0, 18))) for _ in range(20_000)
     ]
     records = from_objects([{"x": spelling} for spelling in spellings]).records
     records.cells["number"] = UNREAD
