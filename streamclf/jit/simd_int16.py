@@ -62,8 +62,9 @@ def add_scaled(builder: Any, total: Any, gap: Any, gain: Any) -> Any:
 
 
 @_ternary
-def sort_keys(builder: Any, places: Any, distances: Any, ageing: Any) -> Any:
+def sort_keys(builder: Any, ageing: Any, places: Any, distances: Any) -> Any:
     """Put `distances + places * ageing // 256` in the high bits, and `places` in the low."""
+    places = _widened(builder, places)
     penalty = builder.lshr(builder.mul(places, ageing), _splat(places, 8))
     aged = builder.add(_widened(builder, distances), penalty)
     low = builder.add(places, _splat(places, KEY_OFFSET))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from streamclf.jit import Floats, Ints, StructArray
+from streamclf.jit import Floats, Ints, StructArray, kernel
 from streamclf.models.base import PREDICT, Answers, Model, NameLookup, Steps
 
 Reasons = dict[str, Any]
@@ -83,11 +83,26 @@ def blank_answers(model: Model, head: StructArray) -> Answers:
 
 
 def strongest(owners: Ints, weights: Floats, most: int = MOST_REASONS) -> Ints:
-    """Give the places of each owner's weights that are farthest from zero, but not zero."""
-    order = np.flatnonzero(weights)
-    order = order[np.lexsort((-np.abs(weights[order]), owners[order]))]
-    ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
-    return order[ranks < most]
+    """Give the places of each owner's weights that are farthest from zero, but not zero.
+
+    The owners must rise. Of equal weights, the earlier comes first.
+    """
+    chosen = np.empty(len(owners) + 1, np.int64)
+    return chosen[: _choose_strongest(owners, np.abs(weights), most, chosen)]
+
+
+@kernel
+def _choose_strongest(owners: Ints, sizes: Floats, most: int, chosen: Ints) -> int:
+    """Sort each owner's places into `chosen` by insertion, and return how many there are."""
+    first = end = 0
+    for at in range(len(owners)):
+        first = end if at and owners[at] != owners[at - 1] else first
+        place = end
+        while place > first and sizes[chosen[place - 1]] < sizes[at]:
+            chosen[place], place = chosen[place - 1], place - 1
+        chosen[place] = at
+        end = min(end + (sizes[at] > 0), first + most)
+    return end
 
 
 def by_owner(items: list[_Item], owners: Ints, count: int) -> list[list[_Item]]:

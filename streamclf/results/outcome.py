@@ -120,7 +120,7 @@ class Outcome:
         """Serialise each prediction record as JSON."""
         if not len(self.rows) or not self.answered:
             return Strings.of([])
-        steps, ids = self._steps, self.ids
+        steps, ids, choice = self._steps, self.ids, self.choice
         proba = self.answered.proba.take(steps, axis=0)  # Indexing is several times slower.
         numbers = orjson.dumps(proba.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
         pieces = _pieces(self.classes, newline)
@@ -128,11 +128,11 @@ class Outcome:
         lines = Strings(np.empty(room, np.uint8), np.empty(len(steps) + 1, np.int64))
         verdicts = self.answered.routes["verdict"][steps]
         padded = np.frombuffer(bytearray().join((numbers, json_kernels.PADDING)), np.uint8)
-        json_kernels.write_predictions(ids, self.choice, verdicts, proba, padded, pieces, lines)
+        json_kernels.write_predictions(ids, choice, verdicts, proba, padded, pieces, lines)
         lines = Strings(lines.data[: lines.offsets[-1]], lines.offsets)
         if self.records_read:
             doubts, source = self.answered.steps["doubt"][steps], self.answered.events
-            doubts[self.choice < 0] = 0  # A model that cannot answer yet knows no field.
+            doubts[choice < 0] = 0  # A model that cannot answer yet knows no field.
             lines = with_unknown_fields(
                 lines, 1 + newline, doubts, self.rows, source, self.records_read
             )

@@ -148,7 +148,8 @@ class _Fields:
 
 def log_odds(proba: Floats, rivals: Ints) -> Floats:
     """Give the log-odds of each winner against its runner-up."""
-    logs = np.log(np.maximum(np.take_along_axis(proba, rivals, axis=1), _LEAST_PROBA))
+    pairs = proba.take(rivals + proba.shape[1] * np.arange(len(proba))[:, None])
+    logs = np.log(np.maximum(pairs, _LEAST_PROBA))
     return np.array(logs[:, 0] - logs[:, 1])
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Floats, Ints, StructArray, inline, int64, routine, struct_dtype
-from streamclf.jit.simd import bits, count_bits, filled, load, store
+from streamclf.jit.simd import bits, count_bits, filled, load, store, where
 from streamclf.jit.simd_int16 import (
     KEY_OFFSET,
     PLACE_BITS,
@@ -64,7 +64,7 @@ class SearchBuffers(NamedTuple):
 
     distances: NDArray[np.uint16]  # [slot], and then the window once more, to unroll its ring
     terms: StructArray  # [numbers or categories, field in the event]
-    places: NDArray[np.int32]  # 0, 1, 2...
+    places: NDArray[np.uint16]  # 0, 1, 2...
     keys: NDArray[np.int32]  # [horizon, bucket]: the best in each
     floats: NDArray[np.float32]  # the same bits, which compare faster
     nearest: NDArray[np.int32]  # [horizon, rank]: the same keys, sorted
@@ -80,7 +80,7 @@ def new_search_buffers(columns: int, classes: int) -> SearchBuffers:
     return SearchBuffers(
         distances=np.zeros(SLOTS + WINDOW, np.uint16),
         terms=np.zeros((2, columns), _DISTANCE_TERM),
-        places=np.arange(SLOTS, dtype=np.int32),
+        places=np.arange(SLOTS, dtype=np.uint16),
         keys=keys,
         floats=keys.view(np.float32),
         nearest=np.zeros_like(keys),
@@ -164,20 +164,22 @@ def rank_nearest(search: SearchBuffers, newest: int, ageing: float, first: int) 
     `ageing` codes.
     """
     distances, places = search.distances, search.places
-    aged = ageless = filled(np.int32(2**31 - 1), BUCKETS)
+    aged = filled(np.int32(2**31 - 1), BUCKETS)
     rate = filled(np.int32(min(ageing * search.units[0].per_code, _STEEPEST_AGEING) * 256), BUCKETS)
-    zero = filled(np.int32(0), BUCKETS)
     start = 0
     for horizon in range(first, len(HORIZONS)):
         for age in range(start, HORIZONS[horizon], BUCKETS):
             found = load(distances, (newest + age,), BUCKETS)
-            aged = unsigned_minimum(aged, sort_keys(load(places, (age,), BUCKETS), found, rate))
+            aged = unsigned_minimum(aged, sort_keys(rate, load(places, (age,), BUCKETS), found))
         start = HORIZONS[horizon]
         store(search.keys, (horizon, 0), aged)
-    for place in range(0, SLOTS, BUCKETS):
+    # Without ageing, 16 bits will do. Of equals, the lowest place comes last, and so stays.
+    least = chosen = filled(np.uint16(_LARGEST_DISTANCE), BUCKETS)
+    for place in range(SLOTS - BUCKETS, -1, -BUCKETS):
         found = load(distances, (newest + place if place < WINDOW else place - WINDOW,), BUCKETS)
-        ageless = unsigned_minimum(ageless, sort_keys(load(places, (place,), BUCKETS), found, zero))
-    store(search.keys, (len(HORIZONS), 0), ageless)
+        least = unsigned_minimum(least, found)
+        chosen = where(least == found, load(places, (place,), BUCKETS), chosen)
+    store(search.keys, (len(HORIZONS), 0), sort_keys(filled(np.int32(0), BUCKETS), chosen, least))
     for horizon in range(first, len(HORIZONS) + 1):
         best = load(search.floats, (horizon, 0), BUCKETS)
         for bucket in range(BUCKETS):

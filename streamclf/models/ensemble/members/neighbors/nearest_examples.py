@@ -3,6 +3,9 @@
 import numpy as np
 
 from streamclf.jit import Floats, Ints, StructArray, inline, int64, kernel
+from streamclf.jit.bits import trailing_zeros
+from streamclf.jit.simd import bits, filled, load
+from streamclf.jit.simd_int16 import unsigned_minimum
 from streamclf.models.ensemble.members.encoded_values import CODE_RANGE
 from streamclf.models.ensemble.members.neighbors.example_memory import SLOTS, VACANT, ExampleMemory
 from streamclf.models.ensemble.members.neighbors.horizon_search import (
@@ -50,16 +53,14 @@ def find_nearest_examples(
         for place in range(len(ranks)):
             ranks[place] = _NO_RANK
         for first in range(0, SLOTS, _STRETCH):
-            stretch, any_near = measured[first : first + _STRETCH], False
-            farthest = np.uint16(min(ranks[last] >> _AGE_BITS, 0xFFFF))
-            for at in range(np.uint64(len(stretch))):
-                any_near |= stretch[at] <= farthest
-            for at in range(np.uint64(len(stretch) * any_near)):
-                if stretch[at] <= farthest:
-                    slot = first + int64(at)
-                    rank = (np.int64(stretch[at]) + 1 << _AGE_BITS) - memory.serials[slot]
-                    if rank < ranks[last] and memory.labels[slot] != VACANT:
-                        _insert(ranks, slots[index], rank, slot)
+            stretch = load(measured, (first,), _STRETCH)
+            farthest = filled(np.uint16(min(ranks[last] >> _AGE_BITS, 0xFFFF)), _STRETCH)
+            near = bits(unsigned_minimum(stretch, farthest) == stretch)
+            while near:
+                slot, near = first + trailing_zeros(near), near & near - 1
+                rank = (int64(measured[slot]) + 1 << _AGE_BITS) - memory.serials[slot]
+                if rank < ranks[last] and memory.labels[slot] != VACANT:
+                    _insert(ranks, slots[index], rank, slot)
         whole_range = 2 * CODE_RANGE * search.units[0].per_code * search.units[0].total_weight
         for place in range(len(ranks)):
             distances[index, place] = measured[slots[index, place]] / whole_range
