@@ -1,27 +1,40 @@
 """Making, growing and copying the arrays in which kernels keep their state."""
 
 import math
+import mmap
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamclf.jit import Ints, StructArray, inline, int64
+from streamclf.jit import Bytes, Ints, StructArray, inline, int64
 
 _CACHE_LINE = 64
+_LARGE_BYTES = 1 << 20
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[Any]:
     """Make an array that starts on a cache line, so that no vector or small struct straddles two.
 
-    Unless `fill` is None, every item is that.
+    The pages of a large one cost nothing until they are written, or once it is dropped.
     """
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = (np.zeros if fill == 0 else np.empty)(size + _CACHE_LINE, np.uint8)
+    size = math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE
+    room = np.zeros(size, np.uint8) if size < _LARGE_BYTES else _own_pages(size)
     array: NDArray[Any] = np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
     if fill:
         array[...] = fill
     return array
+
+
+def _own_pages(size: int) -> Bytes:
+    """In the heap, state that outgrows its arrays would leave holes among those of the batches."""
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if sys.platform == "linux":
+        with suppress(OSError):  # A kernel may be built without them.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import StructArray, inline, int64, struct_dtype
+from streamclf.jit.arrays import aligned
 
 INDEX_SLOT = struct_dtype(
     tag=np.uint32,  # the top half of the key's hash, which spares most visits to the entries
@@ -21,7 +22,7 @@ _ONE, _HALF = np.uint64(1), np.uint64(32)
 
 def new_index(entries: int) -> StructArray:
     """Make an empty index for so many entries. Its length is a power of two."""
-    return np.zeros(1 << max(entries * 5 // 4, 1).bit_length(), INDEX_SLOT)
+    return aligned((1 << max(entries * 5 // 4, 1).bit_length(),), INDEX_SLOT)
 
 
 @inline

@@ -102,8 +102,7 @@ def with_room(log: LoggedLabels, free: int) -> LoggedLabels:
     )
     used = log.events.used[0].item()
     head, features, tokens, text, about = (
-        # To zero the new part would stall a service for 60 ms.
-        array if len(array) >= filled + more else grown(array[:filled], (filled + more,), None)
+        array if len(array) >= filled + more else grown(array[:filled], (filled + more,))
         for array, filled, more in zip(
             [*events.parts(log.events), log.about], [*used, used[0]], [*most, most[0]], strict=True
         )

@@ -157,9 +157,9 @@ def with_room(store: Store, more: Sequence[int], classes: int, budget: int = 0) 
 
 
 def indexed(store: Store, entries: int) -> Store:
-    """Give the store an index that so many entries would fill no more than half."""
-    if len(store.by_id) < 2 * entries:
-        store = store._replace(by_id=hash_table.new_index(entries * 8 // 5 + 1))
+    """Give the store an index that so many entries would fill to three quarters at most."""
+    if 3 * len(store.by_id) < 4 * entries:
+        store = store._replace(by_id=hash_table.new_index(entries * 4 // 3))
         if length(store):
             index_all(store)
     return store

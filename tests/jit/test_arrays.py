@@ -8,7 +8,7 @@ from streamclf.jit.arrays import aligned, grown
 PAIR = struct_dtype(low=np.int16, high=np.float64)
 
 
-@pytest.mark.parametrize("shape", [(1,), (3, 5), (70_000,)])
+@pytest.mark.parametrize("shape", [(1,), (3, 5), (70_000,), (3, 400_000)])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, PAIR])
 def test_an_aligned_array_starts_on_a_cache_line(shape, dtype):
     array = aligned(shape, dtype)

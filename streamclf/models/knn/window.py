@@ -146,4 +146,4 @@ def in_blocks(rows: NDArray[Any]) -> Float32s:
 
 
 def empty_blocks(blocks: int, columns: int) -> Float32s:
-    return aligned((blocks, columns, BLOCK), np.float32, None)
+    return aligned((blocks, columns, BLOCK), np.float32)
