@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +92,7 @@ def _replay(
     with ExitStack() as outputs:
         out = args.out and outputs.enter_context(open_output(args.out, stream.is_live))
         # Explanations look at the engine between batches, so nothing may run ahead.
-        prepare = None if engine.config.explain else engine.prepare
+        prepare = None if engine.config.explain else partial(engine.prepare, for_results=bool(out))
         totals = run_with_progress(stream, process, out, prepare=prepare)
         require_records(totals, args.files)
         engine.finish()

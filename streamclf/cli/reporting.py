@@ -68,7 +68,7 @@ def run_with_progress(
     from streamclf.files.runner import run_chunks
 
     if prepare:
-        inputs = stream.prepared(lambda chunk: prepare(chunk.batch()))
+        inputs = stream.prepared(prepare)
     else:
         inputs = ((chunk, chunk.batch()) for chunk in chunks or stream)
     with _unwinding_on_sigterm(), _progress_bar(stream) as show_progress:

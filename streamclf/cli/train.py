@@ -42,7 +42,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         # Every row of a table is an example, even where ids repeat.
         batch.distinct = batch.anonymous = not stream.is_mail
         batch.history = True
-        return engine.prepare(batch)
+        return engine.prepare(batch, for_results=False)
 
     totals = run_with_progress(stream, engine.process_lazily, prepare=prepare)
     require_records(totals, args.files)

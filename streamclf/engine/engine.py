@@ -79,11 +79,16 @@ class Engine:
 
     # Records in, outcomes out.
 
-    def prepare(self, batch: Batch) -> Encoded:
-        """Do the first half of `process`. Another thread may do it ahead, batch after batch."""
+    def prepare(self, batch: Batch, for_results: bool = True) -> Encoded:
+        """Do the first half of `process`. Another thread may do it ahead, batch after batch.
+
+        Unless it is `for_results`, which name unknown fields, the batch's records are let go.
+        """
         encoded = self.learner.encoder.encode(batch, self.records, learn=True, ahead=True)
         if self.config.metrics.by and encoded.records:
             read_groups(encoded.records, self.config.metrics.by, encoded.events.head)
+        elif not for_results:
+            encoded.records = None
         self.records += len(batch)
         return encoded
 

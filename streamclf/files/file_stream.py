@@ -21,6 +21,9 @@ from streamclf.files.read_ahead import read_ahead
 from streamclf.files.reshaping import reshaped, warn_of_envelope
 from streamclf.files.shuffle import shuffled
 from streamclf.files.source import Source, stored_size
+from streamclf.records.batch import CELL, Batch, Cells
+
+_NO_RECORDS = Cells(np.zeros(1, np.int64), np.empty(0, CELL), np.empty(0, np.uint8))
 
 
 def _to_stderr(warning: str) -> None:
@@ -79,16 +82,26 @@ class FileStream:
         return min(1.0, self._bytes_read / total * self._rows_given / max(self._rows_read, 1))
 
     def __iter__(self) -> Iterator[Chunk]:
-        return (chunk for chunk, _ in self.prepared(len))
+        return (chunk for chunk, _ in self._read_ahead(lambda chunk: (chunk, None)))
 
-    def prepared(self, prepare: Callable[[Chunk], Any]) -> Iterator[tuple[Chunk, Any]]:
-        """Give each chunk with what `prepare` has made of it, perhaps ahead on another thread."""
+    def prepared(self, prepare: Callable[[Batch], Any]) -> Iterator[tuple[Chunk, Any]]:
+        """Give what `prepare` makes of each batch, perhaps ahead on another thread.
+
+        The chunk beside it has given up its records, which are most of its memory.
+        """
+        return self._read_ahead(
+            lambda chunk: (replace(chunk, records=_NO_RECORDS), prepare(chunk.batch()))
+        )
+
+    def _read_ahead(
+        self, pair: Callable[[Chunk], tuple[Chunk, Any]]
+    ) -> Iterator[tuple[Chunk, Any]]:
         chunks = self._numbered(self._mail_chunks() if self._mail else self._table_chunks())
         if self._shuffle:
             chunks = shuffled(chunks)
         if self._delay:
             chunks = delayed(chunks, self._delay, self._config.fields)
-        for chunk, made in read_ahead(filter(len, chunks), lambda each: (each, prepare(each))):
+        for chunk, made in read_ahead(filter(len, chunks), pair):
             yield chunk, made
             self._rows_given += chunk.file_records()
 

@@ -49,9 +49,8 @@ def read_ahead(
         try:
             for item in items:
                 job = _Job(partial(prepare, item), job)
-                if (
-                    not ready.empty()
-                ):  # The consumer has work, and the item is in this core's cache.
+                # The item is in this core's cache, so it stays here if the consumer has work.
+                if not ready.empty():
                     job.result()
                 ready.put(job)
                 if stopped.is_set():

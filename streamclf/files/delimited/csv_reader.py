@@ -27,6 +27,8 @@ from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
 _SAMPLE_LINES, _SAMPLE_VALUES = 2000, 10_000
 """The locale and the usual labels are inferred from no more of the file than this."""
 _HEADER_BYTES = 2 * limits.RECORD_FIELDS * limits.NAME_BYTES  # More than any header takes.
+_ROW_CELLS_WITH_ID = 64
+"""A row with an id counts as so many: remembering it is slow, and large chunks would only wait."""
 
 
 class _Split(NamedTuple):
@@ -56,7 +58,8 @@ class CsvReader:
         self.columns: list[str] | None = self._names
         self._blocks = chain([text[sum(map(len, raw)) :]], blocks)
         self._line = above + header.end + 1
-        self._max_rows = 2 * CHUNK_CELLS // max(len(self._names), MIN_ROW_CELLS)
+        least = _ROW_CELLS_WITH_ID if context.matcher.fields.id in self._names else MIN_ROW_CELLS
+        self._max_rows = 2 * CHUNK_CELLS // max(len(self._names), least)
         self._templates, self._prefix = column_cells(self._names, context.matcher.fields)
         whole = (row for row in finder.rows_under(header) if len(row) >= len(self._names))
         sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
