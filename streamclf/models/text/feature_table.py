@@ -77,7 +77,7 @@ def _places(table: FeatureTable) -> Ints:
 
 
 def _filled(
-    memory: StructArray, source: StructArray, places: Ints, kept: NDArray[np.bool_], share: float
+    memory: StructArray, source: StructArray, places: Ints, kept: NDArray[np.bool_]
 ) -> FeatureTable:
     """Build a table in `memory`, from the features that lie at `places` in `source`."""
     buckets = max(min(2 * len(places), MOST_ENTRIES), len(places)) // _LOAD + _SPARE_BUCKETS
@@ -88,13 +88,13 @@ def _filled(
         np.array([(0, 0, _BLANK)], TABLE_FILL),
         np.zeros(4, np.int64),
     )
-    _refill(source, source.view(FEATURE_CELL), places, kept, np.float32(share), table)
+    _refill(source, source.view(FEATURE_CELL), places, kept, table)
     return table
 
 
-def rebuilt(table: FeatureTable, kept: NDArray[np.bool_], share: float = 1.0) -> FeatureTable:
-    """Keep some classes, and a share of all counts. The new table takes the old one's memory."""
-    return _filled(table.entries, table.entries, _places(table), kept, share)
+def rebuilt(table: FeatureTable, kept: NDArray[np.bool_]) -> FeatureTable:
+    """Keep some classes. The new table takes the old one's memory."""
+    return _filled(table.entries, table.entries, _places(table), kept)
 
 
 def roomier(table: FeatureTable, kept: NDArray[np.bool_], now: int) -> FeatureTable:
@@ -110,7 +110,7 @@ def roomier(table: FeatureTable, kept: NDArray[np.bool_], now: int) -> FeatureTa
     worth = entries["seen"] * (1 + _RECENCY_BONUS * _RECENCY_SPAN / (age + _RECENCY_SPAN))
     middle = len(worth) // 2
     useful = np.compress(worth > np.partition(worth, middle)[middle], places)
-    return _filled(table.entries, table.entries, useful, kept, 1.0)
+    return _filled(table.entries, table.entries, useful, kept)
 
 
 def packed(table: FeatureTable) -> tuple[StructArray, StructArray]:
@@ -139,7 +139,7 @@ def unpacked(features: StructArray, cells: StructArray, classes: int) -> Feature
     # Pages that are never used cost nothing.
     room = _PLACES_A_CELL * (max(len(cells), MOST_CELLS) + MOST_FEATURES)
     places, kept = firsts + np.arange(len(firsts)), np.ones(classes, np.bool_)
-    return _filled(aligned((room,), FEATURE_ENTRY), source, places, kept, 1.0)
+    return _filled(aligned((room,), FEATURE_ENTRY), source, places, kept)
 
 
 @inline
@@ -208,11 +208,17 @@ def run_of(table: FeatureTable, place: int) -> slice:
 
 
 @inline
-def _claim(table: FeatureTable, key: int, length: int) -> int:
-    """Give a key the next place, with room for `length` cells. Clear the spare ones."""
-    slot, place, room = _slot(table, key), table.fill[0].end, 2
+def _room_for(length: int) -> int:
+    room = 2
     while room < length:
         room *= 2
+    return room
+
+
+@inline
+def _claim(table: FeatureTable, key: int, length: int) -> int:
+    """Give a key the next place, with room for `length` cells. Clear the spare ones."""
+    slot, place, room = _slot(table, key), table.fill[0].end, _room_for(length)
     for at in range(length + 1, room + 1):
         table.cells[np.uint64(place + at)] = table.cells[0]
     table.slots[slot - np.uint64(_BUCKET)], table.slots[slot] = key, place
@@ -228,6 +234,7 @@ def add_cell(table: FeatureTable, key: int, place: int, label: int) -> int:
         before, place = place, _claim(table, key, length + 1)
         for at in range(length + 1):
             table.cells[np.uint64(place + at)] = table.cells[np.uint64(before + at)]
+        table.entries[before].seen = 0.0  # So that `fade` counts the feature once.
     table.entries[place].key = key
     cell = table.cells[place + 1 + length]
     cell.label, cell.count, cell.hard, cell.weight = label, 0.0, 0.0, 0.0
@@ -255,15 +262,27 @@ def cell_at(table: FeatureTable, place: int, label: int) -> np.uint64:
 
 
 @kernel
+def fade(table: FeatureTable, share: np.float32) -> None:
+    """Leave a share of every count. Runs that were outgrown fade too, which does no harm."""
+    place = _BLANK
+    while place < table.fill[0].end:
+        entry, cells = table.entries[place], table.cells[run_of(table, place)]
+        was_known, entry.seen = entry.seen > 0, entry.seen * share
+        table.vocabulary[entry.key & (HEADER | PAIR)] -= was_known and not entry.seen
+        for cell in cells:
+            cell.count, cell.hard = cell.count * share, cell.hard * share
+        place += 1 + _room_for(len(cells))
+
+
+@kernel
 def _refill(
     entries: StructArray,
     cells: StructArray,
     places: Ints,
     kept: NDArray[np.bool_],
-    share: np.float32,
     target: FeatureTable,
 ) -> None:
-    """Put some features into the empty `target`, with a `share` of the `kept` classes' counts.
+    """Put some features into the empty `target`, with the cells of the `kept` classes.
 
     It may have the same memory, if the `places` rise.
     """
@@ -277,13 +296,11 @@ def _refill(
             if kept[cells[at].label]:
                 length += 1
                 target.cells[fill.end + length] = cells[at]
-                target.cells[fill.end + length].count *= share
-                target.cells[fill.end + length].hard *= share
             else:
                 lost += cells[at].count
         if length:
             entry, target.cells[fill.end + 1].length = target.entries[fill.end], length
-            entry.seen = max(entry.seen - lost, 0.0) * share
+            entry.seen = max(entry.seen - lost, 0.0)
             _claim(target, int64(entry.key), length)
             fill.entries, fill.cells = fill.entries + 1, fill.cells + length
             target.vocabulary[entry.key & (HEADER | PAIR)] += entry.seen > 0

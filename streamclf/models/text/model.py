@@ -55,6 +55,7 @@ class TextModel(Explainable):
         self._positive_name, self._positive = config.verdicts.positive, -1
         self._buffers = self._spare = new_buffers(0, self._logit_width)
         self._table = feature_table.unpacked(np.zeros(0, SAVED_FEATURE), np.zeros(0, SAVED_CELL), 0)
+        feature_table.fade(self._table, np.float32(FADE))  # It compiles now, not while events wait.
 
     def resize(self, columns: int, classes: int) -> None:
         if classes > len(self._statistics.examples):
@@ -170,7 +171,7 @@ class TextModel(Explainable):
     def _fade_if_due(self) -> None:
         statistics = self._statistics
         if statistics.progress[0].learned % FADE_EVERY == 0:
-            self._table = feature_table.rebuilt(self._table, self._every_class(), FADE)
+            feature_table.fade(self._table, np.float32(FADE))
             for totals in statistics.word_totals, statistics.hard_totals:
                 totals *= FADE
 

@@ -47,12 +47,23 @@ def test_it_counts_as_a_dictionary_does(taught):
     assert word_counts(copy) == expected
 
 
-def test_a_rebuild_in_place_keeps_a_share_of_some_classes(taught):
+def test_a_rebuild_in_place_keeps_some_classes(taught):
     (model, counts), kept = taught, np.arange(CLASSES) % 3 > 0
-    table = feature_table.rebuilt(model._table, kept, 0.5)
-    assert word_counts(table) == {cell: n / 2 for cell, n in counts.items() if kept[cell[1]]}
+    table = feature_table.rebuilt(model._table, kept)
+    assert word_counts(table) == {cell: n for cell, n in counts.items() if kept[cell[1]]}
     features, cells = feature_table.packed(table)
     assert features["seen"].sum() == cells["count"].sum()
+
+
+@pytest.mark.parametrize("share", [0.5, 0.0])
+def test_fading_leaves_a_share_of_every_count(taught, share):
+    model, counts = taught
+    known = model._table.vocabulary.copy()
+    feature_table.fade(model._table, np.float32(share))
+    assert word_counts(model._table) == {cell: n * share for cell, n in counts.items()}
+    features, cells = feature_table.packed(model._table)
+    assert features["seen"].sum() == cells["count"].sum()
+    assert model._table.vocabulary.tolist() == (known * (share > 0)).tolist()
 
 
 def test_the_longest_texts_fit_while_the_index_grows(taught, rng):
