@@ -49,12 +49,14 @@ def read_ahead(
         try:
             for item in items:
                 job = _Job(partial(prepare, item), job)
-                # The item is in this core's cache, so it stays here if the consumer has work.
-                if not ready.empty():
-                    job.result()
+                has_time = not ready.empty()
                 ready.put(job)
                 if stopped.is_set():
                     return
+                # A `put` that waits ends just as the consumer needs the GIL for its next item.
+                # Preparing leaves that free, as reading would not.
+                if has_time:
+                    job.result()
             ready.put(None)
         except BaseException as error:
             ready.put(error)
