@@ -22,6 +22,7 @@ from streamclf.files.source import BLOCK_BYTES
 from streamclf.jit import StructArray
 from streamclf.records.batch import CELL, Cells
 from streamclf.records.named_cells import select_cells
+from streamclf.records.numbers.decimal_mark import possible_thousands
 from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
 
 _SAMPLE_LINES, _SAMPLE_VALUES = 2000, 10_000
@@ -63,7 +64,7 @@ class CsvReader:
         self._templates, self._prefix = column_cells(self._names, context.matcher.fields)
         whole = (row for row in finder.rows_under(header) if len(row) >= len(self._names))
         sample = list(islice(whole, _SAMPLE_VALUES // max(len(self._names), 1)))
-        self._locale = Locale.detect(self._sample_values(sample), context.settings)
+        self._locale = self._detect_locale(sample, header.separator)
         separator, point = ord(header.separator), ord(self._locale.decimal or ".")
         self._dialect = Dialect(separator, context.settings.quotes, len(self._names), point)
         self._serial_dates = find_serial_dates(self._names, sample, context)
@@ -114,10 +115,17 @@ class CsvReader:
             raise UserError(f"{self._context.file} has fewer lines than files.header_line")
         return text, finder, finder.by_width()
 
-    def _sample_values(self, sample: list[list[str]]) -> Iterator[str]:
-        """Give the sample's values that may be numbers or dates."""
+    def _detect_locale(self, sample: list[list[str]], separator: str) -> Locale:
+        """Go by the values that may be numbers or dates. Warn if they leave a point in doubt."""
         inferred = np.flatnonzero(self._templates["number"] == UNREAD).tolist()
-        return (row[at].strip() for row in sample for at in inferred)
+        columns = {self._names[at]: [row[at].strip() for row in sample] for at in inferred}
+        locale = Locale.detect(chain.from_iterable(columns.values()), self._context.settings)
+        for name, column in () if locale.decimal else columns.items():
+            if value := possible_thousands(column, separator):
+                cure = "if its point marks thousands, set files.decimal to ,"
+                self._context.warn(f"has {value} in column {name!r}, read as a fraction; {cure}")
+                break
+        return locale
 
     def _sample_labels(self, sample: list[list[str]], header: CsvHeader) -> set[bytes]:
         """Give the sample's labels, and warn if they show the top of the table to be amiss."""
@@ -130,9 +138,8 @@ class CsvReader:
             self._context.warn(f"has {label!r} as a label too; {NO_HEADER}")
         if twins := sorted(name for name in labels if name[-1:].isalnum() and f"{name}." in labels):
             self._context.warn(f"has {twins[0]!r} with a full stop too; they are one class")
-        unlabelled = [row for row in sample if not row[at]]
-        if labels and unlabelled == sample[:1] and not any(v[:1].isdigit() for v in sample[0]):
-            self._context.warn("starts with a row that has no label or number; if units, remove it")
+        if _starts_with_units(sample, at):
+            self._context.warn("starts with a row that has no class or number; if units, remove it")
         return {label.encode() for label in labels if label}
 
     def _read_chunk(self, block: bytes, final: bool) -> tuple[Chunk, bytes]:
@@ -182,3 +189,11 @@ class CsvReader:
 
         separator = chr(self._dialect.separator)
         return LocaleParser(self._context, separator, self._locale).parse(records)
+
+
+def _starts_with_units(sample: list[list[str]], label: int) -> bool:
+    """Say whether the first row has no number, and in place of a label what no other row has."""
+    if len(sample) < 2 or any(row[label] == sample[0][label] for row in sample[1:]):
+        return False
+    has_numbers = (any(value[:1].isdigit() for value in row) for row in sample)
+    return not next(has_numbers) and (not sample[0][label] or all(has_numbers))

@@ -1,7 +1,7 @@
 """A value such as 1,234 does not show its decimal mark, but the values around it often do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -13,6 +13,13 @@ NUMBER_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", "."
 """A number with each decimal mark matches these, both in Python and in Arrow."""
 _MARKED_DIGITS = re.compile(r"^\W{0,3}(\d(?:[\d.,\s]*\d)?[.,]\d+)\W{0,3}$")
 """This finds the digits of a value that has a point or a comma, within any sign or currency."""
+_ONE_GROUP, _NO_GROUP = re.compile(r"-?[1-9]\d?\d?\.\d\d\d"), re.compile(r"-?\d{1,3}")
+
+
+def possible_thousands(column: Sequence[str], separator: str) -> str | None:
+    """Give a value such as 1.234, if whole numbers beside it or semicolons suggest 1234."""
+    doubtful = next(filter(_ONE_GROUP.fullmatch, column), None)
+    return doubtful if separator == ";" or any(map(_NO_GROUP.fullmatch, column)) else None
 
 
 def count_decimal_marks(values: Iterable[str]) -> tuple[int, int]:

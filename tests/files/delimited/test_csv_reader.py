@@ -220,7 +220,8 @@ def test_chunks_stay_small_behind_a_quote_that_never_closes(saved, monkeypatch):
     assert [len(chunk) for chunk in FileStream([path], Config(), warn=lambda _: None)] == [4] * 5
 
 
-def test_rows_of_units_and_totals_get_a_warning(saved):
-    units, totals = read(saved("name,x,label\n,kg,\ntotal,1,0\nb,2,1\nTotal,3,1\n")).warnings
+@pytest.mark.parametrize("unit", ["", "-", "yes/no"])
+def test_rows_of_units_and_totals_get_a_warning(saved, unit):
+    units, totals = read(saved(f"name,x,label\n,kg,{unit}\ntotal,1,0\nb,2,1\nTotal,3,1\n")).warnings
     assert "if units" in units
     assert "line 5 looks like totals" in totals

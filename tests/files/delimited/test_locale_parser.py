@@ -70,6 +70,17 @@ def test_a_doubtful_thousands_point_gets_a_warning(column):
     assert column("1.234", "1,5", files={"decimal": "."}) == [1.234, 1.5]
 
 
+@pytest.mark.parametrize(
+    ("other", "separator", "is_doubtful"),
+    [("419", ",", True), ("2.058", ";", True), ("2.058", ",", False), ("0.125", ";", False)],
+)
+def test_a_point_that_no_value_explains_gets_a_warning(column, other, separator, is_doubtful):
+    assert column("4.012", other, separator=separator) == [4.012, float(other)]
+    assert ["4.012 in column 'x'" in text for text in column.warnings] == [True] * is_doubtful
+    assert column("4.012", separator=separator, files={"decimal": ","}) == [4012]
+    assert not any("4.012" in text for text in column.warnings)
+
+
 def test_an_ambiguous_comma_needs_the_setting(column):
     with pytest.raises(UserError, match=r"1,234 .*files\.decimal"):
         column("1,234", separator=";")
