@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf.config.stream import FieldsConfig
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
-from streamclf.jit.arrays import extend, spans
+from streamclf.jit.arrays import copied, extend, opaque, spans
 from streamclf.records.batch import CELL, Cells, field_key, trim
 from streamclf.records.named_cells import running_starts
 from streamclf.records.numbers.plain import UNREAD
@@ -33,6 +33,11 @@ def column_cells(names: Sequence[str], fields: FieldsConfig) -> tuple[StructArra
     return cells, b"".join(encoded) + b"\n"
 
 
+def tiled(templates: StructArray, rows: int) -> StructArray:
+    """Make a table of [row, column], whose cells are copies of their columns' templates."""
+    return np.tile(opaque(templates), (rows, 1)).view(CELL)
+
+
 def select_rows(records: Cells, rows: Ints) -> Cells:
     """Give some of the records, in any order. They share the text."""
     first, last = records.starts[rows], records.starts[rows + 1]
@@ -47,7 +52,7 @@ def concatenate_cells(parts: Sequence[Cells]) -> Cells:
     at = shift = 0
     for part in parts:
         moved = cells[at : at + len(part.cells)]
-        moved.view(np.uint8)[:] = part.cells.view(np.uint8)
+        opaque(moved)[:] = opaque(part.cells)
         for span in SPANS if shift else ():
             moved[span] += shift
         at, shift = at + len(part.cells), shift + len(part.text)
@@ -56,7 +61,7 @@ def concatenate_cells(parts: Sequence[Cells]) -> Cells:
 
 def compact(records: Cells) -> Cells:
     """Give the records a text of their own, which holds only what they use."""
-    cells = records.cells.view(np.uint8).copy().view(CELL)  # Far quicker than field by field.
+    cells = copied(records.cells)
     size = (cells["name_end"] - cells["name"] + cells["end"] - cells["begin"]).sum(dtype=np.int64)
     text = np.empty(size, np.uint8)
     return Cells(records.starts, cells, text[: _copy_spans(cells, records.text, text)])

@@ -11,6 +11,7 @@ from streamclf.config.stream import FieldsConfig
 from streamclf.files.cells import concatenate_cells, select_rows
 from streamclf.files.payloads import encode
 from streamclf.jit import Ints, StructArray, struct_dtype
+from streamclf.jit.arrays import opaque
 from streamclf.records.batch import Batch, Cells
 
 CHUNK_CELLS = 1 << 17
@@ -118,7 +119,7 @@ def concatenate_chunks(chunks: Sequence[Chunk]) -> Chunk:
     return replace(
         chunks[0],
         records=concatenate_cells([chunk.records for chunk in chunks]),
-        origins=np.concatenate([chunk.origins.view(np.uint8) for chunk in chunks]).view(ORIGIN),
+        origins=np.concatenate([opaque(chunk.origins) for chunk in chunks]).view(ORIGIN),
         errors=errors,
         documents=_concatenate_objects(chunks, [chunk.documents for chunk in chunks]),
         kept=_concatenate_objects(chunks, [chunk.kept for chunk in chunks]),

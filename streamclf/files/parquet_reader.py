@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamclf import limits
 from streamclf.files.capped_process import CappedProcess
-from streamclf.files.cells import column_cells
+from streamclf.files.cells import column_cells, tiled
 from streamclf.files.chunk import CHUNK_CELLS, MIN_ROW_CELLS, Chunk
 from streamclf.files.context import ReadContext
 from streamclf.files.parquet_file import open_parquet, read_through, row_groups
@@ -26,7 +26,7 @@ from streamclf.records.arrow_columns import (
     row_sizes,
     strings_of,
 )
-from streamclf.records.batch import CELL, Cells, as_bytes
+from streamclf.records.batch import Cells, as_bytes
 from streamclf.records.decode import from_json
 from streamclf.records.named_cells import select_cells
 from streamclf.records.numbers.plain import UNREAD, read_plain_numbers
@@ -93,7 +93,7 @@ class ParquetReader:
 
     def _as_cells(self, columns: list[ArrowArray], rows: Ints) -> Cells:
         """Lay flat columns out as cells, row by row."""
-        cells = np.tile(self._templates.view(np.uint8), len(rows)).view(CELL).reshape(len(rows), -1)
+        cells = tiled(self._templates, len(rows))
         present = np.zeros(cells.shape, bool)
         texts, size = [self._prefix], len(self._prefix)
         for at, column in enumerate(columns):

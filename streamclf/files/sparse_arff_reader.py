@@ -12,14 +12,14 @@ import numpy as np
 from streamclf import limits
 from streamclf.files.arff_header import ArffHeader
 from streamclf.files.arff_scanner import ARFF_ENTRY, scan_rows, write_pairs
-from streamclf.files.cells import column_cells
+from streamclf.files.cells import column_cells, tiled
 from streamclf.files.chunk import Chunk
 from streamclf.files.context import ReadContext
 from streamclf.files.libsvm_scanner import MALFORMED, TOO_MANY
 from streamclf.files.lines import marked_error
 from streamclf.files.sparse_rows import Lines, layout_for, numbered_lines, rows_in_chunk
 from streamclf.jit import Bytes, StructArray, struct_dtype
-from streamclf.records.batch import CELL, Cells, as_bytes, field_key
+from streamclf.records.batch import Cells, as_bytes, field_key
 from streamclf.records.named_cells import running_starts, select_cells
 from streamclf.records.sparse import SPARSE, SparseRow
 
@@ -94,7 +94,7 @@ class SparseArffReader:
         numbers, rows = zip(*lines, strict=True)
         text, entries, errors = self._scan(rows, self._prefix)
         attributes = self._attributes.take(entries["attribute"])
-        table = np.tile(self._templates.view(np.uint8), len(rows)).view(CELL).reshape(len(rows), -1)
+        table = tiled(self._templates, len(rows))
 
         # As a column, a value is what it would be in a dense file.
         own, of_columns = (each[attributes["place"] >= 0] for each in (entries, attributes))

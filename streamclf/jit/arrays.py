@@ -42,7 +42,7 @@ def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray
     if array.shape == shape:
         return array
     larger = aligned(shape, array.dtype, fill)
-    _opaque(larger)[tuple(map(slice, array.shape))] = _opaque(array)
+    opaque(larger)[tuple(map(slice, array.shape))] = opaque(array)
     return larger
 
 
@@ -62,11 +62,11 @@ def spans(first: Ints, last: Ints) -> tuple[Ints, Ints]:
 
 
 def copied(array: NDArray[Any]) -> NDArray[Any]:
-    return _opaque(array).copy().view(array.dtype)
+    return opaque(array).copy().view(array.dtype)
 
 
-def _opaque(array: NDArray[Any]) -> NDArray[Any]:
-    """NumPy copies records field by field, ten times slower than their bytes."""
+def opaque(array: NDArray[Any]) -> NDArray[Any]:
+    """View structs as plain bytes, which NumPy moves ten times faster than field by field."""
     return array.view(np.dtype((np.void, array.itemsize))) if array.dtype.names else array
 
 

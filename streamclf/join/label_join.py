@@ -92,11 +92,8 @@ class LabelJoin:
     @property
     def nbytes(self) -> int:
         """The size of the store, as it counts against `labels.memory_mb`."""
-        held = (
-            stores.size(self._store.totals, self._store.layouts.used)
-            if stores.length(self._store)
-            else 0
-        )
+        store = self._store
+        held = stores.size(store.totals, store.layouts.used) if stores.length(store) else 0
         return held + self._traces.nbytes
 
     @property
@@ -136,14 +133,12 @@ class LabelJoin:
 
     def complete(self, plan: Plan, classes: Sequence[str]) -> Unmatched:
         """Do what a plan leaves to be done once the model has run it."""
-        cursor = plan.cursor[0]
-        if stores.length(self._store) > cursor.first_entry:
-            transitions.store_answers(plan, self._store)
+        cursor, store = plan.cursor[0], self._store
+        if stores.length(store) > cursor.first_entry:
+            transitions.store_answers(plan, store)
         gave_up = plan.unmatched[: cursor.unmatched]
         unmatched = self._report(gave_up, classes) if cursor.unmatched else []
-        if stores.length(self._store) and stores.needs_sweep(
-            self._store.totals, self._store.layouts.used
-        ):
+        if stores.length(store) and stores.needs_sweep(store.totals, store.layouts.used):
             unmatched += self.sweep(classes)
         return unmatched
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclf.jit import Bytes, Ints, StructArray, int64, kernel
+from streamclf.jit.arrays import opaque
 from streamclf.jit.hashing import SEED, digest
 from streamclf.records.batch import CELL, Cells, as_bytes, field_key
 
@@ -84,10 +85,8 @@ def with_strings(records: Cells, name: str, values: Sequence[str | None]) -> Cel
     cells["begin"], cells["end"] = ends[:-1], ends[1:]
     if (old := named(records, [name])).any():
         records = select_cells(records, ~(old & cells_in(records, rows)))
-    # As plain bytes, cells are moved several times faster than field by field.
-    raw = np.dtype((np.void, CELL.itemsize))
-    own = records.cells[: records.starts[-1]].view(raw)
-    merged = np.insert(own, records.starts[1:][rows], cells.view(raw)).view(CELL)
+    own = opaque(records.cells[: records.starts[-1]])
+    merged = np.insert(own, records.starts[1:][rows], opaque(cells)).view(CELL)
     text = np.concatenate([records.text, as_bytes(b"".join(pieces))])
     return Cells(records.starts + running_starts(rows), merged, text)
 

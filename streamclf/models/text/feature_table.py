@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamclf import limits
 from streamclf.jit import Ints, StructArray, inline, int64, kernel, routine, struct_dtype
-from streamclf.jit.arrays import aligned, spans
+from streamclf.jit.arrays import aligned, opaque, spans
 from streamclf.jit.bits import trailing_zeros
 from streamclf.jit.prefetch import prefetch
 from streamclf.jit.simd import bits, load
@@ -135,7 +135,7 @@ def unpacked(features: StructArray, cells: StructArray, classes: int) -> Feature
     firsts = lengths.cumsum() - lengths
     runs["length"][firsts] = lengths
     entries = converted(features, FEATURE_ENTRY, "features")
-    source = np.insert(runs.view("V16"), firsts, entries.view("V16")).view(FEATURE_ENTRY)
+    source = np.insert(opaque(runs), firsts, opaque(entries)).view(FEATURE_ENTRY)
     # Pages that are never used cost nothing.
     room = _PLACES_A_CELL * (max(len(cells), MOST_CELLS) + MOST_FEATURES)
     places, kept = firsts + np.arange(len(firsts)), np.ones(classes, np.bool_)
