@@ -23,7 +23,7 @@ from streamclf.models.base import LEARN, PREDICT
 PRESENCE, NUMERIC, REPEATED, MAGNITUDE, NEGATIVE, NOVEL, FLAGGED = range(7)
 """The statistics. All are shares but MAGNITUDE, the mean of log2 |x| over the numbers but zero.
 
-REPEATED counts the numbers that equal the one before, and NOVEL the categories that are new.
+REPEATED counts the values that equal the one before, and NOVEL the categories that are new.
 FLAGGED belongs to the predictions, and is the square root of a share, which steadies its variance.
 """
 STATISTICS = FLAGGED + 1
@@ -36,7 +36,7 @@ FIELDS = 512
 
 FIELD = struct_dtype(
     key=np.uint64,  # the field's key, with all the type bits set; zero for a vacant slot
-    previous=np.float64,  # its latest number
+    previous=np.float64,  # its latest value
     squares=np.float64,  # this window's sum of the squared magnitudes
     spread=np.float64,  # the usual standard deviation of one magnitude
     new_categories=np.int64,  # how many this window has, each counted once
@@ -73,7 +73,7 @@ _FEWEST_VALUES = 6  # of a window, for it to have a statistic
 _LEAST_SHIFT = 0.4  # of a share
 _LEAST_FACTOR = math.log2(1.5)  # Miles to kilometres is 1.6.
 _LEAST_STEP = math.log2(30)
-_STUCK = 0.9  # of the numbers equal the one before
+_STUCK = 0.9  # of the values equal the one before
 _LEAST_FLAGGED_SHIFT = 0.12  # as from 1% to 5%, or from 10% to 19%
 _MATURE = 1000  # Until a model has so many examples, its predictions are bound to change.
 _RELEARNING = 50_000  # examples from after a field's change; a tenth do for the predictions
@@ -127,8 +127,6 @@ def _add(chart: Struct, value: float) -> None:
 @inline
 def _add_number(field: Struct, charts: StructArray, value: float) -> None:
     _add(charts[NEGATIVE], value < 0)
-    _add(charts[REPEATED], value == field.previous)
-    field.previous = value
     if value:  # A float's bits are nearly its logarithm.
         magnitude = np.float64(abs(value)).view(np.int64) * _LOG2_UNIT - _LOG2_OF_ONE
         _add(charts[MAGNITUDE], magnitude)
@@ -159,6 +157,8 @@ def _sample(state: Charts, features: StructArray, window: int) -> None:
         kind = feature.key & TYPE_BITS
         field, charts = state.fields[np.uint64(slot)], state.charts[np.uint64(slot)]
         _add(charts[NUMERIC], kind == NUMBER)
+        _add(charts[REPEATED], feature.value == field.previous)
+        field.previous = feature.value
         if kind == NUMBER:
             _add_number(field, charts, feature.value)
         elif kind == CATEGORY:
@@ -175,7 +175,7 @@ def _least_shift(field: Struct, charts: StructArray, statistic: int) -> float:
     if statistic == MAGNITUDE:  # A number that seldom changes, such as the month, moves in steps.
         stepwise = charts[REPEATED].mean > _STUCK
         return float(max(_LEAST_STEP if stepwise else _LEAST_FACTOR, field.spread))
-    if statistic == REPEATED:  # Only a number that has stuck.
+    if statistic == REPEATED:  # Only a value that has stuck.
         return _LEAST_SHIFT if rising and chart.latest > _STUCK else math.inf
     if statistic == NOVEL:  # One new category is only the next month, or the next version.
         return _LEAST_SHIFT if rising and field.new_categories > 1 else math.inf

@@ -49,6 +49,7 @@ def taught(rng):
         ("amount", lambda value: None, "missing"),
         ("coupon", lambda value: None, "missing"),
         ("amount", lambda value: f"{value} EUR", "kind"),
+        ("country", lambda value: "unknown", "stuck"),
         ("country", COUNTRIES.index, "kind"),
         ("country", lambda value: value + "X", "new_categories"),
         ("shop", lambda value: "new-" + value, "new_categories"),
