@@ -67,15 +67,23 @@ def _softmax_errors(
 
 @inline
 def _update_weights(
-    entry: Struct, cells: StructArray, buffers: TextBuffers, error: float, scale: float
+    table: FeatureTable,
+    features: StructArray,
+    part: int,
+    errors: Floats,
+    error: float,
+    scale: float,
 ) -> None:
     """Take an AdaGrad step that forgets slowly, so that common words can change their meaning."""
-    entry.squared_gradients = (
-        entry.squared_gradients * (1.0 - _GRADIENT_FADING * error) + (scale * error) ** 2
-    )
-    step = _RATE * scale / math.sqrt(entry.squared_gradients + _DAMPING)
-    for at in range(len(cells)):
-        cells[at].weight += step * buffers.errors[cells[at].label]
+    kept, squared = 1.0 - _GRADIENT_FADING * error, (scale * error) ** 2
+    for index in range(len(features)):
+        if features[index].key & HEADER == part:
+            place = int64(features[index].place)
+            entry, cells = table.entries[place], table.cells[run_of(table, place)]
+            entry.squared_gradients = entry.squared_gradients * kept + squared
+            step = _RATE * scale / math.sqrt(entry.squared_gradients + _DAMPING)
+            for at in range(len(cells)):
+                cells[at].weight += step * errors[cells[at].label]
 
 
 @inline
@@ -100,9 +108,9 @@ def _measure_errors(
     return hard, error
 
 
-@inline
-def _cell_for(table: FeatureTable, feature: Struct, label: int) -> Struct:
-    """Give a feature's cell for a class. Either is added if need be, which may move the feature."""
+@routine
+def _new_cell(table: FeatureTable, feature: Struct, label: int) -> np.uint64:
+    """Add a feature if need be, and give it a cell for a class, which may move it."""
     key, place = int64(feature.key), int64(feature.place)
     if not place:
         feature.place = place = int64(find(table, key))  # One that was unlearned has its place.
@@ -111,7 +119,25 @@ def _cell_for(table: FeatureTable, feature: Struct, label: int) -> Struct:
     if not at:
         feature.place = place = add_cell(table, key, place, label)
         at = np.uint64(place + length_at(table, place))
-    return table.cells[at]
+    return at
+
+
+@routine
+def _count(
+    table: FeatureTable, features: StructArray, part: int, label: int, update: Struct, mass: float
+) -> float:
+    """Add an update's counts to a part's features, and their rarities to `mass`, which it gives."""
+    count, hard, number = update.count, update.hard, update.number
+    for index in range(len(features)):
+        feature = features[index]
+        if feature.key & HEADER == part:
+            at = cell_at(table, int64(feature.place), label)
+            cell = table.cells[at if at else _new_cell(table, feature, label)]
+            cell.count, cell.hard = cell.count + count, cell.hard + hard
+            entry = table.entries[feature.place]
+            entry.seen, entry.last = entry.seen + count, number
+            mass += rarity(entry)
+    return mass
 
 
 @routine
@@ -142,17 +168,9 @@ def learn(
         update.hard, update.error = amount * hard, amount * error * (error > _NEGLIGIBLE_ERROR)
         statistics.word_totals[label, part] += step.weight * words
         statistics.hard_totals[label, part] += amount * hard * size
-        count, hard_count = np.float32(step.weight), np.float32(amount * hard)
-        for index in range(len(features)):
-            if features[index].key & HEADER == part:
-                cell = _cell_for(table, features[index], label)
-                cell.count, cell.hard = cell.count + count, cell.hard + hard_count
-                entry = table.entries[features[index].place]
-                entry.seen, entry.last = entry.seen + count, now
-                mass += rarity(entry)
-                if error > _NEGLIGIBLE_ERROR:
-                    cells = table.cells[run_of(table, int64(features[index].place))]
-                    _update_weights(entry, cells, buffers, error, amount / damping(size))
+        mass = _count(table, features, part, label, update, mass)
+        if error > _NEGLIGIBLE_ERROR:
+            _update_weights(table, features, part, buffers.errors, error, amount / damping(size))
     statistics.examples[label] += 1.0
     statistics.progress[0].learned = now
     example = statistics.window[now % WINDOW]

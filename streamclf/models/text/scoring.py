@@ -25,6 +25,7 @@ _HARD_ALPHA = 0.03  # This is added to each hard count.
 _HEADER_SHARE = 0.4  # What headers count for in the `counts` member, beside the body.
 _SIMILAR_NATS, _COPY_NATS = 4.0, 8.0  # The scores that an identical text gets.
 _DOUBT_BOOST = 2.0  # A copy of a wholly doubted example scores so many times that again.
+_WHOLE_VOTE = 2.0**46  # Votes are whole numbers, which add up in memory far sooner than floats.
 _NEAR = 0.4  # The similarity at which a text starts to be a copy.
 _USUAL_WORDS = 40.0  # With so many known words or more, a text's scores are stacked as they are.
 _HUGE = 2.0**800  # This factor is moved into a sum of logarithms, before a product overflows.
@@ -166,20 +167,20 @@ def vote_for_similar(
     Give the winner's place in the window, or -1; its votes; and the sum of all rarities.
     """
     votes, now = buffers.votes, statistics.progress[0].learned
-    best, most, mass = -1, 0.0, 0.0
+    best, most, mass = -1, 0, 0
     for index in range(len(features)):
-        if features[index].place:
-            entry = entries[features[index].place]
-            vote, place = rarity(entry), np.uint64(entry.last % WINDOW)
-            mass += vote
-            votes[place] += vote * (np.uint32(now - entry.last) < WINDOW)
+        entry = entries[features[index].place]
+        vote = int64(_WHOLE_VOTE * rarity(entry)) * (features[index].place > 0)
+        # It is all ones for an example in the window. A branch on that would often be misjudged.
+        is_recent = (int64(np.uint32(now - entry.last)) - WINDOW) >> 63
+        votes[np.uint64(entry.last % WINDOW)] += vote & is_recent
+        mass += vote
     for index in range(len(features)):  # Collect the votes, which clears them.
-        if features[index].place:
-            place = np.uint64(entries[features[index].place].last % WINDOW)
-            best, most = int64(place) if votes[place] > most else best, max(most, votes[place])
-            votes[place] = 0.0
+        place = np.uint64(entries[features[index].place].last % WINDOW)
+        best, most = int64(place) if votes[place] > most else best, max(most, votes[place])
+        votes[place] = 0
     prefetch(statistics.window, np.uint64(best))
-    return best, most, mass
+    return best, most / _WHOLE_VOTE, mass / _WHOLE_VOTE
 
 
 @inline

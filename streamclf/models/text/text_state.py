@@ -86,7 +86,7 @@ class TextBuffers(NamedTuple):
     positions: NDArray[np.uint32]  # each token's in `features`
     sizes: Ints  # [known or not, kind]: how many features
     sums: Floats  # [part, class, sum]
-    votes: Floats  # [place in the window]; zero between steps
+    votes: Ints  # [place in the window]; zero between steps
     scores: Floats  # [class, member], in nats
     nats: Floats  # [member]: one class's, as they are stacked
     errors: Floats  # [class]
@@ -109,7 +109,7 @@ def new_buffers(classes: int, logits: int) -> TextBuffers:
         positions=np.zeros(limits.TOKENS, np.uint32),
         sizes=np.zeros((2, 4), np.int64),
         sums=np.zeros((2, classes, 5)),
-        votes=np.zeros(WINDOW),
+        votes=np.zeros(WINDOW, np.int64),
         scores=np.zeros((classes, len(MEMBERS))),
         nats=np.zeros(len(MEMBERS)),
         errors=np.zeros(classes),
