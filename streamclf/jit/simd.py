@@ -202,6 +202,15 @@ def floor(_: Any, lanes: Any) -> Any:
 
 
 @_primitive
+def as_doubles(_: Any, lanes: Any) -> Any:
+    """Convert lanes of float32 to float64."""
+    wide = ir.VectorType(ir.DoubleType(), lanes.width)
+    return _Type(types.float64, lanes.width)(lanes), _lowered(
+        lambda to, value: to.fpext(value, wide)
+    )
+
+
+@_primitive
 def encoding(_: Any, lanes: Any) -> Any:
     """Read each float32's bits as a whole number, which is nearly linear in its logarithm."""
     whole = ir.VectorType(_INT32, lanes.width)

@@ -36,7 +36,7 @@ class StackerWeight(NamedTuple):
 
     initial: float
     learning_rate: float
-    signed: bool = True  # whether it may fall below zero
+    floor: float = -math.inf  # the least that it may become
 
 
 class StackerArrays(NamedTuple):
@@ -83,7 +83,7 @@ class Stacker:
             columns=np.array(list(columns.values()), np.uint32),
             weights=weights,
             learning_rates=table[..., 1].copy(),
-            floors=np.where(table[..., 2], -math.inf, 0.0),
+            floors=table[..., 2].copy(),
             squared_gradients=squared_gradients,
             correct=correct,
             scored=scored,
@@ -151,7 +151,7 @@ def combine(
     total = 0.0
     for c in range(classes):
         behind = max((proba[c] - best) / LOGIT_UNIT, _LEAST_SCORE)
-        proba[c] = math.exp(behind) if known[c] > 0 else 0.0
+        proba[c] = 1.0 if c == choice else math.exp(behind) if known[c] > 0 else 0.0
         total += proba[c]
     if choice >= 0:
         for c in range(classes):

@@ -77,6 +77,7 @@ _FIELD_RATES = {
 }
 _SOURCE_RATES = {Regime.TEXT_AND_FIELDS: 0.03, Regime.TEXT_ONLY: 0.03}
 
+_FLOORS = {Regime.LATE: 0.0}  # In the other regimes, a weight may be negative.
 _LATE_SHARE = 0.5  # Of its weight in `SHUFFLED`, with which a logit starts in `LATE`.
 _RECENT_AGE, _LATE_AGE = 8, 256  # The age of the newest label, in events, from which each holds.
 _SEASONED = 512  # Until one of the three has had these labels, the one with the most answers.
@@ -135,7 +136,7 @@ def _new_stacker(
     columns = {logit.name: at for at, logit in enumerate(logits) if rates.keys() & logit.weights}
     regimes = {
         regime.value: {
-            logit.name: StackerWeight(logit.weights[regime], rate, regime != Regime.LATE)
+            logit.name: StackerWeight(logit.weights[regime], rate, _FLOORS.get(regime, -math.inf))
             for logit in logits
             if regime in logit.weights
         }

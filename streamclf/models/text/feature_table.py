@@ -66,6 +66,7 @@ class FeatureTable(NamedTuple):
     slots: NDArray[np.uint32]  # the index: buckets end to end, with zero for a vacant place
     entries: StructArray  # of FEATURE_ENTRY
     cells: StructArray  # the same memory, as FEATURE_CELL
+    floats: NDArray[np.float32]  # and as [place, field], from which a cell is loaded as lanes
     fill: StructArray  # [1] of TABLE_FILL
     vocabulary: Ints  # [kind]: the entries that are known
 
@@ -85,6 +86,7 @@ def _filled(
         aligned((2 * _BUCKET * buckets,), np.uint32),
         memory,
         memory.view(FEATURE_CELL),
+        memory.view(np.float32).reshape(-1, 4),
         np.array([(0, 0, _BLANK)], TABLE_FILL),
         np.zeros(4, np.int64),
     )

@@ -82,7 +82,7 @@ class Refinement:
         self._vectors = VectorModel(first_column + _LINEAR)
         regimes = {
             regime: {
-                n: StackerWeight(w, _RATE, signed=False)
+                n: StackerWeight(w, _RATE, floor=0.0)
                 for n, w in zip(LOGIT_NAMES, weights, strict=True)
             }
             for regime, weights in _INITIAL_WEIGHTS.items()

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
 from streamclf.jit.prefetch import prefetch
+from streamclf.jit.simd import Lanes, as_doubles, bits, filled, load, store, where
 from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, run_of
 from streamclf.models.text.text_state import (
     COPY,
@@ -30,11 +31,10 @@ _NEAR = 0.4  # The similarity at which a text starts to be a copy.
 _USUAL_WORDS = 40.0  # With so many known words or more, a text's scores are stacked as they are.
 _HUGE = 2.0**800  # This factor is moved into a sum of logarithms, before a product overflows.
 _LOG_HUGE = math.log(_HUGE)
-# The last axis of `TextBuffers.sums`.
-_PRODUCT, _HARD_PRODUCT, _SUM, _LOG, _HARD_LOG = range(5)
-
-Running = tuple[float, float, float]
-"""The first three of a class's sums, so far."""
+# A class's running figures have a cell's lanes: two products and a sum. The first is unused.
+_COUNT, _HARD, _WEIGHT = 1, 2, 3
+_LANES, _NO_CELLS = np.arange(4.0), np.array([1.0, 1.0, 1.0, 0.0])
+_HARD_SCALE = (_LANES == _HARD) / _HARD_ALPHA
 
 
 @inline
@@ -55,55 +55,57 @@ def length_trust(statistics: TextStatistics, buffers: TextBuffers) -> float:
 
 
 @inline
-def _with_cell(running: Running, own: Floats, cell: Struct, scale: float) -> Running:
+def _scales(table: FeatureTable, feature: Struct) -> Lanes:
+    """Give the factors of a feature's counts and hard counts. The counts of pairs are not used."""
+    scale = (
+        0.0 if feature.key & PAIR else 1.0 / (_ALPHA + _POOLED * table.entries[feature.place].seen)
+    )
+    return where(load(_LANES, (0,), 4) == _COUNT, scale, load(_HARD_SCALE, (0,), 4))
+
+
+@inline
+def _with_cell(running: Lanes, logs: Floats, table: FeatureTable, at: int, scales: Lanes) -> Lanes:
     """Add a cell to its class's running figures. Multiplying spares a logarithm for each cell."""
-    product = running[0] * (1.0 + cell.count * scale)
-    hard = running[1] * (1.0 + cell.hard * (1.0 / _HARD_ALPHA))
-    if product > _HUGE:
-        product, own[_LOG] = product * (1.0 / _HUGE), own[_LOG] + _LOG_HUGE
-    if hard > _HUGE:
-        hard, own[_HARD_LOG] = hard * (1.0 / _HUGE), own[_HARD_LOG] + _LOG_HUGE
-    return product, hard, running[2] + cell.weight
+    lanes = load(_LANES, (0,), 4)
+    cell = as_doubles(load(table.floats, (np.uint64(at), 0), 4))
+    running = running * (1.0 + cell * scales) + where(lanes == _WEIGHT, cell, 0.0)
+    huge = running > _HUGE
+    if bits(huge):
+        store(logs, (0,), load(logs, (0,), 4) + where(huge, filled(_LOG_HUGE, 4), 0.0))
+        return where(huge, running * (1.0 / _HUGE), running)
+    return running
 
 
 @inline
-def _count_scale(table: FeatureTable, feature: Struct) -> float:
-    """Give the factor of a feature's counts. Those of pairs are not used."""
-    if feature.key & PAIR:
-        return 0.0
-    return float(1.0 / (_ALPHA + _POOLED * table.entries[feature.place].seen))
-
-
-@inline
-def _keep(own: Floats, running: Running) -> None:
-    own[_PRODUCT], own[_HARD_PRODUCT], own[_SUM] = running
-
-
-@inline
-def _add_up(table: FeatureTable, features: StructArray, part: int, sums: Floats) -> None:
-    """Add the cells of a part's features to their classes' `sums`."""
+def _add_up(table: FeatureTable, features: StructArray, part: int, buffers: TextBuffers) -> None:
+    """Add the cells of a part's features to their classes' `running` figures."""
     for index in range(len(features)):
         if features[index].key & HEADER == part:
-            scale = _count_scale(table, features[index])
-            cells = table.cells[run_of(table, int64(features[index].place))]
-            for at in range(len(cells)):
-                own = sums[cells[at].label]
-                running = own[_PRODUCT], own[_HARD_PRODUCT], own[_SUM]
-                _keep(own, _with_cell(running, own, cells[at], scale))
+            scales, run = (
+                _scales(table, features[index]),
+                run_of(table, int64(features[index].place)),
+            )
+            for at in range(run.start, run.stop):
+                label = table.cells[np.uint64(at)].label
+                running = load(buffers.running, (label, 0), 4)
+                running = _with_cell(running, buffers.logs[label], table, at, scales)
+                store(buffers.running, (label, 0), running)
 
 
 @inline
-def _add_up_two(table: FeatureTable, features: StructArray, part: int, sums: Floats) -> None:
-    """Do the same for two classes, whose sums can stay in registers. That takes half the time."""
-    cells, one, other = table.cells, (1.0, 1.0, 0.0), (1.0, 1.0, 0.0)
+def _add_up_two(
+    table: FeatureTable, features: StructArray, part: int, buffers: TextBuffers
+) -> None:
+    """Do the same for two classes, whose figures can stay in registers, in half the time."""
+    one = other = load(_NO_CELLS, (0,), 4)
     for index in range(len(features)):
         if features[index].key & HEADER == part:
-            scale, place = _count_scale(table, features[index]), int64(features[index].place)
-            swapped = cells[np.uint64(place + 1)].label & 1
-            one = _with_cell(one, sums[0], cells[np.uint64(place + 1 + swapped)], scale)
-            other = _with_cell(other, sums[1], cells[np.uint64(place + 2 - swapped)], scale)
-    _keep(sums[0], one)
-    _keep(sums[1], other)
+            scales, place = _scales(table, features[index]), int64(features[index].place)
+            swapped = table.cells[np.uint64(place + 1)].label & 1
+            one = _with_cell(one, buffers.logs[0], table, place + 1 + swapped, scales)
+            other = _with_cell(other, buffers.logs[1], table, place + 2 - swapped, scales)
+    store(buffers.running, (0, 0), one)
+    store(buffers.running, (1, 0), other)
 
 
 @routine
@@ -129,28 +131,27 @@ def score_features(
         known = words + buffers.sizes[1, part + PAIR]
         if known == 0:
             continue
-        sums = buffers.sums[part]
         for c in range(classes):
-            for index in range(5):
-                sums[c, index] = index < _SUM
+            store(buffers.running, (c, 0), load(_NO_CELLS, (0,), 4))
+            store(buffers.logs, (c, 0), filled(0.0, 4))
         if classes == 2:
-            _add_up_two(table, features, part, sums)
+            _add_up_two(table, features, part, buffers)
         else:
-            _add_up(table, features, part, sums)
+            _add_up(table, features, part, buffers)
         smoothing = _ALPHA * (table.vocabulary[part] + 1)
         for c in range(classes):
             smoothing += _POOLED * statistics.word_totals[c, part]
         hard_smoothing = _HARD_ALPHA * (table.vocabulary[part] + table.vocabulary[part + PAIR])
         share, scale = (_HEADER_SHARE if part else 1.0) / damping(words), 1.0 / damping(known)
         for c in range(classes):
-            own = sums[c]
-            counts = own[_LOG] + math.log(own[_PRODUCT])
+            running, logs = buffers.running[c], buffers.logs[c]
+            counts = logs[_COUNT] + math.log(running[_COUNT])
             counts -= words * math.log(statistics.word_totals[c, part] + smoothing)
-            hard = own[_HARD_LOG] + math.log(own[_HARD_PRODUCT])
+            hard = logs[_HARD] + math.log(running[_HARD])
             hard -= known * math.log(statistics.hard_totals[c, part] + hard_smoothing)
             scores[c, COUNTS] += counts * share
             scores[c, HARD[part]] = hard * scale
-            scores[c, LINEAR[part]] += own[_SUM] * scale
+            scores[c, LINEAR[part]] += running[_WEIGHT] * scale
 
 
 @inline

@@ -62,7 +62,6 @@ from streamclf.models.text.text_state import (
 _TOKENS, _MEMBERS = limits.TOKENS, len(MEMBERS)
 _NUMBERS = np.arange(_MEMBERS, dtype=np.float64)  # The members are taken together, one a lane.
 _MOST_NATS = 30.0  # No class is ever further behind the best.
-_LEAST_WEIGHT = 0.03  # A long spell of noise must not turn a member's meaning round.
 _KNOWN_CLASS = 20  # With fewer examples, too little is known of a class to doubt a label.
 _SUSPECT = 0.9  # A passage so likely to be of the positive class keeps its text from passing.
 _HALF_TRUST_EXAMPLES = 12.0  # With so many examples, scores count half.
@@ -116,9 +115,6 @@ def _train_stacker(
         score_members(stacker, logits, known, classes, label)
         weight = example.weight * credence(proba, classes, label, number)
         update_weights(stacker, 0, logits, proba, classes, label, weight)
-        for member in range(len(stacker.columns)):
-            if member != PRIOR:
-                stacker.weights[0, member] = max(stacker.weights[0, member], _LEAST_WEIGHT)
 
 
 @inline

@@ -15,15 +15,16 @@ from streamclf.models.stacker import Logits, StackerWeight
 from streamclf.models.text.feature_table import MOST_FEATURES
 from streamclf.models.text.sketches import BINS
 
+_FLOOR = 0.03  # A long spell of noise must not turn a member's meaning round.
 MEMBERS = {
     "prior": StackerWeight(0.0, 0.2),  # the classes' shares of the examples
-    "counts": StackerWeight(0.15, 0.07),  # multinomial naive Bayes on which words a text has
-    "hard": StackerWeight(0.45, 0.14),  # the same with pairs, counting each example by its error
-    "linear": StackerWeight(0.55, 0.14),  # logistic regression on words and pairs
-    "hard_headers": StackerWeight(0.35, 0.14),
-    "linear_headers": StackerWeight(0.25, 0.14),
-    "similar": StackerWeight(1.0, 0.25),  # the class of the most similar recent example
-    "copy": StackerWeight(1.0, 0.1),  # the same, if that is a near copy
+    "counts": StackerWeight(0.15, 0.07, _FLOOR),  # multinomial naive Bayes on which words occur
+    "hard": StackerWeight(0.45, 0.14, _FLOOR),  # the same with pairs, each counted by its error
+    "linear": StackerWeight(0.55, 0.14, _FLOOR),  # logistic regression on words and pairs
+    "hard_headers": StackerWeight(0.35, 0.14, _FLOOR),
+    "linear_headers": StackerWeight(0.25, 0.14, _FLOOR),
+    "similar": StackerWeight(1.0, 0.25, _FLOOR),  # the class of the most similar recent example
+    "copy": StackerWeight(1.0, 0.1, _FLOOR),  # the same, if that is a near copy
 }
 _column = list(MEMBERS).index
 PRIOR, COUNTS, SIMILAR, COPY = map(_column, ("prior", "counts", "similar", "copy"))
@@ -85,7 +86,8 @@ class TextBuffers(NamedTuple):
     by_key: NDArray[np.uint16]  # a hash set of positions in `features`
     positions: NDArray[np.uint32]  # each token's in `features`
     sizes: Ints  # [known or not, kind]: how many features
-    sums: Floats  # [part, class, sum]
+    running: Floats  # [class, lane]: what the cells of one part come to
+    logs: Floats  # [class, lane]: the logarithms of the factors that have been taken out of those
     votes: Ints  # [place in the window]; zero between steps
     scores: Floats  # [class, member], in nats
     nats: Floats  # [member]: one class's, as they are stacked
@@ -108,7 +110,8 @@ def new_buffers(classes: int, logits: int) -> TextBuffers:
         by_key=np.zeros(1 << 16, np.uint16),
         positions=np.zeros(limits.TOKENS, np.uint32),
         sizes=np.zeros((2, 4), np.int64),
-        sums=np.zeros((2, classes, 5)),
+        running=np.zeros((classes, 4)),
+        logs=np.zeros((classes, 4)),
         votes=np.zeros(WINDOW, np.int64),
         scores=np.zeros((classes, len(MEMBERS))),
         nats=np.zeros(len(MEMBERS)),
