@@ -5,7 +5,6 @@ wherever is convenient. Only the first kind changes anything, so batching never 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamclf.background import BackgroundExecutor
 from streamclf.config import Config
 from streamclf.config import saved as saved_settings
 from streamclf.engine.class_slots import ClassSlots
@@ -349,7 +349,7 @@ class Engine:
         self, path: Path | str, extra: dict[str, Any] | None = None, remembered: bool = True
     ) -> None:
         """Write a model file. Nothing runs meanwhile, so it needs no copy and may use threads."""
-        with ThreadPoolExecutor(_SAVING_THREADS) as pool:
+        with BackgroundExecutor("saving", _SAVING_THREADS) as pool:
             self._view(extra, remembered).save(path, pool.map)
 
     def _view(self, extra: dict[str, Any] | None, remembered: bool) -> Snapshot:
