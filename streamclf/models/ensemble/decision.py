@@ -200,10 +200,10 @@ class Decider:
         scratch, known = np.zeros((2, classes))
         self.arrays = self.arrays._replace(statistics=statistics, scratch=scratch, known=known)
 
-    def run(self, head: StructArray, run: ScreenedRun) -> None:
-        """Fill the probabilities, and the choices in `head`, once every member has run."""
+    def run(self, head: StructArray, run: ScreenedRun, begin: int = 0) -> None:
+        """Answer the steps of `head` from `begin` on, once every member has taken them."""
         screened = run.given.head, run.fields.head
-        decide(head, *screened, *run.answers, run.has_text_answers, self.arrays)
+        decide(head, begin, *screened, *run.answers, run.has_text_answers, self.arrays)
 
     def forget(self, classes: Ints) -> None:
         statistics = self.arrays.statistics
@@ -264,6 +264,7 @@ def _knot_parameters() -> dict[str, float]:
 @kernel
 def decide(
     head: StructArray,
+    begin: int,
     given: StructArray,
     fields: StructArray,
     proba: Floats,
@@ -273,7 +274,7 @@ def decide(
 ) -> None:
     """Answer and learn. `given` and `fields` are the heads of those steps of a `ScreenedRun`."""
     statistics = decider.statistics
-    for index in range(len(head)):
+    for index in range(begin, len(head)):
         step, screened = head[index], fields[index]
         classes = int64(step.classes)
         has_text = (has_text_answers and step.first_token < step.last_token) or step.vectors > 0

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from streamclf.background import BackgroundExecutor
 from streamclf.config import Config
-from streamclf.jit import Floats, Ints
+from streamclf.jit import Floats, Ints, StructArray
 from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.ensemble import registry
 from streamclf.models.ensemble.attribution import Occlusion
@@ -25,6 +26,9 @@ from streamclf.models.explainable import (
 )
 from streamclf.models.stacker import MemberReport
 from streamclf.persist.state import State
+
+_PARTS, _SHORTEST_PART = 8, 128  # A long run is cut into so many parts, of at least so many steps.
+_LONG_RUN = 4 * _SHORTEST_PART  # A shorter one would not repay the start of a thread.
 
 
 class Ensemble(Explainable):
@@ -76,10 +80,29 @@ class Ensemble(Explainable):
 
     def _run_stages(self, steps: Steps, answers: Answers, filled: Steps | None = None) -> None:
         run, has_values = self._screener.screen(steps, answers)
+        if has_values and not filled and len(steps.head) >= _LONG_RUN:
+            return self._run_in_parts(steps.head, run)
         for member in self._members:
             if has_values or member.reads_text:
                 member.run(_filled_in(run, filled) if filled and member.needs_stand_ins else run)
         self._decider.run(steps.head, run)
+
+    def _run_in_parts(self, head: StructArray, run: ScreenedRun) -> None:
+        """The member that encodes takes as long as the rest, so it runs ahead on another thread."""
+        encoder, *others = self._members
+        size = max(len(head) // _PARTS + 1, _SHORTEST_PART)
+        spans = [slice(begin, begin + size) for begin in range(0, len(head), size)]
+        parts = list(map(run.part, spans))
+        with BackgroundExecutor(encoder.name) as ahead:
+            encoded = ahead.map(encoder.run, parts)
+            for member in others:
+                if member.reads_text:
+                    member.run(run)
+            for rows, part, _ in zip(spans, parts, encoded, strict=True):
+                for member in others:
+                    if not member.reads_text:
+                        member.run(part)
+                self._decider.run(head[: rows.stop], run, rows.start)
 
     def forget(self, columns: Sequence[int], classes: Sequence[int]) -> None:
         freed_columns, freed_classes = np.array(columns, np.int64), np.array(classes, np.int64)

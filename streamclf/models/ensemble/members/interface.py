@@ -7,9 +7,9 @@ rule for models holds for members too: an answer depends only on the steps so fa
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -78,6 +78,16 @@ class ScreenedRun:
     has_text_answers: bool = False
     """Whether `answers.proba` and the choices in `given` hold the text model's answers."""
 
+    def part(self, rows: slice) -> Self:
+        """Give a view of some consecutive steps. Their `origin` still counts from the start."""
+        return replace(
+            self,
+            given=self.given._replace(head=self.given.head[rows]),
+            fields=self.fields._replace(head=self.fields.head[rows]),
+            paired=self.paired._replace(head=self.paired.head[2 * rows.start : 2 * rows.stop]),
+            answers=Answers(self.answers.proba[rows], self.answers.logits[rows]),
+        )
+
 
 class Member(ABC):
     """A learner that scores the classes, in columns of the logits from `first_column` on."""
@@ -86,9 +96,12 @@ class Member(ABC):
     """Its state is saved under this name. A saved model that lacks it leaves it empty."""
     logits: ClassVar[tuple[Logit, ...]]
     reads_text: ClassVar[bool] = False
-    """A member that does not is skipped, and so never compiled, while the steps have no values."""
+    """A member that does gets each run whole, and must not read `encoded` or `scaled`.
+
+    The others may get it in parts. They are skipped, and so never compiled, while it has no values.
+    """
     encodes_values: ClassVar[bool] = False
-    """One member fills `ScreenedRun.encoded` and `scaled`, and so runs before the others."""
+    """One member fills `ScreenedRun.encoded` and `scaled`, and so runs ahead of the others."""
     needs_stand_ins: ClassVar[bool] = False
     """Whether it takes a missing value for evidence, so that an explanation cannot just hide one.
 
