@@ -1,14 +1,15 @@
 """The default model as a spam filter, beside River, Vowpal Wabbit and Bogofilter.
 
 Every filter takes a corpus once, in order, and scores each message before it learns it. Speeds are
-on a corpus taken several times over, and leave out each program's start-up.
+on a corpus taken several times over, and leave out each program's start-up. Each time is the better
+of two.
 """
 
 import argparse
 import json
 import subprocess
 import tarfile
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -107,15 +108,13 @@ def _accuracy(corpora: dict[str, Corpus], folder: Path) -> None:
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    return min(timeit.repeat(work, number=1, repeat=2))
 
 
 def _net(command: list[object], small: list[object], large: list[object]) -> float:
-    """The seconds that the large input takes beyond the small one."""
-    start_up = timed(*command, *small, repeat=2).seconds
-    return max(timed(*command, *large).seconds - start_up, 1e-3)
+    """The seconds that the large input takes beyond the small one. A first run may compile."""
+    start_up, whole = (timed(*command, *inputs, repeat=2).seconds for inputs in (small, large))
+    return max(whole - start_up, 1e-3)
 
 
 def _sms_speed(corpus: Corpus, folder: Path, rounds: int) -> Iterator[list[str]]:

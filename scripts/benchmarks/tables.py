@@ -49,6 +49,7 @@ MOA_LEARNERS = {
 }
 WARM_UP = {"nb": 1000, "knn": 1000, "auto": 5000}
 PYTHON_TARGET = 5
+FILE_ROWS = 1_000_000
 
 
 @cache
@@ -65,7 +66,9 @@ def _us(folder: Path, case: Case, rows: int) -> tuple[float, float]:
     """Events a second, and accuracy."""
     command = [*STREAMCLF, "replay", "--json", "--model", case.model]
     timed(*command, _csv(folder, case.features, 20_000))  # Compiles, if need be.
-    timing = timed(*command, _csv(folder, case.features, rows))
+    # A file of gigabytes would fall out of the page cache, as the peers' smaller ones do not.
+    files = -(-rows // FILE_ROWS)
+    timing = timed(*command, *[_csv(folder, case.features, rows // files)] * files)
     return rows / timing.seconds, json.loads(timing.stdout)["accuracy"]
 
 
