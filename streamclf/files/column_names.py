@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 
@@ -33,6 +33,11 @@ def format_names(names: Sequence[str]) -> str:
     """List names for a one-line message."""
     shown = ", ".join(repr(name[:40]) for name in names[:40])
     return shown + (f" and {len(names) - 40} more" if len(names) > 40 else "")
+
+
+def _with_parents(names: Iterable[str]) -> set[str]:
+    """Add the fields that hold these: `a.b.0` may be of the vector `a.b`, or of a declared `a`."""
+    return {parent for name in names for parent in accumulate(name.split("."), "{}.{}".format)}
 
 
 class FieldMatcher:
@@ -102,7 +107,7 @@ class FieldMatcher:
             yield f"has no label column {fields.label!r}, so it teaches nothing"
         if set(columns) <= {*fields.id_parts, fields.label}:
             return
-        present = {*columns, *(name.partition(".")[0] for name in columns)}
+        present = _with_parents(columns)
         declared = set(fields.declared) - {fields.label, FieldsConfig().id}
         optional = set(fields.ignore) if self.learned else set()
         if absent := sorted(declared - optional - present - self.learned):
@@ -116,7 +121,7 @@ class FieldMatcher:
             raise UserError(f"{file} has two columns called {label!r}; rename or remove one")
         if any(len(name.encode()) > limits.NAME_BYTES for name in names):
             raise UserError(f"{file} has a column name over {limits.NAME_BYTES} bytes; {NO_HEADER}")
-        if label in names or self._wanted.intersection(names):
+        if label in names or self._wanted & _with_parents(names):
             return
         numbers = [name for name in named if _NUMBER.fullmatch(name)]
         counting = numbers == [str(n) for n in range(len(numbers))]  # As pandas names columns.
@@ -140,7 +145,8 @@ class FieldCheck:
 
     def __init__(self, matcher: FieldMatcher, need_label: bool) -> None:
         self._matcher, self._need_label = matcher, need_label
-        wanted = [matcher.fields.label, *([] if need_label else matcher.learned)]
+        learned = () if need_label else matcher.learned
+        wanted = [matcher.fields.label, *learned, *(f"{vector}.0" for vector in learned)]
         self._keys = np.array([field_key(name) for name in wanted], np.uint64)
         self._found = not (need_label or matcher.learned)
         self._seen: list[str] = []

@@ -112,6 +112,12 @@ def test_json_without_the_models_fields_gets_a_warning(saved):
     assert read(path, known=["Size"], need_label=False).warnings == []
 
 
+@pytest.mark.parametrize("text", ['{"a": {"v": [1, 2]}}\n', "a.v.0,a.v.1\n1,2\n"])
+def test_the_numbers_of_a_vector_are_known_for_its_field(saved, text):
+    found = read(saved(text), known=["a.v"], need_label=False)
+    assert (len(found.records), found.warnings) == (1, [])
+
+
 def test_parquet_types_are_spelled_as_in_a_csv_file(saved):
     table = pa.table(
         {
