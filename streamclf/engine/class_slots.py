@@ -29,6 +29,12 @@ class ClassSlots:
         self.follow()
         return slot
 
+    def take_default(self) -> None:
+        """Give `labels.default` its slot, in an engine that is new or has just been restored."""
+        if (default := self._parts.config.labels.default) is not None:
+            self._parts.join.policy.default = self.take(default)
+            self.follow()
+
     def follow(self) -> None:
         """Tell the scores and the join that the classes have changed."""
         self._parts.evaluator.set_classes(self._parts.learner.classes)

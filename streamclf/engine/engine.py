@@ -76,6 +76,7 @@ class Engine:
         """How many records have come, good or bad."""
         self.periodic_metrics = True
         """Whether outcomes carry a metrics record after each `metrics.every` events."""
+        self.class_slots.take_default()
 
     # Records in, outcomes out.
 
@@ -102,9 +103,6 @@ class Engine:
         Together they can be thousands of times the size of the batch, if there are many classes.
         """
         encoded = self.prepare(batch) if isinstance(batch, Batch) else batch
-        if self.config.labels.default is not None and self.join.policy.default < 0:
-            self.join.policy.default = self.class_slots.take(self.config.labels.default)
-            self.class_slots.follow()
         self.class_slots.refuse_unlisted(encoded)
         policy = self.join.policy
         needs_join = not encoded.anonymous or policy.default >= 0 or policy.shards > 1
@@ -395,6 +393,7 @@ class Engine:
         if "monitor" in saved.parts:
             self._monitor.restore(saved.parts["monitor"])
         self.log_keeper.restore(saved, scores)
+        self.class_slots.take_default()
 
     def merge(self, other: Self) -> None:
         """Take over another shard's waiting events and scores. That shard is of no use after."""

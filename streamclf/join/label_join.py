@@ -265,7 +265,7 @@ class LabelJoin:
 
 def _policy(config: Config) -> StructArray:
     policy, after = np.zeros(1, POLICY), config.labels.after
-    policy["default"] = -1  # The engine gives the class a slot when the first record comes.
+    policy["default"] = -1  # The engine gives the class its slot.
     policy["after_ms"] = milliseconds(after) if isinstance(after, str) else -1
     policy["after_events"] = after if isinstance(after, int) else -1
     policy["patience_ms"] = milliseconds(config.labels.patience)

@@ -1,10 +1,15 @@
 """Random streams that mix every kind of field, label and setting, and a way to run them."""
 
+from contextlib import suppress
+from itertools import pairwise
+
 import numpy as np
 
 from streamclf.engine import Engine
+from streamclf.engine.retraction.requests import Erase, Undo
+from streamclf.errors import UserError
 from streamclf.persist.snapshot import Snapshot
-from tests.support import batch_of, configured
+from tests.support import batch_of, configured, feed
 
 KINDS = ("numbers", "categories", "text")
 
@@ -114,6 +119,41 @@ def with_tenants(records):
         return record | {"forum": tenant} | contrary
 
     return [owned(record) if isinstance(record, dict) else record for record in records]
+
+
+def _random_retraction(rng, fields, reach):
+    """Give an undo or an erasure that may touch any of the first `reach` events."""
+    number, name = int(rng.integers(reach)), f"u{rng.integers(8)}"
+    tenant = {"tenant": str(number % 5)} if fields.tenant else {}
+    ids = {"ids": rng.integers(reach, size=20).tolist()} | tenant
+    since = {"since": 1.7e9 + number, "until": 1.7e9 + number + 50}
+    wheres = [{"by": name}, {"shop": f"s{rng.integers(6)}"}, {"y": int(rng.integers(4))}]
+    requests = [Undo.of(fields, **criteria) for criteria in ({"by": name}, ids, since)]
+    requests += [Erase.of(fields, where, ()) for where in wheres] + [Erase.of(fields, {}, **ids)]
+    return requests[rng.integers(len(requests))]
+
+
+def check_retractions(model, seed, size, tenants=False):
+    """Raise AssertionError if saving around an undo or an erasure changes anything."""
+    rng = np.random.default_rng(seed)
+    settings, records = random_settings(rng, model), random_stream(rng, size)
+    settings |= {"fields.labeller": "by"} | ({"fields.tenant": "forum"} if tenants else {})
+    records = [
+        record | {"by": f"u{rng.integers(8)}"} if isinstance(record, dict) else record
+        for record in (with_tenants(records) if tenants else records)
+    ]
+    steady, saved = (Engine(configured(settings)) for _ in range(2))
+    for begin, end in pairwise([0, *np.sort(rng.integers(len(records), size=5)), len(records)]):
+        assert feed(saved, records[begin:end]) == feed(steady, records[begin:end]), (
+            settings,
+            begin,
+        )
+        request = _random_retraction(rng, steady.config.fields, steady.join.events + 1)
+        saved = reopened(saved)
+        with suppress(UserError):  # The first labels may have no time.
+            assert steady.retractions.carry_out(request) == saved.retractions.carry_out(request)
+        saved = reopened(saved)
+        assert saved.metrics() == steady.metrics(), (settings, request)
 
 
 def check_determinism(model, seed, size, tenants=False):

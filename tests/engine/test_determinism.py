@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamclf.engine import Engine
-from tests.engine.streams import check_determinism, results_of
+from tests.engine.streams import check_determinism, check_retractions, results_of
 from tests.join.reference import mixed
 from tests.support import batch_of, configured, predictions
 
@@ -29,6 +29,11 @@ def test_batching_saving_and_asking_change_nothing(model, seed, events):
 @pytest.mark.parametrize("seed", [0, 4])
 def test_nor_do_they_with_tenants(model, seed):
     check_determinism(model, seed, 1200, tenants=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nor_does_saving_around_an_undo_or_an_erasure(model, seed):
+    check_retractions(model, seed, 400, tenants=seed == 0)
 
 
 def test_a_bad_record_changes_nothing_but_its_count(model, records):

@@ -61,6 +61,9 @@ class Succession:
         kept[places] = list(map(self._follow, names, rows, dropped[places].tolist()))
         for name, column in amended.items():
             column[places] = [getattr(row, name) for row in rows]
+        # A model file may since have been given another default, which is a newer class.
+        slots = np.maximum(log.head["label"], log.rows["previous"]) + 1
+        log.rows["classes"] = np.maximum(log.rows["classes"], slots)
         return kept
 
     def _follow(self, name: _Name, row: _Row, dropped: bool) -> bool:
@@ -76,6 +79,8 @@ class Succession:
             return False
         if standing.changed:
             self._amend(row, standing)
+        if row.label < 0:  # It fell due, and there is no longer a default.
+            return False
         if row.label != standing.label:
             standing.label = row.label
             standing.weight = 1.0 if row.weight == UNWEIGHTED else row.weight
@@ -83,7 +88,7 @@ class Succession:
 
     def _amend(self, row: _Row, standing: _Standing) -> None:
         if row.kind == DUE:
-            self.defaulted += standing.label < 0 and not row.foreign
+            self.defaulted += standing.label < 0 <= self._default and not row.foreign
             row.label = standing.label if standing.label >= 0 else self._default
             row.weight = standing.weight
         else:

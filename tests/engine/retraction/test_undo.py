@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from streamclf.engine import Engine
 from streamclf.engine.retraction.requests import BeyondReachError, Undo
 from streamclf.errors import UserError
 from tests.engine.retraction.support import (
@@ -13,7 +14,7 @@ from tests.engine.retraction.support import (
     vandalised,
     without_labels,
 )
-from tests.support import batch_of, feed
+from tests.support import batch_of, configured, feed
 
 SCORES = ("scored", "learned", "accuracy", "log_loss", "confusion", "corrections")
 REPORTED = {"labels.default": "ham", "labels.after": 30, "verdicts.positive": "none"}
@@ -44,6 +45,7 @@ def test_the_model_is_the_one_that_never_got_the_labels(records, model, settings
     engine = engine_after(records, settings)
     clean = engine_after(without_labels(records, by_vandal), settings)
     assert beliefs(engine) != beliefs(clean)
+    engine = through_file(engine)
     record = undo(engine, by="vandal")
     assert record["labels"] == sum(each.get("by") == "vandal" for each in records)
     assert_alike(engine, clean)
@@ -88,6 +90,17 @@ def test_undoing_twice_takes_back_both(records):
     assert undo(engine, by="vandal")["labels"] == 0
     undo(engine, by="bob")
     assert_alike(engine, engine_after(without_labels(records, lambda r: r["by"] != "ann")))
+
+
+@pytest.mark.parametrize("default", ["quiet", None])
+def test_a_file_whose_default_has_changed_gives_its_events_the_new_one(records, default):
+    saved = engine_after(records, REPORTED).snapshot()
+    changed = {"labels.default": default, "labels.after": default and 30}
+    engine = Engine.restore(saved, configured(changed), adopt=True)
+    before = engine.metrics()["learned"]
+    undo(engine, by="vandal")
+    after = through_file(engine).metrics()
+    assert ("quiet" in after["classes"]) == (after["learned"] == before) == bool(default)
 
 
 def test_a_label_gives_way_to_the_one_it_replaced_with_its_weight(records):
