@@ -72,7 +72,8 @@ class Classifier(base.Classifier):
         """These are the examples so far, for as long as they could yet turn out to be sparse."""
         self._sparse_columns: Sequence[str] | None = own.get("sparse_columns")
         if "sparse_columns" not in own and SPARSE in (known := engine.learner.encoder.fields()):
-            self._sparse_columns = list(filter(str.isdigit, known))  # As LIBSVM names them.
+            plain = {name for name, is_text in known.items() if not is_text}  # A command wrote it.
+            self._sparse_columns = sorted(plain - {SPARSE, *engine.config.fields.declared})
         self._record: Callable[[Any], Any] = _record
         if self._sparse_columns is not None:
             self._record = SparseDicts(self._sparse_columns, engine.config.fields).record

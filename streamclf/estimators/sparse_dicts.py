@@ -11,6 +11,7 @@ import numpy as np
 from streamclf import limits
 from streamclf.config.stream import FieldsConfig
 from streamclf.records.sparse import (
+    SPARSE,
     SparseLayout,
     SparseRow,
     have_unit_length,
@@ -41,8 +42,9 @@ class SparseDicts:
     def record(self, x: Mapping[Any, Any] | str) -> dict[str, Any]:
         if isinstance(x, str):
             return {"text": x}
-        numbers = _numbers_in(x, self._declared)
-        record = self._layout.record(numbers)
+        is_laid_out = SPARSE in x
+        numbers = {} if is_laid_out else _numbers_in(x, self._declared)
+        record = {} if is_laid_out else self._layout.record(numbers)
         if len(numbers) < len(x):
             for key, value in x.items():
                 if (name := str(key)) not in numbers and name not in self._no_features:

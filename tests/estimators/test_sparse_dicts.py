@@ -7,6 +7,7 @@ import scipy.sparse
 from river import feature_extraction, naive_bayes
 
 import streamclf
+from streamclf.cli.main import main
 from streamclf.estimators.sparse_dicts import looks_sparse
 
 CLASSIFIERS = [streamclf.NaiveBayes, streamclf.WindowKNN, streamclf.Blend]
@@ -89,3 +90,18 @@ def test_every_way_in_and_out_gives_one_model(rng, tmp_path):
     assert [streamclf.load(tmp_path / "m").predict_proba_one(xs[0])[1]] == expected[:1]
     assert list(many.predict_proba_many(frame)[1]) == pytest.approx(expected)
     assert list(matrix.predict_proba_many(counts)[1]) == pytest.approx(expected)
+
+
+def test_a_model_of_a_sparse_file_keeps_its_named_columns(rng, tmp_path):
+    names = ["size", *(f"w{n}" for n in range(200))]
+    lines = ["@relation r", *(f"@attribute {name} numeric" for name in names)]
+    lines += ["@attribute class {a,b}", "@data"]
+    for n in range(100):
+        pairs = f"0 {rng.normal(50 + 9 * (n % 2)):.1f}, {1 + rng.integers(200)} 1"
+        lines.append(f"{{{pairs}, 201 {'ab'[n % 2]}}}")
+    (tmp_path / "t.arff").write_text("\n".join(lines))
+    assert main(["train", str(tmp_path / "t.arff"), "--model=nb", f"--save={tmp_path / 'm'}"]) == 0
+    model = streamclf.load(tmp_path / "m")
+    assert [model.predict_one({"size": size, "w1": 1}) for size in (50, 59)] == ["a", "b"]
+    laid_out = model.predict_proba_one({"size": 54, "_sparse": "w1:1"})
+    assert laid_out == model.predict_proba_one({"size": 54, "w1": 1})
