@@ -12,7 +12,7 @@ import pytest
 
 from streamclf.cli.main import main
 
-FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1"
+FORMATS = FORMAT_1, FORMAT_2 = [Path(__file__).parents[1] / "data" / f"format-{n}" for n in (1, 2)]
 
 COUNTS = ("events", "scored", "learned", "rejected", "duplicates", "reused_ids", "corrections")
 LABEL_COUNTS = ("waiting", "early", "expired", "unmatched", "repeated", "defaulted")

@@ -1,38 +1,36 @@
-"""A model file of the first release opens with all that it had learned, and goes on learning."""
+"""A model file of any format opens with all that it had learned, and goes on learning."""
 
 import pickle
+import shutil
 
 import pytest
 
 import streamclf
 from tests.upgrade.support import (
-    FORMAT_1,
+    FORMAT_2,
+    FORMATS,
     ModelFile,
     assert_answers_agree,
     assert_holds,
     class_counts,
+    command,
     counts,
     probabilities,
     read_json,
     scores,
 )
 
-MODELS = FORMAT_1 / "models"
+MODELS = [path for folder in FORMATS for path in sorted(folder.glob("models/*.model"))]
 
 
-@pytest.fixture(params=sorted(path.stem for path in MODELS.glob("*.model")))
-def name(request):
-    return request.param
-
-
-@pytest.fixture
-def model(name, tmp_path):
-    return ModelFile(MODELS / f"{name}.model", tmp_path)
+@pytest.fixture(params=MODELS, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+def model(request, tmp_path):
+    return ModelFile(request.param, tmp_path)
 
 
 @pytest.fixture
-def expected(name):
-    return read_json(MODELS / f"{name}.json")
+def expected(model):
+    return read_json(model.path.with_suffix(".json"))
 
 
 def test_it_holds_what_was_learned(model, expected):
@@ -71,7 +69,7 @@ def test_late_labels_score_the_predictions_that_were_made(model, expected, saved
     resent, metrics = model.replay(then["records"])
     assert_holds(resent, then["resent"])
     assert counts(metrics) == then["counts"]
-    # That release's scores did not follow corrections, which are the last records.
+    # The first release's scores did not follow corrections, which are the last records.
     if corrections := then["counts"]["corrections"] - expected["opened"]["metrics"]["corrections"]:
         _, metrics = model.replay(then["records"][:-corrections] or expected["opened"]["records"])
         for name, row in metrics["classes"].items():
@@ -87,9 +85,18 @@ def test_it_goes_on_learning(model, expected):
     assert taught.predict([then["novel"]])[0]["prediction"] == "novel"
 
 
-def test_a_pickled_classifier():
-    expected = read_json(MODELS / "python-auto.json")
-    classifier = pickle.loads((MODELS / "python-auto.pickle").read_bytes())
+@pytest.mark.parametrize("name", ["auto-payments", "auto-tenants", "auto-vectors", "knn-weights"])
+def test_its_example_log_still_serves_an_undo(name, tmp_path):
+    path = shutil.copy(FORMAT_2 / "models" / f"{name}.model", tmp_path)
+    command("undo", path, "--by", "eve")
+    expected = read_json(FORMAT_2 / "models" / f"{name}.json")["without_eve"]
+    assert class_counts(ModelFile(path, tmp_path).inspect()) == expected
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_a_pickled_classifier(folder):
+    expected = read_json(folder / "models" / "python-auto.json")
+    classifier = pickle.loads((folder / "models" / "python-auto.pickle").read_bytes())
     answers = [classifier.predict_proba_one(probe) for probe in expected["probes"]]
     spelled = [{str(label): p for label, p in proba.items()} for proba in answers]
     assert_answers_agree(spelled, expected["python"]["answers"], "auto")
