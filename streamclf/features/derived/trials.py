@@ -139,7 +139,7 @@ def _errors(jury: Struct, label: int, proba: Floats, answered: bool) -> None:
 def _weigh_number(
     trial: Struct, value: float, jury: Struct, label: int, classes: int, answered: bool
 ) -> None:
-    bin_ = int(min(max((value - trial.low) / trial.width, 0.0), _BINS - 1.0))
+    bin_ = int(min((value - trial.low) / trial.width, _BINS - 1.0)) if value > trial.low else 0
     for group in range(min(classes, CLASSES)):
         # Drift gives runs of like errors, which any count that grows would seem to explain.
         error = (jury.errors[group] - jury.bias[group]) * (1.0 if answered else _UNANSWERED)

@@ -71,7 +71,8 @@ def describe_fields(
 
 
 def _moments(count: float, mean: float, m2: float) -> dict[str, Any]:
-    deviation = math.sqrt(m2 / (count - 1)) if count > 1 else None
+    # Rounding can leave a constant's `m2` below zero.
+    deviation = math.sqrt(max(m2, 0.0) / (count - 1)) if count > 1 else None
     return {"count": float(count), "mean": float(mean), "std": deviation}
 
 

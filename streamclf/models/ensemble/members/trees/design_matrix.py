@@ -80,9 +80,9 @@ def _close_pairs(numbers: Floats, inputs: Ints, previous: Ints) -> Ints:
     spreads = _spreads(numbers)
     varied = np.flatnonzero(spreads > 0)[:_PAIRED_NUMBERS]
     first, second = (varied[side] for side in np.triu_indices(len(varied), 1))
-    widths = _spreads(numbers[first] - numbers[second]) / np.minimum(
-        spreads[first], spreads[second]
-    )
+    narrower = np.minimum(spreads[first], spreads[second])
+    with np.errstate(over="ignore"):  # As for an amount beside a tiny probability.
+        widths = _spreads(numbers[first] - numbers[second]) / narrower
     candidates = np.column_stack([inputs[first], inputs[second]])
     same = (candidates[:, None] == previous).all(axis=2)  # [candidate, difference]
     widths[same.any(axis=1)] *= _INCUMBENCY
