@@ -37,6 +37,12 @@ def _own_pages(size: int) -> Bytes:
     return np.frombuffer(pages, np.uint8)
 
 
+def with_slack(size: int) -> int:
+    """Round a size up by an eighth at most, so that a new name rarely costs a copy."""
+    step = 1 << max(int(size).bit_length() - 4, 0)
+    return -(-size // step) * step
+
+
 def grown(array: NDArray[Any], shape: tuple[int, ...], fill: Any = 0) -> NDArray[Any]:
     """Give a larger, `aligned` array that has `array` in its corner."""
     if array.shape == shape:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf.config import Config
 from streamclf.jit import Floats, Struct, StructArray
-from streamclf.jit.arrays import grown
+from streamclf.jit.arrays import grown, with_slack
 from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import Answers, NameLookup, Steps
 from streamclf.models.bayes import count_table, explanation, inspection
@@ -71,7 +71,10 @@ class BayesModel(Tunable, Explainable):
 
     def resize(self, columns: int, classes: int) -> None:
         before, (had_columns, had_classes) = self._stats, self._room
-        columns, classes = max(columns, had_columns), max(classes, had_classes)
+        columns, classes = (
+            max(with_slack(columns), had_columns),
+            max(with_slack(classes), had_classes),
+        )
         self._stats = BayesStats(
             class_stats=grown(before.class_stats, (classes,)),
             columns=grown(before.columns, (packs_for(columns),)),

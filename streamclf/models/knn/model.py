@@ -11,7 +11,7 @@ from streamclf.config import Config
 from streamclf.config.models import KnnConfig
 from streamclf.errors import UserError
 from streamclf.jit import Floats, Struct, StructArray
-from streamclf.jit.arrays import grown
+from streamclf.jit.arrays import grown, with_slack
 from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import PREDICT, Answers, NameLookup, Steps
 from streamclf.models.erased import Erased
@@ -119,9 +119,8 @@ class Knn(Tunable, Explainable):
     def resize(self, columns: int, classes: int) -> None:
         self._classes = max(self._classes, classes)
         if columns > len(self._window.kinds):
-            # Up to an eighth more, or a trickle of new fields would copy the window each time.
-            stride = 1 << (columns.bit_length() - 4) if columns > _EXACT_COLUMNS else 1
-            self._lay_out(self._contents(), -(-columns // stride) * stride)
+            room = with_slack(columns) if columns > _EXACT_COLUMNS else columns
+            self._lay_out(self._contents(), room)
 
     def bind_names(self, names: NameLookup) -> None:
         weights = self._config.weights

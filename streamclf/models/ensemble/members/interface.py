@@ -167,12 +167,6 @@ class Member(ABC):
         """Take over a `state`, on a new member of the same size."""
 
 
-def with_slack(size: int) -> int:
-    """Round a size up by an eighth at most, so that a new name rarely costs a copy."""
-    step = 1 << max(int(size).bit_length() - 4, 0)
-    return -(-size // step) * step
-
-
 @inline
 def smoothed_logit(share: float) -> np.int16:
     """Turn a share of votes, or an overconfident probability, into a bounded logit."""

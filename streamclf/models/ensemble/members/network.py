@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from streamclf.config import Config
 from streamclf.jit import Ints, Struct, StructArray, inline, int64, kernel, routine, struct_dtype
-from streamclf.jit.arrays import grown
+from streamclf.jit.arrays import grown, with_slack
 from streamclf.jit.dispatch import monomorphic
 from streamclf.jit.hashing import mix
 from streamclf.jit.simd import filled, load, maximum, multiply_add, store, where
@@ -38,7 +38,6 @@ from streamclf.models.ensemble.members.interface import (
     Member,
     Regime,
     ScreenedRun,
-    with_slack,
 )
 from streamclf.models.erased import Erased
 from streamclf.models.example_ring import (

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamclf.config import Config
 from streamclf.jit import Floats, Ints, Struct, StructArray, inline, kernel
-from streamclf.jit.arrays import grown
+from streamclf.jit.arrays import grown, with_slack
 from streamclf.jit.dispatch import monomorphic
 from streamclf.models.base import CORRECT, LEARN, NO_LABELS, PREDICT, NameLookup
 from streamclf.models.ensemble.members.encoded_values import CATEGORY_SLOTS, NUMBER
@@ -23,7 +23,6 @@ from streamclf.models.ensemble.members.interface import (
     Regime,
     ScreenedRun,
     smoothed_logit,
-    with_slack,
 )
 from streamclf.models.ensemble.members.neighbors.category_table import (
     CACHED_CATEGORY,
