@@ -2,12 +2,12 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
@@ -21,41 +21,45 @@ class BackgroundExecutor(Executor):
     """
 
     def __init__(self, name: str, threads: int = 1) -> None:
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._name, self._spare_threads, self._lock = name, threads, Lock()
+        self._jobs: deque[Callable[[], None]] = deque()
         self._threads: list[Thread] = []
-        with suppress(RuntimeError):
-            for thread in (Thread(target=self._work, name=name) for _ in range(threads)):
-                thread.start()
-                self._threads.append(thread)
 
     def submit(self, work: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
         result: Future[_Result] = Future()
-        job = partial(_settle, result, partial(work, *args, **kwargs))
-        if self._threads:
-            self._jobs.put(job)
+        with self._lock:
+            self._jobs.append(partial(_settle, result, partial(work, *args, **kwargs)))
+            if not self._spare_threads:
+                return result
+            self._spare_threads -= 1
+        try:
+            (thread := Thread(target=self._work, name=self._name)).start()
+        except RuntimeError:
+            self._work(beside=False)
         else:
-            job()
+            self._threads.append(thread)
         return result
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for _ in self._threads:
-            self._jobs.put(None)
         for thread in self._threads if wait else ():
             thread.join()
 
-    def _work(self) -> None:
-        _give_way()
-        for job in iter(self._jobs.get, None):
+    def _work(self, beside: bool = True) -> None:
+        """A thread never waits for a job, so none can keep an interrupted program from ending."""
+        if beside:
+            _give_way()
+        for job in iter(self._next_job, None):
             job()
+
+    def _next_job(self) -> Callable[[], None] | None:
+        with self._lock:
+            self._spare_threads += not self._jobs
+            return self._jobs.popleft() if self._jobs else None
 
 
 def in_background(name: str, work: Callable[[], _Result]) -> Future[_Result]:
     """Start the work on a thread of this name, which ends with it."""
-    thread = BackgroundExecutor(name)
-    try:
-        return thread.submit(work)
-    finally:
-        thread.shutdown(wait=False)
+    return BackgroundExecutor(name).submit(work)
 
 
 def _settle(result: Future[_Result], work: Callable[[], _Result]) -> None:

@@ -41,6 +41,12 @@ def test_results_come_in_order_even_where_no_thread_may_start(monkeypatch):
     assert squares() == [n * n for n in range(50)]
 
 
+def test_an_executor_that_is_abandoned_leaves_no_thread_waiting():
+    thread = BackgroundExecutor("abandoned").submit(threading.current_thread).result()
+    thread.join(timeout=60)
+    assert not thread.is_alive()
+
+
 def test_a_model_learns_and_is_saved_after_the_main_thread_has_ended(tmp_path):
     script = [sys.executable, "-c", OUTLIVING_MAIN, tmp_path / "model"]
     assert subprocess.run(script, capture_output=True, text=True, check=True).stderr == ""

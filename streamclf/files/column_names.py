@@ -35,9 +35,10 @@ def format_names(names: Sequence[str]) -> str:
     return shown + (f" and {len(names) - 40} more" if len(names) > 40 else "")
 
 
-def _with_parents(names: Iterable[str]) -> set[str]:
+def _with_parents(names: Sequence[str]) -> set[str]:
     """Add the fields that hold these: `a.b.0` may be of the vector `a.b`, or of a declared `a`."""
-    return {parent for name in names for parent in accumulate(name.split("."), "{}.{}".format)}
+    paths = (name.split(".") for name in names if not _NUMBER.fullmatch(name))
+    return {*names, *(parent for path in paths for parent in accumulate(path, "{}.{}".format))}
 
 
 class FieldMatcher:

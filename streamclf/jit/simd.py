@@ -205,9 +205,8 @@ def floor(_: Any, lanes: Any) -> Any:
 def as_doubles(_: Any, lanes: Any) -> Any:
     """Convert lanes of float32 to float64."""
     wide = ir.VectorType(ir.DoubleType(), lanes.width)
-    return _Type(types.float64, lanes.width)(lanes), _lowered(
-        lambda to, value: to.fpext(value, wide)
-    )
+    kind = _Type(types.float64, lanes.width)
+    return kind(lanes), _lowered(lambda to, value: to.fpext(value, wide))
 
 
 @_primitive

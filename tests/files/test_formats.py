@@ -118,6 +118,11 @@ def test_the_numbers_of_a_vector_are_known_for_its_field(saved, text):
     assert (len(found.records), found.warnings) == (1, [])
 
 
+def test_a_row_of_fractions_is_not_taken_for_the_numbers_of_vectors(saved):
+    with pytest.raises(UserError, match="starts with values"):
+        read(saved("1.5,0.2\n1.4,0.3\n"), known=["0", "1"], need_label=False)
+
+
 def test_parquet_types_are_spelled_as_in_a_csv_file(saved):
     table = pa.table(
         {

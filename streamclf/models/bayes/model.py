@@ -71,10 +71,8 @@ class BayesModel(Tunable, Explainable):
 
     def resize(self, columns: int, classes: int) -> None:
         before, (had_columns, had_classes) = self._stats, self._room
-        columns, classes = (
-            max(with_slack(columns), had_columns),
-            max(with_slack(classes), had_classes),
-        )
+        columns = max(with_slack(columns), had_columns)
+        classes = max(with_slack(classes), had_classes)
         self._stats = BayesStats(
             class_stats=grown(before.class_stats, (classes,)),
             columns=grown(before.columns, (packs_for(columns),)),
