@@ -7,7 +7,7 @@ import numpy as np
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
 from streamclf.jit.prefetch import prefetch
 from streamclf.jit.simd import Lanes, as_doubles, bits, filled, load, store, where
-from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, run_of
+from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, length_at
 from streamclf.models.text.text_state import (
     COPY,
     COUNTS,
@@ -57,9 +57,8 @@ def length_trust(statistics: TextStatistics, buffers: TextBuffers) -> float:
 @inline
 def _scales(table: FeatureTable, feature: Struct) -> Lanes:
     """Give the factors of a feature's counts and hard counts. The counts of pairs are not used."""
-    scale = (
-        0.0 if feature.key & PAIR else 1.0 / (_ALPHA + _POOLED * table.entries[feature.place].seen)
-    )
+    entry = table.entries[feature.place]
+    scale = 0.0 if feature.key & PAIR else 1.0 / (_ALPHA + _POOLED * entry.seen)
     return where(load(_LANES, (0,), 4) == _COUNT, scale, load(_HARD_SCALE, (0,), 4))
 
 
@@ -81,11 +80,8 @@ def _add_up(table: FeatureTable, features: StructArray, part: int, buffers: Text
     """Add the cells of a part's features to their classes' `running` figures."""
     for index in range(len(features)):
         if features[index].key & HEADER == part:
-            scales, run = (
-                _scales(table, features[index]),
-                run_of(table, int64(features[index].place)),
-            )
-            for at in range(run.start, run.stop):
+            scales, place = _scales(table, features[index]), int64(features[index].place)
+            for at in range(place + 1, place + 1 + length_at(table, place)):
                 label = table.cells[np.uint64(at)].label
                 running = load(buffers.running, (label, 0), 4)
                 running = _with_cell(running, buffers.logs[label], table, at, scales)
