@@ -42,9 +42,12 @@ class SparseDicts:
     def record(self, x: Mapping[Any, Any] | str) -> dict[str, Any]:
         if isinstance(x, str):
             return {"text": x}
-        is_laid_out = SPARSE in x
-        numbers = {} if is_laid_out else _numbers_in(x, self._declared)
-        record = {} if is_laid_out else self._layout.record(numbers)
+        if SPARSE in x:  # It is laid out already.
+            return {
+                str(key): value for key, value in x.items() if str(key) not in self._no_features
+            }
+        numbers = _numbers_in(x, self._declared)
+        record = self._layout.record(numbers)
         if len(numbers) < len(x):
             for key, value in x.items():
                 if (name := str(key)) not in numbers and name not in self._no_features:

@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from streamclf.engine import Engine
 from tests.engine.streams import reopened
-from tests.support import batch_of, configured, engine_with, feed, predictions
+from tests.support import batch_of, engine_with, feed, predictions
 
 _SCALES = 5e-324, 1e-310, 1e-300, 1e-160, 1e-100, 1e-40, 1e-20, 1.0, 1e15, 1e19, 1e27
 
@@ -27,7 +26,7 @@ def test_they_spoil_no_answer_and_no_saved_model(model, seed):
     options = {"fields.weight": "w", "fields.time": "t", "fields.tenant": "g", "fields.vector": "v"}
     options |= {"verdicts.rate": 0.1, "fields.keys": ["k", "x0"], "metrics.by": "g"}
     settings = {key: value for key, value in options.items() if rng.random() < 0.4}
-    engine = Engine(configured(settings, model=model, **{"verdicts.positive": "1"}))
+    engine = engine_with(settings | {"verdicts.positive": "1"}, model=model)
     columns = {name: _extreme_column(rng, size) for name in ("x0", "x1", "x2", "x3", "t", "w")}
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     for record, key in zip(records, rng.integers(20, size=size).tolist(), strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 from streamclf.jit import Floats, Struct, StructArray, inline, int64, routine
 from streamclf.jit.prefetch import prefetch
 from streamclf.jit.simd import Lanes, as_doubles, bits, filled, load, store, where
-from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, length_at
+from streamclf.models.text.feature_table import HEADER, PAIR, FeatureTable, run_of
 from streamclf.models.text.text_state import (
     COPY,
     COUNTS,
@@ -80,8 +80,9 @@ def _add_up(table: FeatureTable, features: StructArray, part: int, buffers: Text
     """Add the cells of a part's features to their classes' `running` figures."""
     for index in range(len(features)):
         if features[index].key & HEADER == part:
-            scales, place = _scales(table, features[index]), int64(features[index].place)
-            for at in range(place + 1, place + 1 + length_at(table, place)):
+            scales = _scales(table, features[index])
+            run = run_of(table, int64(features[index].place))
+            for at in range(run.start, run.stop):
                 label = table.cells[np.uint64(at)].label
                 running = load(buffers.running, (label, 0), 4)
                 running = _with_cell(running, buffers.logs[label], table, at, scales)
